@@ -1,0 +1,3 @@
+//! A precise, moving, generational garbage collector for language runtimes.
+
+pub mod events;
