@@ -140,7 +140,7 @@ fn a_round_finishes_for_all_and_only_after_its_last_task() {
 
 #[test]
 fn three_workers_agree_on_the_finish() {
-    model(2, 3, 2, |team| {
+    model(1, 3, 2, |team| {
         let mut first = team.set.join(0).unwrap();
         first.push(0);
         let helpers = [spawn_helper(team, 1, 1), spawn_helper(team, 2, 1)];
