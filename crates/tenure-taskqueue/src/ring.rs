@@ -97,7 +97,7 @@ impl Ring {
 
     #[inline]
     fn take_oldest(&self, age: Age) -> bool {
-        // Ordered with the fences of `steal` and `pop`. Releases to `Owner::len`: the slot has been read, so reuse it.
+        // Ordered with the fences of `steal` and `pop`. Releases to `Owner::len_below`: the slot has been read, so reuse it.
         self.age.compare_exchange(age.0, age.next().0, SeqCst, Relaxed).is_ok()
     }
 
@@ -108,7 +108,7 @@ impl Ring {
 
     /// The owner's end. The caller sees to it that there is one at a time, each happening after the one before.
     pub(crate) fn owner(&self) -> Owner<'_> {
-        Owner { ring: self, slots: self.slots.get().map_or(&[], |slots| slots), bottom: self.bottom.load(Relaxed) }
+        Owner { ring: self, slots: self.slots.get().map_or(&[], |slots| slots) }
     }
 
     #[cold]
@@ -122,16 +122,19 @@ pub(crate) struct Owner<'ring> {
     ring: &'ring Ring,
     /// Empty until allocated.
     slots: &'ring [AtomicUsize],
-    /// A copy of the ring's.
-    bottom: usize,
 }
 
 impl Owner<'_> {
     /// Never too low, since thieves only take.
     #[inline]
     pub(crate) fn len(&self) -> usize {
+        self.len_below(self.bottom())
+    }
+
+    #[inline]
+    fn len_below(&self, bottom: usize) -> usize {
         // Acquire, with `take_oldest`.
-        Age(self.ring.age.load(Acquire)).distance_to(self.bottom).cast_unsigned()
+        Age(self.ring.age.load(Acquire)).distance_to(bottom).cast_unsigned()
     }
 
     pub(crate) fn capacity(&self) -> usize {
@@ -141,14 +144,15 @@ impl Owner<'_> {
     /// Returns false if the ring is full.
     #[inline]
     pub(crate) fn try_push(&mut self, word: usize) -> bool {
-        if self.len() >= self.slots.len() {
+        let bottom = self.bottom();
+        if self.len_below(bottom) >= self.slots.len() {
             if !self.slots.is_empty() {
                 return false;
             }
             self.slots = self.ring.allocate();
         }
-        self.slot(self.bottom).store(word, Relaxed);
-        self.set_bottom(self.bottom.wrapping_add(1));
+        self.slot(bottom).store(word, Relaxed);
+        self.set_bottom(bottom.wrapping_add(1));
         true
     }
 
@@ -157,20 +161,22 @@ impl Owner<'_> {
         if self.slots.is_empty() {
             self.slots = self.ring.allocate();
         }
-        assert!(self.len() + words.len() <= self.slots.len(), "a batch of tasks overruns the ring");
+        let bottom = self.bottom();
+        assert!(self.len_below(bottom) + words.len() <= self.slots.len(), "a batch of tasks overruns the ring");
         for (offset, &word) in words.iter().enumerate() {
-            self.slot(self.bottom.wrapping_add(offset)).store(word, Relaxed);
+            self.slot(bottom.wrapping_add(offset)).store(word, Relaxed);
         }
-        self.set_bottom(self.bottom.wrapping_add(words.len()));
+        self.set_bottom(bottom.wrapping_add(words.len()));
     }
 
     /// Takes the newest task, calling `on_race` if it has to compete for the last one.
     #[inline]
     pub(crate) fn pop(&mut self, on_race: impl FnOnce()) -> Option<usize> {
-        if self.len() == 0 {
+        let bottom = self.bottom();
+        if self.len_below(bottom) == 0 {
             return None;
         }
-        let newest = self.bottom.wrapping_sub(1);
+        let newest = bottom.wrapping_sub(1);
         let word = self.slot(newest).load(Relaxed);
         self.set_bottom(newest);
         // With the fence in `Ring::steal`.
@@ -192,8 +198,12 @@ impl Owner<'_> {
     }
 
     #[inline]
+    fn bottom(&self) -> usize {
+        self.ring.bottom.load(Relaxed)
+    }
+
+    #[inline]
     fn set_bottom(&mut self, bottom: usize) {
-        self.bottom = bottom;
         // Release, with the loads in `Ring::steal` and `Ring::len`.
         self.ring.bottom.store(bottom, Release);
     }
