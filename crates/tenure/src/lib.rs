@@ -1,3 +1,7 @@
 //! A precise, moving, generational garbage collector for language runtimes.
 
 pub mod events;
+mod options;
+mod os;
+
+pub use options::{Collector, HeapBuilder, OptionError};

@@ -1,0 +1,194 @@
+//! The public way to choose a heap's settings.
+
+use std::env::{self, VarError};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Collector, OptionError, Options, flags, syntax};
+use crate::events::Event;
+
+const ENVIRONMENT_VARIABLE: &str = "TENURE_OPTIONS";
+
+/// The settings for a new heap, given by calls, by flags in HotSpot's spelling, or both.
+///
+/// The last word on a setting wins, and settings are checked against each other when the heap is built. Sizes are in
+/// bytes.
+///
+/// ```
+/// use tenure::{Collector, HeapBuilder};
+///
+/// let builder = HeapBuilder::default()
+///     .collector(Collector::Parallel)
+///     .max_heap(256 << 20)
+///     .flags(["-Xmx1g", "-Xlog:gc"])?; // the user's flags override the runtime's choices
+///
+/// let error = builder.flag("-XX:+AlwaysPretouch").unwrap_err();
+/// assert!(error.to_string().contains("-XX:+AlwaysPreTouch"));
+/// # Ok::<(), tenure::OptionError>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct HeapBuilder {
+    pub(super) options: Options,
+    pub(super) chosen: Chosen,
+}
+
+/// The settings whose defaults depend on the machine or on each other, as far as they were given.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Chosen {
+    pub max_heap: Option<usize>,
+    pub max_ram_percentage: Option<f64>,
+    pub initial_heap: Option<usize>,
+    pub workers: Option<usize>,
+    pub concurrent_workers: Option<usize>,
+    pub initial_tenuring_threshold: Option<u8>,
+}
+
+impl HeapBuilder {
+    /// Sets the heap's hard limit, from 1 MiB to 16 TiB (`-Xmx`).
+    ///
+    /// The default is a quarter of physical memory, or of the container's limit.
+    pub fn max_heap(mut self, bytes: usize) -> Self {
+        self.chosen.max_heap = Some(bytes);
+        self
+    }
+
+    /// Sets the size that the heap starts with and never shrinks below (`-Xms`). The default is 8 MiB.
+    pub fn initial_heap(mut self, bytes: usize) -> Self {
+        self.chosen.initial_heap = Some(bytes);
+        self
+    }
+
+    /// Fixes the size of the young generation (`-Xmn`), which otherwise adapts.
+    pub fn young_size(mut self, bytes: usize) -> Self {
+        self.options.young_size = Some(bytes);
+        self
+    }
+
+    /// Chooses the collector (`-XX:+UseG1GC`, the default, or `-XX:+UseParallelGC`).
+    pub fn collector(mut self, collector: Collector) -> Self {
+        self.options.collector = collector;
+        self
+    }
+
+    /// Sets the length that pauses aim to stay under (`-XX:MaxGCPauseMillis`). The default is 200 ms.
+    pub fn pause_goal(mut self, goal: Duration) -> Self {
+        self.options.pause_goal = goal;
+        self
+    }
+
+    /// Sets the most threads that work in a pause, from 1 to 256 (`-XX:ParallelGCThreads`).
+    ///
+    /// The default follows the processors that the process may use.
+    pub fn workers(mut self, threads: usize) -> Self {
+        self.chosen.workers = Some(threads);
+        self
+    }
+
+    /// Touches memory as it is committed, so that the program takes no page fault later (`-XX:+AlwaysPreTouch`).
+    pub fn pre_touch(mut self, enabled: bool) -> Self {
+        self.options.pre_touch = enabled;
+        self
+    }
+
+    /// Asks for transparent huge pages, or refuses them (`-XX:+UseTransparentHugePages`). By default the heap decides.
+    pub fn huge_pages(mut self, enabled: bool) -> Self {
+        self.options.huge_pages = Some(enabled);
+        self
+    }
+
+    /// Has each thread allocate in the memory of its own NUMA node (`-XX:+UseNUMA`).
+    pub fn numa(mut self, enabled: bool) -> Self {
+        self.options.numa = enabled;
+        self
+    }
+
+    /// Checks the whole heap before and after each pause (`-XX:+VerifyBeforeGC`, `-XX:+VerifyAfterGC`). This is slow.
+    pub fn verify(mut self, enabled: bool) -> Self {
+        self.options.verify_before = enabled;
+        self.options.verify_after = enabled;
+        self
+    }
+
+    /// Adds a function that is called with each of the heap's events.
+    ///
+    /// It runs on the collecting thread, usually while every mutator is stopped, so it should be brief and must not
+    /// wait for one of them.
+    pub fn listener(mut self, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        self.options.listeners.push(Arc::new(listener));
+        self
+    }
+
+    /// Applies one flag, such as `-Xmx512m`, `-XX:+UseParallelGC` or `-Xlog:gc*:file=gc.log`.
+    ///
+    /// # Errors
+    /// If the flag is unknown, or its value is malformed or out of range.
+    pub fn flag(mut self, flag: &str) -> Result<Self, OptionError> {
+        match flags::apply(&mut self, flag) {
+            Ok(()) => Ok(self),
+            Err(problem) => Err(OptionError::new(format!("{flag}: {problem}"))),
+        }
+    }
+
+    /// Applies flags in order.
+    ///
+    /// # Errors
+    /// At the first one that [`flag`](Self::flag) refuses.
+    pub fn flags(self, flags: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, OptionError> {
+        flags.into_iter().try_fold(self, |builder, flag| builder.flag(flag.as_ref()))
+    }
+
+    /// Applies the flags in the environment variable `TENURE_OPTIONS`, if it is set. Nothing else reads it.
+    ///
+    /// White space separates the flags, except between double quotes.
+    ///
+    /// # Errors
+    /// If the variable is not Unicode, leaves a quote open, or holds a flag that [`flag`](Self::flag) refuses.
+    pub fn env_flags(self) -> Result<Self, OptionError> {
+        match env::var(ENVIRONMENT_VARIABLE) {
+            Ok(line) => self.flag_line(&line),
+            Err(VarError::NotPresent) => Ok(self),
+            Err(error) => Err(OptionError::new(error.to_string())),
+        }
+        .map_err(|error| OptionError::new(format!("in {ENVIRONMENT_VARIABLE}: {error}")))
+    }
+
+    pub(super) fn flag_line(self, line: &str) -> Result<Self, OptionError> {
+        let words = syntax::split_unquoted(line, |rest| rest.starts_with(char::is_whitespace));
+        self.flags(words.map_err(OptionError::new)?.iter().filter(|word| !word.is_empty()))
+    }
+
+    /// Whether a command-line argument is meant for [`flag`](Self::flag): it starts with `-X`, or is `-verbose:gc`.
+    ///
+    /// ```
+    /// # use tenure::HeapBuilder;
+    /// let arguments = ["-Xmx64m", "--quiet", "main.scm"];
+    /// let (flags, rest): (Vec<&str>, Vec<&str>) = arguments.iter().partition(|word| HeapBuilder::is_flag(word));
+    /// assert_eq!(flags, ["-Xmx64m"]);
+    /// assert_eq!(rest, ["--quiet", "main.scm"]);
+    /// ```
+    pub fn is_flag(arg: &str) -> bool {
+        arg.starts_with("-X") || arg == flags::VERBOSE_GC
+    }
+}
+
+impl Default for HeapBuilder {
+    fn default() -> HeapBuilder {
+        HeapBuilder { options: Options::unresolved(), chosen: Chosen::default() }
+    }
+}
+
+impl fmt::Debug for HeapBuilder {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("HeapBuilder")
+            .field("collector", &self.options.collector)
+            .field("max_heap", &self.chosen.max_heap)
+            .field("initial_heap", &self.chosen.initial_heap)
+            .field("young_size", &self.options.young_size)
+            .field("pause_goal", &self.options.pause_goal)
+            .field("workers", &self.chosen.workers)
+            .finish_non_exhaustive()
+    }
+}

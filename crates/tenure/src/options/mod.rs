@@ -1,0 +1,182 @@
+//! A heap's settings. A [`HeapBuilder`] gathers them from calls and from flags in HotSpot's spelling, and resolves
+//! them into checked [`Options`].
+
+mod builder;
+mod error;
+mod flags;
+pub(crate) mod log;
+mod resolve;
+mod syntax;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::events::Event;
+
+pub use builder::HeapBuilder;
+pub use error::OptionError;
+
+/// The algorithm that manages a heap.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Collector {
+    /// Regions, concurrent marking and a pause goal: for short pauses.
+    #[default]
+    G1,
+    /// Contiguous generations, collected only in pauses: for throughput.
+    Parallel,
+}
+
+impl fmt::Display for Collector {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Collector::G1 => "G1",
+            Collector::Parallel => "Parallel",
+        })
+    }
+}
+
+/// A function that is told of a heap's events.
+pub(crate) type Listener = Arc<dyn Fn(Event<'_>) + Send + Sync>;
+
+/// Settings that agree with each other, with every default applied. Sizes are in bytes, and not rounded.
+#[derive(Clone)]
+pub(crate) struct Options {
+    pub collector: Collector,
+    pub max_heap: usize,
+    /// At least 1 MiB, above `young_size`, and at most `max_heap`.
+    pub initial_heap: usize,
+    /// A fixed size for the young generation; `None` leaves it to the policy.
+    pub young_size: Option<usize>,
+    pub pause_goal: Duration,
+    /// The most threads that work in a pause, the one that asked for it included.
+    pub workers: usize,
+    /// The threads that mark concurrently, at most `workers`; with 0, marking happens inside pauses.
+    pub concurrent_workers: usize,
+    pub pre_touch: bool,
+    /// `None` leaves the choice to the heap.
+    pub huge_pages: Option<bool>,
+    pub numa: bool,
+    pub tlab: TlabOptions,
+    pub max_tenuring_threshold: u8,
+    /// At most `max_tenuring_threshold`.
+    pub initial_tenuring_threshold: u8,
+    /// Eden's size over that of one survivor space.
+    pub survivor_ratio: usize,
+    /// The percentage of a survivor space that the tenuring threshold aims to fill.
+    pub target_survivor_ratio: usize,
+    /// A power of two; `None` derives it from `max_heap`.
+    pub region_size: Option<usize>,
+    /// The old generation's share of the heap at which marking starts.
+    pub marking_threshold_percent: usize,
+    pub adaptive_marking_threshold: bool,
+    /// An old region with more live data than this is not evacuated.
+    pub mixed_live_threshold_percent: usize,
+    /// Whether collecting nearly all the time for nearly nothing counts as running out of memory.
+    pub overhead_limit: bool,
+    pub verify_before: bool,
+    pub verify_after: bool,
+    pub collect_at_every_safepoint: bool,
+    pub safepoint_timeout: Duration,
+    pub task_queue_size: usize,
+    /// Whether policies use a modelled clock, so that one thread and one worker repeat exactly.
+    pub deterministic: bool,
+    pub perf_data: bool,
+    pub heap_dump_on_out_of_memory: bool,
+    pub heap_dump_path: Option<PathBuf>,
+    /// One for each output. Unless `-Xlog:disable` removed it, the first sends warnings to standard error.
+    pub logs: Vec<log::LogSpec>,
+    pub listeners: Vec<Listener>,
+}
+
+impl Options {
+    /// The defaults that depend on nothing else. Resolving fills in the fields that are 0 here.
+    fn unresolved() -> Options {
+        Options {
+            collector: Collector::default(),
+            max_heap: 0,
+            initial_heap: 0,
+            young_size: None,
+            pause_goal: Duration::from_millis(200),
+            workers: 0,
+            concurrent_workers: 0,
+            pre_touch: false,
+            huge_pages: None,
+            numa: false,
+            tlab: TlabOptions::default(),
+            max_tenuring_threshold: 15,
+            initial_tenuring_threshold: 0,
+            survivor_ratio: 8,
+            target_survivor_ratio: 50,
+            region_size: None,
+            marking_threshold_percent: 45,
+            adaptive_marking_threshold: true,
+            mixed_live_threshold_percent: 85,
+            overhead_limit: true,
+            verify_before: false,
+            verify_after: false,
+            collect_at_every_safepoint: false,
+            safepoint_timeout: Duration::from_secs(10),
+            task_queue_size: 4096,
+            deterministic: false,
+            perf_data: false,
+            heap_dump_on_out_of_memory: false,
+            heap_dump_path: None,
+            logs: vec![log::LogSpec::warnings()],
+            listeners: Vec::new(),
+        }
+    }
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        HeapBuilder::default().resolve().expect("the defaults agree with each other")
+    }
+}
+
+/// How threads' allocation buffers are sized.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct TlabOptions {
+    pub enabled: bool,
+    /// Whether each thread's size follows its share of allocation.
+    pub resize: bool,
+    /// The first size in bytes, at least `min_size`; `None` derives it from eden.
+    pub size: Option<usize>,
+    pub min_size: usize,
+    /// The share of eden that may lie unused in buffers when a collection begins.
+    pub waste_target_percent: usize,
+    /// A refill may at first drop one part in this many of a buffer.
+    pub refill_waste_fraction: usize,
+    /// The words added to that allowance by each allocation outside the buffer.
+    pub waste_increment: usize,
+    /// The percentage weight of the newest sample in the moving averages.
+    pub allocation_weight: usize,
+}
+
+impl Default for TlabOptions {
+    fn default() -> TlabOptions {
+        TlabOptions {
+            enabled: true,
+            resize: true,
+            size: None,
+            min_size: 2048,
+            waste_target_percent: 1,
+            refill_waste_fraction: 64,
+            waste_increment: 4,
+            allocation_weight: 35,
+        }
+    }
+}
+
+#[cfg(test)]
+impl Options {
+    /// The options that some valid flags, separated by spaces, give.
+    pub(crate) fn from_flags(flags: &str) -> Options {
+        HeapBuilder::default().flags(flags.split_whitespace()).and_then(HeapBuilder::resolve).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests;

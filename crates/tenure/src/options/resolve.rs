@@ -1,0 +1,134 @@
+//! Applying the defaults that depend on the machine or on other settings, and checking the combination.
+
+use super::builder::Chosen;
+use super::syntax::WithUnit;
+use super::{Collector, HeapBuilder, OptionError, Options};
+use crate::os;
+
+const MIN_HEAP: usize = 1 << 20;
+const MAX_HEAP: usize = 16 << 40;
+const DEFAULT_INITIAL_HEAP: usize = 8 << 20;
+const DEFAULT_RAM_PERCENTAGE: f64 = 25.0;
+const MIN_YOUNG_SIZE: usize = 64 << 10;
+const MIN_REGION_SIZE: usize = 64 << 10;
+const MAX_REGION_SIZE: usize = 512 << 20;
+const MIN_REGIONS: usize = 8;
+const DEFAULT_TENURING_THRESHOLD: u8 = 7;
+pub(super) const MAX_WORKERS: usize = 256;
+
+/// Returns an error with the given message unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err(OptionError::new(format!($($message)+)));
+        }
+    };
+}
+
+impl HeapBuilder {
+    /// Applies the remaining defaults, and checks that the settings agree.
+    pub(crate) fn resolve(self) -> Result<Options, OptionError> {
+        self.resolve_on(os::memory_limit, os::cpu_count)
+    }
+
+    /// The machine is asked only for what a default needs.
+    pub(super) fn resolve_on(self, memory: fn() -> usize, cpus: fn() -> usize) -> Result<Options, OptionError> {
+        let HeapBuilder { mut options, chosen } = self;
+        resolve_heap_size(&mut options, &chosen, memory)?;
+        resolve_young_size(&mut options)?;
+        check_region_size(&options)?;
+        resolve_workers(&mut options, &chosen, cpus)?;
+        resolve_tenuring(&mut options, &chosen)?;
+        require!(!options.pause_goal.is_zero(), "the pause goal (-XX:MaxGCPauseMillis) must be above zero");
+        if let Some(size) = options.tlab.size {
+            let (size, least) = (WithUnit(size), WithUnit(options.tlab.min_size));
+            require!(size.0 >= least.0, "-XX:TLABSize={size} is below -XX:MinTLABSize={least}");
+        }
+        Ok(options)
+    }
+}
+
+fn resolve_heap_size(options: &mut Options, chosen: &Chosen, memory: fn() -> usize) -> Result<(), OptionError> {
+    let (least, most) = (WithUnit(MIN_HEAP), WithUnit(MAX_HEAP));
+    let initial = WithUnit(chosen.initial_heap.unwrap_or(0));
+    require!(initial.0 <= MAX_HEAP, "the initial heap (-Xms{initial}) must be at most {most}");
+    let max = WithUnit(chosen.max_heap.unwrap_or_else(|| {
+        let share = memory() as f64 * chosen.max_ram_percentage.unwrap_or(DEFAULT_RAM_PERCENTAGE) / 100.0;
+        (share as usize / MIN_HEAP * MIN_HEAP).clamp(MIN_HEAP, MAX_HEAP).max(initial.0)
+    }));
+    require!(
+        (MIN_HEAP..=MAX_HEAP).contains(&max.0),
+        "the maximum heap (-Xmx{max}) must be from {least} to {most}; a size without a unit is in bytes"
+    );
+    require!(
+        initial.0 <= max.0,
+        "the initial heap (-Xms{initial}) is larger than the maximum (-Xmx{max}); lower -Xms or raise -Xmx"
+    );
+    options.max_heap = max.0;
+    options.initial_heap = chosen.initial_heap.unwrap_or(DEFAULT_INITIAL_HEAP).clamp(MIN_HEAP, max.0);
+    Ok(())
+}
+
+fn resolve_young_size(options: &mut Options) -> Result<(), OptionError> {
+    let Some(young) = options.young_size.map(WithUnit) else { return Ok(()) };
+    let max = WithUnit(options.max_heap);
+    require!(
+        young.0 >= MIN_YOUNG_SIZE,
+        "the young generation (-Xmn{young}) must be at least {}",
+        WithUnit(MIN_YOUNG_SIZE)
+    );
+    require!(
+        young.0 < max.0,
+        "the young generation (-Xmn{young}) leaves no room in the maximum heap (-Xmx{max}); lower -Xmn or raise -Xmx"
+    );
+    options.initial_heap = options.initial_heap.max(young.0 + MIN_HEAP).min(max.0);
+    Ok(())
+}
+
+fn check_region_size(options: &Options) -> Result<(), OptionError> {
+    let Some(size) = options.region_size.map(WithUnit) else { return Ok(()) };
+    require!(
+        size.0.is_power_of_two() && (MIN_REGION_SIZE..=MAX_REGION_SIZE).contains(&size.0),
+        "-XX:G1HeapRegionSize={size} must be a power of two from {} to {}",
+        WithUnit(MIN_REGION_SIZE),
+        WithUnit(MAX_REGION_SIZE)
+    );
+    require!(
+        options.collector != Collector::G1 || options.max_heap / size.0 >= MIN_REGIONS,
+        "-XX:G1HeapRegionSize={size} leaves fewer than {MIN_REGIONS} regions in the maximum heap (-Xmx{}); \
+         lower it or raise -Xmx to {}",
+        WithUnit(options.max_heap),
+        WithUnit(size.0 * MIN_REGIONS)
+    );
+    Ok(())
+}
+
+fn resolve_workers(options: &mut Options, chosen: &Chosen, cpus: fn() -> usize) -> Result<(), OptionError> {
+    let workers = chosen.workers.unwrap_or_else(|| default_workers(cpus()));
+    require!(
+        (1..=MAX_WORKERS).contains(&workers),
+        "the number of workers (-XX:ParallelGCThreads={workers}) must be from 1 to {MAX_WORKERS}"
+    );
+    let concurrent = chosen.concurrent_workers.unwrap_or((workers / 4).max(1));
+    require!(
+        chosen.workers.is_none() || concurrent <= workers,
+        "-XX:ConcGCThreads={concurrent} is above -XX:ParallelGCThreads={workers}"
+    );
+    // Flags that work on one machine must not be refused on a smaller one.
+    options.workers = workers.max(concurrent);
+    options.concurrent_workers = concurrent;
+    Ok(())
+}
+
+/// One worker a processor up to eight, then five for every eight: memory bandwidth runs out before processors do.
+fn default_workers(cpus: usize) -> usize {
+    (cpus.min(8) + cpus.saturating_sub(8) * 5 / 8).min(MAX_WORKERS)
+}
+
+fn resolve_tenuring(options: &mut Options, chosen: &Chosen) -> Result<(), OptionError> {
+    let max = options.max_tenuring_threshold;
+    let initial = chosen.initial_tenuring_threshold.unwrap_or(DEFAULT_TENURING_THRESHOLD.min(max));
+    require!(initial <= max, "-XX:InitialTenuringThreshold={initial} is above -XX:MaxTenuringThreshold={max}");
+    options.initial_tenuring_threshold = initial;
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! What the collector asks of the operating system: memory, its placement, and the machine's limits.
+//!
+//! Each platform's `system` module has the same functions. Addresses are plain integers, and the provenance of every
+//! mapping is exposed.
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("Tenure needs a 64-bit target: it reserves a heap's whole address range in advance");
+#[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
+compile_error!("Tenure runs on Linux, macOS and Windows");
+
+mod mapping;
+mod prefetch;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+use std::num::NonZero;
+use std::sync::OnceLock;
+
+#[cfg(unix)]
+use unix as system;
+#[cfg(windows)]
+use windows as system;
+
+pub use mapping::{Mapping, Placement};
+pub use prefetch::{prefetch_read, prefetch_write};
+pub use system::{current_node, host_name, numa_nodes, process_cpu_time, thread_id};
+
+/// The size of a transparent huge page, and the alignment that memory needs to get one.
+pub const HUGE_PAGE: usize = 2 << 20;
+
+/// The size of an ordinary page.
+pub fn page_size() -> usize {
+    static SIZE: OnceLock<usize> = OnceLock::new();
+    *SIZE.get_or_init(system::page_size)
+}
+
+/// The machine's physical memory, or the container's limit if that is lower, as of the first call.
+pub fn memory_limit() -> usize {
+    static LIMIT: OnceLock<usize> = OnceLock::new();
+    *LIMIT.get_or_init(system::memory_limit)
+}
+
+/// The processors that affinity and the container's quota allow, as of the first call.
+pub fn cpu_count() -> usize {
+    static COUNT: OnceLock<usize> = OnceLock::new();
+    *COUNT.get_or_init(|| std::thread::available_parallelism().map_or(1, NonZero::get))
+}
+
+/// The size of the largest processor cache, if the system tells.
+pub fn last_level_cache() -> Option<usize> {
+    static SIZE: OnceLock<Option<usize>> = OnceLock::new();
+    *SIZE.get_or_init(system::last_level_cache)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_machine_describes_itself_plausibly() {
+        assert!(page_size().is_power_of_two() && HUGE_PAGE.is_multiple_of(page_size()));
+        assert!((16 << 20..1 << 50).contains(&memory_limit()));
+        assert!(last_level_cache().is_none_or(|size| (16 << 10..1 << 32).contains(&size)));
+        assert!(!numa_nodes().is_empty() && numa_nodes().is_sorted());
+        assert!(!host_name().is_empty());
+    }
+
+    #[test]
+    fn threads_have_different_ids() {
+        assert_ne!(std::thread::spawn(thread_id).join().unwrap(), thread_id());
+    }
+
+    #[test]
+    fn cpu_time_advances_with_work() {
+        let total = || {
+            let (user, system) = process_cpu_time();
+            user + system
+        };
+        let before = total();
+        assert!((0..100_000_000).any(|_| total() > before));
+    }
+}

@@ -1,0 +1,66 @@
+//! macOS, which has neither NUMA nor transparent huge pages.
+
+use std::ffi::CStr;
+use std::io;
+use std::ops::Range;
+use std::ptr::null_mut;
+
+use super::{ANONYMOUS, READ_WRITE, map, physical_memory};
+use crate::os::Placement;
+
+/// # Safety
+/// The pages belong to the caller, and nothing uses them.
+pub unsafe fn discard(pages: Range<usize>) -> io::Result<()> {
+    // No `madvise` here both frees pages at once and zeroes them.
+    // SAFETY: The caller's promise.
+    unsafe { map(pages.start, pages.len(), READ_WRITE, ANONYMOUS | libc::MAP_FIXED, -1) }.map(drop)
+}
+
+/// # Safety
+/// The pages belong to the caller, and nothing uses them until they are committed again.
+pub unsafe fn uncommit(pages: Range<usize>) -> io::Result<()> {
+    // SAFETY: The caller's promise.
+    unsafe { map(pages.start, pages.len(), libc::PROT_NONE, ANONYMOUS | libc::MAP_FIXED, -1) }.map(drop)
+}
+
+pub fn advise_huge_pages(_: Range<usize>) {}
+
+pub fn populate(_: Range<usize>) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn place(_: Range<usize>, _: Placement<'_>) {}
+
+/// The only node.
+pub fn numa_nodes() -> Vec<u32> {
+    vec![0]
+}
+
+/// The only node.
+pub fn current_node() -> u32 {
+    0
+}
+
+pub fn memory_limit() -> usize {
+    physical_memory()
+}
+
+pub fn last_level_cache() -> Option<usize> {
+    [c"hw.l3cachesize", c"hw.perflevel0.l2cachesize", c"hw.l2cachesize"].into_iter().find_map(positive_setting)
+}
+
+fn positive_setting(name: &CStr) -> Option<usize> {
+    // Both architectures are little-endian, so a 32-bit setting reads correctly too.
+    let (mut value, mut size) = (0usize, size_of::<usize>());
+    // SAFETY: The call writes at most `size` bytes to `value`.
+    let result = unsafe { libc::sysctlbyname(name.as_ptr(), (&raw mut value).cast(), &mut size, null_mut(), 0) };
+    (result == 0 && value > 0).then_some(value)
+}
+
+/// The system's number for this thread.
+pub fn thread_id() -> u64 {
+    let mut id = 0;
+    // SAFETY: Thread 0 is the caller, and the call writes only to `id`.
+    unsafe { libc::pthread_threadid_np(0, &mut id) };
+    id
+}
