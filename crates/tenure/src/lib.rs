@@ -1,6 +1,7 @@
 //! A precise, moving, generational garbage collector for language runtimes.
 
 pub mod events;
+mod inspect;
 mod options;
 mod os;
 

@@ -21,11 +21,12 @@ pub(crate) enum Topic {
     Tlab,
     Age,
     Region,
+    Marking,
     Safepoint,
 }
 
 /// Each topic's tags as a selector spells them, in the order of [`Topic`].
-pub(super) const TOPICS: [&str; 12] = [
+pub(super) const TOPICS: [&str; 13] = [
     "gc",
     "gc+init",
     "gc+start",
@@ -37,6 +38,7 @@ pub(super) const TOPICS: [&str; 12] = [
     "gc+tlab",
     "gc+age",
     "gc+region",
+    "gc+marking",
     "safepoint",
 ];
 

@@ -6,6 +6,8 @@ mod cgroup;
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+pub mod shared_file;
+pub mod stream;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::io;

@@ -3,6 +3,9 @@
 //! Large pages and a preferred node can be chosen only when address space is reserved, not for part of a reservation,
 //! so a heap gets neither, and sees a single node.
 
+pub mod shared_file;
+pub mod stream;
+
 use std::alloc::{Layout, handle_alloc_error};
 use std::ffi::c_void;
 use std::io;

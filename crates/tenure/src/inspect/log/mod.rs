@@ -1,0 +1,105 @@
+//! The `-Xlog` log, in the JDK's unified format.
+//!
+//! An event is set out on a [`Page`] for each output, which keeps the lines that the output selects, and each page is
+//! written in one piece.
+
+mod decorations;
+mod details;
+mod page;
+mod sink;
+mod summary;
+
+use std::io;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::facts::HeapFacts;
+use crate::events::Event;
+use crate::options::log::{Level, LogSpec, Topic};
+use crate::options::{Collector, Options};
+use crate::os;
+use page::Page;
+use sink::Sink;
+
+/// A heap's log outputs.
+pub(crate) struct Log {
+    outputs: Vec<(LogSpec, Mutex<Sink>)>,
+    /// Whether any output wants more than warnings.
+    verbose: bool,
+    created: Instant,
+    collector: Collector,
+    region_size: Option<usize>,
+    /// The process's user and system time when the last pause began, if an output wants them.
+    cpu_time_at_start: Option<Mutex<(Duration, Duration)>>,
+}
+
+impl Log {
+    /// Opens the outputs and writes the opening lines. An error names the file.
+    pub fn open(options: &Options, facts: &HeapFacts) -> io::Result<Log> {
+        let outputs = options.logs.iter().map(|spec| Ok((spec.clone(), Mutex::new(Sink::open(spec)?))));
+        let wants_cpu_time = options.logs.iter().any(|spec| spec.wants(Topic::Cpu, Level::Info));
+        let log = Log {
+            outputs: outputs.collect::<io::Result<_>>()?,
+            verbose: options.logs.iter().any(|spec| spec.wants_any(Level::Info)),
+            created: facts.created,
+            collector: options.collector,
+            region_size: facts.region_size,
+            cpu_time_at_start: wants_cpu_time.then(Mutex::default),
+        };
+        if log.verbose {
+            log.publish(|page| summary::opening(page, options, facts));
+        }
+        Ok(log)
+    }
+
+    /// Writes the event's lines. Those that cannot be written are lost.
+    #[inline]
+    pub fn record(&self, event: Event<'_>) {
+        if self.verbose || matches!(event, Event::StopTimedOut { .. }) {
+            self.describe(event);
+        }
+    }
+
+    fn describe(&self, event: Event<'_>) {
+        match event {
+            Event::PauseStarted { id, kind, cause } => {
+                self.publish(|page| summary::pause_start(page.of_collection(id), self.collector, kind, cause));
+                self.cpu_time_since_last_call();
+            }
+            Event::PauseEnded(report) => {
+                let cpu_time = self.cpu_time_since_last_call();
+                self.publish(|page| {
+                    let page = page.of_collection(report.id);
+                    details::pause(page, report);
+                    summary::spaces(page, report, self.region_size);
+                    summary::pause_end(page, self.collector, report, cpu_time);
+                });
+            }
+            Event::CycleStarted { id } => self.publish(|page| summary::cycle_start(page.of_collection(id))),
+            Event::CycleEnded { id, duration, aborted } => {
+                self.publish(|page| summary::cycle_end(page.of_collection(id), duration, aborted));
+            }
+            Event::StopTimedOut { threads, waited } => self.publish(|page| summary::timeout(page, threads, waited)),
+        }
+    }
+
+    fn cpu_time_since_last_call(&self) -> (Duration, Duration) {
+        let Some(last) = &self.cpu_time_at_start else { return Default::default() };
+        let now = os::process_cpu_time();
+        let (user, system) = std::mem::replace(&mut *last.lock().unwrap_or_else(PoisonError::into_inner), now);
+        (now.0.saturating_sub(user), now.1.saturating_sub(system))
+    }
+
+    fn publish(&self, write: impl Fn(&mut Page<'_>)) {
+        for (spec, sink) in &self.outputs {
+            // The page reads the clock under the lock, so that an output's times never run backwards.
+            let mut sink = sink.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut page = Page::new(spec, self.created);
+            write(&mut page);
+            sink.write(page.text());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

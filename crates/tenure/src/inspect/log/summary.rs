@@ -1,0 +1,129 @@
+//! The lines that log analysers read. Their shapes are the JDK's, to the character.
+
+use std::time::Duration;
+
+use super::page::{Millis, Page, log};
+use crate::events::{Cause, PauseKind, PauseReport, SpaceUsage, Usage};
+use crate::inspect::facts::HeapFacts;
+use crate::inspect::names::cause_name;
+use crate::options::{Collector, Options};
+
+pub(super) fn opening(page: &mut Page<'_>, options: &Options, facts: &HeapFacts) {
+    let state = |enabled| if enabled { "Enabled" } else { "Disabled" };
+    log!(page, Gc, Info, "Using {}", options.collector);
+    log!(page, Init, Info, "Version: Tenure {}", env!("CARGO_PKG_VERSION"));
+    if let Some(size) = facts.region_size {
+        log!(page, Init, Info, "Heap Region Size: {}", exact_size(size));
+    }
+    log!(page, Init, Info, "Heap Initial Capacity: {}", exact_size(facts.usage.capacity));
+    log!(page, Init, Info, "Heap Max Capacity: {}", exact_size(facts.max_heap));
+    log!(page, Init, Info, "Large Page Support: {}", options.huge_pages.map_or("Automatic", state));
+    log!(page, Init, Info, "NUMA Support: {}", state(options.numa));
+    log!(page, Init, Info, "Pre-touch: {}", state(options.pre_touch));
+    log!(page, Init, Info, "Parallel Workers: {}", options.workers);
+    if options.collector == Collector::G1 {
+        log!(page, Init, Info, "Concurrent Workers: {}", options.concurrent_workers);
+    }
+}
+
+fn exact_size(bytes: usize) -> String {
+    if bytes.is_multiple_of(1 << 20) { format!("{}M", bytes >> 20) } else { format!("{}K", bytes >> 10) }
+}
+
+fn title(collector: Collector, kind: PauseKind, cause: Cause) -> String {
+    let name = match kind {
+        PauseKind::Remark => return "Pause Remark".to_owned(),
+        PauseKind::Cleanup => return "Pause Cleanup".to_owned(),
+        PauseKind::Young if collector == Collector::G1 => "Young (Normal)",
+        PauseKind::Young => "Young",
+        PauseKind::ConcurrentStart => "Young (Concurrent Start)",
+        PauseKind::Mixed => "Young (Mixed)",
+        PauseKind::Full => "Full",
+    };
+    format!("Pause {name} ({})", cause_name(collector, kind, cause))
+}
+
+pub(super) fn pause_start(page: &mut Page<'_>, collector: Collector, kind: PauseKind, cause: Cause) {
+    log!(page, Start, Info, "{}", title(collector, kind, cause));
+}
+
+/// Each space before and after the pause.
+pub(super) fn spaces(page: &mut Page<'_>, report: &PauseReport, region_size: Option<usize>) {
+    match region_size {
+        _ if matches!(report.kind, PauseKind::Remark | PauseKind::Cleanup) => return,
+        Some(region_size) => regions(page, &report.before, &report.after, region_size),
+        None => generations(page, &report.before, &report.after),
+    }
+    // JDK 25 appends this to the pause's own line, where it breaks older analysers.
+    if report.evacuation_failed {
+        log!(page, Heap, Info, "{}", if region_size.is_some() { "To-space exhausted" } else { "Promotion failed" });
+    }
+}
+
+fn regions(page: &mut Page<'_>, before: &Usage, after: &Usage, region_size: usize) {
+    for (name, before, after) in [("Eden", before.eden, after.eden), ("Survivor", before.survivor, after.survivor)] {
+        log!(
+            page,
+            Heap,
+            Info,
+            "{name} regions: {}->{}({})",
+            before.regions,
+            after.regions,
+            after.capacity / region_size
+        );
+    }
+    log!(page, Heap, Info, "Old regions: {}->{}", before.old.regions, after.old.regions);
+    log!(page, Heap, Info, "Humongous regions: {}->{}", before.humongous.regions, after.humongous.regions);
+}
+
+fn generations(page: &mut Page<'_>, before: &Usage, after: &Usage) {
+    let young = |usage: &Usage| SpaceUsage {
+        used: usage.eden.used + usage.survivor.used,
+        capacity: usage.eden.capacity + usage.survivor.capacity,
+        regions: 0,
+    };
+    let change = |before: SpaceUsage, after: SpaceUsage| {
+        format!("{}K({}K)->{}K({}K)", before.used >> 10, before.capacity >> 10, after.used >> 10, after.capacity >> 10)
+    };
+    log!(
+        page,
+        Heap,
+        Info,
+        "PSYoungGen: {} Eden: {} From: {}",
+        change(young(before), young(after)),
+        change(before.eden, after.eden),
+        change(before.survivor, after.survivor)
+    );
+    log!(page, Heap, Info, "ParOldGen: {}", change(before.old, after.old));
+}
+
+pub(super) fn pause_end(page: &mut Page<'_>, collector: Collector, report: &PauseReport, cpu: (Duration, Duration)) {
+    let [before, after, size] = [report.before.used(), report.after.used(), report.after.capacity].map(|n| n >> 20);
+    let time = Millis(report.duration);
+    log!(page, Gc, Info, "{} {before}M->{after}M({size}M) {time}", title(collector, report.kind, report.cause));
+    let [user, system, real] = [cpu.0, cpu.1, report.duration].map(|time| time.as_secs_f64());
+    log!(page, Cpu, Info, "User={user:.2}s Sys={system:.2}s Real={real:.2}s");
+}
+
+pub(super) fn cycle_start(page: &mut Page<'_>) {
+    log!(page, Gc, Info, "Concurrent Mark Cycle");
+}
+
+pub(super) fn cycle_end(page: &mut Page<'_>, duration: Duration, aborted: bool) {
+    if aborted {
+        log!(page, Marking, Info, "Concurrent Mark Abort");
+    }
+    log!(page, Gc, Info, "Concurrent Mark Cycle {}", Millis(duration));
+}
+
+pub(super) fn timeout(page: &mut Page<'_>, threads: &[String], waited: Duration) {
+    // The debug form escapes control characters, so a name can neither forge a line nor command a terminal.
+    log!(
+        page,
+        Safepoint,
+        Warning,
+        "A collection was put off after waiting {} for these threads to stop: {threads:?}. \
+         A thread must reach safepoints, and park its mutator while it blocks.",
+        Millis(waited)
+    );
+}

@@ -1,0 +1,10 @@
+//! Ways to see inside a heap.
+
+pub(crate) mod counters;
+pub(crate) mod facts;
+pub(crate) mod log;
+mod names;
+#[cfg(test)]
+mod samples;
+#[cfg(feature = "tracing")]
+pub(crate) mod trace_events;
