@@ -1,7 +1,7 @@
 //! The format of HotSpot's performance data file, version 2.0.
 //!
-//! A prologue of 32 bytes is followed by entries, back to back. Each has a header of 20 bytes, a NUL-terminated name and
-//! a value, and is padded to 8 bytes. Readers take no lock: a number changes by one aligned store.
+//! A prologue of 32 bytes is followed by entries, back to back. Each has a header of 20 bytes, a NUL-terminated name
+//! and a value, and is padded to 8 bytes. Readers take no lock: a number changes by one aligned store.
 
 /// The offset of the byte that tells readers that the file is complete.
 pub(super) const ACCESSIBLE: usize = 7;
