@@ -163,6 +163,30 @@ pub struct PauseReport {
     pub region_sets: Vec<RegionSetReport>,
 }
 
+impl PauseReport {
+    /// The report of a pause that has done nothing yet.
+    pub(crate) fn new(id: u64, kind: PauseKind, cause: Cause, start: Duration, before: Usage) -> Self {
+        Self {
+            id,
+            kind,
+            cause,
+            start,
+            duration: Duration::ZERO,
+            before,
+            after: before,
+            survived: 0,
+            promoted: 0,
+            evacuation_failed: false,
+            eagerly_reclaimed: 0,
+            phases: Vec::with_capacity(8),
+            workers: Vec::new(),
+            tlabs: None,
+            ages: None,
+            region_sets: Vec::new(),
+        }
+    }
+}
+
 /// One worker's share of a pause.
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]

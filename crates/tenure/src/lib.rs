@@ -1,8 +1,81 @@
-//! A precise, moving, generational garbage collector for language runtimes.
+//! A precise, moving, generational garbage collector for language runtimes, behind a safe API.
+//!
+//! ```
+//! use tenure::{Field, Heap, Trace};
+//!
+//! #[derive(Trace)]
+//! struct Node<'m> {
+//!     value: i64,
+//!     next: Field<'m, Node<'m>>,
+//! }
+//!
+//! let heap = Heap::builder().max_heap(256 << 20).build()?;
+//! let m = &mut heap.attach()?;
+//!
+//! let tail = m.alloc(Node { value: 1, next: Field::null() });
+//! let head = m.alloc(Node { value: 2, next: Field::new(m, tail) });
+//! let list = m.root(head);
+//!
+//! m.safepoint()?; // Objects may move here, so `head` and `tail` no longer compile.
+//! assert_eq!(list.get(m).next.get(m).unwrap().value, 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! One rule carries it: **objects move only while every [`Mutator`] is parked or inside a call that takes
+//! `&mut Mutator`, and every [`Gc`] borrows `&Mutator`.** The borrow checker then proves that no reference is stale.
+//!
+//! | To | Use |
+//! |---|---|
+//! | put a type in the heap | [`#[derive(Trace)]`](derive@Trace), [`Untraced`] |
+//! | refer to an object | [`Gc`], or a [`Packed`] value |
+//! | change an object | [`Field`], [`NarrowField`], [`PackedField`], [`Cell`], [`Lock`] |
+//! | keep something across a collection | [`Root`], [`keep!`] |
+//! | hold an object weakly | [`Weak`], [`Soft`], [`Ephemeron`], [`FinalizationQueue`] |
+//! | work with memory elsewhere | [`Pinned`], [`External`] |
+//! | wait, or move between threads | [`Mutator::blocking`], [`Mutator::lock`], [`Parked`] |
+//! | watch the collector | [`events`], [`Heap::statistics`], [`HeapBuilder::flag`] |
 
-pub mod events;
-mod inspect;
-mod options;
+// Each module uses only those before it.
 mod os;
 
+mod address;
+mod average;
+mod sync;
+
+pub mod events;
+mod options;
+
+mod error;
+
+mod object;
+
+mod memory;
+
+mod mutator;
+
+mod collect;
+
+mod g1;
+mod parallel;
+
+mod inspect;
+
+mod heap;
+
+mod api;
+
+pub use api::{
+    Cell, DynObject, Ephemeron, External, Field, FinalizationQueue, Gc, GcRoot, Heap, Int48, Lock, LockGuard, Mutator,
+    Narrow, NarrowField, Object, Opaque, Pack, Packed, PackedField, Parked, Pinned, PinnedBuffer, Plain, Root, Soft,
+    Tailed, Untraced, Weak, Wide, Width,
+};
+pub use error::{AlreadyActive, BuildError, OutOfMemory};
+pub use object::{Shape, Trace, Tracer};
 pub use options::{Collector, HeapBuilder, OptionError};
+pub use tenure_derive::{Pack, Trace};
+
+/// What the macros expand to. It is no part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::api::{Class, Payload, Pointee, dyn_payload};
+}

@@ -8,3 +8,5 @@ mod names;
 mod samples;
 #[cfg(feature = "tracing")]
 pub(crate) mod trace_events;
+
+pub(crate) mod verify;

@@ -46,7 +46,7 @@ pub(super) struct Chosen {
 }
 
 impl HeapBuilder {
-    /// Sets the heap's hard limit, from 1 MiB to 16 TiB (`-Xmx`).
+    /// Sets the heap's hard limit, from 1 MiB to 1 TiB (`-Xmx`).
     ///
     /// The default is a quarter of physical memory, or of the container's limit.
     pub fn max_heap(mut self, bytes: usize) -> Self {

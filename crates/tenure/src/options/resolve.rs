@@ -6,7 +6,7 @@ use super::{Collector, HeapBuilder, OptionError, Options};
 use crate::os;
 
 const MIN_HEAP: usize = 1 << 20;
-const MAX_HEAP: usize = 16 << 40;
+const MAX_HEAP: usize = 1 << 40;
 const DEFAULT_INITIAL_HEAP: usize = 8 << 20;
 const DEFAULT_RAM_PERCENTAGE: f64 = 25.0;
 const MIN_YOUNG_SIZE: usize = 64 << 10;

@@ -162,9 +162,9 @@ fn a_malformed_flag_is_shown_its_form() {
 fn a_wrong_combination_names_its_flags() {
     assert_refused(&[
         ("-Xms2g -Xmx1g", "(-Xms2g) is larger than the maximum (-Xmx1g)"),
-        ("-Xmx512", "(-Xmx512) must be from 1m to 16t"),
-        ("-Xmx17t", "(-Xmx17t) must be from 1m to 16t"),
-        ("-Xms17t", "(-Xms17t) must be at most 16t"),
+        ("-Xmx512", "(-Xmx512) must be from 1m to 1t"),
+        ("-Xmx17t", "(-Xmx17t) must be from 1m to 1t"),
+        ("-Xms17t", "(-Xms17t) must be at most 1t"),
         ("-Xmn64m -Xmx64m", "(-Xmn64m) leaves no room in the maximum heap (-Xmx64m)"),
         ("-Xmn0", "at least 64k"),
         ("-XX:G1HeapRegionSize=3m", "power of two from 64k to 512m"),

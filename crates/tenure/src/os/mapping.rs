@@ -55,6 +55,7 @@ impl Mapping {
 
     /// The length in bytes: a whole number of pages, at least one.
     #[inline]
+    #[cfg(test)]
     pub fn len(&self) -> usize {
         self.usable.end - self.usable.start
     }

@@ -1,0 +1,86 @@
+//! `#[derive(Trace)]`.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Data, DataEnum, DeriveInput, Error, Field, Fields, Lifetime};
+
+use crate::generics::Parameters;
+
+pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
+    refuse_packed(input)?;
+    let Parameters { lifetime, for_impl, projected, may_hold_references } = Parameters::new(&input.generics)?;
+    let (shape, visits) = match &input.data {
+        Data::Struct(data) => of_struct(&data.fields, &lifetime),
+        Data::Enum(data) => of_enum(data, &lifetime),
+        Data::Union(data) => return Err(Error::new(data.union_token.span, "a union cannot be traced; use an enum")),
+    };
+    let name = &input.ident;
+    let (impl_generics, _, where_clause) = for_impl.split_for_impl();
+    let (own_generics, type_generics, own_where_clause) = input.generics.split_for_impl();
+    // The two implementations conflict exactly if the type is `Drop`; the trait's name is the error message.
+    let drop_check = may_hold_references.then(|| {
+        quote! {
+            const _: () = {
+                trait DropWouldSeeStaleReferences {}
+                #[allow(drop_bounds)]
+                impl<T: ::core::ops::Drop + ?::core::marker::Sized> DropWouldSeeStaleReferences for T {}
+                impl #own_generics DropWouldSeeStaleReferences for #name #type_generics #own_where_clause {}
+            };
+        }
+    });
+    Ok(quote! {
+        #[automatically_derived]
+        unsafe impl #impl_generics ::tenure::Trace<#lifetime> for #name #type_generics #where_clause {
+            type At<'__at> = #name<#(#projected),*>;
+            const SHAPE: ::tenure::Shape = ::tenure::Shape::LEAF #shape;
+
+            #[inline]
+            unsafe fn trace(__this: *const Self, __tracer: &mut ::tenure::Tracer<'_>) {
+                #[allow(unused_unsafe)]
+                unsafe { #visits }
+            }
+        }
+        #drop_check
+    })
+}
+
+fn refuse_packed(input: &DeriveInput) -> syn::Result<()> {
+    let is_packed = |attribute: &&syn::Attribute| {
+        let arguments = attribute.meta.require_list().map(|list| list.tokens.to_string());
+        attribute.path().is_ident("repr") && arguments.is_ok_and(|arguments| arguments.contains("packed"))
+    };
+    match input.attrs.iter().find(is_packed) {
+        Some(attribute) => Err(Error::new_spanned(
+            attribute,
+            "a `repr(packed)` type cannot be traced: its references could be misaligned",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// A field's shape. Naming it is also what requires the field to be `Trace` at this very lifetime.
+fn shape_of(field: &Field, lifetime: &Lifetime) -> TokenStream {
+    let field_type = &field.ty;
+    quote_spanned!(field_type.span()=> <#field_type as ::tenure::Trace<#lifetime>>::SHAPE)
+}
+
+fn of_struct(fields: &Fields, lifetime: &Lifetime) -> (TokenStream, TokenStream) {
+    let members: Vec<_> = fields.members().collect();
+    let (shapes, types) = (fields.iter().map(|field| shape_of(field, lifetime)), fields.iter().map(|field| &field.ty));
+    (
+        quote!(#(.field(::core::mem::offset_of!(Self, #members), #shapes))*),
+        quote!(#(__tracer.visit::<#types>(&raw const (*__this).#members);)*),
+    )
+}
+
+fn of_enum(data: &DataEnum, lifetime: &Lifetime) -> (TokenStream, TokenStream) {
+    let shapes = data.variants.iter().flat_map(|variant| &variant.fields).map(|field| shape_of(field, lifetime));
+    let arms = data.variants.iter().map(|variant| {
+        let (name, members) = (&variant.ident, variant.fields.members());
+        let bindings: Vec<_> = (0..variant.fields.len()).map(|index| format_ident!("__field_{index}")).collect();
+        let types = variant.fields.iter().map(|field| &field.ty);
+        quote!(Self::#name { #(#members: ref #bindings),* } => { #(__tracer.visit::<#types>(&raw const *#bindings);)* })
+    });
+    (quote!(#(.variant_field(#shapes))*), quote!(match *__this { #(#arms)* }))
+}

@@ -1,0 +1,214 @@
+//! Addresses and ranges of them. Neither says anything about what lies there.
+
+use std::fmt;
+use std::ops::{Add, AddAssign, Range, Sub};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// The bytes in a word: the size of a header, and the alignment of every object.
+pub(crate) const WORD: usize = 8;
+
+/// A byte address.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(transparent)]
+pub(crate) struct Address(usize);
+
+impl Address {
+    pub const NULL: Self = Self(0);
+
+    #[inline(always)]
+    pub const fn new(value: usize) -> Self {
+        Self(value)
+    }
+
+    #[inline(always)]
+    pub fn of<T: ?Sized>(pointer: *const T) -> Self {
+        Self(pointer.cast::<u8>().expose_provenance())
+    }
+
+    #[inline(always)]
+    pub const fn get(self) -> usize {
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn pointer<T>(self) -> *mut T {
+        std::ptr::with_exposed_provenance_mut(self.0)
+    }
+
+    /// `alignment` is a power of two.
+    #[inline(always)]
+    pub const fn align_down(self, alignment: usize) -> Self {
+        Self(self.0 & !(alignment - 1))
+    }
+
+    /// `alignment` is a power of two.
+    #[inline(always)]
+    pub const fn align_up(self, alignment: usize) -> Self {
+        Self(self.0 + (alignment - 1)).align_down(alignment)
+    }
+
+    /// The bytes from `earlier` to here, or 0 if it lies later.
+    #[inline(always)]
+    pub const fn above(self, earlier: Self) -> usize {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+impl Add<usize> for Address {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, bytes: usize) -> Self {
+        Self(self.0 + bytes)
+    }
+}
+
+impl AddAssign<usize> for Address {
+    #[inline(always)]
+    fn add_assign(&mut self, bytes: usize) {
+        self.0 += bytes;
+    }
+}
+
+impl Sub<usize> for Address {
+    type Output = Self;
+
+    #[inline(always)]
+    fn sub(self, bytes: usize) -> Self {
+        Self(self.0 - bytes)
+    }
+}
+
+impl Sub for Address {
+    type Output = usize;
+
+    #[inline(always)]
+    fn sub(self, earlier: Self) -> usize {
+        self.0 - earlier.0
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+/// An address that threads share.
+#[derive(Default)]
+#[repr(transparent)]
+pub(crate) struct AtomicAddress(AtomicUsize);
+
+impl AtomicAddress {
+    #[inline(always)]
+    pub fn load(&self, order: Ordering) -> Address {
+        Address(self.0.load(order))
+    }
+
+    #[inline(always)]
+    pub fn store(&self, address: Address, order: Ordering) {
+        self.0.store(address.0, order);
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> Address {
+        self.load(Ordering::Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn set(&self, address: Address) {
+        self.store(address, Ordering::Relaxed);
+    }
+
+    /// Replaces `expected` with `new`, and says whether it did.
+    #[inline(always)]
+    pub fn exchange(&self, expected: Address, new: Address, order: Ordering) -> bool {
+        self.0.compare_exchange(expected.0, new.0, order, Ordering::Relaxed).is_ok()
+    }
+}
+
+/// The addresses from `start` up to, but not including, `end`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Span {
+    pub start: Address,
+    pub end: Address,
+}
+
+impl Span {
+    pub const EMPTY: Self = Self { start: Address::NULL, end: Address::NULL };
+
+    #[inline(always)]
+    pub fn new(start: Address, end: Address) -> Self {
+        debug_assert!(start <= end, "{start:?} lies after {end:?}");
+        Self { start, end }
+    }
+
+    #[inline(always)]
+    pub fn at(start: Address, bytes: usize) -> Self {
+        Self { start, end: start + bytes }
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.end - self.start
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.start == self.end
+    }
+
+    #[inline(always)]
+    pub fn contains(self, address: Address) -> bool {
+        self.start <= address && address < self.end
+    }
+
+    #[inline(always)]
+    pub fn covers(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+
+    /// The smallest span around this one whose ends are aligned; an empty span stays empty.
+    pub fn align_outward(self, alignment: usize) -> Self {
+        let start = self.start.align_down(alignment);
+        Self { start, end: if self.is_empty() { start } else { self.end.align_up(alignment) } }
+    }
+
+    /// Cuts `bytes` off the front, if there are that many.
+    #[inline(always)]
+    pub fn take(&mut self, bytes: usize) -> Option<Address> {
+        let start = self.start;
+        (bytes <= self.len()).then(|| {
+            self.start = start + bytes;
+            start
+        })
+    }
+
+    /// Consecutive pieces of `bytes` each; the last may be shorter.
+    pub fn pieces(self, bytes: usize) -> impl Iterator<Item = Self> {
+        self.range().step_by(bytes).map(move |start| Self::new(Address(start), self.end.min(Address(start + bytes))))
+    }
+
+    pub fn range(self) -> Range<usize> {
+        self.start.0..self.end.0
+    }
+
+    /// Sorts the spans, drops the empty ones and joins those that touch.
+    pub fn coalesce(spans: &mut Vec<Self>) {
+        spans.retain(|span| !span.is_empty());
+        spans.sort_unstable();
+        spans.dedup_by(|next, kept| {
+            let touches = next.start <= kept.end;
+            if touches {
+                kept.end = kept.end.max(next.end);
+            }
+            touches
+        });
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}..{:?}", self.start, self.end)
+    }
+}

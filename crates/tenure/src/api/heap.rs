@@ -1,0 +1,67 @@
+//! The handle to a heap.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Mutator, Parked};
+use crate::error::{AlreadyActive, BuildError};
+use crate::events::Statistics;
+use crate::heap::Runtime;
+use crate::object::TagScheme;
+use crate::options::{Collector, HeapBuilder};
+
+/// A collected heap. A clone is another handle to it, and a process may have as many heaps as it likes.
+///
+/// When the last handle, mutator and pin have gone, every object is dropped and the memory is returned. An object that
+/// owns one of those to its own heap therefore leaks the heap.
+#[derive(Clone)]
+pub struct Heap(pub(crate) Arc<Runtime>);
+
+impl HeapBuilder {
+    /// Creates the heap.
+    ///
+    /// # Errors
+    /// If the options contradict each other, the system refuses the initial memory, or an output cannot be opened.
+    pub fn build(self) -> Result<Heap, BuildError> {
+        Ok(Heap(Arc::new(Runtime::new(self.resolve()?, TagScheme::default())?)))
+    }
+}
+
+impl Heap {
+    /// The default options, to adjust and then [`build`](HeapBuilder::build).
+    pub fn builder() -> HeapBuilder {
+        HeapBuilder::default()
+    }
+
+    /// Makes this thread active in the heap.
+    ///
+    /// # Errors
+    /// If the thread is active already, in any heap.
+    pub fn attach(&self) -> Result<Mutator, AlreadyActive> {
+        self.parked().unpark().map_err(|_| AlreadyActive)
+    }
+
+    /// A mutator that starts parked, for a task that has no thread of its own.
+    pub fn parked(&self) -> Parked {
+        Parked::new(self.clone())
+    }
+
+    /// The collector in use.
+    pub fn collector(&self) -> Collector {
+        self.0.world.options.collector
+    }
+
+    /// How full the heap is, and its totals so far. Any thread may ask at any time.
+    pub fn statistics(&self) -> Statistics {
+        self.0.statistics()
+    }
+}
+
+impl fmt::Debug for Heap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Heap")
+            .field("collector", &self.collector())
+            .field("max_heap", &self.0.world.max_heap())
+            .finish()
+    }
+}

@@ -1,0 +1,99 @@
+//! The lock cell: any mutable Rust value inside an object.
+
+use std::cell::UnsafeCell;
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Mutex, MutexGuard};
+
+use super::Mutator;
+use crate::address::{Address, Span};
+use crate::object::{LockedCell, Shape, Trace, Traced, Tracer, trace_erased};
+use crate::sync::lock;
+
+/// Any mutable value inside an object, and the only way for an object to own references outside the heap, such as a
+/// `Vec<Gc>`. The next pause after a write scans the whole value.
+///
+/// It is a mutex. No safepoint can pass while it is held, so waiting for it holds up nobody for long. It is not
+/// poisoned by a panic, and taking it twice on one thread deadlocks.
+#[derive(Default)]
+pub struct Lock<T> {
+    /// It guards the value, and holds the number of the last marking cycle that saw it.
+    gate: Mutex<u64>,
+    value: UnsafeCell<T>,
+}
+
+/// Access to the value of a [`Lock`].
+pub struct LockGuard<'a, T> {
+    cell: &'a Lock<T>,
+    mutator: &'a Mutator,
+    _gate: MutexGuard<'a, u64>,
+}
+
+impl<'m, T: Trace<'m>> Lock<T> {
+    /// A cell that holds `value`.
+    pub fn new(value: T) -> Self {
+        Self { gate: Mutex::new(0), value: UnsafeCell::new(value) }
+    }
+
+    fn as_cell(&self) -> LockedCell<'_> {
+        let span = Span::at(Address::of(self.value.get()), size_of::<T>());
+        // SAFETY: the value is a `T`, and is scanned only under the gate or in a pause.
+        LockedCell { gate: &self.gate, contents: unsafe { Traced::new(span, trace_erased::<T>) } }
+    }
+
+    /// Takes the lock.
+    #[inline]
+    pub fn lock<'a>(&'a self, m: &'a Mutator) -> LockGuard<'a, T> {
+        let mut gate = lock(&self.gate);
+        if !T::SHAPE.is_leaf() && m.barrier().is_marking {
+            m.local().keep_contents(self.as_cell(), &mut gate);
+        }
+        LockGuard { cell: self, mutator: m, _gate: gate }
+    }
+}
+
+impl<T> Deref for LockGuard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the gate is held.
+        unsafe { &*self.cell.value.get() }
+    }
+}
+
+impl<'m, T: Trace<'m>> DerefMut for LockGuard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        // The barrier runs before the borrow is handed out, so forgetting the guard skips nothing.
+        let anchor = self.cell.as_cell().anchor();
+        if !T::SHAPE.is_leaf() && self.mutator.barrier().is_clean(anchor) {
+            self.mutator.local().log_card(anchor);
+        }
+        // SAFETY: the gate is held.
+        unsafe { &mut *self.cell.value.get() }
+    }
+}
+
+impl<T> fmt::Debug for Lock<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lock").finish_non_exhaustive()
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for LockGuard<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+// SAFETY: the value is reported as a cell, which the collector reads only under the gate or in a pause.
+unsafe impl<'m, T: Trace<'m>> Trace<'m> for Lock<T> {
+    type At<'a> = Lock<T::At<'a>>;
+    const SHAPE: Shape = Shape::cell(T::SHAPE);
+
+    unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
+        // SAFETY: by the caller; everything in a `Lock` is behind a cell.
+        tracer.cell(unsafe { &*this }.as_cell());
+    }
+}

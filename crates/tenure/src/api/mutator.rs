@@ -1,0 +1,219 @@
+//! A thread's access to a heap, and the calls that may collect.
+
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LockResult, Mutex, MutexGuard, TryLockError};
+
+use super::{Gc, Heap};
+use crate::error::{AlreadyActive, OutOfMemory};
+use crate::events::Cause;
+use crate::heap::{Effort, Runtime};
+use crate::mutator::{Active, Barrier, CREDIT, Local};
+
+/// A mutator's state, and the handle that keeps its heap alive.
+struct Seat {
+    local: Arc<Local>,
+    heap: Heap,
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.heap.0.unregister(&self.local);
+    }
+}
+
+/// One thread's access to a heap.
+///
+/// Objects move only while every mutator is parked or inside a call that takes `&mut Mutator`, and every [`Gc`] borrows
+/// `&Mutator`. So a function that cannot collect takes `&'m Mutator` and deals in `Gc<'m, _>`, and a function that may
+/// collect takes `&mut Mutator` and deals in [`Root`](super::Root)s.
+///
+/// An active mutator holds up every collection until it reaches a [`safepoint`](Self::safepoint), so it should poll
+/// often, and wait for things only inside [`blocking`](Self::blocking).
+pub struct Mutator {
+    // It is dropped first, while the seat still keeps its state alive.
+    pub(crate) active: Active,
+    seat: Seat,
+}
+
+impl Mutator {
+    /// The bytes that cannot fail to be allocated after [`safepoint`](Self::safepoint) returns `Ok`, whatever other
+    /// threads do. An object takes 8 bytes more than its value, a slice 16, and each is rounded up to a multiple of 8.
+    pub const CREDIT: usize = CREDIT;
+
+    /// The heap that it belongs to.
+    pub fn heap(&self) -> &Heap {
+        &self.seat.heap
+    }
+
+    #[inline(always)]
+    pub(crate) fn local(&self) -> &Local {
+        self.active.local()
+    }
+
+    #[inline(always)]
+    pub(crate) fn barrier(&self) -> &Barrier {
+        &self.active.barrier
+    }
+
+    #[inline(always)]
+    pub(crate) fn runtime(&self) -> &Runtime {
+        &self.seat.heap.0
+    }
+
+    /// Whether [`safepoint`](Self::safepoint) has work to do: one load.
+    #[inline(always)]
+    pub fn safepoint_due(&self) -> bool {
+        self.local().is_polled()
+    }
+
+    /// Collects, or waits for another thread's collection, if one is due.
+    ///
+    /// A collection is asked for while there is still room, so a program that polls never fails on garbage alone.
+    ///
+    /// # Errors
+    /// If a full collection left too little free. The heap stays usable.
+    #[inline(always)]
+    pub fn safepoint(&mut self) -> Result<(), OutOfMemory> {
+        if self.safepoint_due() { self.serve(0) } else { Ok(()) }
+    }
+
+    /// A safepoint after which the next `bytes` of allocation cannot fail, up to the next call that may collect.
+    ///
+    /// # Errors
+    /// If a full collection could not free that much in one piece.
+    #[inline]
+    pub fn reserve(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
+        if self.safepoint_due() || !self.local().has_credit(bytes) { self.serve(bytes) } else { Ok(()) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn serve(&mut self, need: usize) -> Result<(), OutOfMemory> {
+        self.seat.heap.0.safepoint(&mut self.active, need)
+    }
+
+    /// Collects the whole heap now, and runs the drops of what it finds dead.
+    pub fn collect(&mut self) {
+        // If that leaves no credit, the next safepoint says so.
+        let _ = self.collect_with(Effort::Full, Cause::Requested, 0);
+    }
+
+    /// Collects the young generation now.
+    pub fn collect_young(&mut self) {
+        let _ = self.collect_with(Effort::Young, Cause::Requested, 0);
+    }
+
+    pub(crate) fn collect_with(&mut self, effort: Effort, cause: Cause, need: usize) -> Result<(), OutOfMemory> {
+        self.seat.heap.0.collect_now(&mut self.active, effort, cause, need)
+    }
+
+    /// Runs `attempt`, and again after ever more thorough collections for as long as it runs out of memory.
+    ///
+    /// The attempt reads its inputs from roots, and should have no effect before its last allocation.
+    ///
+    /// # Errors
+    /// If it still fails after the most thorough.
+    pub fn retry<R>(&mut self, mut attempt: impl FnMut(&Mutator) -> Result<R, OutOfMemory>) -> Result<R, OutOfMemory> {
+        let mut result = attempt(self);
+        for effort in [Effort::Young, Effort::Full, Effort::LastResort] {
+            let Some(need) = result.as_ref().err().and_then(OutOfMemory::need) else { break };
+            self.collect_with(effort, Cause::Allocation, need)?;
+            result = attempt(self);
+        }
+        result
+    }
+
+    /// Runs `work` without holding up collections: for I/O, sleeping, joining, and long computations off the heap.
+    ///
+    /// The thread is not active meanwhile, so it may attach to any heap. If it is still attached when `work` ends, the
+    /// process aborts.
+    pub fn blocking<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        self.active.blocking(work)
+    }
+
+    /// Takes a lock without holding up collections while it waits, so that the lock's holder may collect.
+    ///
+    /// # Errors
+    /// As [`Mutex::lock`].
+    pub fn lock<'l, T: ?Sized>(&mut self, mutex: &'l Mutex<T>) -> LockResult<MutexGuard<'l, T>> {
+        match mutex.try_lock() {
+            Ok(guard) => Ok(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Err(poisoned),
+            Err(TryLockError::WouldBlock) => self.blocking(|| mutex.lock()),
+        }
+    }
+
+    /// A well-mixed hash of the object's identity, which stays the same however often it moves.
+    pub fn identity_hash<T: ?Sized>(&self, object: Gc<'_, T>) -> u64 {
+        let world = self.local().world();
+        world.hashes.assign(object.object(), world.pauses.load(Relaxed))
+    }
+
+    /// Leaves the heap, until [`Parked::enter`] or [`Parked::unpark`].
+    pub fn park(self) -> Parked {
+        let Self { active, seat } = self;
+        drop(active);
+        Parked(Some(seat))
+    }
+}
+
+impl fmt::Debug for Mutator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mutator").field("heap", self.heap()).finish_non_exhaustive()
+    }
+}
+
+/// A mutator that holds up no collection. It is `Send`, and is what async code keeps across `.await`.
+pub struct Parked(
+    /// `None` only inside `enter`.
+    Option<Seat>,
+);
+
+impl Parked {
+    pub(super) fn new(heap: Heap) -> Self {
+        Self(Some(Seat { local: heap.0.register(), heap }))
+    }
+
+    /// Makes this thread active for the length of `work`: the way in from async code.
+    ///
+    /// # Errors
+    /// If the thread is active already, in any heap.
+    pub fn enter<R>(&mut self, work: impl FnOnce(&mut Mutator) -> R) -> Result<R, AlreadyActive> {
+        struct Visit<'a> {
+            home: &'a mut Parked,
+            mutator: Option<Mutator>,
+        }
+        impl Drop for Visit<'_> {
+            fn drop(&mut self) {
+                if let Some(mutator) = self.mutator.take() {
+                    *self.home = mutator.park();
+                }
+            }
+        }
+        let mutator = self.activate()?;
+        let mut visit = Visit { home: self, mutator: None };
+        Ok(work(visit.mutator.insert(mutator)))
+    }
+
+    /// Makes this thread active.
+    ///
+    /// # Errors
+    /// Hands `self` back if the thread is active already, in any heap.
+    pub fn unpark(mut self) -> Result<Mutator, Parked> {
+        self.activate().map_err(|_| self)
+    }
+
+    fn activate(&mut self) -> Result<Mutator, AlreadyActive> {
+        let local = &self.0.as_ref().expect("it is not entered").local;
+        // SAFETY: the seat owns the state and keeps the heap alive, and goes into the same `Mutator`.
+        let active = unsafe { Active::enter(local) }?;
+        Ok(Mutator { active, seat: self.0.take().expect("it was there a moment ago") })
+    }
+}
+
+impl fmt::Debug for Parked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Parked").finish_non_exhaustive()
+    }
+}

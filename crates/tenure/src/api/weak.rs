@@ -1,0 +1,154 @@
+//! References that do not keep their objects alive.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::alloc::describe;
+use super::{Gc, Mutator, Object};
+use crate::address::{Address, WORD};
+use crate::error::OutOfMemory;
+use crate::object::{Descriptor, Kind, ObjectRef, Shape, Trace, Tracer, WEAK_VALUE};
+
+/// An object that holds a key weakly, and a value for as long as the key is alive.
+///
+/// A reference from the value to the key does not keep the key alive, which is what a weak table needs. The value may
+/// be a slot, to be mutable. The key is cleared before the key's finalization, if it has any.
+#[repr(C)]
+pub struct Ephemeron<'m, K: ?Sized, V> {
+    /// Only pauses write it.
+    key: AtomicUsize,
+    /// Stale once the key is null.
+    value: V,
+    key_type: PhantomData<Gc<'m, K>>,
+}
+
+// SAFETY: only the lifetime changes.
+unsafe impl<'m, K: ?Sized + Object<'m>, V: Trace<'m>> Object<'m> for Ephemeron<'m, K, V> {
+    type ObjectAt<'a> = Ephemeron<'a, K::ObjectAt<'a>, V::At<'a>>;
+}
+
+impl<'m, K: ?Sized + Object<'m>, V: Trace<'m>> Ephemeron<'m, K, V> {
+    /// Allocates one.
+    ///
+    /// # Panics
+    /// If the heap is at its limit.
+    pub fn new(m: &'m Mutator, key: Gc<'m, K>, value: V) -> Gc<'m, Self> {
+        Self::try_new(m, key, value).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// As [`new`](Self::new).
+    ///
+    /// # Errors
+    /// If the heap is at its limit.
+    #[inline]
+    pub fn try_new(m: &'m Mutator, key: Gc<'m, K>, value: V) -> Result<Gc<'m, Self>, OutOfMemory> {
+        Self::allocate(m, const { &describe::<Self, V>(Kind::Weak, WEAK_VALUE) }, key, value)
+    }
+
+    #[inline]
+    fn allocate(
+        m: &'m Mutator,
+        descriptor: &'static Descriptor,
+        key: Gc<'m, K>,
+        value: V,
+    ) -> Result<Gc<'m, Self>, OutOfMemory> {
+        let address = m.allocate::<OutOfMemory>(descriptor.fixed_size)?;
+        let key = AtomicUsize::new(key.object().address().get());
+        // SAFETY: the memory is ours, and `repr(C)` puts the key and the value where the descriptor says.
+        unsafe {
+            (address + WORD).pointer::<Self>().write(Self { key, value, key_type: PhantomData });
+            Ok(m.finish(address, descriptor))
+        }
+    }
+
+    /// The key and the value; `None` once the key has died.
+    #[inline]
+    pub fn get(&self, m: &'m Mutator) -> Option<(Gc<'m, K>, &V)> {
+        let key = Some(self.key.load(Relaxed)).filter(|&key| key != 0)?;
+        // SAFETY: the collector keeps the key up to date until it clears it.
+        let key = unsafe { ObjectRef::new(Address::new(key)) };
+        if m.barrier().is_marking {
+            m.local().keep_for_marking(key);
+        }
+        // SAFETY: as above.
+        Some((unsafe { Gc::from_object(key) }, &self.value))
+    }
+}
+
+impl<K: ?Sized, V> fmt::Debug for Ephemeron<'_, K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ephemeron").finish_non_exhaustive()
+    }
+}
+
+macro_rules! weak_reference {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        ///
+        /// It is one word and `Copy`, and refers to a 16-byte object.
+        #[repr(transparent)]
+        pub struct $name<'m, T: ?Sized>(Gc<'m, Ephemeron<'m, T, ()>>);
+
+        impl<'m, T: ?Sized + Object<'m>> $name<'m, T> {
+            /// Allocates one.
+            ///
+            /// # Panics
+            /// If the heap is at its limit.
+            pub fn new(m: &'m Mutator, target: Gc<'m, T>) -> Self {
+                Self::try_new(m, target).unwrap_or_else(|error| panic!("{error}"))
+            }
+
+            /// As [`new`](Self::new).
+            ///
+            /// # Errors
+            /// If the heap is at its limit.
+            #[inline]
+            pub fn try_new(m: &'m Mutator, target: Gc<'m, T>) -> Result<Self, OutOfMemory> {
+                let descriptor = const { &describe::<Self, ()>(Kind::$name, WEAK_VALUE) };
+                Ephemeron::allocate(m, descriptor, target, ()).map(Self)
+            }
+
+            /// The object; `None` once it has been cleared.
+            #[inline]
+            pub fn get(self, m: &'m Mutator) -> Option<Gc<'m, T>> {
+                self.0.get(m).map(|(target, ())| target)
+            }
+        }
+
+        impl<T: ?Sized> Clone for $name<'_, T> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<T: ?Sized> Copy for $name<'_, T> {}
+
+        impl<T: ?Sized> fmt::Debug for $name<'_, T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+
+        // SAFETY: it is one `Gc`.
+        unsafe impl<'m, T: ?Sized + Object<'m>> Trace<'m> for $name<'m, T> {
+            type At<'a> = $name<'a, T::ObjectAt<'a>>;
+            const SHAPE: Shape = <Gc<'m, Ephemeron<'m, T, ()>>>::SHAPE;
+
+            unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
+                // SAFETY: by the caller.
+                unsafe { tracer.visit(&raw const (*this).0) }
+            }
+        }
+    };
+}
+
+weak_reference! {
+    /// A reference that is cleared when nothing else keeps its object alive.
+    Weak
+}
+
+weak_reference! {
+    /// A reference that keeps its object alive until the heap would otherwise run out of memory: for caches.
+    Soft
+}

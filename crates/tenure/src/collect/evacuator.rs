@@ -1,0 +1,430 @@
+//! The evacuation loop: one worker's copying of live objects out of the granules that are labelled for it.
+//!
+//! A task is a slot in the heap whose target is to be evacuated; the target was prefetched when the task was pushed.
+//!
+//! 1. Load the target's header, once. If it is forwarded, the slot just needs updating.
+//! 2. Otherwise copy the object into this worker's buffer, and then swap the forwarding address into the old header. A
+//!    worker that loses the swap takes back its copy, so nobody ever waits for a descheduled peer.
+//! 3. The winner scans the copy, and pushes its slots.
+//! 4. If the slot is in old memory and its target stays young, its card is dirtied for the next pause.
+//!
+//! With no room for a copy, the object is *retained*: forwarded to itself, marked in the bitmap, and scanned in place.
+//! While workers race, that scan is put off to a later round, because a loser could still be copying the object's body.
+
+use std::sync::Arc;
+
+use super::destination::{Destinations, Generation, PromotionBuffer};
+use super::references::Closure;
+use super::task::{ArrayCursor, Queue, Task};
+use super::tracing::{Driver, Tracing};
+use crate::address::{Address, Span, WORD};
+use crate::memory::{Card, CardState, Label, LabelView, Memory};
+use crate::mutator::{RootNode, World};
+use crate::object::{Descriptor, EachSlot, Encoding, HashState, Header, LockedCell, MAX_AGE, ObjectRef, Slot, Visitor};
+use crate::os;
+
+/// What an evacuation's workers share.
+pub(super) struct Plan<'a> {
+    pub world: &'a World,
+    pub spaces: &'a dyn Destinations,
+    /// Younger objects go to the survivor space.
+    pub tenuring_threshold: u8,
+    pub workers: usize,
+}
+
+/// What one worker has to report.
+#[derive(Default)]
+pub(super) struct Harvest {
+    /// Bytes copied to the survivor space, by their new age.
+    pub ages: [usize; MAX_AGE as usize + 1],
+    /// Bytes copied to old memory.
+    pub tenured: usize,
+    pub cards: Vec<Card>,
+    /// Roots that the next young pause must scan.
+    pub roots: Vec<RootNode>,
+    /// References into candidate regions: the target, and the card of the slot.
+    pub candidate_references: Vec<(Address, Card)>,
+    /// A target for each reference to a humongous object.
+    pub humongous_references: Vec<Address>,
+    /// Weak objects, at their new addresses, whose keys were not known to be alive.
+    pub weak: Vec<ObjectRef>,
+    /// An address in each granule where an object was retained for want of room.
+    pub failed: Vec<Address>,
+    /// Retained objects that have yet to be scanned.
+    pub unscanned: Vec<ObjectRef>,
+    pub cursors: Vec<Arc<ArrayCursor>>,
+}
+
+pub(super) struct Evacuator<'a> {
+    queue: Queue<'a>,
+    pub encoding: Encoding,
+    pub labels: LabelView,
+    survivor: PromotionBuffer,
+    old: PromotionBuffer,
+    tenuring_threshold: u8,
+    /// Set in the round after a failure, when every object that is left is retained.
+    is_out_of_room: bool,
+    /// Whether other workers may be running. The loop itself knows this at compile time.
+    is_shared: bool,
+    /// While ephemerons wait for their keys, the old address of each object that turns out to be alive.
+    newly_alive: Option<Vec<ObjectRef>>,
+    /// Slots in lock cells, each with its cell's address. They are tasks too, but a task has no room for the address.
+    anchored: Vec<(Slot, Address)>,
+    pub memory: &'a Memory,
+    plan: &'a Plan<'a>,
+    pub harvest: Harvest,
+}
+
+impl<'a> Evacuator<'a> {
+    pub fn new(plan: &'a Plan<'a>, queue: Queue<'a>, is_out_of_room: bool) -> Self {
+        let memory = &plan.world.memory;
+        Self {
+            queue,
+            encoding: memory.encoding,
+            labels: memory.granules.labels(),
+            survivor: PromotionBuffer::new(Generation::Survivor),
+            old: PromotionBuffer::new(Generation::Old),
+            tenuring_threshold: plan.tenuring_threshold,
+            is_out_of_room,
+            is_shared: false,
+            newly_alive: None,
+            anchored: Vec::new(),
+            memory,
+            plan,
+            harvest: Harvest::default(),
+        }
+    }
+
+    /// Takes note of whether the driver has gone shared, ahead of work outside the loop.
+    pub fn follow(&mut self, driver: &Driver<'_, '_>) {
+        self.is_shared = driver.is_shared();
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    pub fn finish(mut self) -> Harvest {
+        self.survivor.retire(self.memory, self.plan.spaces);
+        self.old.retire(self.memory, self.plan.spaces);
+        self.harvest
+    }
+
+    /// Brings any slot up to date now, and returns its target if that is not plainly old.
+    #[inline(always)]
+    fn update(&mut self, slot: Slot) -> Option<(Address, Label)> {
+        let object = slot.load(&self.encoding)?;
+        let mut target = object.address();
+        if self.labels.of(target).is_evacuated() {
+            target = if self.is_shared { self.evacuate::<true>(object) } else { self.evacuate::<false>(object) };
+            slot.redirect(&self.encoding, target);
+        }
+        Some((target, self.labels.of(target))).filter(|&(_, label)| label != Label::Old)
+    }
+
+    /// Updates a slot for which the card of `anchor` stands.
+    #[inline(never)]
+    pub fn update_in_heap(&mut self, slot: Slot, anchor: Address) {
+        if let Some((target, label)) = self.update(slot) {
+            self.remember(anchor, target, label);
+        }
+    }
+
+    #[inline(never)]
+    pub fn update_root(&mut self, slot: Slot, root: RootNode) {
+        if let Some((target, label)) = self.update(slot).filter(|(_, label)| label.is_watched()) {
+            root.list(&mut self.harvest.roots);
+            if label == Label::Humongous {
+                self.harvest.humongous_references.push(target);
+            }
+        }
+    }
+
+    /// Makes sure that a later pause can find a reference to something that is not plainly old.
+    #[inline(never)]
+    fn remember(&mut self, anchor: Address, target: Address, label: Label) {
+        let cards = &self.memory.cards;
+        if label == Label::Humongous {
+            self.harvest.humongous_references.push(target);
+        }
+        if label.is_watched() {
+            cards.dirty(anchor, &mut self.harvest.cards);
+        } else if !cards.is(anchor, CardState::Young) {
+            self.harvest.candidate_references.push((target, cards.card_of(anchor)));
+        }
+    }
+
+    /// The new address of an object in an evacuated granule.
+    #[inline(always)]
+    fn evacuate<const SHARED: bool>(&mut self, object: ObjectRef) -> Address {
+        let header = object.header();
+        if !header.is_plain() {
+            return header.forwardee().unwrap_or_else(|| self.evacuate_unusual::<SHARED>(object, header));
+        }
+        let size = object.bare_size(header);
+        let generation = self.generation_for(object, header);
+        let Some(address) = self.buffer(generation).free.take(size) else {
+            return self.evacuate_unusual::<SHARED>(object, header);
+        };
+        // SAFETY: the object is `size` bytes long, and as many have just been allocated.
+        unsafe { copy_body(object.address(), address, size) };
+        self.publish::<SHARED>(object, header, header, Span::at(address, size), generation)
+    }
+
+    #[inline(always)]
+    fn generation_for(&self, object: ObjectRef, header: Header) -> Generation {
+        let stays_young = header.age() < self.tenuring_threshold && self.labels.of(object.address()) == Label::Young;
+        if stays_young { Generation::Survivor } else { Generation::Old }
+    }
+
+    #[inline(always)]
+    fn buffer(&mut self, generation: Generation) -> &mut PromotionBuffer {
+        match generation {
+            Generation::Survivor => &mut self.survivor,
+            Generation::Old => &mut self.old,
+        }
+    }
+
+    /// Forwards `object` to its finished `copy`, unless another worker has dealt with it since it had the header `seen`.
+    #[inline(always)]
+    fn publish<const SHARED: bool>(
+        &mut self,
+        object: ObjectRef,
+        seen: Header,
+        header: Header,
+        copy: Span,
+        generation: Generation,
+    ) -> Address {
+        // SAFETY: the body is there, and the header is written next.
+        let moved = unsafe { ObjectRef::new(copy.start) };
+        let header = if generation == Generation::Survivor { header.older() } else { header };
+        moved.set_header(header);
+        if !SHARED {
+            object.set_header(Header::forwarding(copy.start));
+            self.note_alive(object);
+        } else if let Err(winner) = object.exchange_header(seen, Header::forwarding(copy.start)) {
+            return self.lose_race(object, winner, copy, generation);
+        }
+        if generation == Generation::Survivor {
+            self.harvest.ages[usize::from(header.age())] += copy.len();
+        } else {
+            self.harvest.tenured += copy.len();
+            self.memory.starts.record(copy.start, copy.len());
+        }
+        moved.scan(header.descriptor(), self);
+        copy.start
+    }
+
+    #[inline(always)]
+    fn note_alive(&mut self, object: ObjectRef) {
+        if let Some(newly_alive) = &mut self.newly_alive {
+            newly_alive.push(object);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn lose_race(&mut self, object: ObjectRef, winner: Header, copy: Span, generation: Generation) -> Address {
+        let (memory, spaces) = (self.memory, self.plan.spaces);
+        self.buffer(generation).undo(memory, spaces, copy);
+        winner.forwardee().unwrap_or(object.address())
+    }
+
+    /// Evacuates an object that is retained, hashed, or does not fit the buffer.
+    #[inline(never)]
+    fn evacuate_unusual<const SHARED: bool>(&mut self, object: ObjectRef, seen: Header) -> Address {
+        if seen.is_retained() {
+            return object.address();
+        }
+        let (bare_size, is_hashed) = (object.bare_size(seen), seen.hash_state() != HashState::Unhashed);
+        let size = bare_size + usize::from(is_hashed) * WORD;
+        let Some((address, generation)) = self.allocate(self.generation_for(object, seen), seen, size) else {
+            return self.retain::<SHARED>(object, seen);
+        };
+        // SAFETY: the object is `bare_size` bytes long, and the allocation has room for that and for the hash.
+        unsafe {
+            copy_body(object.address(), address, bare_size);
+            if is_hashed {
+                (address + bare_size).pointer::<u64>().write(self.plan.world.hashes.get(object, seen));
+            }
+        }
+        let header = if is_hashed { seen.with_hash_state(HashState::Appended) } else { seen };
+        self.publish::<SHARED>(object, seen, header, Span::at(address, size), generation)
+    }
+
+    /// Allocates in the preferred generation, or else in the other.
+    fn allocate(&mut self, preferred: Generation, header: Header, size: usize) -> Option<(Address, Generation)> {
+        let (memory, spaces) = (self.memory, self.plan.spaces);
+        let other = if preferred == Generation::Old { Generation::Survivor } else { Generation::Old };
+        for generation in [preferred, other] {
+            if self.is_out_of_room || generation == Generation::Survivor && header.age() == MAX_AGE {
+                continue;
+            }
+            let buffer = self.buffer(generation);
+            if let Some(address) = buffer.free.take(size).or_else(|| buffer.allocate_slowly(memory, spaces, size)) {
+                // Send the rest the same way, so that they stay on the fast path.
+                if generation != preferred && size <= SMALL_OBJECT {
+                    self.tenuring_threshold = if generation == Generation::Old { 0 } else { MAX_AGE };
+                }
+                return Some((address, generation));
+            }
+        }
+        None
+    }
+
+    #[cold]
+    fn retain<const SHARED: bool>(&mut self, object: ObjectRef, seen: Header) -> Address {
+        let address = object.address();
+        if let Err(winner) = object.exchange_header(seen, seen.with_retained(true)) {
+            return winner.forwardee().unwrap_or(address);
+        }
+        self.memory.marks.mark::<SHARED>(address, object.size(seen));
+        self.note_alive(object);
+        let granule = address.align_down(self.memory.granule());
+        if self.harvest.failed.last() != Some(&granule) {
+            self.harvest.failed.push(granule);
+        }
+        if SHARED && !self.is_out_of_room {
+            self.harvest.unscanned.push(object);
+        } else {
+            object.scan(seen.descriptor(), self);
+        }
+        address
+    }
+
+    /// Where a live object is now; `None` if it has not been found alive.
+    #[inline]
+    pub fn survivor(labels: LabelView, object: ObjectRef) -> Option<ObjectRef> {
+        if !labels.of(object.address()).is_evacuated() {
+            return Some(object);
+        }
+        let header = object.header();
+        // SAFETY: a forwarding address leads to the object's copy.
+        header.forwardee().map(|address| unsafe { ObjectRef::new(address) }).or(header.is_retained().then_some(object))
+    }
+
+    #[inline(never)]
+    fn scan_chunk(&mut self, task: Task) {
+        if let Some((array, indices)) = task.claim_chunk(&mut self.queue) {
+            array.scan_elements(array.header().descriptor(), indices, self);
+        }
+    }
+}
+
+/// A space that refuses an object of this size is as good as full.
+const SMALL_OBJECT: usize = 2048;
+
+impl<'a> Tracing<'a> for Evacuator<'a> {
+    #[inline(always)]
+    fn queue(&mut self) -> &mut Queue<'a> {
+        &mut self.queue
+    }
+
+    #[inline(never)]
+    fn work<const SHARED: bool>(&mut self, tasks: usize) -> bool {
+        self.is_shared = SHARED;
+        for _ in 0..tasks {
+            let Some(task) = self.queue.pop_private() else {
+                let Some((slot, anchor)) = self.anchored.pop() else { return false };
+                self.update_in_heap(slot, anchor);
+                continue;
+            };
+            let Some(slot) = task.slot() else {
+                self.scan_chunk(task);
+                continue;
+            };
+            let Some(object) = slot.load(&self.encoding) else { continue };
+            let target = self.evacuate::<SHARED>(object);
+            slot.redirect(&self.encoding, target);
+            if self.memory.cards.is(slot.address(), CardState::Clean) && self.labels.of(target) != Label::Old {
+                self.remember(slot.address(), target, Label::Young);
+            }
+        }
+        true
+    }
+}
+
+impl Visitor for Evacuator<'_> {
+    #[inline(always)]
+    fn slot(&mut self, slot: Slot) {
+        let Some(target) = slot.load(&self.encoding).map(ObjectRef::address) else { return };
+        let label = self.labels.of(target);
+        if label.is_evacuated() {
+            os::prefetch_write(target.get());
+            self.queue.push_private(Task::of_slot(slot));
+        } else if label != Label::Old {
+            self.remember(slot.address(), target, label);
+        }
+    }
+
+    fn cell(&mut self, cell: LockedCell<'_>) {
+        cell.contents.scan(&mut EachSlot(|slot: Slot| {
+            if slot.load(&self.encoding).is_some_and(|target| self.labels.of(target.address()) != Label::Old) {
+                self.anchored.push((slot, cell.anchor()));
+            }
+        }));
+    }
+
+    fn weak(&mut self, object: ObjectRef, descriptor: &Descriptor) {
+        match object.key_slot().load(&self.encoding) {
+            Some(key) if descriptor.kind == crate::object::Kind::Weak && Self::survivor(self.labels, key).is_none() => {
+                self.harvest.weak.push(object);
+            }
+            _ => object.scan_weak_strongly(descriptor, self),
+        }
+    }
+
+    #[inline]
+    fn elements(&mut self, array: ObjectRef, descriptor: &Descriptor) {
+        match ArrayCursor::split(array, descriptor, &mut self.queue, self.plan.workers) {
+            Some(cursor) => self.harvest.cursors.push(cursor),
+            None => array.scan_elements(descriptor, 0..array.length(), self),
+        }
+    }
+}
+
+impl<'a> Closure<'a> for Evacuator<'a> {
+    fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
+        Self::survivor(self.labels, object)
+    }
+
+    fn keep(&mut self, object: ObjectRef) -> ObjectRef {
+        // SAFETY: `evacuate` returns the address of the object or of its copy.
+        Closure::survivor(self, object).unwrap_or_else(|| unsafe { ObjectRef::new(self.evacuate::<false>(object)) })
+    }
+
+    fn take_weak(&mut self) -> Vec<ObjectRef> {
+        std::mem::take(&mut self.harvest.weak)
+    }
+
+    fn newly_alive(&mut self) -> &mut Option<Vec<ObjectRef>> {
+        &mut self.newly_alive
+    }
+}
+
+/// Copies all of an object but its header, which another worker may be swapping.
+///
+/// # Safety
+/// `size` bytes are readable at `from` and writable at `to`, and do not overlap.
+#[inline(always)]
+unsafe fn copy_body(from: Address, to: Address, size: usize) {
+    /// Copies the first and the last `N` bytes, which between them are all: most objects are too short for a call.
+    #[inline(always)]
+    unsafe fn copy_ends<const N: usize>(from: *const u8, to: *mut u8, length: usize) {
+        // SAFETY: the caller has checked that `N <= length`.
+        unsafe {
+            to.copy_from_nonoverlapping(from, N);
+            to.add(length - N).copy_from_nonoverlapping(from.add(length - N), N);
+        }
+    }
+    let (from, to, length) = ((from + WORD).pointer::<u8>(), (to + WORD).pointer::<u8>(), size - WORD);
+    // SAFETY: by the caller.
+    unsafe {
+        match length {
+            16..=32 => copy_ends::<16>(from, to, length),
+            8 => to.copy_from_nonoverlapping(from, 8),
+            33..=64 => copy_ends::<32>(from, to, length),
+            _ => to.copy_from_nonoverlapping(from, length),
+        }
+    }
+}

@@ -1,0 +1,344 @@
+//! The marker: for a full collection, and concurrently with the mutators for G1.
+//!
+//! A reference to an unmarked object is prefetched and enters a short first-in-first-out window. On leaving it, the
+//! object's header is at hand: the object is marked, and pushed if it has references. So each miss overlaps several
+//! others, and the stack never holds a leaf or the same object twice.
+//!
+//! The concurrent marker differs in three ways. It ignores objects above their granule's mark limit, which are alive
+//! by definition. It takes the references that mutators logged. And it reads a lock cell only under its lock, which it
+//! never waits for: an object whose cell is taken is left to the remark pause.
+
+use std::sync::{Arc, TryLockError};
+
+use super::references::{self, Closure, Reach};
+use super::task::{ArrayCursor, Queue, Task};
+use super::tracing::{Tracing, run_alone};
+use super::workers::Batches;
+use super::{Collection, run_together};
+use crate::address::{Address, Span};
+use crate::memory::{BLOCK, Bitmap, Memory};
+use crate::mutator::World;
+use crate::object::{Descriptor, EachSlot, Encoding, Kind, LockedCell, ObjectRef, Slot, Visitor};
+use crate::os;
+
+const WINDOW: usize = 16;
+
+/// What a marking's workers share.
+#[derive(Clone, Copy)]
+pub(crate) struct Marking<'a> {
+    pub world: &'a World,
+    pub workers: usize,
+    /// Whether soft references are treated as weak.
+    pub clears_soft: bool,
+    /// Whether the mutators are running.
+    pub is_concurrent: bool,
+    /// For a compaction, its unit: the marker reports the objects that cross a multiple of this.
+    pub unit: usize,
+}
+
+/// What marking has to report, and to keep from one step to the next.
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// Weak objects whose keys were not known to be alive.
+    weak: Vec<ObjectRef>,
+    /// Marked objects with a lock cell that was taken.
+    contended: Vec<ObjectRef>,
+    cursors: Vec<Arc<ArrayCursor>>,
+    /// The marked objects that cross a multiple of the unit.
+    pub(super) crossing: Vec<Span>,
+    /// Whether a soft reference kept its key alive.
+    pub(super) kept_soft: bool,
+}
+
+impl Findings {
+    pub fn absorb(&mut self, mut other: Self) {
+        self.weak.append(&mut other.weak);
+        self.contended.append(&mut other.contended);
+        self.cursors.append(&mut other.cursors);
+        self.crossing.append(&mut other.crossing);
+        self.kept_soft |= other.kept_soft;
+    }
+}
+
+/// One worker's marker. `SNAPSHOT` for a concurrent cycle, in its pauses too.
+pub(crate) struct Marker<'a, const SNAPSHOT: bool> {
+    queue: Queue<'a>,
+    encoding: Encoding,
+    marks: &'a Bitmap,
+    memory: &'a Memory,
+    window: [Option<ObjectRef>; WINDOW],
+    /// The window's entries are at the positions from `oldest` up to `next`, modulo its size.
+    oldest: usize,
+    next: usize,
+    is_shared: bool,
+    found_contended_cell: bool,
+    newly_alive: Option<Vec<ObjectRef>>,
+    marking: Marking<'a>,
+    findings: Findings,
+}
+
+impl<'a, const SNAPSHOT: bool> Marker<'a, SNAPSHOT> {
+    pub fn new(marking: Marking<'a>, queue: Queue<'a>) -> Self {
+        let memory = &marking.world.memory;
+        Self {
+            is_shared: queue.index() > 0,
+            queue,
+            encoding: memory.encoding,
+            marks: &memory.marks,
+            memory,
+            window: [None; WINDOW],
+            oldest: 0,
+            next: 0,
+            found_contended_cell: false,
+            newly_alive: None,
+            marking,
+            findings: Findings::default(),
+        }
+    }
+
+    /// Leaves whatever is unfinished on the queue.
+    pub fn finish(mut self) -> Findings {
+        while let Some(object) = self.leave_window() {
+            // Helpers may still be marking.
+            self.mark_and_push::<true>(object);
+        }
+        self.findings
+    }
+
+    #[inline(always)]
+    fn is_alive(&self, address: Address) -> bool {
+        SNAPSHOT && address >= self.memory.mark_limits.at(address).get() || self.marks.is_marked(address)
+    }
+
+    /// Takes note of a reference to `object`.
+    #[inline(always)]
+    pub fn reach(&mut self, object: ObjectRef) {
+        if self.is_shared { self.reach_as::<true>(object) } else { self.reach_as::<false>(object) }
+    }
+
+    #[inline(always)]
+    fn reach_as<const SHARED: bool>(&mut self, object: ObjectRef) {
+        if self.is_alive(object.address()) {
+            return;
+        }
+        os::prefetch_read(object.address().get());
+        let displaced = self.window[self.next % WINDOW].replace(object);
+        self.next += 1;
+        if let Some(displaced) = displaced {
+            self.oldest += 1;
+            self.mark_and_push::<SHARED>(displaced);
+        }
+    }
+
+    #[inline(always)]
+    fn leave_window(&mut self) -> Option<ObjectRef> {
+        let object = self.window[self.oldest % WINDOW].take()?;
+        self.oldest += 1;
+        Some(object)
+    }
+
+    /// Marks an object, and returns its descriptor if it is now this worker's to scan.
+    #[inline(always)]
+    fn mark<const SHARED: bool>(&mut self, object: ObjectRef) -> Option<&'static Descriptor> {
+        let header = object.header();
+        let (start, size) = (object.address(), object.size(header));
+        if !self.marks.mark::<SHARED>(start, size) {
+            return None;
+        }
+        if !SNAPSHOT && start.get() ^ (start + size).get() >= self.marking.unit {
+            self.findings.crossing.push(Span::at(start, size));
+        }
+        if !SHARED && let Some(newly_alive) = &mut self.newly_alive {
+            newly_alive.push(object);
+        }
+        Some(header.descriptor()).filter(|descriptor| descriptor.has_references)
+    }
+
+    #[inline(always)]
+    fn mark_and_push<const SHARED: bool>(&mut self, object: ObjectRef) {
+        if self.mark::<SHARED>(object).is_some() {
+            self.queue.push_private(Task::of_object(object));
+        }
+    }
+
+    #[inline(always)]
+    fn scan<const SHARED: bool>(&mut self, object: ObjectRef, descriptor: &Descriptor) {
+        object.scan(descriptor, &mut Scanner::<SNAPSHOT, SHARED>(self));
+        if SNAPSHOT && descriptor.irregular {
+            self.note_contention(object);
+        }
+    }
+
+    fn note_contention(&mut self, object: ObjectRef) {
+        if std::mem::take(&mut self.found_contended_cell) && self.findings.contended.last() != Some(&object) {
+            self.findings.contended.push(object);
+        }
+    }
+
+    #[inline(never)]
+    fn scan_chunk<const SHARED: bool>(&mut self, task: Task) {
+        if let Some((array, indices)) = task.claim_chunk(&mut self.queue) {
+            array.scan_elements(array.header().descriptor(), indices, &mut Scanner::<SNAPSHOT, SHARED>(self));
+            self.note_contention(array);
+        }
+    }
+}
+
+impl<'a, const SNAPSHOT: bool> Tracing<'a> for Marker<'a, SNAPSHOT> {
+    #[inline(always)]
+    fn queue(&mut self) -> &mut Queue<'a> {
+        &mut self.queue
+    }
+
+    #[inline(never)]
+    fn work<const SHARED: bool>(&mut self, tasks: usize) -> bool {
+        self.is_shared = SHARED;
+        for _ in 0..tasks {
+            let (object, descriptor) = if let Some(task) = self.queue.pop_private() {
+                let Some(object) = task.object() else {
+                    self.scan_chunk::<SHARED>(task);
+                    return true;
+                };
+                (object, object.header().descriptor())
+            } else {
+                let Some(object) = self.leave_window() else { return false };
+                let Some(descriptor) = self.mark::<SHARED>(object) else { continue };
+                (object, descriptor)
+            };
+            self.scan::<SHARED>(object, descriptor);
+        }
+        true
+    }
+
+    fn replenish(&mut self) -> bool {
+        let logged = if SNAPSHOT { self.marking.world.snapshot.take() } else { None };
+        logged.map(|logged| logged.into_iter().for_each(|object| self.reach(object))).is_some()
+    }
+}
+
+/// A marker that knows at compile time whether it is alone.
+struct Scanner<'s, 'a, const SNAPSHOT: bool, const SHARED: bool>(&'s mut Marker<'a, SNAPSHOT>);
+
+impl<const SNAPSHOT: bool, const SHARED: bool> Visitor for Scanner<'_, '_, SNAPSHOT, SHARED> {
+    #[inline(always)]
+    fn slot(&mut self, slot: Slot) {
+        if let Some(object) = slot.load(&self.0.encoding) {
+            self.0.reach_as::<SHARED>(object);
+        }
+    }
+
+    fn cell(&mut self, cell: LockedCell<'_>) {
+        if !self.0.marking.is_concurrent {
+            return cell.contents.scan(&mut EachSlot(|slot| self.slot(slot)));
+        }
+        let mut last_seen = match cell.gate.try_lock() {
+            Ok(guard) => guard,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => return self.0.found_contended_cell = true,
+        };
+        if let Some(cycle) = self.0.marking.world.snapshot.cycle().filter(|&cycle| cycle != *last_seen) {
+            *last_seen = cycle;
+            cell.contents.scan(&mut EachSlot(|slot| self.slot(slot)));
+        }
+    }
+
+    fn weak(&mut self, object: ObjectRef, descriptor: &Descriptor) {
+        let marker = &mut *self.0;
+        if object.key_slot().load(&marker.encoding).is_some_and(|key| !marker.is_alive(key.address())) {
+            if descriptor.kind == Kind::Weak || marker.marking.clears_soft {
+                return marker.findings.weak.push(object);
+            }
+            marker.findings.kept_soft = true;
+        }
+        object.scan_weak_strongly(descriptor, self);
+    }
+
+    #[inline]
+    fn elements(&mut self, array: ObjectRef, descriptor: &Descriptor) {
+        match ArrayCursor::split(array, descriptor, &mut self.0.queue, self.0.marking.workers) {
+            Some(cursor) => self.0.findings.cursors.push(cursor),
+            None => array.scan_elements(descriptor, 0..array.length(), self),
+        }
+    }
+}
+
+impl<const SNAPSHOT: bool> Visitor for Marker<'_, SNAPSHOT> {
+    fn slot(&mut self, slot: Slot) {
+        if let Some(object) = slot.load(&self.encoding) {
+            self.reach(object);
+        }
+    }
+}
+
+impl<'a, const SNAPSHOT: bool> Closure<'a> for Marker<'a, SNAPSHOT> {
+    fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
+        self.is_alive(object.address()).then_some(object)
+    }
+
+    fn keep(&mut self, object: ObjectRef) -> ObjectRef {
+        self.reach(object);
+        object
+    }
+
+    fn take_weak(&mut self) -> Vec<ObjectRef> {
+        std::mem::take(&mut self.findings.weak)
+    }
+
+    fn newly_alive(&mut self) -> &mut Option<Vec<ObjectRef>> {
+        &mut self.newly_alive
+    }
+}
+
+impl Marking<'_> {
+    /// Marks everything that the roots and the pins reach, for a full collection.
+    pub(super) fn mark_all(self, collection: &mut Collection<'_>) -> Findings {
+        debug_assert!(self.unit >= BLOCK && self.unit.is_power_of_two());
+        let roots = self.world.roots.in_use(collection.pause);
+        let (roots, pins) = (Batches::new(&roots, 256), &collection.pins);
+        let results = run_together(collection.workers, collection.queues, &|| false, |queue, driver| {
+            let mut marker = Marker::<false>::new(self, queue);
+            if !driver.is_shared() {
+                pins.iter().for_each(|&pin| marker.reach(pin));
+            }
+            while let Some(batch) = roots.claim() {
+                batch.iter().for_each(|root| root.for_each_slot(|slot| marker.slot(slot)));
+                driver.drain(&mut marker);
+            }
+            driver.finish(&mut marker);
+            (marker.finish(), driver.report)
+        });
+        let mut findings = Findings::default();
+        for (found, report) in results {
+            findings.absorb(found);
+            collection.report.workers.push(report);
+        }
+        collection.end_phase("Mark");
+        self.settle::<false>(collection, findings)
+    }
+
+    /// Scans the objects whose lock cells were taken. Says whether there were any; their references are then logged.
+    pub fn log_contended(self, findings: &mut Findings) -> bool {
+        let mut logged = Vec::new();
+        let encoding = &self.world.memory.encoding;
+        findings.contended.sort_unstable();
+        findings.contended.dedup();
+        for object in findings.contended.drain(..) {
+            object.scan(object.header().descriptor(), &mut EachSlot(|slot: Slot| logged.extend(slot.load(encoding))));
+        }
+        let any = !logged.is_empty();
+        self.world.snapshot.put(logged);
+        any
+    }
+
+    /// Settles weak references, finalizers and drops, once nothing more is strongly reachable.
+    pub fn settle<const SNAPSHOT: bool>(self, collection: &mut Collection<'_>, mut findings: Findings) -> Findings {
+        let weak = std::mem::take(&mut findings.weak);
+        findings.absorb(run_alone(collection.queues, |queue, driver| {
+            let mut marker = Marker::<SNAPSHOT>::new(self, queue);
+            references::settle(collection, &mut marker, driver, weak, Reach::All);
+            marker.finish()
+        }));
+        collection.end_phase("Weak References");
+        findings
+    }
+}

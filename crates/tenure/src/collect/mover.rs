@@ -1,0 +1,229 @@
+//! The pass of a compaction that updates slots and slides objects, a segment of units at a time.
+//!
+//! Updating a segment's slots depends on nothing. Moving it waits until it is updated and the segments under its
+//! destination have gone; whoever ends that wait queues the move. So no worker ever spins, and a segment is mostly moved
+//! right after its update, from the cache.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
+
+use super::forwarding::Forwarding;
+use super::placement::Unit;
+use super::task::{Queue, Task};
+use super::workers::Batches;
+use super::{Collection, Tracing, run_together};
+use crate::address::{Address, Span};
+use crate::memory::{Label, Memory};
+use crate::mutator::World;
+use crate::object::{self, EachSlot, HashState, Header, LockedCell, ObjectRef, Slot, Visitor};
+
+/// The units that are updated and moved together.
+const SEGMENT: usize = 8;
+/// Below this many live bytes, helpers would arrive too late.
+const WORTH_SHARING: usize = 1 << 20;
+
+/// What the workers report from updating and moving.
+#[derive(Default)]
+pub(super) struct Moved {
+    /// The new address and the hash of each object whose hash no longer follows from its address.
+    pub hashes: Vec<(Address, u64)>,
+    /// The new addresses whose cards stand for references to islands.
+    pub island_referrers: Vec<Address>,
+}
+
+struct Segment<'a> {
+    units: &'a [Unit],
+    /// What its move waits for: its own update, and the moves of other segments.
+    waits: AtomicUsize,
+    /// The segments whose moves wait for this one's.
+    waiters: Range<usize>,
+}
+
+pub(super) struct Mover<'a> {
+    world: &'a World,
+    memory: &'a Memory,
+    forwarding: &'a Forwarding,
+    segments: Vec<Segment<'a>>,
+    has_islands: bool,
+}
+
+impl<'a> Mover<'a> {
+    pub fn new(world: &'a World, forwarding: &'a Forwarding, units: &'a [Unit], has_islands: bool) -> Self {
+        let hull = |units: &[Unit], span: fn(&Unit) -> Span| {
+            Span::new(span(&units[0]).start, span(&units[units.len() - 1]).end)
+        };
+        let mut segments: Vec<Segment<'_>> = Vec::new();
+        let mut first_in_the_way = 0;
+        for (index, units) in units.chunks(SEGMENT).enumerate() {
+            let target = hull(units, Unit::target);
+            let source_of = |segment: &Segment<'_>| hull(segment.units, |unit| unit.source);
+            first_in_the_way +=
+                segments[first_in_the_way..].iter().take_while(|other| source_of(other).end <= target.start).count();
+            let mut waits = 1;
+            for other in segments[first_in_the_way..].iter_mut().take_while(|other| source_of(other).start < target.end)
+            {
+                other.waiters = if other.waiters.is_empty() { index } else { other.waiters.start }..index + 1;
+                waits += 1;
+            }
+            segments.push(Segment { units, waits: AtomicUsize::new(waits), waiters: 0..0 });
+        }
+        Self { world, memory: &world.memory, forwarding, segments, has_islands }
+    }
+
+    pub fn run(&self, collection: &Collection<'_>, total: &mut Moved) {
+        let indices: Vec<usize> = (0..self.segments.len()).collect();
+        let unclaimed = Batches::new(&indices, 1);
+        let is_long =
+            self.segments.iter().flat_map(|segment| segment.units).map(|unit| unit.live).sum::<usize>() > WORTH_SHARING;
+        let results = run_together(collection.workers, collection.queues, &|| false, |queue, driver| {
+            if is_long {
+                driver.go_shared();
+            }
+            let mut worker = MovingWorker { mover: self, unclaimed: &unclaimed, queue, moved: Moved::default() };
+            driver.finish(&mut worker);
+            worker.moved
+        });
+        for mut moved in results {
+            total.hashes.append(&mut moved.hashes);
+            total.island_referrers.append(&mut moved.island_referrers);
+        }
+    }
+
+    /// Points a slot at its target's new address, and says whether that is an island.
+    #[inline(always)]
+    pub fn update(&self, slot: Slot) -> bool {
+        let Some(old) = slot.load(&self.memory.encoding).map(ObjectRef::address) else { return false };
+        let new = self.forwarding.forward(self.memory, old);
+        if new != old {
+            slot.redirect(&self.memory.encoding, new);
+            return false;
+        }
+        self.has_islands && self.memory.granules.label_of(old) != Label::Old
+    }
+
+    #[inline(always)]
+    pub fn keep_hash(&self, object: ObjectRef, header: Header, to: Address, moved: &mut Moved) {
+        if header.has_outside_hash() && (to != object.address() || header.hash_state() == HashState::InTable) {
+            moved.hashes.push((to, self.world.hashes.get(object, header)));
+            object.set_header(header.with_hash_state(HashState::InTable));
+        }
+    }
+
+    /// Updates the slots of a unit's objects where they lie, and records where the objects will start.
+    #[inline(always)]
+    fn update_unit(&self, unit: &Unit, moved: &mut Moved) {
+        let mut next = unit.target().start;
+        for run in self.memory.marks.runs(unit.source) {
+            if unit.destination.is_none() {
+                // SAFETY: what is unmarked in a unit that stays is dead, and no other unit moves there.
+                unsafe { self.memory.fill_old(Span::new(next, run.start)) };
+                next = run.start;
+            }
+            let distance = run.start - next;
+            // SAFETY: a run of marked words is whole objects, and this segment has not moved yet.
+            for (object, header, size) in unsafe { object::objects(run) } {
+                let to = object.address() - distance;
+                self.keep_hash(object, header, to, moved);
+                self.memory.starts.record(to, size);
+                object.scan(header.descriptor(), &mut Updater { mover: self, distance, moved });
+            }
+            next += run.len();
+        }
+        // SAFETY: as above; for a unit that moves, this is empty.
+        unsafe { self.memory.fill_old(Span::new(next, unit.target().end)) };
+    }
+
+    fn update_segment(&self, segment: &Segment<'_>, moved: &mut Moved) {
+        // Every forwarding counts bits, which the x86-64 baseline has no instruction for.
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("popcnt") {
+            #[target_feature(enable = "popcnt")]
+            fn with_popcnt(mover: &Mover<'_>, segment: &Segment<'_>, moved: &mut Moved) {
+                for unit in segment.units {
+                    mover.update_unit(unit, moved);
+                }
+            }
+            // SAFETY: the processor has the feature.
+            return unsafe { with_popcnt(self, segment, moved) };
+        }
+        segment.units.iter().for_each(|unit| self.update_unit(unit, moved));
+    }
+
+    fn move_segment(&self, segment: &Segment<'_>) {
+        for unit in segment.units {
+            let Some(mut to) = unit.destination else { continue };
+            for run in self.memory.marks.runs(unit.source) {
+                if to != run.start {
+                    // SAFETY: the destination is committed, and what lay there has moved or is this run itself.
+                    unsafe { to.pointer::<u8>().copy_from(run.start.pointer(), run.len()) };
+                }
+                to += run.len();
+            }
+        }
+    }
+}
+
+struct Updater<'u, 'a> {
+    mover: &'u Mover<'a>,
+    /// How far down the object is going to move.
+    distance: usize,
+    moved: &'u mut Moved,
+}
+
+impl Updater<'_, '_> {
+    #[inline(always)]
+    fn update(&mut self, slot: Slot, anchor: Address) {
+        if self.mover.update(slot) {
+            self.moved.island_referrers.push(anchor - self.distance);
+        }
+    }
+}
+
+impl Visitor for Updater<'_, '_> {
+    #[inline(always)]
+    fn slot(&mut self, slot: Slot) {
+        self.update(slot, slot.address());
+    }
+
+    fn cell(&mut self, cell: LockedCell<'_>) {
+        cell.contents.scan(&mut EachSlot(|slot| self.update(slot, cell.anchor())));
+    }
+}
+
+struct MovingWorker<'w, 'a> {
+    mover: &'w Mover<'a>,
+    /// The segments that nobody has begun to update.
+    unclaimed: &'w Batches<'w, usize>,
+    queue: Queue<'w>,
+    moved: Moved,
+}
+
+impl MovingWorker<'_, '_> {
+    fn end_wait(&mut self, index: usize) {
+        // The last to end a wait acquires what the others released: their writes to, and reads from, its memory.
+        if self.mover.segments[index].waits.fetch_sub(1, AcqRel) == 1 {
+            self.queue.push_private(Task::of_index(index));
+        }
+    }
+}
+
+impl<'w> Tracing<'w> for MovingWorker<'w, '_> {
+    fn queue(&mut self) -> &mut Queue<'w> {
+        &mut self.queue
+    }
+
+    fn work<const SHARED: bool>(&mut self, _tasks: usize) -> bool {
+        let Some(task) = self.queue.pop_private() else { return false };
+        let segment = &self.mover.segments[task.index()];
+        self.mover.move_segment(segment);
+        segment.waiters.clone().for_each(|waiter| self.end_wait(waiter));
+        true
+    }
+
+    fn replenish(&mut self) -> bool {
+        let Some(&[index]) = self.unclaimed.claim() else { return false };
+        self.mover.update_segment(&self.mover.segments[index], &mut self.moved);
+        self.end_wait(index);
+        true
+    }
+}

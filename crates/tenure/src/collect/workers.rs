@@ -1,0 +1,221 @@
+//! The threads that help with a pause.
+//!
+//! The caller is worker 0 and starts alone. It *recruits* only once it has seen enough work to pay for waking others,
+//! and when it is done it closes the job, so that it never waits for a helper that has not started. Threads are
+//! created on first need and leave after a second of idleness: a small or idle heap has none.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crate::sync::{abort_on_panic, lock};
+
+const IDLE_LIFE: Duration = Duration::from_secs(1);
+
+type Job<'a> = &'a (dyn Fn(usize) + Sync);
+
+#[derive(Default)]
+struct Board {
+    /// The open job. It is taken down, and its helpers waited for, before the borrow behind it ends.
+    job: Option<Job<'static>>,
+    /// The indices that it has handed out, worker 0's included.
+    joined: usize,
+    /// Threads that are waiting for a job or running one.
+    threads: usize,
+    handles: Vec<JoinHandle<()>>,
+    closing: bool,
+}
+
+#[derive(Default)]
+struct Shared {
+    board: Mutex<Board>,
+    /// Helpers inside the job. Written under the lock.
+    running: AtomicUsize,
+    posted: Condvar,
+    finished: Condvar,
+}
+
+pub(crate) struct Workers {
+    shared: Arc<Shared>,
+    count: usize,
+    name: &'static str,
+}
+
+/// Worker 0's means of calling the others.
+pub(crate) struct Crew<'a> {
+    workers: &'a Workers,
+    job: Option<Job<'a>>,
+}
+
+impl Workers {
+    pub fn new(count: usize, name: &'static str) -> Self {
+        Self { shared: Arc::default(), count, name }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Runs `job` as worker 0, and as each helper that it recruits. Returns their results, worker 0's first.
+    pub fn run<R: Send>(&self, job: impl Fn(usize, &mut Crew<'_>) -> R + Sync) -> Vec<R> {
+        abort_on_panic(|| {
+            let results = Mutex::new(Vec::new());
+            let help = |index| {
+                let result = job(index, &mut Crew { workers: self, job: None });
+                lock(&results).push(result);
+            };
+            let mut crew = Crew { workers: self, job: (self.count > 1).then_some(&help) };
+            let own = job(0, &mut crew);
+            if self.count > 1 && crew.job.is_none() {
+                self.close_job();
+            }
+            std::iter::once(own).chain(results.into_inner().unwrap_or_else(PoisonError::into_inner)).collect()
+        })
+    }
+
+    /// Hands out `items` one at a time, to helpers too if `is_long`. Each worker folds its own into a fresh state.
+    pub fn fold<T: Sync, S: Default + Send>(
+        &self,
+        items: &[T],
+        is_long: bool,
+        step: impl Fn(&mut S, &T) + Sync,
+    ) -> Vec<S> {
+        let batches = Batches::new(items, 1);
+        self.run(|_, crew| {
+            if is_long && items.len() > 1 {
+                crew.recruit();
+            }
+            let mut state = S::default();
+            while let Some([item]) = batches.claim() {
+                step(&mut state, item);
+            }
+            state
+        })
+    }
+
+    fn close_job(&self) {
+        let shared = &self.shared;
+        lock(&shared.board).job = None;
+        let is_running = || shared.running.load(Relaxed) > 0;
+        // The helpers ran out of work when we did, so they are a moment behind.
+        for _ in (0..200).take_while(|_| is_running()) {
+            std::thread::yield_now();
+        }
+        drop(shared.finished.wait_while(lock(&shared.board), |_| is_running()));
+    }
+}
+
+impl Crew<'_> {
+    /// Whether there are helpers that have not been called.
+    pub fn can_recruit(&self) -> bool {
+        self.job.is_some()
+    }
+
+    /// Wakes the helpers. If a thread cannot be started, the others do its share.
+    pub fn recruit(&mut self) {
+        let Some(job) = self.job.take() else { return };
+        let Workers { shared, count, name } = self.workers;
+        let mut board = lock(&shared.board);
+        // SAFETY: only the lifetime changes, and `run` calls `close_job` before it ends, or aborts.
+        board.job = Some(unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) });
+        board.joined = 1;
+        if board.threads + 1 < *count {
+            board.handles.retain(|handle| !handle.is_finished());
+        }
+        while board.threads + 1 < *count {
+            let (shared, count) = (Arc::clone(shared), *count);
+            let Ok(handle) = std::thread::Builder::new().name((*name).into()).spawn(move || shared.serve(count)) else {
+                break;
+            };
+            board.handles.push(handle);
+            board.threads += 1;
+        }
+        drop(board);
+        shared.posted.notify_all();
+    }
+}
+
+impl Shared {
+    fn serve(&self, count: usize) {
+        let mut board = lock(&self.board);
+        loop {
+            let is_idle = |board: &mut Board| !board.closing && (board.job.is_none() || board.joined == count);
+            board = self.posted.wait_timeout_while(board, IDLE_LIFE, is_idle).unwrap_or_else(PoisonError::into_inner).0;
+            let Some(job) = board.job.filter(|_| board.joined < count) else { break };
+            let index = board.joined;
+            board.joined += 1;
+            self.running.fetch_add(1, Relaxed);
+            drop(board);
+            abort_on_panic(|| job(index));
+            board = lock(&self.board);
+            if self.running.fetch_sub(1, Relaxed) == 1 && board.job.is_none() {
+                self.finished.notify_one();
+            }
+        }
+        board.threads -= 1;
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        let mut board = lock(&self.shared.board);
+        board.closing = true;
+        let handles = std::mem::take(&mut board.handles);
+        drop(board);
+        self.shared.posted.notify_all();
+        handles.into_iter().for_each(|handle| drop(handle.join()));
+    }
+}
+
+/// A list that workers take from in batches, each item going to exactly one.
+pub(crate) struct Batches<'a, T> {
+    items: &'a [T],
+    size: usize,
+    next: AtomicUsize,
+}
+
+impl<'a, T> Batches<'a, T> {
+    pub fn new(items: &'a [T], size: usize) -> Self {
+        Self { items, size, next: AtomicUsize::new(0) }
+    }
+
+    pub fn claim(&self) -> Option<&'a [T]> {
+        let start = self.next.fetch_add(self.size, Relaxed);
+        self.items.get(start..self.items.len().min(start + self.size)).filter(|batch| !batch.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_that_recruits_nobody_starts_no_thread() {
+        let workers = Workers::new(4, "test");
+        assert_eq!(workers.run(|index, _| index), [0]);
+        assert_eq!(lock(&workers.shared.board).handles.len(), 0);
+    }
+
+    #[test]
+    fn recruited_helpers_get_distinct_indices_job_after_job() {
+        let workers = Workers::new(4, "test");
+        for _ in 0..20 {
+            let everyone = std::sync::Barrier::new(4);
+            let mut indices = workers.run(|index, crew| {
+                crew.recruit();
+                everyone.wait();
+                index
+            });
+            indices[1..].sort_unstable();
+            assert_eq!(indices, [0, 1, 2, 3]);
+        }
+    }
+
+    #[test]
+    fn every_item_is_folded_once() {
+        let items: Vec<u64> = (1..=10_000).collect();
+        let sums = Workers::new(3, "test").fold(&items, true, |sum: &mut u64, item| *sum += item);
+        assert_eq!(sums.iter().sum::<u64>(), 50_005_000);
+    }
+}

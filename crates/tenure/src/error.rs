@@ -1,0 +1,126 @@
+//! The errors of a running heap.
+
+use std::error::Error;
+use std::{fmt, io};
+
+use crate::options::OptionError;
+
+/// The heap is at its limit. The heap stays usable, and the error borrows nothing, so `?` takes it anywhere.
+#[derive(Debug, Clone)]
+pub struct OutOfMemory(Box<Shortage>);
+
+#[derive(Debug, Clone)]
+struct Shortage {
+    requested: usize,
+    limit: usize,
+    reason: Reason,
+}
+
+/// Why a request could not be met.
+#[derive(Debug, Clone)]
+pub(crate) enum Reason {
+    /// No heap of this size could hold it.
+    TooLarge,
+    /// Nothing was free, and the caller could not collect.
+    NotCollected,
+    /// The bytes are outside the heap, and would pass its limit.
+    External,
+    /// A full collection left too little.
+    Live { bytes: usize },
+    /// These threads kept a collection from starting.
+    Blocked { threads: Vec<String> },
+}
+
+impl OutOfMemory {
+    #[cold]
+    pub(crate) fn new(requested: usize, limit: usize, reason: Reason) -> Self {
+        let reason = if requested > limit { Reason::TooLarge } else { reason };
+        Self(Box::new(Shortage { requested, limit, reason }))
+    }
+
+    /// The bytes that were asked for; `usize::MAX` if that number overflowed.
+    pub fn requested(&self) -> usize {
+        self.0.requested
+    }
+
+    /// The bytes of heap that would satisfy the request; `None` if no collection can help.
+    pub(crate) fn need(&self) -> Option<usize> {
+        match self.0.reason {
+            Reason::TooLarge => None,
+            Reason::External => Some(0),
+            _ => Some(self.0.requested),
+        }
+    }
+
+    /// The heap's limit in bytes.
+    pub fn limit(&self) -> usize {
+        self.0.limit
+    }
+}
+
+impl fmt::Display for OutOfMemory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Shortage { requested, limit, reason } = &*self.0;
+        write!(f, "out of memory: asked for {requested} bytes of a heap limited to {limit}")?;
+        match reason {
+            Reason::TooLarge => write!(f, "; ask for less, or raise the limit (-Xmx)"),
+            Reason::NotCollected => {
+                write!(f, ", with no room before the next collection; poll safepoints more often, or reserve first")
+            }
+            Reason::External => write!(f, ", to be owned outside it; release some, or raise the limit (-Xmx)"),
+            Reason::Live { bytes } => {
+                write!(f, ", of which {bytes} are in use after a full collection; keep less, or raise the limit (-Xmx)")
+            }
+            Reason::Blocked { threads } => write!(
+                f,
+                ", which cannot be collected because these threads reach no safepoint: {}; wait inside `blocking`",
+                threads.join(", ")
+            ),
+        }
+    }
+}
+
+impl Error for OutOfMemory {}
+
+/// This thread already has an active [`Mutator`](crate::Mutator), of this heap or another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AlreadyActive;
+
+impl fmt::Display for AlreadyActive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("this thread already has an active mutator; park it, drop it, or attach inside its `blocking`")
+    }
+}
+
+impl Error for AlreadyActive {}
+
+/// A heap could not be created.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum BuildError {
+    /// The options contradict each other.
+    Options(OptionError),
+    /// The system refused even the smallest heap that the options allow.
+    Memory(io::Error),
+    /// The log or the counters file could not be opened.
+    Output(io::Error),
+}
+
+impl fmt::Display for BuildError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Options(error) => error.fmt(f),
+            Self::Memory(error) => write!(f, "the system refused the heap's initial memory ({error}); lower -Xms"),
+            Self::Output(error) => error.fmt(f),
+        }
+    }
+}
+
+impl Error for BuildError {}
+
+impl From<OptionError> for BuildError {
+    fn from(error: OptionError) -> Self {
+        Self::Options(error)
+    }
+}

@@ -1,0 +1,330 @@
+//! G1's decisions: eden's size, when to promote in place, when to mark, how much of a mixed pause goes to old regions,
+//! and when to slow the mutators down. It sees only measurements.
+
+use std::time::{Duration, Instant};
+
+use super::predictor::{Predictor, Sample};
+use crate::average::Average;
+use crate::collect::{HeapSizer, Tenuring, eden_for_work, smallest_eden};
+use crate::events::AgeReport;
+use crate::options::Options;
+
+/// The share of the goal that a pause is planned to take; the rest absorbs what cannot be predicted.
+const AIM: f64 = 0.7;
+/// The share of a mixed pause that is planned for the young generation.
+const YOUNG_SHARE_OF_MIXED: f64 = 0.3;
+/// Eden is promoted in place once this share of it survives, though it is as large as it may be.
+const IN_PLACE_SURVIVAL: f64 = 0.8;
+/// At most this many edens are promoted in place between two that are evacuated, to measure their survival.
+const LONGEST_STREAK: usize = 16;
+
+/// The heap at the end of a pause.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Situation {
+    /// The bytes of the old and humongous regions.
+    pub old: usize,
+    pub survivors: usize,
+    /// The bytes of the regions that could be taken before the limit.
+    pub available: usize,
+    pub threads: usize,
+    pub is_marking: bool,
+    pub has_candidates: bool,
+}
+
+/// A cycle that is running.
+struct Running {
+    started: Instant,
+    snapshot: usize,
+    /// Whether it advances while the mutators wait.
+    is_concurrent: bool,
+}
+
+pub(super) struct Policy {
+    options: Options,
+    region: usize,
+    heap: HeapSizer,
+    predictor: Predictor,
+    tenuring: Tenuring,
+    /// The recent peak of a young pause's work; it decays.
+    work: usize,
+    eden: usize,
+    /// Whether the goal or the room, rather than the work, set eden's size.
+    eden_is_capped: bool,
+    /// The edens in the current streak of promotion in place, and the bytes that are left of it.
+    streak: usize,
+    in_place_bytes: usize,
+    /// The old generation's growth for each byte allocated.
+    promotion: Average,
+    /// Seconds of cycle for each byte of snapshot.
+    cycle_cost: Average,
+    /// What the old generation came down to in the last cycle or full collection.
+    old_after_collection: usize,
+    running: Option<Running>,
+    wants_marking: bool,
+}
+
+impl Policy {
+    pub fn new(options: &Options, limit: usize, region: usize) -> Self {
+        Self {
+            options: options.clone(),
+            region,
+            heap: HeapSizer::new(options.initial_heap, limit),
+            predictor: Predictor::default(),
+            tenuring: Tenuring::new(options),
+            work: 0,
+            eden: 0,
+            eden_is_capped: false,
+            streak: 0,
+            in_place_bytes: 0,
+            promotion: Average::new(0.0, 0.3),
+            cycle_cost: Average::new(1e-9, 0.5),
+            old_after_collection: 0,
+            running: None,
+            wants_marking: false,
+        }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.heap.capacity()
+    }
+
+    pub fn eden(&self) -> usize {
+        self.eden
+    }
+
+    pub fn wants_marking(&self) -> bool {
+        self.wants_marking
+    }
+
+    pub fn demand_marking(&mut self) {
+        self.wants_marking |= self.running.is_none();
+    }
+
+    /// The seconds that a pause is planned to take.
+    fn aim(&self) -> f64 {
+        self.options.pause_goal.as_secs_f64() * AIM
+    }
+
+    /// The dirty cards that ask for a pause: as many as take half of one, and no more than a share of the heap's.
+    pub fn card_limit(&self) -> usize {
+        ((self.aim() / 2.0 / self.predictor.scanning(1.0)) as usize).clamp(1024, (self.capacity() / 2048).max(1 << 16))
+    }
+
+    /// The tenuring threshold, and the bytes that the survivor regions may take.
+    pub fn survivor_plan(&self, eden: usize) -> (u8, usize) {
+        (self.tenuring.threshold(), (eden.max(self.eden) / self.options.survivor_ratio).max(self.region))
+    }
+
+    /// Sizes eden, and decides whether the next pause starts marking.
+    pub fn plan_interval(&mut self, now: Situation) {
+        let survival = self.predictor.survival();
+        let in_cache = eden_for_work(0, now.threads);
+        let wanted = match self.options.young_size {
+            Some(young) => young.saturating_sub(now.survivors),
+            None => eden_for_work(self.work, now.threads),
+        };
+        // The heap's size is a budget that a pause may overdraw; its limit is not.
+        let budget = self.capacity().saturating_sub(now.old + now.survivors).max(in_cache);
+        let room = budget.min(now.available.saturating_sub(now.survivors + 2 * self.region).max(now.available / 2));
+        let share_of_room = if now.is_marking || now.has_candidates { 0.6 } else { 1.0 };
+        let fits = (room as f64 * share_of_room / (1.0 + (survival * 1.25).clamp(0.15, 1.0))) as usize;
+        let time = self.aim() * if now.has_candidates { YOUNG_SHARE_OF_MIXED } else { 1.0 };
+        let in_time = self.predictor.eden_within(time, now.survivors, now.has_candidates).max(self.region / 2);
+        let cap = if self.options.young_size.is_some() { fits } else { fits.min(in_time) };
+        self.eden_is_capped = cap < wanted;
+        self.eden = wanted.min(cap).max(smallest_eden(now.threads));
+        if self.in_place_bytes > 0 {
+            // Nothing is gained by waiting, and recording the objects' starts is quicker from the cache.
+            self.eden = self.eden.min(in_cache);
+        }
+        if !now.is_marking && !now.has_candidates {
+            self.wants_marking |= self.is_time_to_mark(now.old, wanted.min(in_time));
+        }
+    }
+
+    /// Whether the old generation will leave eden too little, by the time that a cycle started next would end.
+    fn is_time_to_mark(&self, old: usize, wanted_eden: usize) -> bool {
+        let (capacity, settled) = (self.capacity(), self.old_after_collection.min(old));
+        let free_after_collection = capacity.saturating_sub(settled);
+        // A cycle that comes too soon after the last has little to find.
+        if old - settled < (free_after_collection / 8).max(self.region) {
+            return false;
+        }
+        if !self.options.adaptive_marking_threshold || self.cycle_cost.samples() == 0 {
+            return old >= capacity / 100 * self.options.marking_threshold_percent;
+        }
+        let allocated = self.heap.allocation_rate() * self.cycle_cost.padded(2.0) * old as f64 * 1.5 + self.eden as f64;
+        let young = if self.in_place_bytes > 0 { self.eden } else { (2 * wanted_eden).min(free_after_collection / 2) };
+        old + (allocated * self.promotion.padded(1.0)) as usize + young + capacity / 10 >= capacity
+    }
+
+    /// Whether to promote this eden in place.
+    pub fn take_promotion_in_place(&mut self, eden: usize) -> bool {
+        let takes = self.in_place_bytes > 0;
+        self.in_place_bytes = self.in_place_bytes.saturating_sub(eden);
+        if takes {
+            self.tenuring.forget_survivors();
+        }
+        takes
+    }
+
+    /// Says, of one candidate after another, whether the pause has time and room for its live bytes and cards.
+    pub fn mixed_budget(&self, eden: usize, dirty_cards: usize, now: Situation) -> impl FnMut(usize, usize) -> bool {
+        let predictor = &self.predictor;
+        let young = eden as f64 * predictor.survival() + now.survivors as f64;
+        let mut time =
+            self.aim() - predictor.other() - predictor.copying(young, true) - predictor.scanning(dirty_cards as f64);
+        let mut room = now.available as f64 - young - self.region as f64;
+        let mut is_first = true;
+        move |live, cards| {
+            time -= predictor.copying(live as f64, true) + predictor.scanning(cards as f64);
+            room -= live as f64 * 1.05;
+            // Taking one whatever it costs makes sure that the candidates run out.
+            std::mem::take(&mut is_first) || time > 0.0 && room > 0.0
+        }
+    }
+
+    pub fn note_evacuation(
+        &mut self,
+        sample: Sample,
+        ages: [usize; 16],
+        promoted: usize,
+        survivor_capacity: usize,
+    ) -> AgeReport {
+        self.predictor.learn(&sample);
+        self.work = sample.work.max(self.work / 4 * 3);
+        // An eden that could still grow may yet outlast its objects.
+        if !sample.is_mixed && self.in_place_bytes == 0 && sample.eden >= self.eden / 2 {
+            let survives = sample.failed || sample.eden_survivors as f64 >= sample.eden as f64 * IN_PLACE_SURVIVAL;
+            let is_worthwhile = survives && self.eden_is_capped && sample.eden >= self.region;
+            self.streak = if is_worthwhile { (2 * self.streak).clamp(2, LONGEST_STREAK) } else { 0 };
+            self.in_place_bytes = self.streak * sample.eden;
+        }
+        self.tenuring.adapt(ages, promoted, survivor_capacity)
+    }
+
+    /// Learns from an interval in which the mutators allocated, and the old generation grew by `promoted`.
+    pub fn note_interval(&mut self, allocated: usize, promoted: usize, time: Duration) {
+        self.heap.note_allocation(allocated, time);
+        if allocated > 0 {
+            self.promotion.sample((promoted as f64 / allocated as f64).min(1.0));
+        }
+    }
+
+    pub fn note_cycle_start(&mut self, snapshot: usize, is_concurrent: bool) {
+        self.running = Some(Running { started: Instant::now(), snapshot, is_concurrent });
+        self.wants_marking = false;
+    }
+
+    /// The cycle will bring the old generation down to `old`, of which `live` is alive.
+    pub fn note_cycle_end(&mut self, old: usize, live: usize, modelled_time: Option<Duration>) {
+        if let Some(running) = self.running.take() {
+            let time = modelled_time.unwrap_or_else(|| running.started.elapsed());
+            self.cycle_cost.sample(time.as_secs_f64() / running.snapshot.max(self.region) as f64);
+            self.heap.resize(live, time, old - live);
+        }
+        self.old_after_collection = old;
+    }
+
+    pub fn note_full(&mut self, old: usize, time: Duration, need: usize) {
+        self.heap.resize(old, time, need);
+        self.tenuring.forget_survivors();
+        (self.old_after_collection, self.running, self.wants_marking) = (old, None, false);
+        (self.streak, self.in_place_bytes, self.work) = (0, 0, 0);
+    }
+
+    /// How long the mutators should wait for having taken `bytes`, so that what is `available` lasts the cycle.
+    pub fn delay_for(&self, bytes: usize, available: usize) -> Option<Duration> {
+        let running = self.running.as_ref().filter(|running| running.is_concurrent)?;
+        let (predicted, elapsed) =
+            (self.cycle_cost.mean() * running.snapshot as f64, running.started.elapsed().as_secs_f64());
+        // A cycle that is overdue is assumed to have some way to go yet.
+        self.delay_within((predicted - elapsed).max(elapsed / 4.0), bytes, available)
+    }
+
+    fn delay_within(&self, time_left: f64, bytes: usize, available: usize) -> Option<Duration> {
+        let spare = available.saturating_sub(4 * self.region + self.capacity() / 32).max(1) as f64;
+        let due = time_left * self.promotion.mean().max(0.1) * bytes as f64 / spare;
+        let delay = due - bytes as f64 / self.heap.allocation_rate();
+        (delay > 50e-6).then(|| Duration::from_secs_f64(delay.min(self.options.pause_goal.as_secs_f64() / 4.0)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+    const HEAP: usize = 1024 * MIB;
+
+    fn policy(flags: &str) -> Policy {
+        Policy::new(&Options::from_flags(&format!("-Xms1g -Xmx1g {flags}")), HEAP, MIB)
+    }
+
+    fn with_old(old: usize) -> Situation {
+        Situation { old, available: HEAP - old, threads: 1, ..Situation::default() }
+    }
+
+    /// Runs an interval whose pause copies `survival` of eden at 1 ns a byte.
+    fn evacuate(policy: &mut Policy, survival: f64) {
+        policy.plan_interval(with_old(0));
+        let (eden, copied) = (policy.eden(), (policy.eden() as f64 * survival) as usize);
+        let copy_time = Duration::from_nanos(copied as u64);
+        let sample = Sample { eden, eden_survivors: copied, copied, work: copied, copy_time, ..Sample::default() };
+        policy.note_evacuation(sample, [0; 16], copied, 0);
+        policy.note_interval(eden, copied, Duration::from_nanos(eden as u64));
+    }
+
+    #[test]
+    fn eden_is_as_large_as_the_goal_allows() {
+        let mut policy = policy("-XX:MaxGCPauseMillis=10");
+        (0..3).for_each(|_| evacuate(&mut policy, 0.7));
+        assert!((9_000_000..=10_100_000).contains(&policy.eden()), "{}", policy.eden());
+    }
+
+    #[test]
+    fn promotion_in_place_comes_in_growing_streaks_and_ends_when_objects_die() {
+        let mut policy = policy("-XX:MaxGCPauseMillis=1");
+        policy.region = 64 << 10;
+        let streaks = [1.0, 1.0, 1.0, 0.1].map(|survival| {
+            evacuate(&mut policy, survival);
+            (0..).take_while(|_| policy.take_promotion_in_place(policy.eden())).count()
+        });
+        assert_eq!(streaks, [2, 4, 8, 0]);
+    }
+
+    #[test]
+    fn marking_starts_at_the_given_occupancy_and_then_as_late_as_its_cost_allows() {
+        let threshold = |cycle_time: Option<Duration>| {
+            let mut policy = policy("-XX:MaxGCPauseMillis=10");
+            evacuate(&mut policy, 0.5);
+            if cycle_time.is_some() {
+                policy.note_cycle_start(100 * MIB, true);
+                policy.note_cycle_end(100 * MIB, 100 * MIB, cycle_time);
+            }
+            (0..1024).find(|&old| policy.is_time_to_mark(old * MIB, 10 * MIB)).unwrap()
+        };
+        assert_eq!(threshold(None), 461);
+        assert!(threshold(Some(Duration::from_millis(1))) > 850);
+        assert!(threshold(Some(Duration::from_millis(500))) < 300);
+    }
+
+    #[test]
+    fn a_mixed_pause_takes_what_fits_the_goal_but_always_one() {
+        let policy = policy("-XX:MaxGCPauseMillis=10");
+        let taken = |live: usize| {
+            let mut fits = policy.mixed_budget(0, 0, with_old(0));
+            (0..).take_while(|_| fits(live, 0)).count()
+        };
+        assert_eq!((taken(500_000), taken(100_000_000)), (9, 1));
+    }
+
+    #[test]
+    fn mutators_wait_only_when_the_cycle_would_be_too_late_and_never_for_long() {
+        let mut policy = policy("-XX:MaxGCPauseMillis=10");
+        evacuate(&mut policy, 1.0);
+        assert_eq!(policy.delay_within(0.1, MIB, 500 * MIB), None);
+        assert!(policy.delay_within(0.1, MIB, 100 * MIB).is_some_and(|delay| delay < Duration::from_millis(1)));
+        assert_eq!(policy.delay_within(0.1, MIB, 0), Some(Duration::from_micros(2500)));
+    }
+}

@@ -1,0 +1,234 @@
+//! Which region is in which set, and the moves between them.
+//!
+//! The free list runs from low addresses to high. Eden is taken from the top and put back there, so a small one stays in
+//! the cache; old regions are taken from the bottom, which keeps long stretches free for humongous objects.
+
+use crate::address::{Address, Span};
+use crate::events::RegionSetReport;
+use crate::memory::{Label, Memory, RegionIndex, RegionKind, RegionList, RegionSet, Regions, SetId};
+use crate::os;
+
+/// The regions that one pause may uncommit, in bytes. More would stretch the pause.
+const SHRINK_STEP: usize = 32 << 20;
+
+pub(super) struct Sets {
+    pub free: RegionList,
+    pub eden: RegionList,
+    pub survivor: RegionList,
+    pub old: RegionSet,
+    pub humongous: RegionSet,
+    /// Regions that are not committed.
+    vacant: usize,
+    /// Eden regions that hold nothing but islands. They are allocated in first.
+    pub island_regions: Vec<RegionIndex>,
+    /// The regions that evacuation is filling. The old one is kept from pause to pause.
+    pub survivor_destination: Option<RegionIndex>,
+    pub old_destination: Option<RegionIndex>,
+}
+
+impl Sets {
+    pub fn new(regions: &Regions) -> Self {
+        Self {
+            free: RegionList::new(SetId::Free),
+            eden: RegionList::new(SetId::Eden),
+            survivor: RegionList::new(SetId::Survivor),
+            old: RegionSet::new(SetId::Old),
+            humongous: RegionSet::new(SetId::Humongous),
+            vacant: regions.count(),
+            island_regions: Vec::new(),
+            survivor_destination: None,
+            old_destination: None,
+        }
+    }
+
+    /// The regions that are free or could be committed.
+    pub fn available(&self) -> usize {
+        self.free.len() + self.vacant
+    }
+
+    /// Puts the vacant regions of `span` on the free list. The caller commits them.
+    pub fn adopt(&mut self, memory: &Memory, regions: &Regions, span: Span) {
+        for index in regions.under(span).filter(|&index| regions[index].kind() == RegionKind::Vacant) {
+            if let Some(&node) = memory.granules.nodes.get(node_of(memory, regions, index)) {
+                memory.granules.place(regions.span(index), Some(node));
+            }
+            self.vacant -= 1;
+            make_free(memory, regions, index, &mut self.free);
+        }
+    }
+
+    /// Makes an available region an empty one of `kind`, in its set; for eden, on the node `node` if one is at hand.
+    pub fn take(
+        &mut self,
+        memory: &Memory,
+        regions: &Regions,
+        kind: RegionKind,
+        node: Option<usize>,
+    ) -> Option<RegionIndex> {
+        let is_near = |&index: &RegionIndex| node.is_none_or(|node| node_of(memory, regions, index) == node);
+        let is_eden = kind == RegionKind::Eden;
+        let index = match self.free.iter_from(regions, is_eden).take(64).find(is_near) {
+            Some(index) => index,
+            None => {
+                let is_vacant = |&index: &RegionIndex| !memory.granules.is_committed(regions.span(index).start);
+                let mut vacant =
+                    regions.indices().filter(|index| self.vacant > 0 && is_near(index) && is_vacant(index));
+                let fresh = if is_eden { vacant.next_back() } else { vacant.next() };
+                fresh
+                    .filter(|&index| self.commit(memory, regions, regions.span(index)))
+                    .or_else(|| self.free.iter_from(regions, is_eden).next())
+                    .or_else(|| node.and_then(|_| self.commit_any(memory, regions)))?
+            }
+        };
+        self.free.remove(regions, index);
+        self.enlist(memory, regions, index, kind);
+        Some(index)
+    }
+
+    fn commit(&mut self, memory: &Memory, regions: &Regions, span: Span) -> bool {
+        for index in regions.under(span) {
+            if memory.commit(regions.span(index)).is_err() {
+                return false;
+            }
+            self.adopt(memory, regions, regions.span(index));
+        }
+        true
+    }
+
+    fn commit_any(&mut self, memory: &Memory, regions: &Regions) -> Option<RegionIndex> {
+        let vacant = regions.indices().find(|&index| regions[index].kind() == RegionKind::Vacant);
+        vacant.filter(|&index| self.commit(memory, regions, regions.span(index)))
+    }
+
+    /// Makes a region that is in no set an empty one of `kind`.
+    pub fn enlist(&mut self, memory: &Memory, regions: &Regions, index: RegionIndex, kind: RegionKind) {
+        regions[index].set_kind(kind);
+        regions[index].space.reset(memory, regions.span(index));
+        match kind {
+            RegionKind::Eden => self.eden.push_back(regions, index),
+            RegionKind::Survivor => self.survivor.push_back(regions, index),
+            _ => self.old.add(regions, index),
+        }
+    }
+
+    /// Makes a region that is in no set an old one that holds `used`.
+    pub fn enlist_old(&mut self, regions: &Regions, used: Span) {
+        let index = regions.index_of(used.start);
+        regions[index].set_kind(RegionKind::Old);
+        regions[index].space.occupy(used, regions.span(index).end);
+        self.old.add(regions, index);
+    }
+
+    /// Makes regions that are in no set a humongous run that holds `used`.
+    pub fn enlist_humongous(&mut self, regions: &Regions, used: Span) {
+        let first = regions.index_of(used.start);
+        regions.under(used).for_each(|index| regions[index].continue_run(first));
+        regions[first].set_kind(RegionKind::Humongous);
+        regions[first].space.occupy(used, used.end);
+        self.humongous.add(regions, first);
+    }
+
+    /// Finds the lowest stretch of available regions that holds `bytes`, and makes it a humongous run.
+    pub fn take_run(&mut self, memory: &Memory, regions: &Regions, bytes: usize) -> Option<Span> {
+        let count = bytes.div_ceil(regions.size());
+        // Committed regions come first, so that the heap does not grow while it has room.
+        let find = |is_usable: fn(RegionKind) -> bool| {
+            let mut length = 0;
+            let last = regions.indices().find(|&index| {
+                length = if is_usable(regions[index].kind()) { length + 1 } else { 0 };
+                length == count
+            })?;
+            Some(Span::at(regions.span(last).end - count * regions.size(), bytes))
+        };
+        let free = (self.free.len() >= count).then(|| find(|kind| kind == RegionKind::Free)).flatten();
+        let run = free.or_else(|| find(|kind| matches!(kind, RegionKind::Free | RegionKind::Vacant)))?;
+        self.commit(memory, regions, run).then_some(())?;
+        regions.under(run).for_each(|index| self.free.remove(regions, index));
+        self.enlist_humongous(regions, run);
+        memory.label(run, Label::Humongous);
+        Some(run)
+    }
+
+    /// Restores the free list's order after many regions have joined it.
+    pub fn sort_free_list(&mut self, regions: &Regions) {
+        let mut members: Vec<RegionIndex> = std::iter::from_fn(|| self.free.pop_front(regions)).collect();
+        members.sort_unstable();
+        members.into_iter().for_each(|index| self.free.push_back(regions, index));
+    }
+
+    /// Uncommits some free regions, if much more is committed than the heap's size.
+    pub fn shrink(&mut self, memory: &Memory, regions: &Regions, capacity: usize) {
+        if memory.granules.committed_bytes() > capacity / 4 * 5 + 4 * regions.size() {
+            self.shrink_by(
+                memory,
+                regions,
+                (memory.granules.committed_bytes() - capacity).min(SHRINK_STEP.max(regions.size())),
+            );
+        }
+    }
+
+    pub fn shrink_by(&mut self, memory: &Memory, regions: &Regions, bytes: usize) {
+        let lowest = self.free.iter_from(regions, false).take(bytes / regions.size());
+        let mut spare: Vec<Span> = lowest.map(|index| regions.span(index)).collect();
+        Span::coalesce(&mut spare);
+        for span in spare {
+            // SAFETY: free regions hold nothing.
+            unsafe { memory.uncommit(span) };
+            for index in regions.under(span).filter(|&index| !memory.granules.is_committed(regions.span(index).start)) {
+                self.free.remove(regions, index);
+                regions[index].set_kind(RegionKind::Vacant);
+                self.vacant += 1;
+            }
+        }
+    }
+
+    pub fn reports(&self) -> Vec<RegionSetReport> {
+        [self.free.set(), self.eden.set(), self.survivor.set(), &self.old, &self.humongous]
+            .map(RegionSet::report)
+            .into()
+    }
+
+    pub fn verify(&self, memory: &Memory, regions: &Regions) -> Result<(), String> {
+        [&self.free, &self.eden, &self.survivor].into_iter().try_for_each(|list| list.verify(regions))?;
+        [&self.old, &self.humongous].into_iter().try_for_each(|set| set.verify(regions))?;
+        let counted = self.reports().iter().map(|set| set.regions).sum::<usize>() + self.vacant;
+        if counted != regions.count() {
+            return Err(format!(
+                "the sets {:?} and {} vacant regions are not the heap's {}",
+                self.reports(),
+                self.vacant,
+                regions.count()
+            ));
+        }
+        for index in regions.indices().filter(|&index| !regions[index].space.used().is_empty()) {
+            let (kind, label) = (regions[index].kind(), memory.granules.label_of(regions.span(index).start));
+            let fits = match kind {
+                RegionKind::Eden | RegionKind::Survivor => label == Label::Young,
+                RegionKind::Old => matches!(label, Label::Old | Label::Candidate),
+                RegionKind::Humongous => matches!(label, Label::Old | Label::Humongous),
+                _ => false,
+            };
+            if !fits {
+                return Err(format!("{index:?} holds objects, is of the kind {kind:?}, and is labelled {label:?}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Makes a region that is in no set free, on `list`. A young one keeps its label and cards, for its next turn as eden.
+pub(super) fn make_free(memory: &Memory, regions: &Regions, index: RegionIndex, list: &mut RegionList) {
+    let span = regions.span(index);
+    if memory.granules.label_of(span.start) != Label::Young {
+        memory.label(span, Label::Old);
+    }
+    memory.mark_limits.at(span.start).set(Address::NULL);
+    regions[index].set_kind(RegionKind::Free);
+    regions[index].space.occupy(Span::at(span.start, 0), span.end);
+    list.push_back(regions, index);
+}
+
+/// The position, among the heap's nodes, of the one that a region is bound to. Nodes take turns, a huge page at least.
+fn node_of(memory: &Memory, regions: &Regions, index: RegionIndex) -> usize {
+    regions.span(index).start.get() / regions.size().max(os::HUGE_PAGE) % memory.granules.nodes.len().max(1)
+}

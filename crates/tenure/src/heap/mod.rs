@@ -1,0 +1,136 @@
+//! One heap, wired together: its memory and mutators, its collector, and those who watch it.
+
+mod observers;
+mod pause;
+mod safepoint;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use self::observers::Observers;
+use self::pause::PauseState;
+pub(crate) use self::safepoint::Effort;
+use crate::address::Span;
+use crate::collect::{Collector, Engine, Graveyard, Reach};
+use crate::error::{BuildError, OutOfMemory, Reason};
+use crate::events::{Cause, Statistics, Usage};
+use crate::g1::G1;
+use crate::memory::Memory;
+use crate::mutator::{Allocator, Grant, Local, World};
+use crate::object::TagScheme;
+use crate::options::{self, Options};
+use crate::parallel::Parallel;
+use crate::sync::lock;
+
+/// The bytes that one worker pre-touches at a time.
+const PRE_TOUCH_STEP: usize = 4 << 20;
+
+pub(crate) struct Runtime {
+    pub world: Arc<World>,
+    /// Taken only when the heap is dropped.
+    collector: Option<Box<dyn Collector>>,
+    /// Locked by whoever runs a pause.
+    pauses: Mutex<PauseState>,
+    /// After a stop has timed out, when to try again unless memory runs out first.
+    retry_stop_at: Mutex<Option<Instant>>,
+    observers: Observers,
+}
+
+impl Runtime {
+    pub fn new(options: Options, tags: TagScheme) -> Result<Self, BuildError> {
+        let created = Instant::now();
+        let memory = Memory::reserve(&options, tags).map_err(BuildError::Memory)?;
+        let world = Arc::new(World::new(options, memory));
+        let (collector, initial): (Box<dyn Collector>, Vec<Span>) = match world.options.collector {
+            options::Collector::Parallel => {
+                let parallel = Parallel::new(Arc::clone(&world));
+                let initial = parallel.budgeted_memory();
+                (Box::new(parallel), initial)
+            }
+            options::Collector::G1 => {
+                let g1 = G1::new(Arc::clone(&world)).map_err(BuildError::Memory)?;
+                let initial = vec![g1.claim_initial_regions()];
+                (Box::new(g1), initial)
+            }
+        };
+        let engine = Engine::new(&world).map_err(BuildError::Memory)?;
+        let mut untouched = Vec::new();
+        for span in initial {
+            untouched.extend(world.memory.commit_untouched(span).map_err(BuildError::Memory)?);
+        }
+        if world.options.pre_touch {
+            let steps: Vec<Span> = untouched.iter().flat_map(|span| span.pieces(PRE_TOUCH_STEP)).collect();
+            engine.workers.fold(&steps, steps.len() > 4, |(): &mut (), &step| world.memory.pre_touch(step));
+        }
+
+        let usage = collector.usage();
+        let pauses = PauseState::new(&world, engine);
+        world.first_tlab_size.store(pauses.tlabs.first_size(usage.eden.capacity), Relaxed);
+        let observers = Observers::open(&world, created, usage).map_err(BuildError::Output)?;
+        Ok(Self {
+            world,
+            collector: Some(collector),
+            pauses: Mutex::new(pauses),
+            retry_stop_at: Mutex::default(),
+            observers,
+        })
+    }
+
+    fn collector(&self) -> &dyn Collector {
+        self.collector.as_deref().expect("the heap has not been dropped")
+    }
+
+    /// An inactive mutator's state, to be given back with `unregister`.
+    pub fn register(&self) -> Arc<Local> {
+        // SAFETY: the world is in an `Arc`, and owns the state.
+        self.world.safepoints.register(|id| unsafe { Local::new(&self.world, id) })
+    }
+
+    pub fn unregister(&self, local: &Local) {
+        self.world.safepoints.unregister(local.id);
+    }
+
+    fn usage(&self) -> Usage {
+        Usage { external: self.world.external.bytes(), ..self.collector().usage() }
+    }
+
+    pub fn statistics(&self) -> Statistics {
+        self.observers.statistics(self.usage())
+    }
+
+    /// Counts `bytes` that are owned outside the heap toward its limit.
+    pub fn add_external(&self, bytes: usize) -> Result<(), OutOfMemory> {
+        let world = &self.world;
+        let is_added = world.external.try_add(bytes, world.max_heap().saturating_sub(self.collector().usage().used()));
+        if world.external.wants_young_pause() || !is_added && bytes <= world.max_heap() {
+            world.request_pause(Cause::ExternalMemory);
+        }
+        if is_added { Ok(()) } else { Err(OutOfMemory::new(bytes, world.max_heap(), Reason::External)) }
+    }
+}
+
+impl Allocator for Runtime {
+    fn allocate(&self, least: usize, desired: usize) -> Option<Grant> {
+        if self.world.external.bytes() > 0 && self.collector().usage().used() + least > self.world.room_for_objects() {
+            return None;
+        }
+        self.observers.refresh(|| self.usage());
+        self.collector().allocate(least, desired)
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        // This also ends concurrent marking, which could be reading what is about to be dropped.
+        self.collector = None;
+        let ledger = &mut lock(&self.pauses).engine.ledger;
+        self.world.safepoints.members().iter().for_each(|local| local.drain_logs(&mut ledger.logs));
+        for object in ledger.droppables.take(Reach::All).into_iter().chain(ledger.logs.droppables.drain(..)) {
+            let mut graveyard = Graveyard::default();
+            // SAFETY: with the last handle and mutator gone, no object can be reached again.
+            unsafe { graveyard.bury(object) };
+        }
+        self.world.roots.close();
+    }
+}

@@ -1,0 +1,85 @@
+//! Sends a heap's events to its log, its counters and its listeners, and keeps its totals.
+
+use std::io;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use crate::events::{Event, PauseKind, Statistics, Usage};
+use crate::inspect::counters::Counters;
+use crate::inspect::facts::HeapFacts;
+use crate::inspect::log::Log;
+use crate::mutator::World;
+use crate::options::{Collector, Listener};
+use crate::sync::{contain_panic, lock};
+
+pub(super) struct Observers {
+    pub created: Instant,
+    log: Log,
+    counters: Option<Counters>,
+    listeners: Vec<Listener>,
+    /// As of the end of the last pause.
+    totals: Mutex<Statistics>,
+}
+
+impl Observers {
+    pub fn open(world: &World, created: Instant, usage: Usage) -> io::Result<Self> {
+        let (options, max_heap) = (&world.options, world.max_heap());
+        let region_size = (options.collector == Collector::G1).then(|| world.memory.granule());
+        let facts = HeapFacts { created, max_heap, region_size, usage };
+        Ok(Self {
+            created,
+            log: Log::open(options, &facts)?,
+            counters: options.perf_data.then(|| Counters::create(options, &facts)).transpose()?,
+            listeners: options.listeners.clone(),
+            totals: Mutex::new(Statistics { usage, max_heap, ..Statistics::default() }),
+        })
+    }
+
+    pub fn record(&self, event: Event<'_>) {
+        self.add_up(event);
+        self.log.record(event);
+        self.counters.iter().for_each(|counters| counters.record(event));
+        #[cfg(feature = "tracing")]
+        contain_panic(|| crate::inspect::trace_events::record(event));
+        self.listeners.iter().for_each(|listener| contain_panic(|| listener(event)));
+    }
+
+    /// Keeps the counters live between pauses.
+    #[inline]
+    pub fn refresh(&self, usage: impl FnOnce() -> Usage) {
+        if let Some(counters) = &self.counters {
+            counters.refresh(&usage());
+        }
+    }
+
+    fn add_up(&self, event: Event<'_>) {
+        let totals = &mut *lock(&self.totals);
+        match event {
+            Event::PauseEnded(report) => {
+                totals.allocated += report.before.used().saturating_sub(totals.usage.used()) as u64;
+                totals.promoted += report.promoted as u64;
+                totals.usage = report.after;
+                let pauses = match report.kind {
+                    PauseKind::Young | PauseKind::ConcurrentStart => &mut totals.young,
+                    PauseKind::Mixed => &mut totals.mixed,
+                    PauseKind::Remark | PauseKind::Cleanup => &mut totals.marking,
+                    PauseKind::Full => &mut totals.full,
+                };
+                pauses.count += 1;
+                pauses.time += report.duration;
+                pauses.longest = pauses.longest.max(report.duration);
+            }
+            Event::CycleEnded { aborted: false, .. } => totals.cycles += 1,
+            _ => {}
+        }
+    }
+
+    pub fn statistics(&self, usage: Usage) -> Statistics {
+        let totals = *lock(&self.totals);
+        Statistics {
+            usage,
+            allocated: totals.allocated + usage.used().saturating_sub(totals.usage.used()) as u64,
+            ..totals
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! One pause, from the mutators' logs to its report. Every other mutator has stopped.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::Runtime;
+use crate::collect::{Collection, Engine, Graveyard, Shortfall};
+use crate::events::{Cause, Event, PauseKind, PauseReport};
+use crate::inspect::verify::verify;
+use crate::mutator::{GlobalTlabStats, Interval, Local, Pause, World};
+use crate::sync::{fatal, lock};
+
+/// What lasts from one pause to the next.
+pub(super) struct PauseState {
+    pub engine: Engine,
+    pub tlabs: GlobalTlabStats,
+    next_id: u64,
+    /// The number and the start of the concurrent cycle that is running.
+    cycle: Option<(u64, Instant)>,
+    /// When the last pause ended, and how long the mutators had run by then since eden was last emptied.
+    last_ended: Instant,
+    mutator_time: Duration,
+}
+
+impl PauseState {
+    pub fn new(world: &World, engine: Engine) -> Self {
+        let tlabs = GlobalTlabStats::new(world.options.tlab);
+        Self { engine, tlabs, next_id: 0, cycle: None, last_ended: Instant::now(), mutator_time: Duration::ZERO }
+    }
+
+    fn take_id(&mut self) -> u64 {
+        self.next_id += 1;
+        self.next_id - 1
+    }
+}
+
+/// What a pause is asked to do.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Order {
+    pub is_full: bool,
+    pub cause: Cause,
+    /// The bytes, in one piece, that the mutator is waiting for.
+    pub need: usize,
+}
+
+/// What a pause came to.
+pub(super) struct Outcome {
+    pub kind: PauseKind,
+    pub result: Result<(), Shortfall>,
+    /// Whether a last-resort collection could free more.
+    pub spared_something: bool,
+}
+
+impl Runtime {
+    /// Runs the pause that answers `order`; `None` if the collector finds that it needs none.
+    pub(super) fn run_pause(
+        &self,
+        pause: &Pause<'_>,
+        local: &Local,
+        order: Order,
+        graveyard: &mut Graveyard,
+    ) -> Option<Outcome> {
+        let (started, collector) = (Instant::now(), self.collector());
+        collector.suspend(pause);
+        let kind = if order.is_full { Some(PauseKind::Full) } else { collector.plan(pause, order.cause) };
+        let outcome = kind.map(|kind| self.collect(pause, local, order, kind, started, graveyard));
+        self.world.withdraw_request();
+        collector.resume(pause);
+        outcome
+    }
+
+    fn collect(
+        &self,
+        pause: &Pause<'_>,
+        local: &Local,
+        order: Order,
+        kind: PauseKind,
+        started: Instant,
+        graveyard: &mut Graveyard,
+    ) -> Outcome {
+        let (world, state, cause) = (&*self.world, &mut *lock(&self.pauses), order.cause);
+        let empties_eden = !matches!(kind, PauseKind::Remark | PauseKind::Cleanup);
+        let id = state.cycle.filter(|_| !empties_eden).map_or_else(|| state.take_id(), |(id, _)| id);
+        self.observers.record(Event::PauseStarted { id, kind, cause });
+        world.pauses.fetch_add(1, Relaxed);
+        state.mutator_time += started.saturating_duration_since(state.last_ended);
+
+        let Engine { workers, queues, forwarding, ledger } = &mut state.engine;
+        pause.members.iter().for_each(|(member, _)| member.hand_over(pause, &mut ledger.logs));
+        ledger.book(world);
+        graveyard.root_values.extend(world.roots.take_orphans());
+        let before = self.usage();
+        let mut collection = Collection {
+            pause,
+            world,
+            local,
+            workers,
+            queues,
+            forwarding,
+            ledger,
+            graveyard,
+            pins: world.pins.all(pause),
+            need: order.need,
+            mutator_time: if empties_eden { std::mem::take(&mut state.mutator_time) } else { Duration::ZERO },
+            spared_something: false,
+            report: PauseReport::new(id, kind, cause, started - self.observers.created, before),
+            started,
+            phase_started: started,
+        };
+        collection.end_phase("Retire Buffers");
+        self.verify_if(world.options.verify_before, "before", &mut collection);
+        let result = self.collector().collect(&mut collection);
+        self.verify_if(world.options.verify_after, "after", &mut collection);
+
+        let Collection { mut report, spared_something, .. } = collection;
+        report.after = self.usage();
+        if empties_eden {
+            let next_eden_capacity = report.after.eden.capacity;
+            let interval =
+                Interval { eden_used: before.eden.used, eden_capacity: before.eden.capacity, next_eden_capacity };
+            let threads =
+                pause.members.iter().filter_map(|(member, thread)| member.tlab.end_interval(thread, interval));
+            report.tlabs = Some(state.tlabs.gather(threads.collect()));
+            world.first_tlab_size.store(state.tlabs.first_size(next_eden_capacity), Relaxed);
+        }
+        report.duration = started.elapsed();
+        self.observers.record(Event::PauseEnded(&report));
+        self.follow_cycle(state, kind);
+        state.last_ended = Instant::now();
+        Outcome { kind, result, spared_something }
+    }
+
+    fn follow_cycle(&self, state: &mut PauseState, kind: PauseKind) {
+        if kind == PauseKind::ConcurrentStart {
+            let id = state.take_id();
+            state.cycle = Some((id, Instant::now()));
+            self.observers.record(Event::CycleStarted { id });
+        } else if let Some((id, started)) =
+            state.cycle.take_if(|_| matches!(kind, PauseKind::Cleanup | PauseKind::Full))
+        {
+            self.observers.record(Event::CycleEnded {
+                id,
+                duration: started.elapsed(),
+                aborted: kind == PauseKind::Full,
+            });
+        }
+    }
+
+    fn verify_if(&self, is_wanted: bool, when: &str, collection: &mut Collection<'_>) {
+        if is_wanted {
+            if let Err(fault) = verify(collection, self.collector()) {
+                fatal(&format!(
+                    "the heap is corrupt {when} GC({}), {:?}: {fault}",
+                    collection.report.id, collection.report.kind
+                ));
+            }
+            collection.end_phase("Verify");
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The card table: one byte for each small piece of the heap, saying whether a pause must look at it.
+
+use std::io;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use super::SideTable;
+use crate::address::{Address, Span};
+
+pub(crate) const CARD_SHIFT: u32 = 8;
+/// The bytes under one card.
+pub(crate) const CARD: usize = 1 << CARD_SHIFT;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum CardState {
+    /// Old memory with nothing to report.
+    Clean = 0,
+    /// Old memory that may refer to something a pause could move or free. The card is in some log.
+    Dirty = 1,
+    /// Young memory, which a pause scans anyway.
+    Young = 2,
+}
+
+/// A card's number, from the start of the heap.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Card(u32);
+
+pub(crate) struct CardTable {
+    pub(super) table: SideTable<AtomicU8>,
+    heap_start: Address,
+}
+
+impl CardTable {
+    pub(super) fn new(heap: Span) -> io::Result<Self> {
+        assert!(heap.len() >> CARD_SHIFT <= 1 << 32, "the options limit the heap to what a card number can name");
+        Ok(Self { table: SideTable::new(heap, CARD)?, heap_start: heap.start })
+    }
+
+    /// The address that `address >> CARD_SHIFT` is added to, to find a card's byte.
+    pub fn biased_base(&self) -> usize {
+        self.table.biased_base()
+    }
+
+    #[inline(always)]
+    pub fn card_of(&self, address: Address) -> Card {
+        Card(((address - self.heap_start) >> CARD_SHIFT) as u32)
+    }
+
+    #[inline(always)]
+    pub fn span_of(&self, card: Card) -> Span {
+        Span::at(self.heap_start + ((card.0 as usize) << CARD_SHIFT), CARD)
+    }
+
+    #[inline(always)]
+    pub fn is(&self, address: Address, state: CardState) -> bool {
+        self.table.at_shift(address, CARD_SHIFT).load(Relaxed) == state as u8
+    }
+
+    #[inline(always)]
+    pub fn set(&self, address: Address, state: CardState) {
+        self.table.at_shift(address, CARD_SHIFT).store(state as u8, Relaxed);
+    }
+
+    /// Dirties a clean card and logs it. Two threads may both do so; the pause drops the duplicate.
+    #[inline(always)]
+    pub fn dirty(&self, address: Address, log: &mut Vec<Card>) {
+        if self.is(address, CardState::Clean) {
+            self.set(address, CardState::Dirty);
+            log.push(self.card_of(address));
+        }
+    }
+
+    pub fn dirty_span(&self, span: Span, log: &mut Vec<Card>) {
+        span.align_outward(CARD).pieces(CARD).for_each(|card| self.dirty(card.start, log));
+    }
+
+    /// Sets the cards of memory that no other thread is storing into.
+    pub fn fill(&self, span: Span, state: CardState) {
+        self.table.fill_bytes(span, state as u8);
+    }
+
+    pub(super) fn discard(&self, span: Span) {
+        self.table.discard(span);
+    }
+}

@@ -1,0 +1,212 @@
+//! The heap as equal pieces, each committed or not, and each with a label that the barrier and the pauses read.
+
+use std::io;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicUsize};
+
+use super::{Memory, SideTable};
+use crate::address::{Address, Span};
+use crate::options::Options;
+use crate::os::{self, Mapping, Placement};
+use crate::sync::lock;
+
+/// Left to itself, a heap asks for huge pages once it has committed this much: a smaller one would be mostly padding.
+const AUTOMATIC_HUGE_PAGES: usize = 16 << 20;
+
+/// What a reference into a granule means to the collector. The order matters: tests are comparisons.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u8)]
+pub(crate) enum Label {
+    /// Nothing: no pause short of a full collection moves or frees what is here.
+    Old = 0,
+    /// A later mixed pause will evacuate it, so references into it go in its remembered set.
+    Candidate,
+    /// A large object that a young pause frees if nothing refers to it.
+    Humongous,
+    /// Young, and this pause's destination.
+    Survivor,
+    /// Young: every evacuating pause empties it.
+    Young,
+    /// Old, and being emptied by this pause.
+    Evacuating,
+}
+
+impl Label {
+    /// Whether an evacuating pause moves what is here.
+    #[inline(always)]
+    pub fn is_evacuated(self) -> bool {
+        self >= Self::Young
+    }
+
+    /// Whether every young pause must find all references to what is here, by dirty cards and listed roots.
+    #[inline(always)]
+    pub fn is_watched(self) -> bool {
+        self >= Self::Humongous
+    }
+
+    #[inline(always)]
+    pub fn is_young(self) -> bool {
+        matches!(self, Self::Survivor | Self::Young)
+    }
+}
+
+/// The label table as two plain words, for the fast paths to keep in registers.
+#[derive(Debug, Clone, Copy)]
+#[repr(C)]
+pub(crate) struct LabelView {
+    pub biased_base: usize,
+    pub shift: usize,
+}
+
+impl LabelView {
+    /// The label of an address in the heap, which is still alive.
+    #[inline(always)]
+    pub fn of(self, address: Address) -> Label {
+        let entry = Address::new(self.biased_base.wrapping_add(address.get().wrapping_shr(self.shift as u32)));
+        // SAFETY: the entry is in the table, and only `relabel` writes it, with a `Label`.
+        unsafe { std::mem::transmute::<u8, Label>(AtomicU8::from_ptr(entry.pointer()).load(Relaxed)) }
+    }
+}
+
+pub(crate) struct Granules {
+    mapping: Mapping,
+    heap: Span,
+    labels: SideTable<AtomicU8>,
+    committed: SideTable<AtomicU8>,
+    committed_bytes: AtomicUsize,
+    /// Serialises committing. It holds whether huge pages have been asked for.
+    committing: Mutex<bool>,
+    huge_pages: Option<bool>,
+    pre_touch: bool,
+    /// The NUMA nodes in use; empty without `UseNUMA`.
+    pub nodes: Vec<u32>,
+}
+
+impl Granules {
+    pub(super) fn new(mapping: Mapping, heap: Span, size: usize, options: &Options) -> io::Result<Self> {
+        let nodes = if options.numa { os::numa_nodes() } else { Vec::new() };
+        if options.numa {
+            mapping.place(heap.range(), Placement::Interleaved(&nodes));
+        }
+        Ok(Self {
+            mapping,
+            heap,
+            labels: SideTable::new(heap, size)?,
+            committed: SideTable::new(heap, size)?,
+            committed_bytes: AtomicUsize::new(0),
+            committing: Mutex::new(false),
+            huge_pages: options.huge_pages,
+            pre_touch: options.pre_touch,
+            nodes,
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn size(&self) -> usize {
+        1 << self.labels.shift()
+    }
+
+    #[inline(always)]
+    pub fn labels(&self) -> LabelView {
+        LabelView { biased_base: self.labels.biased_base(), shift: self.labels.shift() as usize }
+    }
+
+    #[inline(always)]
+    pub fn label_of(&self, address: Address) -> Label {
+        debug_assert!(self.heap.contains(address), "{address:?} is not in the heap");
+        self.labels().of(address)
+    }
+
+    /// Sets a label and returns the one before.
+    pub(super) fn relabel(&self, address: Address, label: Label) -> Label {
+        let before = self.label_of(address);
+        self.labels.at(address).store(label as u8, Relaxed);
+        before
+    }
+
+    pub fn is_committed(&self, address: Address) -> bool {
+        // Acquire pairs with the release in `Memory::commit_untouched`.
+        self.committed.at(address).load(Acquire) != 0
+    }
+
+    pub fn committed_bytes(&self) -> usize {
+        self.committed_bytes.load(Relaxed)
+    }
+
+    /// The runs of granules under `span` that are committed, or that are not.
+    pub fn runs(&self, span: Span, committed: bool) -> Vec<Span> {
+        let granules = span.align_outward(self.size()).pieces(self.size());
+        let mut runs = granules.filter(|granule| self.is_committed(granule.start) == committed).collect();
+        Span::coalesce(&mut runs);
+        runs
+    }
+
+    /// Binds memory to one NUMA node, or with `None` spreads it over all.
+    pub fn place(&self, span: Span, node: Option<u32>) {
+        if !self.nodes.is_empty() && !span.is_empty() {
+            self.mapping.place(span.range(), node.map_or(Placement::Interleaved(&self.nodes), Placement::Node));
+        }
+    }
+
+    /// The position in `nodes` of the node that this thread runs on.
+    pub fn current_node(&self) -> usize {
+        if self.nodes.len() < 2 {
+            return 0;
+        }
+        let current = os::current_node();
+        self.nodes.iter().position(|&node| node == current).unwrap_or(0)
+    }
+
+    /// # Safety
+    /// The granules are committed and hold no object.
+    pub(super) unsafe fn uncommit(&self, run: Span) {
+        let _committing = lock(&self.committing);
+        // SAFETY: by the caller.
+        if unsafe { self.mapping.uncommit(run.range()) }.is_ok() {
+            self.committed.over(run).iter().for_each(|entry| entry.store(0, Relaxed));
+            self.committed_bytes.fetch_sub(run.len(), Relaxed);
+        }
+    }
+}
+
+impl Memory {
+    /// Makes the granules under `span` usable, touching the new ones if the options ask for it.
+    pub fn commit(&self, span: Span) -> io::Result<()> {
+        self.commit_untouched(span)?.into_iter().for_each(|run| self.pre_touch(run));
+        Ok(())
+    }
+
+    /// As `commit`, but leaves the touching to the caller, who may share it out. Returns what is new.
+    pub fn commit_untouched(&self, span: Span) -> io::Result<Vec<Span>> {
+        let granules = &self.granules;
+        // Acquire pairs with the release below.
+        if granules.committed.over(span).iter().all(|entry| entry.load(Acquire) != 0) {
+            return Ok(Vec::new());
+        }
+        let mut has_huge_pages = lock(&granules.committing);
+        let runs = granules.runs(span, false);
+        for &run in &runs {
+            granules.mapping.commit(run.range())?;
+            let total = granules.committed_bytes.fetch_add(run.len(), Relaxed) + run.len();
+            if *has_huge_pages {
+                granules.mapping.advise_huge_pages(run.range());
+            } else if granules.huge_pages.unwrap_or(total > AUTOMATIC_HUGE_PAGES) {
+                granules.mapping.advise_huge_pages(granules.heap.range());
+                *has_huge_pages = true;
+            }
+            granules.committed.over(run).iter().for_each(|entry| entry.store(1, Release));
+        }
+        Ok(runs)
+    }
+
+    /// Under `AlwaysPreTouch`, faults in committed memory and the table entries that go with it.
+    pub fn pre_touch(&self, span: Span) {
+        if self.granules.pre_touch {
+            self.granules.mapping.pre_touch(span.range());
+            self.cards.table.pre_touch(span);
+            self.starts.0.pre_touch(span);
+            self.marks.0.pre_touch(span);
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The heap's address range, the tables beside it, and the spaces and regions that it is cut into.
+
+mod bitmap;
+mod cards;
+mod granules;
+mod islands;
+mod region;
+mod region_set;
+mod space;
+mod starts;
+mod table;
+
+use std::io;
+
+pub(crate) use bitmap::{BLOCK, Bitmap};
+pub(crate) use cards::{CARD, CARD_SHIFT, Card, CardState, CardTable};
+pub(crate) use granules::{Granules, Label, LabelView};
+pub(crate) use islands::Islands;
+pub(crate) use region::{RegionIndex, RegionKind, Regions};
+pub(crate) use region_set::{RegionList, RegionSet, SetId, Tally};
+pub(crate) use space::Space;
+pub(crate) use starts::ObjectStarts;
+pub(crate) use table::{SideTable, Zeroed};
+
+use crate::address::{Address, AtomicAddress, Span, WORD};
+use crate::object::{self, Encoding, TagScheme};
+use crate::options::Options;
+use crate::os::{self, Mapping};
+
+/// The bytes that a narrow reference reaches.
+const NARROW_REACH: usize = WORD << 32;
+const MIB: usize = 1 << 20;
+
+/// One heap's memory.
+pub(crate) struct Memory {
+    pub span: Span,
+    pub encoding: Encoding,
+    pub granules: Granules,
+    pub cards: CardTable,
+    pub starts: ObjectStarts,
+    pub marks: Bitmap,
+    /// For each granule, where the objects end that concurrent marking must visit. Null outside a cycle.
+    pub mark_limits: SideTable<AtomicAddress>,
+    pub islands: Islands,
+}
+
+impl Memory {
+    /// Reserves the heap. If the system refuses, the limit is halved for as long as that leaves the initial size.
+    pub fn reserve(options: &Options, tags: TagScheme) -> io::Result<Self> {
+        let mut bytes = options.max_heap;
+        loop {
+            match Self::reserve_exactly(bytes, options, tags) {
+                Err(_) if bytes > options.initial_heap => bytes = (bytes / 2).max(options.initial_heap),
+                result => return result,
+            }
+        }
+    }
+
+    fn reserve_exactly(limit: usize, options: &Options, tags: TagScheme) -> io::Result<Self> {
+        let granule = options.region_size.unwrap_or_else(|| default_granule(limit));
+        let mut bytes = (limit / granule).max(1) * granule;
+        if bytes == NARROW_REACH {
+            bytes -= granule;
+        }
+        let mapping = Mapping::reserve(bytes, granule.max(os::HUGE_PAGE))?;
+        let span = Span::at(Address::new(mapping.start()), bytes);
+        Ok(Self {
+            span,
+            encoding: Encoding { base: span.start - granule, tags },
+            granules: Granules::new(mapping, span, granule, options)?,
+            cards: CardTable::new(span)?,
+            starts: ObjectStarts::new(span)?,
+            marks: Bitmap::new(span)?,
+            mark_limits: SideTable::new(span, granule)?,
+            islands: Islands::default(),
+        })
+    }
+
+    /// Whether a narrow slot reaches every object.
+    pub fn allows_narrow(&self) -> bool {
+        self.span.end - self.encoding.base <= NARROW_REACH
+    }
+
+    /// The size of a granule: the unit of committing and labelling, and G1's region.
+    #[inline(always)]
+    pub fn granule(&self) -> usize {
+        self.granules.size()
+    }
+
+    /// Labels the granules under `span`, and keeps their cards in step.
+    pub fn label(&self, span: Span, label: Label) {
+        for granule in span.align_outward(self.granule()).pieces(self.granule()) {
+            if self.granules.relabel(granule.start, label).is_young() != label.is_young() {
+                self.cards.fill(granule, if label.is_young() { CardState::Young } else { CardState::Clean });
+            }
+        }
+    }
+
+    /// Gives back the granules that lie wholly in `span`, but for those under an island.
+    ///
+    /// # Safety
+    /// They hold no other object.
+    pub unsafe fn uncommit(&self, span: Span) {
+        let size = self.granule();
+        let (start, end) = (span.start.align_up(size), span.end.align_down(size));
+        let mut spare: Vec<Span> = Span::new(start.min(end), end)
+            .pieces(size)
+            .filter(|&granule| self.granules.is_committed(granule.start) && self.islands.first_in(granule).is_none())
+            .collect();
+        Span::coalesce(&mut spare);
+        for run in spare {
+            // SAFETY: by the caller nothing lives there.
+            unsafe { self.granules.uncommit(run) };
+            for granule in run.pieces(size) {
+                self.granules.relabel(granule.start, Label::Old);
+            }
+            self.cards.discard(run);
+            self.starts.discard(run);
+            self.marks.discard(run);
+        }
+    }
+
+    /// Records where the objects of `span` start, as promotion would have, and reports those that hold references.
+    ///
+    /// # Safety
+    /// As for [`object::objects`].
+    #[inline]
+    pub unsafe fn adopt_old(&self, span: Span, mut has_references: impl FnMut(Span)) {
+        let mut next = span.start;
+        // SAFETY: by the caller. Only fillers lie between the objects, and one is as good as several.
+        unsafe {
+            for (object, header, size) in object::objects(span) {
+                self.fill_old(Span::new(next, object.address()));
+                self.starts.record(object.address(), size);
+                if header.descriptor().has_references {
+                    has_references(Span::at(object.address(), size));
+                }
+                next = object.address() + size;
+            }
+            self.fill_old(Span::new(next, span.end));
+        }
+    }
+
+    /// Makes a gap among old objects a filler that a card scan can step over.
+    ///
+    /// # Safety
+    /// As for [`object::fill`].
+    #[inline]
+    pub unsafe fn fill_old(&self, gap: Span) {
+        if !gap.is_empty() {
+            // SAFETY: by the caller.
+            unsafe { object::fill(gap) };
+            self.starts.record_gap(gap);
+        }
+    }
+}
+
+/// About 2048 granules of 1 to 32 MiB, as HotSpot has regions; smaller ones where a heap would have fewer than 32.
+fn default_granule(heap: usize) -> usize {
+    let preferred = (heap / 2048).next_power_of_two().clamp(MIB, 32 * MIB);
+    preferred.min(1 << (heap / 32).ilog2()).max(64 << 10)
+}
+
+#[cfg(test)]
+impl Memory {
+    pub fn for_test(bytes: usize) -> Self {
+        Self::reserve_exactly(bytes, &Options::default(), TagScheme::default()).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn granules_follow_the_heap_size() {
+        let sizes = [1, 16, 32, 2048, 3072, 8192, 1 << 20].map(|mib| default_granule(mib * MIB) >> 10);
+        assert_eq!(sizes, [64, 512, 1024, 1024, 2048, 4096, 32768]);
+    }
+
+    #[test]
+    fn narrow_references_reach_a_heap_of_32_gib_and_no_more() {
+        assert!(Memory::for_test(32 << 30).allows_narrow());
+        assert!(!Memory::for_test(33 << 30).allows_narrow());
+    }
+}

@@ -1,0 +1,98 @@
+//! Finds an object from which to walk to a card in old memory.
+//!
+//! A card's entry is the offset, in words, of any one object that starts on it. Recording is then a single store with
+//! no test, and two workers whose buffers share a card may race: either answer is right. A card on which nothing starts
+//! says instead how far back to look, as a power of two, so a lookup inside a huge array takes logarithmic time.
+
+use std::io;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use super::{CARD, CARD_SHIFT, SideTable};
+use crate::address::{Address, Span, WORD};
+
+/// An entry of `BACK + n` means: look `2^n` cards earlier.
+const BACK: u8 = 128;
+
+pub(crate) struct ObjectStarts(pub(super) SideTable<AtomicU8>);
+
+impl ObjectStarts {
+    pub(super) fn new(heap: Span) -> io::Result<Self> {
+        SideTable::new(heap, CARD).map(Self)
+    }
+
+    #[inline(always)]
+    fn entry(&self, address: Address) -> &AtomicU8 {
+        self.0.at_shift(address, CARD_SHIFT)
+    }
+
+    #[inline(always)]
+    pub fn record(&self, start: Address, size: usize) {
+        self.entry(start).store((start.get() % CARD / WORD) as u8, Relaxed);
+        if size > CARD {
+            self.record_covered(Span::at(start, size));
+        }
+    }
+
+    #[inline(never)]
+    fn record_covered(&self, object: Span) {
+        let covered = Span::new(object.start.align_down(CARD) + CARD, object.end.align_down(CARD));
+        for (index, entry) in self.0.over(covered).iter().enumerate() {
+            entry.store(BACK + (index + 1).ilog2() as u8, Relaxed);
+        }
+    }
+
+    /// Records a filler that may have swallowed objects, one of which its last card could still name.
+    pub(super) fn record_gap(&self, gap: Span) {
+        self.record(gap.start, gap.len());
+        if gap.end != gap.end.align_down(CARD) {
+            self.record(gap.end, 0);
+        }
+    }
+
+    /// Records that the walkable memory begins anew at `boundary`, the start of a card.
+    pub fn record_restart(&self, boundary: Address) {
+        self.entry(boundary - CARD).store((CARD / WORD) as u8, Relaxed);
+    }
+
+    /// The start of an object or filler at or before `card`, in the run of recorded objects that begins at `bottom`.
+    #[inline]
+    pub fn before(&self, card: Address, bottom: Address) -> Address {
+        if card <= bottom {
+            return bottom;
+        }
+        let mut card = card - CARD;
+        loop {
+            match self.entry(card).load(Relaxed) {
+                offset @ ..BACK => return card + usize::from(offset) * WORD,
+                back => card = card - (CARD << (back - BACK)),
+            }
+        }
+    }
+
+    pub(super) fn discard(&self, span: Span) {
+        self.0.discard(span);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Memory;
+
+    #[test]
+    fn every_card_leads_to_a_nearby_object_start() {
+        let memory = Memory::for_test(4 << 20);
+        let bottom = memory.span.start;
+        let mut starts = vec![bottom];
+        for size in [8, 24, CARD, CARD + 8, 40, 1 << 20, 16, 3 * CARD - 88, 2 * CARD, 8].repeat(3) {
+            let start = *starts.last().unwrap();
+            memory.starts.record(start, size);
+            starts.push(start + size);
+        }
+        for card in Span::new(bottom, *starts.last().unwrap()).pieces(CARD) {
+            let found = starts.binary_search(&memory.starts.before(card.start, bottom)).unwrap();
+            let covering = starts.partition_point(|&start| start <= card.start) - 1;
+            assert!(covering - found <= 1, "{card:?}");
+        }
+    }
+}

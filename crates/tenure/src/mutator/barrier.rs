@@ -1,0 +1,80 @@
+//! The write barriers, the same for both collectors.
+//!
+//! **Before a store**, while concurrent marking runs, the old value is logged (see `snapshot`). Otherwise a mutator
+//! could move the only reference to an object from a slot that the marker has yet to scan into one that it has passed.
+//!
+//! **After a store**, the slot's own card is dirtied and logged if all of these hold:
+//! 1. The slot is in the heap. It may be on the stack, where nothing can move before it dies.
+//! 2. Its card is clean. Young cards never are, which lets most stores leave here; a dirty one is logged already.
+//! 3. The value's label is not `Old`. No pause short of a full collection needs to find such a reference.
+//!
+//! There is no fence between the store and the card: cards are read only in pauses, behind the safepoint lock.
+
+use super::{Local, World};
+use crate::address::Address;
+use crate::memory::{CARD_SHIFT, CardState, Label, LabelView};
+use crate::object::ObjectRef;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+/// A mutator tells the heap about its logged cards this many at a time.
+const CARD_BATCH: usize = 256;
+
+/// The words that the barriers read. They change only while the mutator is stopped, so it keeps a plain copy.
+#[derive(Debug, Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Barrier {
+    /// What narrow references count from; it lies just below the heap.
+    pub base: Address,
+    pub heap_start: Address,
+    pub heap_size: usize,
+    pub biased_cards: usize,
+    pub labels: LabelView,
+    pub is_marking: bool,
+    pub allows_narrow: bool,
+}
+
+impl Barrier {
+    pub(super) fn new(world: &World) -> Self {
+        let memory = &world.memory;
+        Self {
+            base: memory.encoding.base,
+            heap_start: memory.span.start,
+            heap_size: memory.span.len(),
+            biased_cards: memory.cards.biased_base(),
+            labels: memory.granules.labels(),
+            is_marking: world.snapshot.cycle().is_some(),
+            allows_narrow: memory.allows_narrow(),
+        }
+    }
+
+    /// Whether `slot` is in the heap, on a clean card.
+    #[inline(always)]
+    pub fn is_clean(&self, slot: Address) -> bool {
+        slot.get().wrapping_sub(self.heap_start.get()) < self.heap_size && {
+            let card = Address::new(self.biased_cards.wrapping_add(slot.get() >> CARD_SHIFT));
+            // SAFETY: the slot is in the heap, so this is its card.
+            unsafe { AtomicU8::from_ptr(card.pointer()) }.load(Relaxed) == CardState::Clean as u8
+        }
+    }
+
+    /// The barrier after `value` has been stored in `slot`.
+    #[inline(always)]
+    pub fn after_store(&self, local: &Local, slot: Address, value: ObjectRef) {
+        if self.is_clean(slot) && self.labels.of(value.address()) != Label::Old {
+            local.log_card(slot);
+        }
+    }
+}
+
+impl Local {
+    /// Dirties and logs the card of an address in the heap.
+    #[cold]
+    #[inline(never)]
+    pub fn log_card(&self, address: Address) {
+        let cards = &mut self.logs.borrow_mut().cards;
+        self.world().memory.cards.dirty(address, cards);
+        if cards.len().is_multiple_of(CARD_BATCH) {
+            self.world().count_cards(CARD_BATCH);
+        }
+    }
+}

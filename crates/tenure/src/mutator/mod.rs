@@ -1,0 +1,26 @@
+//! What a thread needs in order to run on the heap: its allocation buffer, barriers, safepoints and roots.
+
+mod allocate;
+mod barrier;
+mod external;
+mod finalizers;
+mod local;
+mod pins;
+mod roots;
+mod safepoint;
+mod snapshot;
+mod tlab;
+mod tlab_sizing;
+mod world;
+
+pub(crate) use allocate::{Allocator, CREDIT, Grant};
+pub(crate) use barrier::Barrier;
+pub(crate) use finalizers::{Finalizable, ReadyQueue};
+pub(crate) use local::{Active, Local, Logs};
+pub(crate) use roots::{RootNode, RootValue, Rooted};
+pub(crate) use safepoint::{Stop, Stopped};
+pub(crate) use tlab_sizing::{GlobalTlabStats, Interval};
+pub(crate) use world::World;
+
+/// Proof that every other mutator is stopped. Functions that may run only in a pause take it.
+pub(crate) type Pause<'a> = Stopped<'a, Local>;

@@ -1,0 +1,78 @@
+//! The mutators' half of snapshot-at-the-beginning marking (Yuasa, 1990).
+//!
+//! Marking keeps whatever was reachable when it began. Mutators log each reference that they overwrite, and each that
+//! they read from a weak object, since that makes it strongly held behind the marker's back. Full buffers are handed to
+//! the marker under a lock; the remark pause takes the rest.
+//!
+//! Only unmarked objects below their granule's mark limit are logged. Those do not move while marking runs, so no
+//! young pause has to update a buffer.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::Local;
+use crate::object::{EachSlot, LockedCell, ObjectRef, Slot};
+use crate::sync::lock;
+
+const BUFFER: usize = 1024;
+
+#[derive(Default)]
+pub(crate) struct Snapshot {
+    /// The number of the cycle that is marking, or 0. Written in pauses.
+    cycle: AtomicU64,
+    full_buffers: Mutex<Vec<Vec<ObjectRef>>>,
+}
+
+impl Snapshot {
+    pub fn cycle(&self) -> Option<u64> {
+        Some(self.cycle.load(Relaxed)).filter(|&cycle| cycle != 0)
+    }
+
+    /// Turns the logging on, with a number that no earlier cycle had, or off.
+    pub fn set_cycle(&self, cycle: Option<u64>) {
+        self.cycle.store(cycle.unwrap_or(0), Relaxed);
+    }
+
+    pub fn put(&self, buffer: Vec<ObjectRef>) {
+        if !buffer.is_empty() {
+            lock(&self.full_buffers).push(buffer);
+        }
+    }
+
+    pub fn take(&self) -> Option<Vec<ObjectRef>> {
+        lock(&self.full_buffers).pop()
+    }
+}
+
+impl Local {
+    /// Makes sure that the running cycle marks `object`.
+    #[cold]
+    #[inline(never)]
+    pub fn keep_for_marking(&self, object: ObjectRef) {
+        let (world, address) = (self.world(), object.address());
+        if address < world.memory.mark_limits.at(address).get() && !world.memory.marks.is_marked(address) {
+            let buffer = &mut self.logs.borrow_mut().overwritten;
+            buffer.push(object);
+            if buffer.len() >= BUFFER {
+                world.snapshot.put(std::mem::replace(buffer, Vec::with_capacity(BUFFER)));
+            }
+        }
+    }
+
+    /// Logs what `slot` refers to, ahead of a store to it.
+    #[inline(always)]
+    pub fn keep_referent(&self, slot: Slot) {
+        if let Some(object) = slot.load(&self.world().memory.encoding) {
+            self.keep_for_marking(object);
+        }
+    }
+
+    /// Logs everything in a lock cell that this thread has just locked, unless this cycle has seen it already.
+    #[cold]
+    pub fn keep_contents(&self, cell: LockedCell<'_>, last_seen: &mut u64) {
+        if let Some(cycle) = self.world().snapshot.cycle().filter(|cycle| cycle != last_seen) {
+            *last_seen = cycle;
+            cell.contents.scan(&mut EachSlot(|slot| self.keep_referent(slot)));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The thread-local allocation buffer.
+//!
+//! ```text
+//! start            top         watermark              end
+//!   |   objects     |  prefetched  |                    |
+//! ```
+//!
+//! The inline path compares against the watermark, so that prefetching costs it nothing: passing the watermark is a
+//! short slow path that moves it on and prefetches the next stretch.
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::Thread;
+
+use super::World;
+use super::tlab_sizing::{Interval, TlabSizer};
+use crate::address::{Address, Span};
+use crate::events::{ThreadTlabReport, TlabCounts};
+use crate::{object, os};
+
+/// How far the watermark moves at a time.
+const STRETCH: usize = 4096;
+/// How much of the stretch after the watermark is prefetched. The processor follows on from there by itself.
+const PREFETCHED: usize = 512;
+const CACHE_LINE: usize = 64;
+
+#[repr(C)]
+pub(crate) struct Tlab {
+    pub(super) top: Cell<Address>,
+    pub(super) watermark: Cell<Address>,
+    end: Cell<Address>,
+    start: Cell<Address>,
+    pub(super) sizer: RefCell<TlabSizer>,
+    pub(super) counts: RefCell<TlabCounts>,
+}
+
+impl Tlab {
+    pub(super) fn new(world: &World) -> Self {
+        Self {
+            top: Cell::default(),
+            watermark: Cell::default(),
+            end: Cell::default(),
+            start: Cell::default(),
+            sizer: RefCell::new(TlabSizer::new(world.options.tlab, world.first_tlab_size.load(Relaxed))),
+            counts: RefCell::default(),
+        }
+    }
+
+    /// The fast path. `size` is whole words.
+    #[inline(always)]
+    pub fn allocate(&self, size: usize) -> Option<Address> {
+        let top = self.top.get();
+        // Addresses and real sizes are far below this, so the sum cannot wrap; for a constant size the test folds away.
+        (size <= isize::MAX as usize && top + size <= self.watermark.get()).then(|| {
+            self.top.set(top + size);
+            top
+        })
+    }
+
+    /// Allocates beyond the watermark, if the buffer has room.
+    #[inline(always)]
+    pub(super) fn allocate_past_watermark(&self, size: usize) -> Option<Address> {
+        if size > self.free() {
+            return None;
+        }
+        let top = self.top.replace(self.top.get() + size);
+        let watermark = self.end.get().min((top + size + STRETCH).align_down(STRETCH));
+        self.watermark.set(watermark);
+        (0..PREFETCHED).step_by(CACHE_LINE).for_each(|offset| os::prefetch_write(watermark.get() + offset));
+        Some(top)
+    }
+
+    #[inline(always)]
+    pub(super) fn free(&self) -> usize {
+        self.end.get() - self.top.get()
+    }
+
+    /// Starts on a new buffer. The old one has been retired.
+    pub(super) fn fill(&self, buffer: Span) {
+        debug_assert_eq!(self.start.get(), Address::NULL);
+        self.start.set(buffer.start);
+        self.top.set(buffer.start);
+        self.watermark.set(buffer.start);
+        self.end.set(buffer.end);
+        let mut counts = self.counts.borrow_mut();
+        counts.fills += 1;
+        counts.allocated += buffer.len();
+        self.sizer.borrow_mut().note_refill();
+    }
+
+    /// Gives up the buffer, leaving it walkable, and returns the bytes wasted.
+    pub(super) fn retire(&self) -> usize {
+        let unused = Span::new(self.top.take(), self.end.take());
+        self.start.take();
+        self.watermark.take();
+        // SAFETY: the rest of the buffer is ours, and holds nothing.
+        unsafe { object::fill(unused) };
+        unused.len()
+    }
+
+    /// Ends the interval that a collection closes, and adapts the size. `None` if the thread filled no buffer.
+    pub fn end_interval(&self, thread: &Thread, interval: Interval) -> Option<ThreadTlabReport> {
+        let (counts, mut sizer) = (self.counts.take(), self.sizer.borrow_mut());
+        let desired_size = sizer.desired_size();
+        sizer.adapt(counts.allocated, interval);
+        (counts.fills > 0).then(|| ThreadTlabReport {
+            thread: thread.clone(),
+            desired_size,
+            share: sizer.share(),
+            counts,
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! What all of a heap's mutators share.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::Local;
+use super::external::ExternalMemory;
+use super::finalizers::Finalizable;
+use super::pins::Pins;
+use super::roots::RootTable;
+use super::safepoint::{Poll, Safepoints};
+use super::snapshot::Snapshot;
+use crate::events::Cause;
+use crate::memory::Memory;
+use crate::object::IdentityHashes;
+use crate::options::Options;
+use crate::sync::lock;
+
+pub(crate) struct World {
+    pub options: Options,
+    pub memory: Memory,
+    pub safepoints: Safepoints<Local>,
+    pub roots: Arc<RootTable>,
+    pub snapshot: Snapshot,
+    pub pins: Pins,
+    pub external: ExternalMemory,
+    pub hashes: IdentityHashes,
+    /// Registered for finalization since the last pause.
+    pub new_finalizables: Mutex<Vec<Finalizable>>,
+    /// The pauses so far.
+    pub pauses: AtomicU64,
+    /// The size of a new thread's first buffer. Written in pauses.
+    pub first_tlab_size: AtomicUsize,
+    /// The cards logged since the last pause, counted in batches, and the number that asks for the next.
+    pub(super) logged_cards: AtomicUsize,
+    card_limit: AtomicUsize,
+    /// Why a pause has been asked for.
+    request: Mutex<Option<Cause>>,
+    is_requested: AtomicBool,
+}
+
+impl World {
+    pub fn new(options: Options, memory: Memory) -> Self {
+        Self {
+            external: ExternalMemory::new(memory.span.len()),
+            first_tlab_size: AtomicUsize::new(options.tlab.min_size),
+            options,
+            memory,
+            safepoints: Safepoints::default(),
+            roots: Arc::default(),
+            snapshot: Snapshot::default(),
+            pins: Pins::default(),
+            hashes: IdentityHashes::default(),
+            new_finalizables: Mutex::default(),
+            pauses: AtomicU64::new(0),
+            logged_cards: AtomicUsize::new(0),
+            card_limit: AtomicUsize::new(usize::MAX),
+            request: Mutex::new(None),
+            is_requested: AtomicBool::new(false),
+        }
+    }
+
+    /// The heap's limit.
+    pub fn max_heap(&self) -> usize {
+        self.memory.span.len()
+    }
+
+    /// What the limit leaves for objects, once the memory that they own elsewhere is counted.
+    pub fn room_for_objects(&self) -> usize {
+        self.max_heap().saturating_sub(self.external.bytes())
+    }
+
+    /// Asks that the next thread to reach a safepoint run a pause. The first cause stands.
+    pub fn request_pause(&self, cause: Cause) {
+        if !self.is_pause_requested() {
+            let mut request = lock(&self.request);
+            request.get_or_insert(cause);
+            self.is_requested.store(true, Relaxed);
+            drop(request);
+            // The safepoint lock carries the request to whoever lowers a flag raised here.
+            self.safepoints.for_each_running(|local| local.set_poll(true));
+        }
+    }
+
+    pub fn is_pause_requested(&self) -> bool {
+        self.is_requested.load(Relaxed)
+    }
+
+    pub fn requested_pause(&self) -> Option<Cause> {
+        *lock(&self.request)
+    }
+
+    pub fn withdraw_request(&self) {
+        let mut request = lock(&self.request);
+        *request = None;
+        self.is_requested.store(false, Relaxed);
+    }
+
+    /// Makes every running thread wait this long at its next safepoint, so that concurrent marking can catch up.
+    pub fn slow_down(&self, delay: Duration) {
+        self.safepoints.for_each_running(|local| {
+            local.delay_nanos.store(delay.as_nanos() as u64, Relaxed);
+            local.set_poll(true);
+        });
+    }
+
+    /// Starts the count of logged cards anew; `limit` more of them ask for a pause.
+    pub fn allow_cards(&self, limit: usize) {
+        self.logged_cards.store(0, Relaxed);
+        self.card_limit.store(limit, Relaxed);
+    }
+
+    pub(super) fn count_cards(&self, cards: usize) {
+        if self.logged_cards.fetch_add(cards, Relaxed) + cards > self.card_limit.load(Relaxed) {
+            self.request_pause(Cause::DirtyCards);
+        }
+    }
+}

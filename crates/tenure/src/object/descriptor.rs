@@ -1,0 +1,166 @@
+//! The layout of every object of one type.
+//!
+//! ```text
+//! fixed   [header][head ...]
+//! array   [header][length][head ...][element][element]...
+//! weak    [header][key][head ...]
+//! ```
+
+use std::any::TypeId;
+
+use super::{Shape, SlotMap, Trace, TraceFn, drop_erased, trace_erased};
+use crate::address::{Address, WORD};
+
+/// The offset of an array's head, after its header and length.
+pub(crate) const ARRAY_PAYLOAD: usize = 2 * WORD;
+/// The offset of a weak object's value, after its header and key.
+pub(crate) const WEAK_VALUE: usize = 2 * WORD;
+
+/// How an object holds on to what it refers to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Strong,
+    /// It does not keep its key alive, and keeps its head's references alive only while the key is.
+    Weak,
+    /// Strong until memory runs short, then weak.
+    Soft,
+}
+
+/// A type's name, for people.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum TypeName {
+    Rust(fn() -> &'static str),
+}
+
+/// An object's head, or one of its elements.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Part {
+    pub size: usize,
+    /// Its slots; empty if `trace` finds them.
+    pub map: SlotMap,
+    pub trace: Option<TraceFn>,
+    pub drop: Option<unsafe fn(Address)>,
+}
+
+impl Part {
+    pub const NONE: Self = Self { size: 0, map: SlotMap::EMPTY, trace: None, drop: None };
+
+    pub const fn of<'m, T: Trace<'m>>() -> Self {
+        assert!(align_of::<T>() <= WORD, "objects are aligned to 8 bytes; keep data that needs more in a `Box`");
+        Shape::assert_fits_object(T::SHAPE);
+        let (map, trace): (_, Option<TraceFn>) = match T::SHAPE.map {
+            Some(map) => (map, None),
+            None => (SlotMap::EMPTY, Some(trace_erased::<T>)),
+        };
+        Self {
+            size: size_of::<T>(),
+            map,
+            trace,
+            drop: if std::mem::needs_drop::<T>() { Some(drop_erased::<T>) } else { None },
+        }
+    }
+
+    #[inline(always)]
+    pub const fn has_references(&self) -> bool {
+        !self.map.is_empty() || self.trace.is_some()
+    }
+}
+
+/// What the collector knows about a type. The fields that every scan reads come first, in one cache line.
+#[derive(Debug, Clone, Copy)]
+#[repr(C, align(64))]
+pub(crate) struct Descriptor {
+    /// The bytes before the first element; for a type without elements, the whole size in whole words.
+    pub fixed_size: usize,
+    /// The bytes in an element; 0 for a type without.
+    pub stride: usize,
+    /// The slots that a scan finds without a call, from the object's start.
+    pub direct: SlotMap,
+    /// Whether there is more to a scan than the narrow, wide and packed slots of `direct`.
+    pub irregular: bool,
+    pub has_references: bool,
+    /// Whether the word after the header is a length.
+    pub is_array: bool,
+    pub kind: Kind,
+    /// Whether the head's slots are all in `direct`.
+    pub head_is_direct: bool,
+    pub head_offset: usize,
+    pub head: Part,
+    pub element: Part,
+    pub name: TypeName,
+    /// The Rust type, at the lifetime `'static`.
+    pub identity: Option<fn() -> TypeId>,
+}
+
+impl Descriptor {
+    /// An object that is one value, `head_offset` bytes from its start.
+    pub const fn fixed(name: TypeName, kind: Kind, head_offset: usize, head: Part) -> Self {
+        Self::new(name, kind, head_offset, head, (head_offset + head.size).next_multiple_of(WORD), None)
+    }
+
+    /// An object with a length, a head, and elements aligned to `element_alignment`.
+    pub const fn array(name: TypeName, head: Part, element: Part, element_alignment: usize) -> Self {
+        let elements = (ARRAY_PAYLOAD + head.size).next_multiple_of(element_alignment);
+        let fixed_size = if element.size == 0 { elements.next_multiple_of(WORD) } else { elements };
+        Self::new(name, Kind::Strong, ARRAY_PAYLOAD, head, fixed_size, Some(element))
+    }
+
+    const fn new(
+        name: TypeName,
+        kind: Kind,
+        head_offset: usize,
+        head: Part,
+        fixed_size: usize,
+        element: Option<Part>,
+    ) -> Self {
+        let is_strong = matches!(kind, Kind::Strong);
+        let (direct, head_is_direct) = match SlotMap::EMPTY.join(head_offset, head.map) {
+            Some(map) if is_strong && head.trace.is_none() => (map, true),
+            _ => (SlotMap::EMPTY, false),
+        };
+        let (is_array, element) = match element {
+            Some(element) => (true, element),
+            None => (false, Part::NONE),
+        };
+        let irregular = !head_is_direct || direct.tagged != 0 || element.has_references();
+        Self {
+            fixed_size,
+            stride: element.size,
+            direct,
+            irregular,
+            has_references: irregular || !direct.is_empty(),
+            is_array,
+            kind,
+            head_is_direct,
+            head_offset,
+            head,
+            element,
+            name,
+            identity: None,
+        }
+    }
+
+    pub const fn identified_as<T: ?Sized + 'static>(self) -> Self {
+        Self { identity: Some(TypeId::of::<T>), ..self }
+    }
+
+    /// The size of an array of `length` elements; `usize::MAX` if no heap could hold it.
+    #[inline(always)]
+    pub const fn array_size(&self, length: usize) -> usize {
+        const LARGEST: usize = 1 << 60;
+        if self.stride != 0 && length > LARGEST / self.stride {
+            return usize::MAX;
+        }
+        (self.fixed_size + length * self.stride + (WORD - 1)) & !(WORD - 1)
+    }
+
+    pub const fn needs_drop(&self) -> bool {
+        self.head.drop.is_some() || self.element.drop.is_some()
+    }
+
+    pub fn name(&self) -> &str {
+        match self.name {
+            TypeName::Rust(name) => name(),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Finding the slots of an object.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use super::{Descriptor, Kind, ObjectRef, Part, Slot, SlotKind, SlotMap, TraceFn, Tracer};
+use crate::address::{Address, Span};
+
+/// Receives what a scan finds. The defaults reduce everything to slots, which is right for a strong trace in a pause.
+pub(crate) trait Visitor {
+    fn slot(&mut self, slot: Slot);
+
+    /// A lock cell. Its slots may lie outside the heap, and move when it is locked.
+    fn cell(&mut self, cell: LockedCell<'_>) {
+        cell.contents.scan(&mut EachSlot(|slot| self.slot(slot)));
+    }
+
+    /// A value that finds its own slots, such as an enum.
+    #[inline]
+    fn traced(&mut self, value: Traced)
+    where
+        Self: Sized,
+    {
+        value.scan(self);
+    }
+
+    /// A weak or soft object.
+    #[inline]
+    fn weak(&mut self, object: ObjectRef, descriptor: &Descriptor)
+    where
+        Self: Sized,
+    {
+        object.scan_weak_strongly(descriptor, self);
+    }
+
+    /// An array whose elements hold references.
+    #[inline]
+    fn elements(&mut self, array: ObjectRef, descriptor: &Descriptor)
+    where
+        Self: Sized,
+    {
+        array.scan_elements(descriptor, 0..array.length(), self);
+    }
+}
+
+/// A visitor that wants slots and nothing else.
+pub(crate) struct EachSlot<F>(pub F);
+
+impl<F: FnMut(Slot)> Visitor for EachSlot<F> {
+    #[inline(always)]
+    fn slot(&mut self, slot: Slot) {
+        self.0(slot);
+    }
+
+    fn cell(&mut self, cell: LockedCell<'_>) {
+        cell.contents.scan(self);
+    }
+}
+
+/// A value and the function that traces it.
+#[derive(Clone, Copy)]
+pub(crate) struct Traced {
+    pub span: Span,
+    trace: TraceFn,
+}
+
+impl Traced {
+    /// # Safety
+    /// `trace` fits the value in `span`, which stays valid while the result is used.
+    #[inline(always)]
+    pub unsafe fn new(span: Span, trace: TraceFn) -> Self {
+        Self { span, trace }
+    }
+
+    #[inline(always)]
+    pub fn scan(self, visitor: &mut dyn Visitor) {
+        // SAFETY: by `new`.
+        unsafe { (self.trace)(self.span.start, &mut Tracer(visitor)) }
+    }
+}
+
+/// A lock cell. Outside a pause, `contents` may be scanned only while `gate` is held.
+#[derive(Clone, Copy)]
+pub(crate) struct LockedCell<'a> {
+    /// The lock. It guards the number of the last marking cycle that saw the contents.
+    pub gate: &'a Mutex<u64>,
+    pub contents: Traced,
+}
+
+impl LockedCell<'_> {
+    /// The address whose card stands for all the cell's slots.
+    pub fn anchor(&self) -> Address {
+        Address::of(self.gate)
+    }
+}
+
+impl ObjectRef {
+    /// Hands the object's references to `visitor`.
+    #[inline(always)]
+    pub fn scan(self, descriptor: &Descriptor, visitor: &mut impl Visitor) {
+        let (start, direct) = (self.address(), &descriptor.direct);
+        scan_mask(start, direct.narrow, SlotKind::Narrow, visitor);
+        scan_mask(start, direct.wide, SlotKind::Wide, visitor);
+        scan_mask(start, direct.packed, SlotKind::Packed, visitor);
+        if descriptor.irregular {
+            self.scan_irregular(descriptor, visitor);
+        }
+    }
+
+    #[inline(never)]
+    fn scan_irregular(self, descriptor: &Descriptor, visitor: &mut impl Visitor) {
+        if descriptor.kind != Kind::Strong {
+            return visitor.weak(self, descriptor);
+        }
+        if descriptor.head_is_direct {
+            scan_mask(self.address(), descriptor.direct.tagged, SlotKind::Tagged, visitor);
+        } else {
+            scan_part(self.address() + descriptor.head_offset, &descriptor.head, visitor);
+        }
+        if descriptor.element.has_references() {
+            visitor.elements(self, descriptor);
+        }
+    }
+
+    /// Scans a weak object's key and value. Once the key is cleared the value is stale, and is never looked at again.
+    #[inline(never)]
+    pub fn scan_weak_strongly(self, descriptor: &Descriptor, visitor: &mut impl Visitor) {
+        let key = self.key_slot();
+        if !key.is_null() {
+            visitor.slot(key);
+            scan_part(self.address() + descriptor.head_offset, &descriptor.head, visitor);
+        }
+    }
+
+    /// Scans some of an array's elements.
+    #[inline(always)]
+    pub fn scan_elements(self, descriptor: &Descriptor, indices: Range<usize>, visitor: &mut impl Visitor) {
+        let (first, element) = (self.address() + descriptor.fixed_size, &descriptor.element);
+        let addresses = indices.map(|index| first + index * element.size);
+        // An array of bare slots is the common case, and gets a loop of its own.
+        if element.map == SlotMap::single(SlotKind::Narrow) {
+            addresses.for_each(|address| scan_mask(address, 1, SlotKind::Narrow, visitor));
+        } else if element.map == SlotMap::single(SlotKind::Wide) {
+            addresses.for_each(|address| scan_mask(address, 1, SlotKind::Wide, visitor));
+        } else if element.map == SlotMap::single(SlotKind::Packed) {
+            addresses.for_each(|address| scan_mask(address, 1, SlotKind::Packed, visitor));
+        } else {
+            addresses.for_each(|address| scan_part(address, element, visitor));
+        }
+    }
+
+    /// The indices of the array's elements that overlap `span`.
+    #[inline]
+    pub fn elements_in(self, descriptor: &Descriptor, span: Span) -> Range<usize> {
+        let first = self.address() + descriptor.fixed_size;
+        span.start.above(first) / descriptor.stride
+            ..span.end.above(first).div_ceil(descriptor.stride).min(self.length())
+    }
+}
+
+#[inline(never)]
+fn scan_part(start: Address, part: &Part, visitor: &mut impl Visitor) {
+    if let Some(trace) = part.trace {
+        // SAFETY: the descriptor says that a value of the function's type lies here.
+        return visitor.traced(unsafe { Traced::new(Span::at(start, part.size), trace) });
+    }
+    scan_mask(start, part.map.narrow, SlotKind::Narrow, visitor);
+    scan_mask(start, part.map.wide, SlotKind::Wide, visitor);
+    scan_mask(start, part.map.packed, SlotKind::Packed, visitor);
+    scan_mask(start, part.map.tagged, SlotKind::Tagged, visitor);
+}
+
+#[inline(always)]
+fn scan_mask(start: Address, mut mask: u64, kind: SlotKind, visitor: &mut impl Visitor) {
+    while mask != 0 {
+        // SAFETY: the descriptor of a live object says that a slot of this kind lies here.
+        visitor.slot(unsafe { Slot::new(start + 4 * mask.trailing_zeros() as usize, kind) });
+        mask &= mask - 1;
+    }
+}

@@ -1,0 +1,148 @@
+//! What the compiler knows about where a type keeps its references.
+
+use super::SlotKind;
+
+/// Slot positions, one bit for each 4 bytes, so a map reaches 256 bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+pub(crate) struct SlotMap {
+    pub narrow: u64,
+    pub wide: u64,
+    pub packed: u64,
+    pub tagged: u64,
+}
+
+impl SlotMap {
+    pub const EMPTY: Self = Self { narrow: 0, wide: 0, packed: 0, tagged: 0 };
+
+    /// One slot at offset 0.
+    pub const fn single(kind: SlotKind) -> Self {
+        match kind {
+            SlotKind::Narrow => Self { narrow: 1, ..Self::EMPTY },
+            SlotKind::Wide => Self { wide: 1, ..Self::EMPTY },
+            SlotKind::Packed => Self { packed: 1, ..Self::EMPTY },
+            SlotKind::Tagged => Self { tagged: 1, ..Self::EMPTY },
+        }
+    }
+
+    #[inline(always)]
+    const fn all(&self) -> u64 {
+        self.narrow | self.wide | self.packed | self.tagged
+    }
+
+    #[inline(always)]
+    pub const fn is_empty(&self) -> bool {
+        self.all() == 0
+    }
+
+    /// These slots and those of `other`, which starts `offset` bytes in; `None` if one lies out of reach.
+    pub const fn join(self, offset: usize, other: Self) -> Option<Self> {
+        if other.is_empty() {
+            return Some(self);
+        }
+        let shift = offset / 4;
+        if shift > other.all().leading_zeros() as usize {
+            return None;
+        }
+        Some(Self {
+            narrow: self.narrow | other.narrow << shift,
+            wide: self.wide | other.wide << shift,
+            packed: self.packed | other.packed << shift,
+            tagged: self.tagged | other.tagged << shift,
+        })
+    }
+}
+
+/// Where a [`Trace`](super::Trace) type keeps its references, and so where a value of it may live.
+///
+/// `#[derive(Trace)]` builds it from the shapes of the fields.
+#[derive(Debug, Clone, Copy)]
+pub struct Shape {
+    /// The slots, if their places are the same in every value; else only `Trace::trace` can find them.
+    pub(crate) map: Option<SlotMap>,
+    /// A mutable slot or a lock cell lies inline. Its barrier works by address, so it must be in an object.
+    pub(crate) has_slot: bool,
+    /// It owns references outside itself, which no barrier watches, so it must be in a root or a lock cell.
+    pub(crate) owns_references: bool,
+    /// It is exactly one non-null reference, so `Option` stores `None` as null.
+    pub(crate) is_reference: bool,
+}
+
+impl Shape {
+    /// No references at all.
+    pub const LEAF: Self =
+        Self { map: Some(SlotMap::EMPTY), has_slot: false, owns_references: false, is_reference: false };
+
+    /// One immutable reference.
+    pub(crate) const fn reference(kind: SlotKind) -> Self {
+        Self { map: Some(SlotMap::single(kind)), is_reference: matches!(kind, SlotKind::Wide), ..Self::LEAF }
+    }
+
+    /// One mutable slot.
+    pub(crate) const fn slot(kind: SlotKind) -> Self {
+        Self { map: Some(SlotMap::single(kind)), has_slot: true, ..Self::LEAF }
+    }
+
+    /// A lock cell around a value of this shape.
+    pub(crate) const fn cell(contents: Self) -> Self {
+        assert!(!contents.has_slot, "a `Field` or `Lock` cannot live in a `Lock`; use a plain `Gc` there");
+        if contents.is_leaf() { Self::LEAF } else { Self { map: None, has_slot: true, ..Self::LEAF } }
+    }
+
+    /// An `Option` of a value of this shape.
+    pub(crate) const fn optional(self) -> Self {
+        if self.is_reference { Self { is_reference: false, ..self } } else { Self::LEAF.variant_field(self) }
+    }
+
+    /// An array of `count` values of this shape, `stride` bytes apart.
+    pub(crate) const fn repeated(self, count: usize, stride: usize) -> Self {
+        let (mut array, mut index) = (Self::LEAF, 0);
+        while index < count && !self.is_leaf() && array.map.is_some() {
+            array = array.field(index * stride, self);
+            index += 1;
+        }
+        array
+    }
+
+    /// Whether there are no references.
+    #[inline(always)]
+    pub const fn is_leaf(self) -> bool {
+        matches!(self.map, Some(map) if map.is_empty())
+    }
+
+    /// Adds a field that every value has at `offset`.
+    pub const fn field(self, offset: usize, field: Self) -> Self {
+        let map = match (self.map, field.map) {
+            (Some(ours), Some(theirs)) => ours.join(offset, theirs),
+            _ => None,
+        };
+        Self {
+            map,
+            has_slot: self.has_slot || field.has_slot,
+            owns_references: self.owns_references || field.owns_references,
+            is_reference: false,
+        }
+    }
+
+    /// Adds a field that only some values have, such as one of an enum's variant.
+    pub const fn variant_field(self, field: Self) -> Self {
+        self.field(0, if field.is_leaf() { field } else { Self { map: None, ..field } })
+    }
+
+    /// Adds values that are owned through a pointer, as by a `Vec` or a `Box`.
+    ///
+    /// # Panics
+    /// At compile time, if they hold a mutable slot: outside an object it would have no barrier.
+    pub const fn owning(self, element: Self) -> Self {
+        assert!(
+            !element.has_slot,
+            "a `Field` or `Lock` cannot live in a `Vec`, `Box` or map; allocate it in an object"
+        );
+        self.variant_field(Self { owns_references: !element.is_leaf(), ..element })
+    }
+
+    /// Refuses, at compile time, a value that cannot lie directly in an object.
+    pub(crate) const fn assert_fits_object(self) {
+        assert!(!self.owns_references, "a `Vec`, `Box` or map of references must be inside a `Lock` or a `Root`");
+    }
+}

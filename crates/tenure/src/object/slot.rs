@@ -1,0 +1,146 @@
+//! Places that hold a reference, in each of the encodings.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use super::ObjectRef;
+use crate::address::{Address, WORD};
+
+/// A packed word at or above this is a reference.
+pub(crate) const PACKED_REFERENCE: u64 = 0xfff8 << 48;
+/// The bits of a packed reference that are its address.
+pub(crate) const PACKED_ADDRESS: u64 = (1 << 48) - 8;
+
+/// How a slot spells its reference.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SlotKind {
+    /// Eight bytes: the address, or 0.
+    Wide,
+    /// Four bytes: the distance from the heap's base in words, or 0.
+    Narrow,
+    /// Eight bytes, NaN-boxed by `#[derive(Pack)]`.
+    Packed,
+    /// Eight bytes in the runtime's own encoding.
+    Tagged,
+}
+
+/// A runtime's own encoding: a word is a reference if `word & tag_mask` lies in `first_tag..=last_tag`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct TagScheme {
+    pub tag_mask: u64,
+    pub first_tag: u64,
+    pub last_tag: u64,
+    pub address_mask: u64,
+}
+
+impl Default for TagScheme {
+    /// References are the words whose three low bits are clear.
+    fn default() -> Self {
+        Self { tag_mask: 7, first_tag: 0, last_tag: 0, address_mask: !7 }
+    }
+}
+
+/// What it takes to read one heap's slots.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Encoding {
+    /// Lies below every object, so that no narrow reference is 0.
+    pub base: Address,
+    pub tags: TagScheme,
+}
+
+impl Encoding {
+    #[inline(always)]
+    pub fn widen(base: Address, narrow: u32) -> Address {
+        base + narrow as usize * WORD
+    }
+
+    #[inline(always)]
+    pub fn narrow(base: Address, address: Address) -> u32 {
+        ((address - base) / WORD) as u32
+    }
+}
+
+/// The address of a reference, in an object or in a root.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Slot {
+    address: Address,
+    kind: SlotKind,
+}
+
+impl Slot {
+    /// # Safety
+    /// For as long as the slot is used, `address` is aligned, writable, and holds null or a live reference of `kind`.
+    #[inline(always)]
+    pub unsafe fn new(address: Address, kind: SlotKind) -> Self {
+        Self { address, kind }
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> Address {
+        self.address
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> SlotKind {
+        self.kind
+    }
+
+    #[inline(always)]
+    fn word(&self) -> &AtomicU64 {
+        // SAFETY: by `new`, and callers have matched an eight-byte kind.
+        unsafe { AtomicU64::from_ptr(self.address.pointer()) }
+    }
+
+    #[inline(always)]
+    fn half_word(&self) -> &AtomicU32 {
+        // SAFETY: by `new`.
+        unsafe { AtomicU32::from_ptr(self.address.pointer()) }
+    }
+
+    /// The object that the slot refers to, if any.
+    #[inline(always)]
+    pub fn load(self, encoding: &Encoding) -> Option<ObjectRef> {
+        // Acquire pairs with the mutators' releasing stores, for concurrent readers.
+        let address = match self.kind {
+            SlotKind::Narrow => match self.half_word().load(Acquire) {
+                0 => return None,
+                narrow => Encoding::widen(encoding.base, narrow).get() as u64,
+            },
+            SlotKind::Wide => Some(self.word().load(Acquire)).filter(|&bits| bits != 0)?,
+            SlotKind::Packed => {
+                Some(self.word().load(Acquire)).filter(|&bits| bits >= PACKED_REFERENCE)? & PACKED_ADDRESS
+            }
+            SlotKind::Tagged => {
+                let (bits, tags) = (self.word().load(Acquire), &encoding.tags);
+                let is_reference = (tags.first_tag..=tags.last_tag).contains(&(bits & tags.tag_mask));
+                Some(bits & tags.address_mask).filter(|&address| is_reference && address != 0)?
+            }
+        };
+        // SAFETY: by `new`, a reference in the slot is live.
+        Some(unsafe { ObjectRef::new(Address::new(address as usize)) })
+    }
+
+    /// Points a slot that holds a reference at the object's new place, keeping its tag. For pauses only.
+    #[inline(always)]
+    pub fn redirect(self, encoding: &Encoding, to: Address) {
+        let keeping = |mask: u64| self.word().store(self.word().load(Relaxed) & !mask | to.get() as u64, Relaxed);
+        match self.kind {
+            SlotKind::Narrow => self.half_word().store(Encoding::narrow(encoding.base, to), Relaxed),
+            SlotKind::Wide => self.word().store(to.get() as u64, Relaxed),
+            SlotKind::Packed => keeping(PACKED_ADDRESS),
+            SlotKind::Tagged => keeping(encoding.tags.address_mask),
+        }
+    }
+
+    /// Whether a wide slot is null.
+    pub fn is_null(self) -> bool {
+        debug_assert_eq!(self.kind, SlotKind::Wide);
+        self.word().load(Relaxed) == 0
+    }
+
+    /// Makes a wide slot null. For pauses only.
+    pub fn clear(self) {
+        debug_assert_eq!(self.kind, SlotKind::Wide);
+        self.word().store(0, Relaxed);
+    }
+}

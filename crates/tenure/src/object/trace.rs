@@ -1,0 +1,81 @@
+//! The trait by which a Rust type shows the collector its references.
+
+use super::{LockedCell, Shape, Slot, SlotKind, Visitor};
+use crate::address::Address;
+
+/// A value that may live in the heap or in a root, and whose heap references all have the lifetime `'m`.
+///
+/// Derive it. `Node<'a>` is `Trace<'a>` for that `'a` only, which is what ties its references to one borrow of the
+/// mutator; a type without references is `Trace<'m>` for every `'m`.
+///
+/// # Safety
+/// 1. `At<'a>` is `Self` with `'m` replaced by `'a`, and `Self` has no other lifetime.
+/// 2. `trace` visits, exactly once, every [`Trace`] value that `Self` owns and that holds a reference. It neither
+///    panics nor writes, and `SHAPE` describes those same values.
+/// 3. Through `&Self`, references change only in a [`Field`](crate::Field), a [`PackedField`](crate::PackedField) or a
+///    [`Lock`](crate::Lock), and nothing else that `trace` reads changes at all.
+/// 4. Apart from its references, the value is `Send + Sync`.
+/// 5. Dropping it reads no reference.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot live in the heap",
+    note = "add `#[derive(Trace)]` to a type of your own; wrap data that holds no heap reference in `Untraced`"
+)]
+pub unsafe trait Trace<'m>: Sized + 'm {
+    /// The same type at another lifetime; going there and back gives `Self`, in generic code too.
+    type At<'a>: Trace<'a, At<'m> = Self>;
+
+    /// Where its references are.
+    const SHAPE: Shape;
+
+    /// Hands each part that holds references to `tracer`.
+    ///
+    /// # Safety
+    /// `this` points at a valid value, whose references the collector may rewrite.
+    unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>);
+}
+
+/// Receives the parts of a value during [`Trace::trace`].
+pub struct Tracer<'a>(pub(crate) &'a mut dyn Visitor);
+
+impl Tracer<'_> {
+    /// Visits one part of the value being traced.
+    ///
+    /// # Safety
+    /// `part` points at a valid value that the traced value owns.
+    #[inline(always)]
+    pub unsafe fn visit<'m, T: Trace<'m>>(&mut self, part: *const T) {
+        if const { !T::SHAPE.is_leaf() } {
+            // SAFETY: the caller's promise is `trace`'s requirement.
+            unsafe { T::trace(part, self) }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Slot::new`].
+    #[inline(always)]
+    pub(crate) unsafe fn slot<T>(&mut self, slot: *const T, kind: SlotKind) {
+        // SAFETY: by the caller.
+        self.0.slot(unsafe { Slot::new(Address::of(slot), kind) });
+    }
+
+    pub(crate) fn cell(&mut self, cell: LockedCell<'_>) {
+        self.0.cell(cell);
+    }
+}
+
+/// [`Trace::trace`] of some type.
+pub(crate) type TraceFn = unsafe fn(Address, &mut Tracer<'_>);
+
+/// # Safety
+/// A valid `T` lies at `value`.
+pub(crate) unsafe fn trace_erased<'m, T: Trace<'m>>(value: Address, tracer: &mut Tracer<'_>) {
+    // SAFETY: by the caller.
+    unsafe { tracer.visit(value.pointer::<T>().cast_const()) }
+}
+
+/// # Safety
+/// A valid `T` lies at `value`, and is not used again.
+pub(crate) unsafe fn drop_erased<T>(value: Address) {
+    // SAFETY: by the caller.
+    unsafe { value.pointer::<T>().drop_in_place() }
+}

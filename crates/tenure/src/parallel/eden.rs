@@ -1,0 +1,126 @@
+//! Eden: one space, or under `UseNUMA` one for each node, bound to it and sized by how much its threads allocate.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::address::{Address, Span};
+use crate::average::Average;
+use crate::memory::{Memory, Space};
+use crate::sync::lock;
+
+/// The weight of the newest sample in a node's share.
+const SHARE_WEIGHT: f64 = 0.2;
+/// Shares are rounded to this many steps, because moving a boundary moves pages between nodes.
+const SHARE_STEPS: f64 = 16.0;
+
+#[derive(Default)]
+pub(super) struct Part {
+    pub space: Space,
+    /// The used bytes that ask for a pause. The rest of the space is headroom.
+    trigger: AtomicUsize,
+}
+
+impl Part {
+    pub fn is_past_trigger(&self) -> bool {
+        self.space.used().len() > self.trigger.load(Relaxed)
+    }
+}
+
+pub(super) struct Eden {
+    parts: Vec<Part>,
+    placement: Mutex<Placement>,
+}
+
+struct Placement {
+    shares: Vec<Average>,
+    /// The range that each part is bound to.
+    ranges: Vec<Span>,
+}
+
+impl Eden {
+    pub fn new(memory: &Memory) -> Self {
+        let count = memory.granules.nodes.len().max(1);
+        let shares = vec![Average::new(1.0 / count as f64, SHARE_WEIGHT); count];
+        let placement = Placement { shares, ranges: vec![Span::EMPTY; count] };
+        Self { parts: (0..count).map(|_| Part::default()).collect(), placement: Mutex::new(placement) }
+    }
+
+    /// This thread's own part, then the others: remote memory is better than none.
+    pub fn parts_nearest_first(&self, memory: &Memory) -> impl Iterator<Item = &Part> {
+        let (before, from_own) = self.parts.split_at(memory.granules.current_node());
+        from_own.iter().chain(before)
+    }
+
+    pub fn bottom(&self) -> Address {
+        lock(&self.placement).ranges[0].start
+    }
+
+    /// The used part of each space.
+    pub fn spaces(&self) -> impl Iterator<Item = Span> {
+        self.parts.iter().map(|part| part.space.used())
+    }
+
+    pub fn used(&self) -> usize {
+        self.spaces().map(Span::len).sum()
+    }
+
+    pub fn free(&self) -> usize {
+        self.parts.iter().map(|part| part.space.free()).sum()
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.parts.iter().map(|part| part.trigger.load(Relaxed)).sum()
+    }
+
+    pub fn below_triggers(&self) -> Vec<Span> {
+        let below =
+            |part: &Part| Span::at(part.space.range().start, part.trigger.load(Relaxed).min(part.space.range().len()));
+        self.parts.iter().map(below).collect()
+    }
+
+    /// Empties eden and gives it `range`, with a pause due after `trigger` bytes.
+    pub fn reset(&self, memory: &Memory, range: Span, trigger: usize) {
+        let (placement, used) = (&mut *lock(&self.placement), self.used());
+        for (share, space) in placement.shares.iter_mut().zip(self.spaces()).filter(|_| used > 0) {
+            share.sample(space.len() as f64 / used as f64);
+        }
+        let ranges = divide(range, memory.granule(), placement.shares.iter().map(Average::mean));
+        if ranges != placement.ranges {
+            let (before, granules) =
+                (Span::new(placement.ranges[0].start, placement.ranges[ranges.len() - 1].end), &memory.granules);
+            granules.place(Span::new(before.start, range.start.clamp(before.start, before.end)), None);
+            granules.place(Span::new(range.end.clamp(before.start, before.end), before.end), None);
+            ranges.iter().zip(&granules.nodes).for_each(|(&range, &node)| granules.place(range, Some(node)));
+        }
+        for (part, own) in self.parts.iter().zip(&ranges) {
+            part.space.reset(memory, *own);
+            part.trigger.store((trigger as f64 * own.len() as f64 / range.len().max(1) as f64) as usize, Relaxed);
+        }
+        placement.ranges = ranges;
+    }
+}
+
+/// Cuts `range` into whole granules by the shares. A node that has been idle keeps a sliver, to be measured by.
+fn divide(range: Span, granule: usize, shares: impl Iterator<Item = f64>) -> Vec<Span> {
+    let steps: Vec<usize> = shares.map(|share| ((share * SHARE_STEPS).round() as usize).max(1)).collect();
+    let (total, mut taken): (usize, usize) = (steps.iter().sum(), 0);
+    let boundary = |steps: usize| range.start + range.len() / granule * steps / total * granule;
+    let cut = |steps| {
+        taken += steps;
+        Span::new(boundary(taken - steps), boundary(taken))
+    };
+    steps.into_iter().map(cut).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nodes_get_adjoining_parts_in_proportion_to_their_allocation() {
+        let range = Span::at(Address::new(1 << 20), 17 << 16);
+        let parts = divide(range, 1 << 16, [0.75, 0.0, 0.25].into_iter());
+        assert_eq!(parts.iter().map(|part| part.len() >> 16).collect::<Vec<_>>(), [12, 1, 4]);
+        assert_eq!((parts[0].start, parts[0].end, parts[2].end), (range.start, parts[1].start, range.end));
+    }
+}
