@@ -38,6 +38,7 @@ pub struct HeapBuilder {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Chosen {
     pub max_heap: Option<usize>,
+    pub default_max_heap: Option<usize>,
     pub max_ram_percentage: Option<f64>,
     pub initial_heap: Option<usize>,
     pub workers: Option<usize>,
@@ -51,6 +52,14 @@ impl HeapBuilder {
     /// The default is a quarter of physical memory, or of the container's limit.
     pub fn max_heap(mut self, bytes: usize) -> Self {
         self.chosen.max_heap = Some(bytes);
+        self
+    }
+
+    /// Sets the limit that applies when neither [`max_heap`](Self::max_heap) nor a flag sets one.
+    ///
+    /// Unlike `max_heap`, it gives way to a larger initial heap, so a user can pass `-Xms` alone.
+    pub fn default_max_heap(mut self, bytes: usize) -> Self {
+        self.chosen.default_max_heap = Some(bytes);
         self
     }
 

@@ -53,6 +53,9 @@ fn resolve_heap_size(options: &mut Options, chosen: &Chosen, memory: fn() -> usi
     let initial = WithUnit(chosen.initial_heap.unwrap_or(0));
     require!(initial.0 <= MAX_HEAP, "the initial heap (-Xms{initial}) must be at most {most}");
     let max = WithUnit(chosen.max_heap.unwrap_or_else(|| {
+        if let (Some(default), None) = (chosen.default_max_heap, chosen.max_ram_percentage) {
+            return default.max(initial.0);
+        }
         let share = memory() as f64 * chosen.max_ram_percentage.unwrap_or(DEFAULT_RAM_PERCENTAGE) / 100.0;
         (share as usize / MIN_HEAP * MIN_HEAP).clamp(MIN_HEAP, MAX_HEAP).max(initial.0)
     }));

@@ -33,6 +33,15 @@ fn heap_sizes_follow_the_machine_and_each_other() {
 }
 
 #[test]
+fn the_embedders_default_limit_gives_way_to_flags() {
+    for (line, mib) in [("", 64), ("-Xms16m", 64), ("-Xms1g", 1024), ("-Xmx32m", 32), ("-XX:MaxRAMPercentage=50", 2048)]
+    {
+        let builder = HeapBuilder::default().flag_line(line).unwrap().default_max_heap(64 * MIB);
+        assert_eq!(builder.resolve_on(|| 4096 * MIB, || 16).unwrap().max_heap, mib * MIB, "{line}");
+    }
+}
+
+#[test]
 fn workers_follow_the_processors() {
     let workers = |line| resolve(line).map(|options| (options.workers, options.concurrent_workers)).unwrap();
     assert_eq!(workers(""), (13, 3));
