@@ -2,12 +2,16 @@
 
 #![forbid(unsafe_code)]
 
+mod bench;
 mod exit;
+mod heap_flags;
 mod report;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use heap_flags::HeapFlags;
 
 /// Tools for Tenure, a precise, moving, generational garbage collector.
 #[derive(Parser)]
@@ -19,12 +23,17 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Runs the benchmark workloads
+    #[command(after_help = heap_flags::HELP)]
+    Bench(bench::Arguments),
     /// Makes one HTML page from GC logs of Tenure or of the JDK
     Report(report::Arguments),
 }
 
 fn main() -> ExitCode {
-    exit::status_of(match CommandLine::parse().command {
-        Command::Report(arguments) => report::run(&arguments),
+    let (flags, other_arguments) = HeapFlags::split(std::env::args_os());
+    exit::status_of(match CommandLine::parse_from(other_arguments).command {
+        Command::Bench(arguments) => bench::run(&arguments, &flags),
+        Command::Report(arguments) => flags.refuse("report").and_then(|()| report::run(&arguments)),
     })
 }

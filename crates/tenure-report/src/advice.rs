@@ -7,7 +7,7 @@ use crate::{Pause, PauseKind, Run, Summary};
 const NOTABLE_SHARE: f64 = 0.1;
 
 /// Words in the causes of the full collections that somebody asked for.
-const REQUEST_WORDS: [&str; 7] = ["System.gc", "Requested", "Diagnostic", "Dump", "Inspection", "Jvmti", "Stress"];
+const REQUEST_WORDS: [&str; 6] = ["System.gc", "Diagnostic", "Dump", "Inspection", "Jvmti", "FullGCAlot"];
 
 /// One finding.
 pub struct Advice {

@@ -1,5 +1,6 @@
 //! Tests of the `tenure` program, run as its users run it.
 
+mod bench;
 mod report;
 
 use std::process::{Command, Output};

@@ -60,7 +60,8 @@ fn the_page_never_replaces_a_log() {
 }
 
 #[test]
-fn no_log_or_too_many_is_bad_usage() {
+fn no_log_too_many_or_a_heap_flag_is_bad_usage() {
+    assert_fails(&mut report(&folder(), "gc.log -Xmx1g"), 2, "-Xmx1g");
     assert_fails(&mut report(&folder(), ""), 2, "<LOG>");
     assert_fails(&mut report(&folder(), &"gc.log ".repeat(17)), 2, "at most 16");
 }
