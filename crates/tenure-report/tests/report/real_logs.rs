@@ -28,6 +28,8 @@ fn every_pause_is_found_with_its_kind_and_duration() {
         ("jdk25-g1-humongous", "G1", [5, 0, 0, 0], "7.541"),
         ("jdk25-parallel", "Parallel", [4, 0, 0, 2], "524.758"),
         ("jdk25-parallel-debug", "Parallel", [1, 0, 0, 1], "110.052"),
+        ("tenure-g1", "G1", [5, 2, 2, 1], "270.417"),
+        ("tenure-parallel", "Parallel", [1, 0, 0, 3], "234.886"),
     ] {
         let run = read(fixture(name));
         let count = |kind| run.pauses.iter().filter(|pause| pause.kind == kind).count();
@@ -115,4 +117,17 @@ fn runs_that_follow_each_other_in_a_file_stay_apart() {
     let found: Vec<_> = runs.iter().map(|run| (&*run.name, run.pauses.len())).collect();
     assert_eq!(found, [("gc.log, run 1", 6), ("gc.log, run 2", 27), ("gc.log, run 3", 26)]);
     assert!(matches!(read_log("gc.log", first.repeat(17).as_bytes()), Err(Error::TooManyRuns)));
+}
+
+#[test]
+fn a_stored_log_of_tenure_gives_its_version_phases_and_promotion() {
+    let run = read(fixture("tenure-parallel"));
+    assert_eq!(run.version.as_deref(), Some("Tenure 0.1.0"));
+    assert_eq!(
+        phase_names(&run),
+        "Retire Buffers, Mark, Weak References, Plan, Compact, Resize, \
+         Retire Buffers, Prepare, Evacuate, Weak References, Resize"
+    );
+    assert_eq!(Summary::of(&run).promoted, Some(7146.0 * KIB));
+    assert_eq!(read(fixture("tenure-g1")).cycles, 1);
 }
