@@ -16,7 +16,8 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
     let (mut packing, mut unpacking) = (Vec::new(), Vec::new());
     for (index, (variant, payload)) in variants.iter().zip(&payloads).enumerate() {
         let name = &variant.ident;
-        let tag = quote!(const { ::tenure::__private::Class::tag(&[#(#payloads::CLASS),*], #index) });
+        // Without the parentheses, a match arm would end at the block.
+        let tag = quote!((const { ::tenure::__private::Class::tag(&[#(#payloads::CLASS),*], #index) }));
         let (pattern, bits, value) = match variant.fields.members().next() {
             Some(member) => (
                 quote!(Self::#name { #member: __value }),
