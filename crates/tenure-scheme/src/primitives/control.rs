@@ -1,0 +1,93 @@
+//! Calls, continuations, the dynamic state, the collector and the process.
+
+use std::time::SystemTime;
+
+use tenure::Mutator;
+
+use super::{MANY, Outcome, Primitive, control, finish, leaf, lists, predicate};
+use crate::expand::FEATURES;
+use crate::printer::{Style, print};
+use crate::value::{self, Expect, Value, Word};
+use crate::vm::{Machine, Pause, Thread};
+
+pub static TABLE: &[Primitive] = &[
+    predicate!("procedure?", Value::Closure(_) | Value::Primitive(_) | Value::CaseLambda(_) | Value::Continuation(_)),
+    leaf("values", 0..=MANY, |m, a| Ok(value::values(m, a)?)),
+    leaf("%case-lambda", 0..=MANY, |m, a| Ok(Value::CaseLambda(m.try_alloc_slice(a.len(), |index| a[index])?).word())),
+    leaf("%accepts?", 2..=2, |_, a| Ok(value::boolean(a[0].unpack().accepts(a[1].length()?)))),
+    control("apply", 2..=MANY, |m, machine, _| {
+        let [procedure, ref first @ .., list] = *machine.arguments() else { unreachable!("the arity is checked") };
+        let arguments = lists::extend(m, first.to_vec(), list)?;
+        machine.tail_call(procedure, &arguments);
+        Ok(None)
+    }),
+    control("%apply-values", 2..=2, |_, machine, _| {
+        let (procedure, result) = (machine.arguments()[0], machine.arguments()[1]);
+        match result.unpack() {
+            Value::Values(values) => machine.tail_call(procedure, &values),
+            _ => machine.tail_call(procedure, &[result]),
+        }
+        Ok(None)
+    }),
+    control("call/cc", 1..=1, call_with_current_continuation),
+    control("call-with-current-continuation", 1..=1, call_with_current_continuation),
+    control("%dynamic", 1..=1, |_, machine, _| finish(machine, machine.dynamic[machine.arguments()[0].index(4)?])),
+    control("%set-dynamic!", 2..=2, |_, machine, _| {
+        machine.dynamic[machine.arguments()[0].index(4)?] = machine.arguments()[1];
+        finish(machine, value::unspecified())
+    }),
+    control("%uncaught", 2..=2, |m, machine, thread| {
+        let message = print(m, machine.arguments()[0], Style::Display, 100_000);
+        Ok(Some(machine.uncaught(m, thread, message, &lists::extend(m, Vec::new(), machine.arguments()[1])?)))
+    }),
+    control("%exit", 1..=1, |_, machine, _| {
+        let status = match machine.arguments()[0].unpack() {
+            Value::Bool(false) => 1,
+            Value::Int(status) => status.get() as u8,
+            _ => 0,
+        };
+        Ok(Some(Pause::Exit(Box::new(Ok(status)))))
+    }),
+    control("collect-garbage", 0..=0, |_, machine, _| {
+        finish(machine, value::unspecified()).map(|_| Some(Pause::Collect))
+    }),
+    control("command-line", 0..=0, |m, machine, thread| {
+        finish(machine, list_of(m, &thread.runtime.command_line, |argument| Ok(value::string(m, argument)?))?)
+    }),
+    control("features", 0..=0, |m, machine, thread| {
+        finish(machine, list_of(m, FEATURES, |name| Ok(Value::Symbol(thread.runtime.symbols.intern(m, name)?).word()))?)
+    }),
+    leaf("get-environment-variables", 0..=0, |m, _| {
+        list_of(m, std::env::vars_os(), |(name, text)| {
+            Ok(value::cons(m, value::string(m, &name.to_string_lossy())?, value::string(m, &text.to_string_lossy())?)?)
+        })
+    }),
+    leaf("current-second", 0..=0, |_, _| Ok(Value::Float(seconds_since_epoch()).word())),
+    leaf("jiffies-per-second", 0..=0, |_, _| Ok(value::small(1_000_000))),
+    control("current-jiffy", 0..=0, |m, machine, thread| {
+        finish(machine, value::integer(m, thread.runtime.started.elapsed().as_micros() as i64)?)
+    }),
+];
+
+fn call_with_current_continuation<'m>(
+    m: &'m Mutator,
+    machine: &mut Machine<'m>,
+    _: &Thread,
+) -> Outcome<'m, Option<Pause>> {
+    let continuation = machine.capture(m)?;
+    machine.tail_call(machine.arguments()[0], &[continuation]);
+    Ok(None)
+}
+
+fn list_of<'m, T>(
+    m: &'m Mutator,
+    items: impl IntoIterator<Item = T>,
+    convert: impl Fn(T) -> Outcome<'m>,
+) -> Outcome<'m> {
+    let items: Vec<Word<'m>> = items.into_iter().map(convert).collect::<Result<_, _>>()?;
+    Ok(value::list(m, &items, value::nil())?)
+}
+
+fn seconds_since_epoch() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}

@@ -1,0 +1,254 @@
+//! The layer that holds `&mut Mutator`. Every collection and every wait of a Scheme thread happens in this file.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::time::Instant;
+use std::{io, thread};
+
+use tenure::events::Statistics;
+use tenure::{GcRoot, Heap, Mutator, OutOfMemory, Root};
+
+use super::machine::{Machine, Pause};
+use super::stack::MAX_STACK_WORDS;
+use crate::compile::{self, Failure, MAX_REGISTERS};
+use crate::fault::{Kind, Problem};
+use crate::port::Port;
+use crate::primitives::{Job, Primitive};
+use crate::symbols::Symbols;
+use crate::sync::{Task, lock};
+use crate::{Error, Source, expand};
+
+/// Enough for the expander and the compiler at their limit of nesting. Only the pages they touch cost memory.
+const COMPILER_STACK_BYTES: usize = 256 << 20;
+/// Running Scheme code uses no native stack in proportion to its depth.
+const THREAD_STACK_BYTES: usize = 1 << 20;
+
+type MachineRoot = Root<Machine<'static>>;
+
+/// What the threads of one program share outside the heap.
+pub struct Runtime {
+    pub symbols: Symbols,
+    /// Standard input, output and error.
+    pub standard_ports: [Arc<Port>; 3],
+    pub command_line: Vec<String>,
+    pub started: Instant,
+    heap: Heap,
+    files: OnceLock<Vec<String>>,
+    output_files: Mutex<Vec<Weak<Port>>>,
+    /// The running threads, or `None` once the program is over.
+    tasks: Mutex<Option<Vec<Arc<Task>>>>,
+    /// Let go when the heap is full, so that the handler of that condition has room to run.
+    spare: Mutex<Option<GcRoot<[u64]>>>,
+    outcome: Sender<Result<u8, Error>>,
+}
+
+pub struct Thread {
+    pub runtime: Arc<Runtime>,
+    pub task: Arc<Task>,
+}
+
+impl Runtime {
+    /// Runs a program on threads of its own, and waits for the first of them to end it.
+    pub fn run(
+        heap: Heap,
+        standard_ports: [Arc<Port>; 3],
+        command_line: Vec<String>,
+        sources: Vec<Source>,
+    ) -> Result<u8, Error> {
+        let (outcome, ended) = std::sync::mpsc::channel();
+        let runtime = Arc::new(Runtime {
+            symbols: Symbols::default(),
+            standard_ports,
+            command_line,
+            started: Instant::now(),
+            heap,
+            files: OnceLock::new(),
+            output_files: Mutex::default(),
+            tasks: Mutex::new(Some(Vec::new())),
+            spare: Mutex::default(),
+            outcome,
+        });
+        let main = move |thread: &Thread, m: &mut Mutator| {
+            let outcome = thread.load(m, &sources).and_then(|machine| thread.drive(m, machine).unwrap_or(Ok(0)));
+            Some(outcome)
+        };
+        runtime.spawn(Arc::default(), COMPILER_STACK_BYTES, main).map_err(Error::Thread)?;
+        let outcome = ended.recv().expect("the runtime holds the sender");
+        let flushed = runtime.flush();
+        outcome.and_then(|status| flushed.map(|()| status))
+    }
+
+    /// Starts a Scheme thread. `machine` is rooted, which is what lets it cross to another thread.
+    pub fn start(self: &Arc<Self>, task: Arc<Task>, machine: MachineRoot) -> io::Result<()> {
+        self.spawn(task, THREAD_STACK_BYTES, |thread, m| thread.drive(m, machine))
+    }
+
+    /// Runs `body` on a new mutator thread. If it gives an outcome, that ends the program.
+    fn spawn(
+        self: &Arc<Self>,
+        task: Arc<Task>,
+        stack_bytes: usize,
+        body: impl FnOnce(&Thread, &mut Mutator) -> Option<Result<u8, Error>> + Send + 'static,
+    ) -> io::Result<()> {
+        let thread = Thread { runtime: Arc::clone(self), task: Arc::clone(&task) };
+        let run = move || {
+            let attached = || {
+                let m = &mut thread.runtime.heap.attach().expect("a new thread is in no heap");
+                let outcome = body(&thread, m)?;
+                thread.stop_others(m).then_some(outcome)
+            };
+            let outcome = catch_unwind(AssertUnwindSafe(attached)).unwrap_or(Some(Err(Error::Panic)));
+            thread.task.end();
+            lock(&thread.runtime.tasks).iter_mut().for_each(|tasks| tasks.retain(|task| !task.has_ended()));
+            // Sending fails only if the program is over already.
+            outcome.map(|outcome| thread.runtime.outcome.send(outcome));
+        };
+        // The list stays locked until the task is in it, so that the end of the program cannot miss it.
+        if let Some(tasks) = &mut *lock(&self.tasks) {
+            task.started.store(true, Relaxed);
+            thread::Builder::new().name("scheme".into()).stack_size(stack_bytes).spawn(run)?;
+            tasks.push(task);
+        }
+        Ok(())
+    }
+
+    pub fn file_name(&self, file: u32) -> &str {
+        &self.files.get().expect("set before any code runs")[file as usize]
+    }
+
+    /// Remembers an output file until the end of the program, without keeping it open.
+    pub fn flush_at_exit(&self, port: &Arc<Port>) {
+        let mut files = lock(&self.output_files);
+        if files.len() == files.capacity() {
+            files.retain(|file| file.strong_count() > 0);
+        }
+        files.push(Arc::downgrade(port));
+    }
+
+    fn flush(&self) -> Result<(), Error> {
+        let files: Vec<_> = lock(&self.output_files).iter().filter_map(Weak::upgrade).collect();
+        let results: Vec<_> = files.iter().chain(&self.standard_ports[1..]).map(|port| port.flush()).collect();
+        results.into_iter().collect::<io::Result<()>>().map_err(Error::Output)
+    }
+}
+
+impl Thread {
+    fn load(&self, m: &mut Mutator, sources: &[Source]) -> Result<MachineRoot, Error> {
+        let program = m.blocking(|| expand::expand(sources)).map_err(|error| *error)?;
+        let files = self.runtime.files.get_or_init(|| program.files.clone());
+        let compiled = m.retry(|m| match compile::compile(m, &self.runtime.symbols, &program) {
+            Ok((image, main)) => Ok(Ok(m.root(Machine::new(image, main)))),
+            Err(Failure::OutOfMemory(error)) => Err(error),
+            Err(Failure::TooManyRegisters(location)) => Ok(Err(location)),
+        });
+        compiled.map_err(|error| Error::Uncaught(error.to_string()))?.map_err(|location| Error::Syntax {
+            file: files[location.file as usize].clone(),
+            line: location.line,
+            message: format!("a procedure may hold at most {MAX_REGISTERS} variables and arguments at once"),
+        })
+    }
+
+    /// Runs the machine until its thread ends, or until the program does, with the outcome given.
+    fn drive(&self, m: &mut Mutator, mut machine: MachineRoot) -> Option<Result<u8, Error>> {
+        self.keep_spare(m);
+        let mut pending = None;
+        while !self.task.is_stopping() {
+            let served = match pending.take().unwrap_or_else(|| machine.borrow_mut(m).run(m, self)) {
+                Pause::Done => break,
+                Pause::Exit(outcome) => return Some(*outcome),
+                Pause::Safepoint => m.safepoint().inspect(|()| self.keep_spare(m)).map(|()| None),
+                Pause::Reserve(bytes) => m.reserve(bytes).map(|()| None),
+                Pause::Full(_) => retry(m, &mut machine, |m, machine| machine.step(m, self)),
+                Pause::Block(primitive, job) => self.block(m, &mut machine, primitive, job),
+                Pause::Collect => {
+                    m.collect();
+                    Ok(None)
+                }
+                Pause::Handshake => {
+                    m.collect_young();
+                    Ok(None)
+                }
+                Pause::TooDeep => {
+                    let message =
+                        format!("recursion too deep: the stack is limited to {} MiB", (MAX_STACK_WORDS * 8) >> 20);
+                    Ok(self.no_room(m, &mut machine, Problem::new(Kind::TooDeep, message)))
+                }
+            };
+            pending = served.unwrap_or_else(|error| {
+                *lock(&self.runtime.spare) = None;
+                self.no_room(m, &mut machine, Problem::new(Kind::OutOfMemory, error.to_string()))
+            });
+        }
+        None
+    }
+
+    /// Runs a job that may wait. Other threads go on collecting meanwhile, so the job has no heap reference.
+    fn block(
+        &self,
+        m: &mut Mutator,
+        machine: &mut MachineRoot,
+        primitive: &Primitive,
+        job: Job,
+    ) -> Result<Option<Pause>, OutOfMemory> {
+        match m.blocking(|| job(self)) {
+            Ok(reply) => retry(m, machine, |m, machine| {
+                machine.finish(reply.build(m, &self.runtime.symbols)?);
+                Ok(())
+            }),
+            Err(Problem { kind: Kind::OutputClosed, .. }) => {
+                Ok(Some(Pause::Exit(Box::new(Err(Error::Output(io::ErrorKind::BrokenPipe.into()))))))
+            }
+            Err(problem) => {
+                retry(m, machine, |m, machine| machine.raise(m, self, primitive.name, problem.clone().into()))
+            }
+        }
+    }
+
+    /// Raises a condition that says the heap or the stack is full. Each one uses up a handler, so a handler that has no
+    /// room itself cannot loop.
+    fn no_room(&self, m: &mut Mutator, machine: &mut MachineRoot, problem: Problem) -> Option<Pause> {
+        if let Err(exit) = machine.borrow_mut(m).abandon_frames(m, self, &problem) {
+            return Some(exit);
+        }
+        let raised = retry(m, machine, |m, machine| machine.raise(m, self, "", problem.clone().into()));
+        raised.unwrap_or_else(|_| Some(Pause::Exit(Box::new(Err(Error::Uncaught(problem.message))))))
+    }
+
+    /// Holds back part of the heap, unless it is nearly full. A large heap first has to get a quarter full, so that a
+    /// small program does not pay for touching the memory.
+    fn keep_spare(&self, m: &Mutator) {
+        let mut spare = lock(&self.runtime.spare);
+        if spare.is_none() {
+            let Statistics { usage, max_heap, .. } = m.heap().statistics();
+            let bytes = max_heap / 32 + 4 * Mutator::CREDIT;
+            if (bytes <= 1 << 20 || usage.used() > max_heap / 4) && usage.used() < max_heap / 4 * 3 {
+                *spare = m.try_alloc_slice(bytes / 8, |_| 0_u64).ok().map(|words| m.root(words));
+            }
+        }
+    }
+
+    /// Ends the program, unless another thread has. Afterwards no thread runs any more Scheme code.
+    fn stop_others(&self, m: &mut Mutator) -> bool {
+        let Some(mut tasks) = m.blocking(|| lock(&self.runtime.tasks).take()) else { return false };
+        tasks.retain(|task| !Arc::ptr_eq(task, &self.task) && !task.has_ended());
+        tasks.iter().for_each(|task| task.stop());
+        if !tasks.is_empty() {
+            m.collect_young();
+        }
+        true
+    }
+}
+
+/// Takes a step of the machine, again after ever more thorough collections while it runs out of memory.
+fn retry(
+    m: &mut Mutator,
+    machine: &mut MachineRoot,
+    step: impl for<'m> Fn(&'m Mutator, &mut Machine<'m>) -> Result<(), Pause>,
+) -> Result<Option<Pause>, OutOfMemory> {
+    m.retry(|m| match step(m, machine.borrow_mut(m)) {
+        Err(Pause::Full(error)) => Err(error),
+        other => Ok(other.err()),
+    })
+}

@@ -1,0 +1,71 @@
+;;; Lists, symbols, characters, strings, vectors and bytevectors.
+
+(define (circular . items) (let ((list (list-copy items))) (set-cdr! (list-tail list (- (length list) 1)) list) list))
+
+(check (list (list? '(1)) (list? '(1 . 2)) (list? (circular 1 2 3)) (pair? '()) (null? '())) (#t #f #f #f #t)
+       (list (cadr '(1 2)) (cdar '((1 . 2))) (cadadr '(1 (2 3))) (map caddr '((1 2 3)))) (2 2 3 (3))
+       (list (append) (append '(1) 2) (append '(1) '() '(2 3) '(4)) (reverse '(1 (2) 3)))
+       (() (1 . 2) (1 2 3 4) (3 (2) 1))
+       (let ((tail (list 2))) (eq? tail (cdr (append '(1) tail)))) #t
+       (length '(1 . 2)) (error "length: expected a list, got" (1 . 2))
+       (map (lambda (f) (car (outcome (lambda () (f (circular 1 2))))))
+            (list length reverse list->vector list-copy (lambda (l) (memq 0 l))))
+       (error error error error error)
+       (list (make-list 2 'a) (list-tail '(1 2 3) 2) (list-ref '(1 2 3) 1) (list-copy '(1 . 2)) (list-copy 1))
+       ((a a) (3) 2 (1 . 2) 1)
+       (let ((list (list 1 2))) (list-set! list 1 'b) (set-car! list 'a) list) (a b)
+       (list (memq 'b '(a b)) (memv 1.5 '(1 1.5)) (member "b" '("a" "b")) (member 2.0 '(1 2) =) (memq 'c '(a)))
+       ((b) (1.5) ("b") (2) #f)
+       (list (assq 'b '((a) (b))) (assv 2 '((1))) (assoc '(1) '(((1) x))) (assoc 2.0 '((2 y)) =)) ((b) #f ((1) x) (2 y))
+       (list (map + '(1 2 3) '(10 20)) (map list '(1 2) (circular 'a) '(x y z))) ((11 22) ((1 a x) (2 a y)))
+       (let ((sum '())) (for-each (lambda (a b) (set! sum (cons (+ a b) sum))) '(1 2) '(3 4 5)) sum) (6 4))
+
+(check (list (eq? 'a 'a) (eq? '() '()) (eq? (list 1) (list 1)) (eqv? "" 'a) (eq? car car) (eqv? #\a #\a))
+       (#t #t #f #f #t #t)
+       (list (equal? '(1 #(2 "s" #u8(3))) (list 1 (vector 2 "s" (bytevector 3)))) (equal? #(1) #(1 2)) (equal? 1 1.0))
+       (#t #f #f)
+       (list (equal? (circular 1 2) (circular 1 2 1 2)) (equal? (circular 1 2) (circular 1 2 1))) (#t #f)
+       (let ((a (vector 0 0)) (b (vector 0 0))) (vector-fill! a a) (vector-fill! b b) (equal? a b)) #t
+       (let ((shared (lambda () (do ((n 0 (+ n 1)) (tree '() (cons tree tree))) ((= n 100) tree)))))
+            (equal? (shared) (shared))) #t
+       (list (boolean? '()) (boolean=? #t #t #t) (not 0) (symbol=? 'a 'a 'b) (symbol? "a")) (#f #t #f #f #f)
+       (list (symbol->string 'Abc) (eq? (string->symbol "a b") '|a b|)) ("Abc" #t))
+
+(check (list (char->integer #\x3bb) (integer->char 65) (char<? #\a #\b #\c) (char>=? #\a #\b) (char-ci=? #\Σ #\ς))
+       (955 #\A #t #f #t)
+       (integer->char #xd800) (error "integer->char: expected a Unicode scalar value, got" 55296)
+       (map (lambda (test) (test #\A))
+            (list char-alphabetic? char-numeric? char-whitespace? char-upper-case? char-lower-case?))
+       (#t #f #f #t #f)
+       (list (char-upcase #\λ) (char-downcase #\A) (char-upcase #\ß) (char-foldcase #\Λ)) (#\Λ #\a #\ß #\λ)
+       (map digit-value '(#\7 #\x664 #\a #\½ #\space)) (7 4 #f #f #f)
+       (list (string-length "aλ😀") (string-ref "aλ" 1) (substring "hello" 1 3) (string-append "a" "" "bc") (string #\a))
+       (3 #\λ "el" "abc" "a")
+       (substring "abc" 2 1) (error "substring: expected an index below 2, got" 2)
+       (list (string<? "a" "ab" "b") (string=? "a" "A") (string-ci=? "Straße" "STRASSE") (string>? "b" "a")
+             (string-ci<? "a" "B"))
+       (#t #f #t #t #t)
+       (list (string-upcase "straße") (string-downcase "ΧΑΟΣ") (string-foldcase "ΧΑΟΣ")) ("STRASSE" "χαος" "χαοσ")
+       (let ((s (make-string 4 #\a))) (string-set! s 0 #\λ) (string-fill! s #\z 2 3) s) "λaza"
+       (let ((s (string-copy "abcde"))) (string-copy! s 1 s 0 3) s) "aabce"
+       (let ((s (string-copy "abcde"))) (string-copy! s 0 s 2) s) "cdede"
+       (list (string->list "abc" 1) (list->string '(#\a)) (string->vector "abc" 1 2) (vector->string #(#\a #\b) 1))
+       ((#\b #\c) "a" #(#\b) "b")
+       (list (string-map char-upcase "ab") (string-map (lambda (a b) b) "abc" "xy")) ("AB" "xy")
+       (let ((all '())) (string-for-each (lambda (c) (set! all (cons c all))) "ab") all) (#\b #\a))
+
+(check (list (make-vector 2 'a) (vector->list #(1 2 3) 1 2) (list->vector '(1)) (vector-copy #(1 2) 1)
+             (vector-append #(1) #() #(2)))
+       (#(a a) (2) #(1) #(2) #(1 2))
+       (let ((v (vector 1 2 3 4))) (vector-copy! v 1 v 0 3) (vector-fill! v 0 0 1) v) #(0 1 2 3)
+       (vector-copy! (vector 1) 0 #(1 2)) (error "vector-copy!: there is room for 1 elements, not 2")
+       (make-vector -1) (error "make-vector: expected an exact integer that is not negative, got" -1)
+       (vector-map + #(1 2) #(10 20 30)) #(11 22)
+       (let ((sum 0)) (vector-for-each (lambda (n) (set! sum (+ sum n))) #(1 2 3)) sum) 6
+       (list (make-bytevector 2 7) (bytevector-u8-ref #u8(5 6) 1) (bytevector-copy #u8(1 2 3) 1)
+             (bytevector-append #u8(1) #u8(2)))
+       (#u8(7 7) 6 #u8(2 3) #u8(1 2))
+       (let ((b (bytevector 1 2 3))) (bytevector-u8-set! b 0 255) (bytevector-copy! b 1 b 0 2) b) #u8(255 255 2)
+       (bytevector 256) (error "bytevector: expected a byte, got" 256)
+       (list (string->utf8 "aλ") (utf8->string #u8(97 206 187) 1)) (#u8(97 206 187) "λ")
+       (utf8->string #u8(255)) (error "utf8->string: expected UTF-8, got" #u8(255)))

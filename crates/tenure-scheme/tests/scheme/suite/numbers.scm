@@ -1,0 +1,58 @@
+;;; Numbers.
+
+(define greatest 9223372036854775807)
+(define least -9223372036854775808)
+
+(check (list (+) (*) (+ 1 2 3) (- 5) (- 10 1 2) (* 2 3.5) (+ 1 0.5) (- 0.0)) (0 1 6 -5 7 7.0 1.5 -0.0)
+       (list (/ 6 3) (/ 1 2) (/ 4) (/ 12 2 3) (/ 1.0 0) (/ -1 0.0) 6/3 1/4) (2 0.5 0.25 2 +inf.0 -inf.0 2 0.25)
+       (/ 1 0) (error "/: division by zero")
+       (modulo 1 0) (error "modulo: division by zero")
+       (list (+ 140737488355327 1) (- -140737488355328 1) (- (expt 2 47) 1) (* 4294967296 65536))
+       (140737488355328 -140737488355329 140737488355327 281474976710656)
+       (list (eqv? (expt 2 62) (* 2 (expt 2 61))) (eq? 5 (- (+ 5 (expt 2 50)) (expt 2 50))) (+ greatest least))
+       (#t #t -1)
+       (map (lambda (thunk) (cadr (outcome thunk)))
+            (list (lambda () (+ greatest 1)) (lambda () (- least)) (lambda () (* 4294967296 4294967296))
+                  (lambda () (expt 2 63)) (lambda () (quotient least -1)) (lambda () (abs least))))
+       ("+: integer overflow: exact integers are limited to 64 bits"
+        "-: integer overflow: exact integers are limited to 64 bits"
+        "*: integer overflow: exact integers are limited to 64 bits"
+        "expt: integer overflow: exact integers are limited to 64 bits"
+        "quotient: integer overflow: exact integers are limited to 64 bits"
+        "abs: integer overflow: exact integers are limited to 64 bits")
+       (list (remainder least -1) (modulo least greatest)) (0 9223372036854775806))
+
+(check (list (< 1 2 3) (< 1 3 2) (= 1 1.0) (>= 2 2 1) (<= 2.5 2) (> greatest 1)) (#t #f #t #t #f #t)
+       (list (= 9007199254740993 9007199254740992.0) (< greatest 9223372036854775808.0)) (#f #t)
+       (let ((nan +nan.0)) (list (< nan 1) (>= nan 1) (= nan nan) (not (> nan 1.0)) (zero? nan) (if (<= 1 nan) 1 2)))
+       (#f #f #f #t #f 2)
+       (list (eqv? 1 1.0) (eqv? 0.0 -0.0) (eqv? 1.5 1.5) (zero? -0.0) (positive? 0) (negative? -0.5))
+       (#f #f #t #t #f #t)
+       (list (integer? 2.0) (integer? 2.5) (integer? +inf.0) (rational? +inf.0) (real? 1) (exact-integer? 2.0)
+             (number? 'a))
+       (#t #f #f #f #t #f #f)
+       (list (odd? -3) (even? 4.0) (finite? 1) (infinite? -inf.0) (nan? (/ 0.0 0.0)) (exact? 1) (inexact? 1))
+       (#t #t #t #t #t #t #f)
+       (list (max 1 2.0) (min 1 2.0) (max 3) (abs -7) (square 1.5)) (2.0 1.0 3 7 2.25)
+       (map (lambda (a b) (append (all-values (floor/ a b)) (all-values (truncate/ a b)))) '(7 -7 7 -7.0) '(2 2 -2 -2))
+       ((3 1 3 1) (-4 1 -3 -1) (-4 -1 -3 1) (3.0 -1.0 3.0 -1.0))
+       (list (gcd) (gcd 32 -36) (lcm) (lcm 32 -36) (lcm 32.0 -36) (lcm 0 5)) (0 4 1 288 288.0 0)
+       (list (floor -4.3) (ceiling -4.3) (truncate -4.7) (round 2.5) (round 3.5) (round 7)) (-5.0 -4.0 -4.0 2.0 4.0 7)
+       (list (numerator 6) (denominator 6) (numerator 0.75) (denominator 0.75) (rationalize 0.3 0.25) (rationalize 5 2))
+       (6 1 3.0 4.0 0.5 3)
+       (list (sqrt 16) (sqrt 2.25) (all-values (exact-integer-sqrt 17))) (4 1.5 (4 1))
+       (list (expt 2 10) (expt 2 -2) (expt 0 0) (expt 2.0 3) (expt 4 0.5) (expt -1 -3) (expt 1 greatest))
+       (1024 0.25 1 8.0 2.0 -1 1)
+       (list (exp 0) (log 1) (log 8 2) (sin 0) (cos 0) (tan 0) (asin 0) (acos 1) (atan 0) (atan 0 -1))
+       (1.0 0.0 3.0 0.0 1.0 0.0 0.0 0.0 0.0 3.141592653589793)
+       (list (exact 2.0) (inexact 2) (exact -1e18)) (2 2.0 -1000000000000000000)
+       (exact 1.5) (error "exact: exact numbers are limited to 64-bit integers:" 1.5))
+
+(check (map number->string '(1.0 -0.5 100.0 1e21 1.5e-7 +inf.0 +nan.0 -12))
+       ("1.0" "-0.5" "100.0" "1e21" "1.5e-7" "+inf.0" "+nan.0" "-12")
+       (list (number->string 255 16) (number->string -5 2) (number->string least 16)) ("ff" "-101" "-8000000000000000")
+       (map string->number '("12" "+1." "-.5e1" "#xFF" "#b-11" "#e1e2" "#i3" "#x#e10" "-INF.0"))
+       (12 1.0 -5.0 255 -3 100 3.0 16 -inf.0)
+       (map string->number '("" "+" "." "-" "1e" "inf" "nan" "1x" "#b2" "1/0" "--1" "#"))
+       (#f #f #f #f #f #f #f #f #f #f #f #f)
+       (string->number "ff" 16) 255)

@@ -1,0 +1,72 @@
+;;; SRFI 18.
+
+(define (spawn thunk) (thread-start! (make-thread thunk)))
+(define (until test) (unless (test) (thread-sleep! 0.001) (until test)))
+
+(check (map thread-join! (map (lambda (n) (spawn (lambda () (apply + (iota n))))) '(10 20 30))) (45 190 435)
+       (let ((thread (make-thread current-thread 'worker)))
+         (thread-specific-set! thread 1)
+         (list (eq? thread (thread-join! (thread-start! thread))) (thread-name thread) (thread-specific thread)
+               (thread? (current-thread))))
+       (#t worker 1 #t)
+       (thread-start! (spawn list)) (error "thread-start!: the thread is not new")
+       (let ((p (make-parameter 1))) (thread-join! (parameterize ((p 2)) (spawn p)))) 2
+       (eq? 'shared-name (thread-join! (spawn (lambda () (string->symbol "shared-name"))))) #t
+       (guard (e ((uncaught-exception? e) (uncaught-exception-reason e)))
+              (thread-join! (spawn (lambda () (raise 'oops))))) oops
+       (thread-join! (make-thread list) 0.01 'late) late
+       (guard (e ((join-timeout-exception? e) 'late)) (thread-join! (make-thread list) (current-time))) late)
+
+(check (let* ((mutex (make-mutex)) (items '())
+              (add (lambda () (do ((i 0 (+ i 1))) ((= i 20))
+                                (mutex-lock! mutex)
+                                (let ((old items)) (thread-yield!) (set! items (cons i old)))
+                                (mutex-unlock! mutex)))))
+         (for-each thread-join! (map spawn (list add add add)))
+         (length items)) 60
+       (let* ((mutex (make-mutex)) (before (mutex-state mutex)))
+         (mutex-lock! mutex)
+         (let ((held (list (eq? (mutex-state mutex) (current-thread)) (mutex-lock! mutex 0.01))))
+           (mutex-unlock! mutex)
+           (mutex-lock! mutex #f #f)
+           (list before held (mutex-state mutex)))) (not-abandoned (#t #f) not-owned)
+       (let ((mutex (make-mutex)))
+         (thread-join! (spawn (lambda () (mutex-lock! mutex))))
+         (let ((state (mutex-state mutex)))
+           (guard (e ((abandoned-mutex-exception? e) (list state (eq? (mutex-state mutex) (current-thread)))))
+                  (mutex-lock! mutex))))
+       (abandoned #t))
+
+(check (let ((mutex (make-mutex)) (changed (make-condition-variable)) (turn 0) (trace '()))
+         (define (player number)
+           (lambda ()
+             (let wait ()
+               (mutex-lock! mutex)
+               (unless (= turn number) (mutex-unlock! mutex changed) (wait)))
+             (set! trace (cons number trace))
+             (set! turn (+ turn 1))
+             (condition-variable-broadcast! changed)
+             (mutex-unlock! mutex)))
+         (for-each thread-join! (map spawn (map player '(3 1 2 0))))
+         trace) (3 2 1 0)
+       (let ((mutex (make-mutex)) (ready (make-condition-variable)))
+         (mutex-lock! mutex)
+         (spawn (lambda () (mutex-lock! mutex) (condition-variable-signal! ready) (mutex-unlock! mutex)))
+         (let ((signalled (mutex-unlock! mutex ready))) (list signalled (mutex-unlock! mutex ready 0.01)))) (#t #f))
+
+;; A thread can be terminated while it runs, sleeps, waits or has not started.
+(check (map (lambda (activity)
+              (let* ((mutex (make-mutex)) (thread (spawn (lambda () (mutex-lock! mutex) (activity)))))
+                (until (lambda () (thread? (mutex-state mutex))))
+                (collect-garbage)
+                (thread-terminate! thread)
+                (guard (e ((terminated-thread-exception? e) (mutex-state mutex))) (thread-join! thread))))
+            (list (lambda () (let spin () (spin)))
+                  (lambda () (thread-sleep! 1e6))
+                  (lambda () (mutex-unlock! (make-mutex) (make-condition-variable)))))
+       (abandoned abandoned abandoned)
+       (guard (e (#t (terminated-thread-exception? e)))
+              (thread-join! (spawn (lambda () (thread-terminate! (current-thread)) 1)))) #t
+       (let ((thread (make-thread list)))
+         (thread-terminate! thread)
+         (guard (e (#t (terminated-thread-exception? e))) (thread-join! thread))) #t)
