@@ -6,6 +6,7 @@ mod bench;
 mod exit;
 mod heap_flags;
 mod report;
+mod run;
 
 use std::process::ExitCode;
 
@@ -23,6 +24,9 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Runs a Scheme program
+    #[command(after_help = heap_flags::HELP)]
+    Run(run::Arguments),
     /// Runs the benchmark workloads
     #[command(after_help = heap_flags::HELP)]
     Bench(bench::Arguments),
@@ -33,6 +37,10 @@ enum Command {
 fn main() -> ExitCode {
     let (flags, other_arguments) = HeapFlags::split(std::env::args_os());
     exit::status_of(match CommandLine::parse_from(other_arguments).command {
+        Command::Run(arguments) => match run::run(&arguments, &flags) {
+            Ok(status) => return status,
+            Err(error) => Err(error),
+        },
         Command::Bench(arguments) => bench::run(&arguments, &flags),
         Command::Report(arguments) => flags.refuse("report").and_then(|()| report::run(&arguments)),
     })

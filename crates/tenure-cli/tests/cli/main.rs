@@ -2,6 +2,7 @@
 
 mod bench;
 mod report;
+mod run;
 
 use std::process::{Command, Output};
 
