@@ -26,14 +26,18 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | put a type in the heap | [`#[derive(Trace)]`](derive@Trace), [`Untraced`] |
+//! | put a type in the heap | [`#[derive(Trace)]`](derive@Trace), [`Untraced`], [`ThreadBound`] |
 //! | refer to an object | [`Gc`], or a [`Packed`] value |
 //! | change an object | [`Field`], [`NarrowField`], [`PackedField`], [`Cell`], [`Lock`] |
+//! | keep many things | [`collections`], [`Mutator::copy_fields`], [`Mutator::fill_fields`] |
 //! | keep something across a collection | [`Root`], [`keep!`] |
 //! | hold an object weakly | [`Weak`], [`Soft`], [`Ephemeron`], [`FinalizationQueue`] |
 //! | work with memory elsewhere | [`Pinned`], [`External`] |
 //! | wait, or move between threads | [`Mutator::blocking`], [`Mutator::lock`], [`Parked`] |
 //! | watch the collector | [`events`], [`Heap::statistics`], [`HeapBuilder::flag`] |
+
+// The derives name this crate as its users do.
+extern crate self as tenure;
 
 // Each module uses only those before it.
 mod os;
@@ -65,9 +69,9 @@ mod heap;
 mod api;
 
 pub use api::{
-    Cell, DynObject, Ephemeron, External, Field, FinalizationQueue, Gc, GcRoot, Heap, Int48, Lock, LockGuard, Mutator,
-    Narrow, NarrowField, Object, Opaque, Pack, Packed, PackedField, Parked, Pinned, PinnedBuffer, Plain, Root, Soft,
-    Tailed, Untraced, Weak, Wide, Width,
+    AnyField, Cell, DynObject, Ephemeron, External, Field, FinalizationQueue, Gc, GcRoot, Heap, Int48, Lock, LockGuard,
+    Mutator, Narrow, NarrowField, Object, Opaque, Pack, Packed, PackedField, Parked, Pinned, PinnedBuffer, Plain, Root,
+    Soft, Tailed, ThreadBound, ThreadData, Untraced, Weak, Wide, Width, collections,
 };
 pub use error::{AlreadyActive, BuildError, OutOfMemory};
 pub use object::{Shape, Trace, Tracer};

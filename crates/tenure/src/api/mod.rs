@@ -1,7 +1,9 @@
 //! The safe API.
 
 mod alloc;
+mod bulk;
 mod cell;
+pub mod collections;
 mod dyn_object;
 mod external;
 mod field;
@@ -10,12 +12,16 @@ mod gc;
 mod heap;
 mod lock;
 mod mutator;
+#[cfg(any(feature = "hashbrown", feature = "indexmap", feature = "smallvec"))]
+mod other_crates;
 mod packed;
 mod pin;
 mod root;
 mod std_types;
+mod thread_bound;
 mod weak;
 
+pub use bulk::AnyField;
 pub use cell::{Cell, Plain};
 pub use dyn_object::{DynObject, dyn_payload};
 pub use external::External;
@@ -29,4 +35,5 @@ pub use packed::{Class, Int48, Pack, Packed, PackedField, Payload};
 pub use pin::{Pinned, PinnedBuffer};
 pub use root::{GcRoot, Root};
 pub use std_types::Untraced;
+pub use thread_bound::{ThreadBound, ThreadData};
 pub use weak::{Ephemeron, Soft, Weak};

@@ -16,8 +16,16 @@ struct Seat {
     heap: Heap,
 }
 
+impl Seat {
+    /// Drops this thread's values that other threads found dead. The seat is not active.
+    fn drop_mail(&self) {
+        drop(self.heap.0.world.mailbox.take());
+    }
+}
+
 impl Drop for Seat {
     fn drop(&mut self) {
+        self.drop_mail();
         self.heap.0.unregister(&self.local);
     }
 }
@@ -154,6 +162,7 @@ impl Mutator {
     pub fn park(self) -> Parked {
         let Self { active, seat } = self;
         drop(active);
+        seat.drop_mail();
         Parked(Some(seat))
     }
 }
@@ -205,9 +214,10 @@ impl Parked {
     }
 
     fn activate(&mut self) -> Result<Mutator, AlreadyActive> {
-        let local = &self.0.as_ref().expect("it is not entered").local;
+        let seat = self.0.as_ref().expect("it is not entered");
+        seat.drop_mail();
         // SAFETY: the seat owns the state and keeps the heap alive, and goes into the same `Mutator`.
-        let active = unsafe { Active::enter(local) }?;
+        let active = unsafe { Active::enter(&seat.local) }?;
         Ok(Mutator { active, seat: self.0.take().expect("it was there a moment ago") })
     }
 }

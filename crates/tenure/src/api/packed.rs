@@ -213,6 +213,13 @@ impl<'m, V: Pack<'m>> Packed<'m, V> {
 }
 
 impl<V> Packed<'_, V> {
+    /// # Safety
+    /// A reference in the word is valid for the lifetime, and it is unpacked only if `V` packed it.
+    #[inline(always)]
+    pub(super) unsafe fn from_bits(bits: u64) -> Self {
+        Self(bits, PhantomData)
+    }
+
     /// The word. That of a reference changes when its object moves.
     #[inline(always)]
     pub fn to_bits(self) -> u64 {

@@ -164,6 +164,9 @@ macro_rules! collection {
     };
 }
 
+#[cfg(any(feature = "hashbrown", feature = "indexmap"))]
+pub(super) use collection;
+
 collection!([T] Vec<T> => Vec<T::At<'a>>, |element| element);
 collection!([T] Box<[T]> => Box<[T::At<'a>]>, |element| element);
 collection!([T] VecDeque<T> => VecDeque<T::At<'a>>, |element| element);

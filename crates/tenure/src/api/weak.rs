@@ -62,6 +62,12 @@ impl<'m, K: ?Sized + Object<'m>, V: Trace<'m>> Ephemeron<'m, K, V> {
         }
     }
 
+    /// Whether the key has died. Unlike [`get`](Self::get), asking does not prolong its life.
+    #[inline]
+    pub fn is_cleared(&self) -> bool {
+        self.key.load(Relaxed) == 0
+    }
+
     /// The key and the value; `None` once the key has died.
     #[inline]
     pub fn get(&self, m: &'m Mutator) -> Option<(Gc<'m, K>, &V)> {

@@ -57,6 +57,7 @@ impl Runtime {
         cause: Cause,
         need: usize,
     ) -> Result<(), OutOfMemory> {
+        self.drop_mail(active);
         let cause = if effort == Effort::LastResort { Cause::LastResort } else { cause };
         let result = self
             .credit_for(need)
@@ -78,6 +79,7 @@ impl Runtime {
         let (world, need) = (&self.world, self.credit_for(need)?);
         world.safepoints.poll(active.local().id);
         self.wait_for_marking(active);
+        self.drop_mail(active);
         let mut graveyard = Graveyard::default();
         graveyard.root_values = world.roots.take_orphans();
         self.run_drops(active, graveyard);
@@ -109,6 +111,13 @@ impl Runtime {
     fn run_drops(&self, active: &mut Active, graveyard: Graveyard) {
         if !graveyard.is_empty() {
             active.blocking(|| drop(graveyard));
+        }
+    }
+
+    /// Drops this thread's values that other threads found dead.
+    fn drop_mail(&self, active: &mut Active) {
+        if let Some(mail) = self.world.mailbox.take() {
+            active.blocking(|| drop(mail));
         }
     }
 

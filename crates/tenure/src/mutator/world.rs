@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::Local;
 use super::external::ExternalMemory;
 use super::finalizers::Finalizable;
+use super::mailbox::Mailbox;
 use super::pins::Pins;
 use super::roots::RootTable;
 use super::safepoint::{Poll, Safepoints};
@@ -25,6 +26,7 @@ pub(crate) struct World {
     pub roots: Arc<RootTable>,
     pub snapshot: Snapshot,
     pub pins: Pins,
+    pub mailbox: Arc<Mailbox>,
     pub external: ExternalMemory,
     pub hashes: IdentityHashes,
     /// Registered for finalization since the last pause.
@@ -52,6 +54,7 @@ impl World {
             roots: Arc::default(),
             snapshot: Snapshot::default(),
             pins: Pins::default(),
+            mailbox: Arc::default(),
             hashes: IdentityHashes::default(),
             new_finalizables: Mutex::default(),
             pauses: AtomicU64::new(0),

@@ -2,4 +2,8 @@
 
 mod support;
 
+mod bulk;
+mod collections;
 mod first_heap;
+mod other_crates;
+mod thread_bound;

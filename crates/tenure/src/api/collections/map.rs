@@ -1,0 +1,143 @@
+//! The hash map.
+
+use std::fmt;
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+
+use super::Key;
+use super::element::{Element, Place, read, word};
+use super::table::{Entry, Table};
+use crate::api::{Cell, Gc, Mutator, Object, Untraced};
+use crate::error::OutOfMemory;
+
+#[derive(crate::Trace)]
+struct Pair<'m, K, V> {
+    key: Place<'m, K>,
+    value: Place<'m, V>,
+}
+
+impl<'m, K: Element<'m>, V: Element<'m>> Pair<'m, K, V> {
+    fn get(&self, m: &'m Mutator) -> Option<(K, V)> {
+        Some((read(m, &self.key)?, read(m, &self.value)?))
+    }
+
+    fn set(&self, m: &'m Mutator, pair: Option<(K, V)>) {
+        let (key, value) = pair.unzip();
+        self.value.set(m, word(value));
+        self.key.set(m, word(key));
+    }
+}
+
+impl<'m, K: Element<'m>, V: Element<'m>> Entry<'m> for Pair<'m, K, V> {
+    fn vacant() -> Self {
+        Self { key: Place::new(word(None)), value: Place::new(word(None)) }
+    }
+
+    fn is_live(&self, m: &'m Mutator) -> bool {
+        read(m, &self.key).is_some()
+    }
+
+    fn copy_from(&self, m: &'m Mutator, other: &Self) {
+        self.set(m, other.get(m));
+    }
+}
+
+/// A hash map in the heap; see the [module](super) for what the collections share, and [`Key`] for how keys compare.
+///
+/// Each map has a random seed, so a program's input cannot choose keys that collide.
+#[derive(crate::Trace)]
+pub struct GcMap<'m, K, V> {
+    table: Table<'m, Pair<'m, K, V>>,
+    length: Cell<usize>,
+    seed: Untraced<RandomState>,
+}
+
+impl<K, V> GcMap<'_, K, V> {
+    /// An empty map.
+    pub fn new() -> Self {
+        Self { table: Table::new(), length: Cell::new(0), seed: Untraced::default() }
+    }
+
+    /// The number of entries.
+    pub fn len(&self) -> usize {
+        self.length.get()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Removes every entry, and lets go of the storage.
+    pub fn clear(&self, m: &Mutator) {
+        self.table.clear(m);
+        self.length.set(0);
+    }
+}
+
+impl<'m, K: Key<'m>, V: Element<'m>> GcMap<'m, K, V> {
+    fn hash(&self, m: &'m Mutator, key: K) -> u64 {
+        let mut hasher = self.seed.build_hasher();
+        key.hash_key(m, &mut hasher);
+        hasher.finish()
+    }
+
+    fn find(&self, m: &'m Mutator, hash: u64, key: K) -> Option<&'m Pair<'m, K, V>> {
+        self.table.candidates(m, hash).find(|pair| read(m, &pair.key).is_some_and(|found| key.equals(m, found)))
+    }
+
+    /// The value for `key`.
+    pub fn get(&self, m: &'m Mutator, key: K) -> Option<V> {
+        read(m, &self.find(m, self.hash(m, key), key)?.value)
+    }
+
+    /// Sets the value for `key`, and returns the one that it had.
+    ///
+    /// # Errors
+    /// If the key is new, the map must grow, and the heap is at its limit.
+    pub fn insert(&self, m: &'m Mutator, key: K, value: V) -> Result<Option<V>, OutOfMemory> {
+        let hash = self.hash(m, key);
+        if let Some(pair) = self.find(m, hash, key) {
+            let old = read(m, &pair.value);
+            pair.value.set(m, word(Some(value)));
+            return Ok(old);
+        }
+        self.table.claim(m, hash)?.set(m, Some((key, value)));
+        self.length.set(self.len() + 1);
+        Ok(None)
+    }
+
+    /// Removes `key`, and returns its value.
+    pub fn remove(&self, m: &'m Mutator, key: K) -> Option<V> {
+        let pair = self.find(m, self.hash(m, key), key)?;
+        let value = read(m, &pair.value);
+        pair.set(m, None);
+        self.length.set(self.len().saturating_sub(1));
+        value
+    }
+
+    /// The entries, in no particular order. They may be removed or replaced meanwhile; once a key has been added, it may
+    /// go on with the map as it was.
+    pub fn iter(&self, m: &'m Mutator) -> impl Iterator<Item = (K, V)> + use<'m, K, V> {
+        self.table.entries(m).filter_map(move |pair| pair.get(m))
+    }
+}
+
+impl<'m, T: ?Sized + Object<'m> + Hash + Eq, V: Element<'m>> GcMap<'m, Gc<'m, T>, V> {
+    /// The entry whose key has this value, which need not be in the heap: for interning a `&str`.
+    pub fn lookup(&self, m: &'m Mutator, key: &T) -> Option<(Gc<'m, T>, V)> {
+        let candidates = self.table.candidates(m, self.seed.hash_one(key));
+        candidates.filter_map(|pair| pair.get(m)).find(|(found, _)| **found == *key)
+    }
+}
+
+impl<K, V> Default for GcMap<'_, K, V> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K, V> fmt::Debug for GcMap<'_, K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GcMap").field("len", &self.len()).finish_non_exhaustive()
+    }
+}

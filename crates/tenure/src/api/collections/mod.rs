@@ -1,0 +1,44 @@
+//! A vector and two maps whose storage is in the heap.
+//!
+//! A `Lock<Vec<Gc>>` is rescanned whole after any write, and its buffer does not count toward the limit. These are made
+//! of slots, so a pause scans only the cards that were written.
+//!
+//! Each is a few words that lie in an object, on their own or as a field, and that allocate nothing while empty. Growth
+//! allocates before it changes anything, so an error leaves the collection as it was and suits [`Mutator::retry`].
+//!
+//! They take no lock. Any number of threads may read one. Calls that race with a write may miss, lose, repeat or mix up
+//! entries, but are memory-safe, and neither panic nor hang; for more than that, hold a [`Lock`] of `()` around them.
+//!
+//! ```
+//! use tenure::collections::{GcMap, GcVec};
+//!
+//! let m = &mut tenure::Heap::builder().build()?.attach()?;
+//! let lines_by_word = m.alloc(GcMap::new());
+//! for (line, word) in [(1, "to"), (1, "be"), (2, "to")] {
+//!     let lines = match lines_by_word.lookup(m, word) {
+//!         Some((_, lines)) => lines,
+//!         None => m.alloc(GcVec::new()),
+//!     };
+//!     lines.push(m, line)?;
+//!     lines_by_word.insert(m, m.alloc_str(word), lines)?;
+//! }
+//! let (_, lines) = lines_by_word.lookup(m, "to").unwrap();
+//! assert_eq!(lines.iter(m).collect::<Vec<u32>>(), [1, 2]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Lock`]: crate::Lock
+//! [`Mutator::retry`]: crate::Mutator::retry
+
+mod element;
+mod key;
+mod map;
+mod table;
+mod vector;
+mod weak_map;
+
+pub use element::Element;
+pub use key::{Identity, Key};
+pub use map::GcMap;
+pub use vector::GcVec;
+pub use weak_map::WeakMap;
