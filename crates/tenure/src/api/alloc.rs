@@ -4,11 +4,14 @@
 
 use std::any::type_name;
 use std::convert::Infallible;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::{Gc, Mutator, Object, Tailed};
 use crate::address::{Address, Span, WORD};
 use crate::error::{OutOfMemory, Reason};
 use crate::object::{self, ARRAY_PAYLOAD, Descriptor, Header, Kind, ObjectRef, Part, Trace, TypeName};
+
+const SHORT_ARRAY: usize = 8;
 
 /// What an allocation does when the heap is full: panic, or return the error.
 pub(crate) trait Failure: Sized {
@@ -213,10 +216,19 @@ impl Mutator {
         let address = self.allocate(size)?;
         let elements = (address + descriptor.fixed_size).pointer::<T>();
         let mut unfinished = Unfinished { memory: Span::at(address, size), elements, written: 0 };
-        for index in 0..length {
+        let mut write = |index| {
             // SAFETY: inside the memory, which is ours. No pause can run before this borrow of the mutator ends.
             unsafe { elements.add(index).write(element(index)) };
             unfinished.written = index + 1;
+        };
+        if length <= SHORT_ARRAY {
+            for index in 0..length {
+                write(index);
+                // This keeps the compiler from making a call to `memset` or `memcpy` of so few stores.
+                compiler_fence(Ordering::Release);
+            }
+        } else {
+            (0..length).for_each(write);
         }
         std::mem::forget(unfinished);
         // SAFETY: as above, and by the caller.

@@ -94,7 +94,7 @@ impl<'s, 'b, 'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, Address)>])> C
 #[inline(always)]
 fn prefetch(run: &CardRun) {
     os::prefetch_read(run.walk_from.get());
-    (0..CARD).step_by(64).for_each(|offset| os::prefetch_read(run.span.start.get() + offset));
+    (0..CARD).step_by(os::CACHE_LINE).for_each(|offset| os::prefetch_read(run.span.start.get() + offset));
 }
 
 impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, Address)>])> Visitor for CardScanner<'_, '_, 'a, Apply> {

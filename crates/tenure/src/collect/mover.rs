@@ -16,6 +16,7 @@ use crate::address::{Address, Span};
 use crate::memory::{Label, Memory};
 use crate::mutator::World;
 use crate::object::{self, EachSlot, HashState, Header, LockedCell, ObjectRef, Slot, Visitor};
+use crate::os::{self, CACHE_LINE};
 
 /// The units that are updated and moved together.
 const SEGMENT: usize = 8;
@@ -113,6 +114,12 @@ impl<'a> Mover<'a> {
     #[inline(always)]
     fn update_unit(&self, unit: &Unit, moved: &mut Moved) {
         let mut next = unit.target().start;
+        // A walk learns each address from the header before, and would take its cache misses one at a time.
+        for line in
+            unit.source.range().step_by(CACHE_LINE).filter(|&line| self.memory.marks.is_marked(Address::new(line)))
+        {
+            os::prefetch_write(line);
+        }
         for run in self.memory.marks.runs(unit.source) {
             if unit.destination.is_none() {
                 // SAFETY: what is unmarked in a unit that stays is dead, and no other unit moves there.

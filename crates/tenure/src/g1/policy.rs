@@ -16,7 +16,9 @@ const YOUNG_SHARE_OF_MIXED: f64 = 0.3;
 /// Eden is promoted in place once this share of it survives, though it is as large as it may be.
 const IN_PLACE_SURVIVAL: f64 = 0.8;
 /// At most this many edens are promoted in place between two that are evacuated, to measure their survival.
-const LONGEST_STREAK: usize = 16;
+const LONGEST_STREAK: usize = 64;
+/// Within a streak, one pause in this many evacuates all the same, and ends the streak if objects have begun to die.
+const PROBE_INTERVAL: usize = 10;
 
 /// The heap at the end of a pause.
 #[derive(Debug, Clone, Copy, Default)]
@@ -53,6 +55,7 @@ pub(super) struct Policy {
     /// The edens in the current streak of promotion in place, and the bytes that are left of it.
     streak: usize,
     in_place_bytes: usize,
+    since_probe: usize,
     /// The old generation's growth for each byte allocated.
     promotion: Average,
     /// Seconds of cycle for each byte of snapshot.
@@ -76,6 +79,7 @@ impl Policy {
             eden_is_capped: false,
             streak: 0,
             in_place_bytes: 0,
+            since_probe: 0,
             promotion: Average::new(0.0, 0.3),
             cycle_cost: Average::new(1e-9, 0.5),
             old_after_collection: 0,
@@ -133,7 +137,7 @@ impl Policy {
         let cap = if self.options.young_size.is_some() { fits } else { fits.min(in_time) };
         self.eden_is_capped = cap < wanted;
         self.eden = wanted.min(cap).max(smallest_eden(now.threads));
-        if self.in_place_bytes > 0 {
+        if self.in_place_bytes > 0 && !now.has_candidates {
             // Nothing is gained by waiting, and recording the objects' starts is quicker from the cache.
             self.eden = self.eden.min(in_cache);
         }
@@ -160,9 +164,10 @@ impl Policy {
 
     /// Whether to promote this eden in place.
     pub fn take_promotion_in_place(&mut self, eden: usize) -> bool {
-        let takes = self.in_place_bytes > 0;
-        self.in_place_bytes = self.in_place_bytes.saturating_sub(eden);
+        self.since_probe = if self.in_place_bytes > 0 { (self.since_probe + 1) % PROBE_INTERVAL } else { 0 };
+        let takes = self.since_probe > 0;
         if takes {
+            self.in_place_bytes = self.in_place_bytes.saturating_sub(eden);
             self.tenuring.forget_survivors();
         }
         takes
@@ -193,12 +198,16 @@ impl Policy {
     ) -> AgeReport {
         self.predictor.learn(&sample);
         self.work = sample.work.max(self.work / 4 * 3);
-        // An eden that could still grow may yet outlast its objects.
-        if !sample.is_mixed && self.in_place_bytes == 0 && sample.eden >= self.eden / 2 {
-            let survives = sample.failed || sample.eden_survivors as f64 >= sample.eden as f64 * IN_PLACE_SURVIVAL;
-            let is_worthwhile = survives && self.eden_is_capped && sample.eden >= self.region;
-            self.streak = if is_worthwhile { (2 * self.streak).clamp(2, LONGEST_STREAK) } else { 0 };
-            self.in_place_bytes = self.streak * sample.eden;
+        let survives = sample.failed || sample.eden_survivors as f64 >= sample.eden as f64 * IN_PLACE_SURVIVAL;
+        if sample.eden >= self.eden / 2 {
+            if !survives {
+                (self.streak, self.in_place_bytes) = (0, 0);
+            } else if self.in_place_bytes == 0 && self.eden_is_capped && !sample.is_mixed && sample.eden >= self.region
+            {
+                // Only an eden that cannot grow shows that its objects will not die young.
+                self.streak = (4 * self.streak).clamp(4, LONGEST_STREAK);
+                self.in_place_bytes = self.streak * sample.eden;
+            }
         }
         self.tenuring.adapt(ages, promoted, survivor_capacity)
     }
@@ -290,7 +299,8 @@ mod tests {
             evacuate(&mut policy, survival);
             (0..).take_while(|_| policy.take_promotion_in_place(policy.eden())).count()
         });
-        assert_eq!(streaks, [2, 4, 8, 0]);
+        // The second streak is 16 edens long, and is interrupted by a probe.
+        assert_eq!(streaks, [4, 9, 7, 0]);
     }
 
     #[test]

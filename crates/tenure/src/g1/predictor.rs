@@ -13,7 +13,7 @@ const CAUTION: f64 = 1.5;
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Sample {
     pub eden: usize,
-    /// The bytes copied from the young generation, up to eden's size.
+    /// The bytes copied from eden.
     pub eden_survivors: usize,
     pub copied: usize,
     /// The effort that the young generation took, in bytes copied.

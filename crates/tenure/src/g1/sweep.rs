@@ -74,6 +74,7 @@ impl Shared {
                 return false;
             }
             let step = stretch.next_step();
+            memory.starts.prefetch_objects(step);
             let mut rebuilder = Rebuilder { memory, regions, candidates: &mut cycle.candidates, step };
             // SAFETY: the stretch was walkable when it was planned, and only a pause could change that.
             for (object, header, _) in unsafe { object::objects(Span::new(stretch.object, step.end)) } {

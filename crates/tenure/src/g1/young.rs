@@ -102,7 +102,7 @@ impl Shared {
 
         let promoted = evacuated.tenured.saturating_sub(old_live);
         collection.report.promoted = promoted;
-        let sample = sample_of(collection, &evacuated, eden, dirty_cards, old_live);
+        let sample = sample_of(collection, &evacuated, eden, dirty_cards, old_live, situation.survivors);
         let ages = lock(&self.policy).note_evacuation(sample, evacuated.ages, promoted, survivor_capacity);
         collection.report.ages = Some(ages);
     }
@@ -149,7 +149,10 @@ fn sample_of(
     eden: usize,
     dirty_cards: usize,
     old_live: usize,
+    old_survivors: usize,
 ) -> Sample {
+    // Promoted bytes are put down to the survivor regions first, since those have outlived one pause already.
+    let from_eden = evacuated.copied().saturating_sub(old_live + old_survivors).max(evacuated.ages[1]);
     let report = &collection.report;
     let phase = |name| report.phases.iter().find(|phase| phase.0 == name).map_or(Duration::ZERO, |phase| phase.1);
     let mean = |time: fn(&WorkerReport) -> Duration| {
@@ -161,7 +164,7 @@ fn sample_of(
     let other_time = collection.started.elapsed().saturating_sub(card_time + copy_time);
     Sample {
         eden,
-        eden_survivors: (evacuated.copied().saturating_sub(old_live)).min(eden),
+        eden_survivors: from_eden.min(eden),
         copied: evacuated.copied(),
         work: evacuated.work().saturating_sub(old_live + evacuated.cards.saturating_sub(dirty_cards) * CARD / 2),
         dirty_cards,

@@ -69,6 +69,17 @@ impl ObjectStarts {
         }
     }
 
+    /// Prefetches an object on each card of `span` where one starts. A walk learns each address from the header before,
+    /// so among large objects it would otherwise take its cache misses one at a time.
+    #[inline]
+    pub fn prefetch_objects(&self, span: Span) {
+        for (card, entry) in span.align_outward(CARD).pieces(CARD).zip(self.0.over(span)) {
+            if let offset @ ..BACK = entry.load(Relaxed) {
+                crate::os::prefetch_read(card.start.get() + usize::from(offset) * WORD);
+            }
+        }
+    }
+
     pub(super) fn discard(&self, span: Span) {
         self.0.discard(span);
     }

@@ -33,8 +33,8 @@ pub(crate) struct Logs {
     pub overwritten: Vec<ObjectRef>,
 }
 
-/// A mutator's state. Its owner uses it while active; a pause uses it otherwise.
-#[repr(C)]
+/// A mutator's state. Its owner uses it while active; a pause uses it otherwise. It shares no cache line.
+#[repr(C, align(128))]
 pub(crate) struct Local {
     pub tlab: Tlab,
     /// Non-zero when a safepoint has work to do.

@@ -16,13 +16,14 @@ use super::World;
 use super::tlab_sizing::{Interval, TlabSizer};
 use crate::address::{Address, Span};
 use crate::events::{ThreadTlabReport, TlabCounts};
-use crate::{object, os};
+use crate::object;
+use crate::os::{self, CACHE_LINE};
 
 /// How far the watermark moves at a time.
-const STRETCH: usize = 4096;
-/// How much of the stretch after the watermark is prefetched. The processor follows on from there by itself.
-const PREFETCHED: usize = 512;
-const CACHE_LINE: usize = 64;
+const STRETCH: usize = 32 << 10;
+/// How much of the stretch after the watermark is prefetched. The processor follows on from there by itself,
+/// and does so better than a longer burst of prefetches.
+const PREFETCHED: usize = 256;
 
 #[repr(C)]
 pub(crate) struct Tlab {
@@ -66,7 +67,7 @@ impl Tlab {
         let top = self.top.replace(self.top.get() + size);
         let watermark = self.end.get().min((top + size + STRETCH).align_down(STRETCH));
         self.watermark.set(watermark);
-        (0..PREFETCHED).step_by(CACHE_LINE).for_each(|offset| os::prefetch_write(watermark.get() + offset));
+        (0..PREFETCHED).step_by(CACHE_LINE).for_each(|offset| os::prefetch_read(watermark.get() + offset));
         Some(top)
     }
 

@@ -24,7 +24,7 @@ use unix as system;
 use windows as system;
 
 pub use mapping::{Mapping, Placement};
-pub use prefetch::{prefetch_read, prefetch_write};
+pub use prefetch::{CACHE_LINE, prefetch_read, prefetch_write};
 pub use system::shared_file::{SharedFile, shared_directory};
 pub use system::stream::write_directly;
 pub use system::{current_node, host_name, numa_nodes, process_cpu_time, thread_id};

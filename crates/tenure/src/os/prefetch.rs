@@ -1,5 +1,8 @@
 //! Hints that bring a cache line closer. Any address will do: a prefetch never faults.
 
+/// The bytes that one prefetch brings in, at least.
+pub const CACHE_LINE: usize = 64;
+
 /// Asks for the line that holds `address`, to be read soon.
 #[inline(always)]
 pub fn prefetch_read(address: usize) {

@@ -37,6 +37,8 @@ pub(super) struct Policy {
     live: usize,
     allocated_since_full: usize,
     work_since_full: usize,
+    /// Whether a small eden, or a full collection, has just shown that new objects are still surviving.
+    survival_is_current: bool,
 }
 
 impl Policy {
@@ -51,6 +53,7 @@ impl Policy {
             live: 0,
             allocated_since_full: 0,
             work_since_full: 0,
+            survival_is_current: false,
         }
     }
 
@@ -65,11 +68,19 @@ impl Policy {
     pub fn note_young(&mut self, eden: usize, survivors: usize, work: usize) {
         self.allocated_since_full += eden;
         self.work_since_full += work;
-        self.note_survival(eden, survivors, work);
+        let is_probe = !self.survival_is_current && eden <= self.eden / 4;
+        if !is_probe {
+            self.note_survival(eden, survivors, work);
+            self.survival_is_current = false;
+        } else if survivors < eden / 4 {
+            (self.eden, self.survivors, self.work) = (eden, survivors, work);
+        } else {
+            self.survival_is_current = true;
+        }
     }
 
     pub fn note_survival(&mut self, eden: usize, survivors: usize, work: usize) {
-        self.eden = eden;
+        (self.eden, self.survival_is_current) = (eden, true);
         self.survivors = survivors.max(self.survivors / 4 * 3);
         self.work = work.max(self.work / 4 * 3);
     }
@@ -98,6 +109,11 @@ impl Policy {
         if eden < smallest_eden(threads)
             || eden < wanted && self.prefers_full(used, room as f64, eden as f64, survivors)
         {
+            // A large eden's survivors may all be from a phase that has ended. A small one finds out cheaply.
+            let probe = eden_for_work(0, threads);
+            if !self.survival_is_current && self.young_size.is_none() && probe * 5 <= self.eden.min(room) {
+                return Sizes { eden: probe, survivor: 0, promotion: 2 * probe, next_is_full: false };
+            }
             return if self.young_size.is_some() {
                 Sizes { eden: wanted.min(all_eden.eden), ..all_eden }
             } else {
@@ -163,6 +179,9 @@ mod tests {
     fn young_pauses_are_skipped_while_everything_survives_and_return_when_it_stops() {
         let mut policy = policy("");
         policy.note_young(200 * MIB, 200 * MIB, 200 * MIB);
+        let probe = policy.sizes(200 * MIB, HEAP, 1);
+        assert!(!probe.next_is_full && probe.eden <= 8 * MIB, "{probe:?}");
+        policy.note_young(probe.eden, probe.eden, probe.eden);
         assert_eq!(policy.sizes(200 * MIB, HEAP, 1), Sizes { eden: 824 * MIB, next_is_full: true, ..Sizes::default() });
         policy.note_full(200 * MIB, Duration::from_millis(100), 0);
         policy.note_survival(412 * MIB, MIB, MIB);
