@@ -30,8 +30,7 @@ fn json_lines(command: &mut Command) -> Vec<Value> {
 
 #[track_caller]
 fn assert_verified_checksums(flag: &str, collector: &str) {
-    // The verifier lengthens every pause, and to meet a goal G1 would answer with thousands of tiny collections.
-    let arguments = "--scale 0.1 --warmup 0 -XX:+VerifyBeforeGC -XX:+VerifyAfterGC -XX:MaxGCPauseMillis=100000";
+    let arguments = "--scale 0.1 --warmup 0 -XX:+VerifyBeforeGC -XX:+VerifyAfterGC";
     let lines = json_lines(bench(arguments).arg(flag));
     let table = java_table();
     assert_eq!(lines.len(), table.len());
