@@ -2,6 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Data, DataEnum, DeriveInput, Error, Field, Fields, Lifetime};
 
@@ -14,6 +15,10 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
         Data::Struct(data) => of_struct(&data.fields, &lifetime),
         Data::Enum(data) => of_enum(data, &lifetime),
         Data::Union(data) => return Err(Error::new(data.union_token.span, "a union cannot be traced; use an enum")),
+    };
+    let outline = match &input.data {
+        Data::Struct(data) => Some(outline(&data.fields, &lifetime)),
+        _ => None,
     };
     let name = &input.ident;
     let (impl_generics, _, where_clause) = for_impl.split_for_impl();
@@ -34,6 +39,7 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
         unsafe impl #impl_generics ::tenure::Trace<#lifetime> for #name #type_generics #where_clause {
             type At<'__at> = #name<#(#projected),*>;
             const SHAPE: ::tenure::Shape = ::tenure::Shape::LEAF #shape;
+            #outline
 
             #[inline]
             unsafe fn trace(__this: *const Self, __tracer: &mut ::tenure::Tracer<'_>) {
@@ -72,6 +78,17 @@ fn of_struct(fields: &Fields, lifetime: &Lifetime) -> (TokenStream, TokenStream)
         quote!(#(.field(::core::mem::offset_of!(Self, #members), #shapes))*),
         quote!(#(__tracer.visit::<#types>(&raw const (*__this).#members);)*),
     )
+}
+
+/// The fields' names and places, for heap dumps. It is constant data, and adds no code.
+fn outline(fields: &Fields, lifetime: &Lifetime) -> TokenStream {
+    let members = fields.iter().zip(fields.members()).enumerate().map(|(index, (field, member))| {
+        let name = field.ident.as_ref().map_or_else(|| index.to_string(), |name| name.unraw().to_string());
+        let (field_type, shape) = (&field.ty, shape_of(field, lifetime));
+        let outline = quote_spanned!(field_type.span()=> <#field_type as ::tenure::Trace<#lifetime>>::OUTLINE);
+        quote!(::tenure::__private::Member::new(#name, ::core::mem::offset_of!(Self, #member), #shape, #outline))
+    });
+    quote!(const OUTLINE: ::tenure::__private::Outline = ::tenure::__private::Outline::Struct(&[#(#members),*]);)
 }
 
 fn of_enum(data: &DataEnum, lifetime: &Lifetime) -> (TokenStream, TokenStream) {

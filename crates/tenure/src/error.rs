@@ -52,6 +52,11 @@ impl OutOfMemory {
         }
     }
 
+    /// Whether the cause is threads that do not stop.
+    pub(crate) fn is_blocked(&self) -> bool {
+        matches!(self.0.reason, Reason::Blocked { .. })
+    }
+
     /// The heap's limit in bytes.
     pub fn limit(&self) -> usize {
         self.0.limit
@@ -94,6 +99,15 @@ impl fmt::Display for AlreadyActive {
 }
 
 impl Error for AlreadyActive {}
+
+/// The heap could not be inspected, because some threads did not stop in time.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("these threads reach no safepoint: {}; wait inside `blocking`", threads.join(", "))]
+#[non_exhaustive]
+pub struct NoSafepoint {
+    /// Their names.
+    pub threads: Vec<String>,
+}
 
 /// A heap could not be created.
 #[derive(Debug)]

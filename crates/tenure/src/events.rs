@@ -42,6 +42,14 @@ pub enum Event<'a> {
         /// How long the collection waited for them.
         waited: Duration,
     },
+    /// The heap ran out of memory, and `-XX:+HeapDumpOnOutOfMemoryError` wrote a dump or tried to.
+    #[non_exhaustive]
+    HeapDumped {
+        /// The dump's file.
+        path: &'a std::path::Path,
+        /// Why there is no dump, if there is none.
+        error: Option<&'a std::io::Error>,
+    },
 }
 
 /// What a pause does.
@@ -211,9 +219,9 @@ pub struct WorkerReport {
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]
 pub struct QueueReport {
-    /// Tasks pushed on the ring.
+    /// Tasks pushed.
     pub pushes: u64,
-    /// Tasks that the owner popped from the ring.
+    /// Tasks that the owner popped.
     pub pops: u64,
     /// Pops that raced thieves for the last task.
     pub slow_pops: u64,
@@ -221,7 +229,7 @@ pub struct QueueReport {
     pub steal_attempts: u64,
     /// Attempts that got a task.
     pub steals: u64,
-    /// Tasks pushed on the private overflow stack.
+    /// The pushes that went to the private stack. The collectors push there first, and share from it.
     pub overflow_pushes: u64,
     /// That stack's greatest length.
     pub longest_overflow: u64,
@@ -317,7 +325,7 @@ pub struct PauseTotals {
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]
 pub struct Statistics {
-    /// How full the heap is now.
+    /// How full the heap is now; during a pause, as the pause found it.
     pub usage: Usage,
     /// The heap's limit.
     pub max_heap: usize,
@@ -331,7 +339,7 @@ pub struct Statistics {
     pub marking: PauseTotals,
     /// Concurrent marking cycles that ran to their end.
     pub cycles: u64,
-    /// Bytes allocated, counted by the buffer.
+    /// Bytes allocated, counted by the buffer, so unused ends are included. It never falls.
     pub allocated: u64,
     /// Bytes that went from the young generation to the old.
     pub promoted: u64,

@@ -35,6 +35,7 @@
 //! | work with memory elsewhere | [`Pinned`], [`External`] |
 //! | wait, or move between threads | [`Mutator::blocking`], [`Mutator::lock`], [`Parked`] |
 //! | watch the collector | [`events`], [`Heap::statistics`], [`HeapBuilder::flag`] |
+//! | see what the heap holds | [`Mutator::histogram`], [`Mutator::dump_heap`] |
 
 // The derives name this crate as its users do.
 extern crate self as tenure;
@@ -73,7 +74,8 @@ pub use api::{
     Mutator, Narrow, NarrowField, Object, Opaque, Pack, Packed, PackedField, Parked, Pinned, PinnedBuffer, Plain, Root,
     Soft, Tailed, ThreadBound, ThreadData, Untraced, Weak, Wide, Width, collections,
 };
-pub use error::{AlreadyActive, BuildError, OutOfMemory};
+pub use error::{AlreadyActive, BuildError, NoSafepoint, OutOfMemory};
+pub use inspect::histogram::{Histogram, TypeCount};
 pub use object::{Shape, Trace, Tracer};
 pub use options::{Collector, HeapBuilder, OptionError};
 pub use tenure_derive::{Pack, Trace};
@@ -82,4 +84,5 @@ pub use tenure_derive::{Pack, Trace};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::api::{Class, Payload, Pointee, dyn_payload};
+    pub use crate::object::{Member, Outline};
 }

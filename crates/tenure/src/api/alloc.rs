@@ -9,7 +9,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use super::{Gc, Mutator, Object, Tailed};
 use crate::address::{Address, Span, WORD};
 use crate::error::{OutOfMemory, Reason};
-use crate::object::{self, ARRAY_PAYLOAD, Descriptor, Header, Kind, ObjectRef, Part, Trace, TypeName};
+use crate::object::{self, ARRAY_PAYLOAD, Contents, Descriptor, Header, Kind, ObjectRef, Part, Trace, TypeName};
 
 const SHORT_ARRAY: usize = 8;
 
@@ -33,11 +33,13 @@ impl Failure for Infallible {
 /// The descriptor of objects of type `O` that hold one `T`, `offset` bytes from their start.
 pub(super) const fn describe<'m, O: ?Sized + Object<'m>, T: Trace<'m>>(kind: Kind, offset: usize) -> Descriptor {
     Descriptor::fixed(TypeName::Rust(type_name::<O>), kind, offset, Part::of::<T>())
+        .containing(Contents::of::<T, ()>())
         .identified_as::<O::ObjectAt<'static>>()
 }
 
 const fn describe_array<'m, O: ?Sized + Object<'m>, H: Trace<'m>, T: Trace<'m>>() -> Descriptor {
     Descriptor::array(TypeName::Rust(type_name::<O>), Part::of::<H>(), Part::of::<T>(), align_of::<T>())
+        .containing(Contents::of::<H, T>())
         .identified_as::<O::ObjectAt<'static>>()
 }
 

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use crate::object::{Shape, Trace, Tracer};
+use crate::object::{Outline, Shape, Trace, Tracer};
 
 mod sealed {
-    pub trait Storage: Copy + 'static {
+    pub trait Storage: crate::object::Numeric + Copy + 'static {
         type Atomic: Send + Sync;
         fn into_atomic(self) -> Self::Atomic;
         fn load(cell: &Self::Atomic) -> Self;
@@ -91,6 +91,7 @@ impl<T: Plain + fmt::Debug> fmt::Debug for Cell<T> {
 unsafe impl<T: Plain> Trace<'_> for Cell<T> {
     type At<'a> = Self;
     const SHAPE: Shape = Shape::LEAF;
+    const OUTLINE: Outline = Outline::Number(T::NUMBER);
 
     unsafe fn trace(_: *const Self, _: &mut Tracer<'_>) {}
 }

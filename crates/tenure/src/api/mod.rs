@@ -10,6 +10,7 @@ mod field;
 mod finalize;
 mod gc;
 mod heap;
+mod inspect;
 mod lock;
 mod mutator;
 #[cfg(any(feature = "hashbrown", feature = "indexmap", feature = "smallvec"))]

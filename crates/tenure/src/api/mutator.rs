@@ -69,6 +69,10 @@ impl Mutator {
         &self.seat.heap.0
     }
 
+    pub(crate) fn runtime_and_active(&mut self) -> (&Runtime, &mut Active) {
+        (&self.seat.heap.0, &mut self.active)
+    }
+
     /// Whether [`safepoint`](Self::safepoint) has work to do: one load.
     #[inline(always)]
     pub fn safepoint_due(&self) -> bool {
@@ -126,10 +130,13 @@ impl Mutator {
         let mut result = attempt(self);
         for effort in [Effort::Young, Effort::Full, Effort::LastResort] {
             let Some(need) = result.as_ref().err().and_then(OutOfMemory::need) else { break };
-            self.collect_with(effort, Cause::Allocation, need)?;
+            if let Err(error) = self.collect_with(effort, Cause::Allocation, need) {
+                result = Err(error);
+                break;
+            }
             result = attempt(self);
         }
-        result
+        result.inspect_err(|error| self.seat.heap.0.note_out_of_memory(&mut self.active, error))
     }
 
     /// Runs `work` without holding up collections: for I/O, sleeping, joining, and long computations off the heap.

@@ -8,7 +8,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, RwLock, atomic};
 
 use super::{External, Int48};
-use crate::object::{Shape, Trace, Tracer};
+use crate::object::{Member, Numeric, Outline, Shape, Trace, Tracer};
 
 /// Host data that holds no heap reference: a function pointer, a closure, a foreign type.
 ///
@@ -34,7 +34,7 @@ impl<T> DerefMut for Untraced<T> {
 }
 
 macro_rules! leaves {
-    ($($([$($parameters:tt)*])? : $type:ty),+ $(,)?) => { $(
+    ($($([$($parameters:tt)*])? : $type:ty $(= $outline:expr)?),+ $(,)?) => { $(
         // SAFETY: the bound makes it `Send + Sync + 'static`. No reference or slot is `Send`, so it can hide none.
         unsafe impl<$($($parameters)*)?> Trace<'_> for $type
         where
@@ -42,6 +42,7 @@ macro_rules! leaves {
         {
             type At<'a> = Self;
             const SHAPE: Shape = Shape::LEAF;
+            $(const OUTLINE: Outline = $outline;)?
 
             unsafe fn trace(_: *const Self, _: &mut Tracer<'_>) {}
         }
@@ -52,12 +53,20 @@ macro_rules! plain_leaves {
     ($($type:ty),+ $(,)?) => { leaves!($(: $type),+); };
 }
 
-plain_leaves! {
-    (), bool, char, f32, f64, u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, Int48, External,
-    NonZero<u8>, NonZero<u16>, NonZero<u32>, NonZero<u64>, NonZero<usize>,
-    NonZero<i8>, NonZero<i16>, NonZero<i32>, NonZero<i64>, NonZero<isize>,
+macro_rules! numbers {
+    ($($type:ty),+ $(,)?) => { leaves!($(: $type = Outline::Number(<$type>::NUMBER)),+); };
+}
+
+numbers! {
+    bool, char, f32, f64, u8, u16, u32, u64, usize, i8, i16, i32, i64, isize,
     atomic::AtomicBool, atomic::AtomicU8, atomic::AtomicU16, atomic::AtomicU32, atomic::AtomicU64, atomic::AtomicUsize,
     atomic::AtomicI8, atomic::AtomicI16, atomic::AtomicI32, atomic::AtomicI64, atomic::AtomicIsize,
+}
+
+plain_leaves! {
+    (), u128, i128, Int48, External,
+    NonZero<u8>, NonZero<u16>, NonZero<u32>, NonZero<u64>, NonZero<usize>,
+    NonZero<i8>, NonZero<i16>, NonZero<i32>, NonZero<i64>, NonZero<isize>,
     String, Box<str>, std::borrow::Cow<'static, str>, std::ffi::CString, std::ffi::OsString, std::path::PathBuf,
     std::fs::File, std::net::TcpListener, std::net::TcpStream, std::net::UdpSocket, std::process::Child,
     std::time::Duration, std::time::Instant, std::time::SystemTime, std::thread::Thread, std::thread::ThreadId,
@@ -133,6 +142,9 @@ macro_rules! tuples {
         unsafe impl<'m, $($type: Trace<'m>),+> Trace<'m> for ($($type,)+) {
             type At<'a> = ($($type::At<'a>,)+);
             const SHAPE: Shape = Shape::LEAF$(.field(offset_of!(Self, $index), $type::SHAPE))+;
+            const OUTLINE: Outline = Outline::Struct(&[
+                $(Member::new(stringify!($index), offset_of!(Self, $index), $type::SHAPE, $type::OUTLINE)),+
+            ]);
 
             #[inline]
             unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {

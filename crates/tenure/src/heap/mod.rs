@@ -1,10 +1,11 @@
 //! One heap, wired together: its memory and mutators, its collector, and those who watch it.
 
+mod inspection;
 mod observers;
 mod pause;
 mod safepoint;
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -34,6 +35,8 @@ pub(crate) struct Runtime {
     pauses: Mutex<PauseState>,
     /// After a stop has timed out, when to try again unless memory runs out first.
     retry_stop_at: Mutex<Option<Instant>>,
+    /// Whether running out of memory has led to a heap dump, which it does once.
+    has_dumped: AtomicBool,
     observers: Observers,
 }
 
@@ -73,6 +76,7 @@ impl Runtime {
             collector: Some(collector),
             pauses: Mutex::new(pauses),
             retry_stop_at: Mutex::default(),
+            has_dumped: AtomicBool::new(false),
             observers,
         })
     }

@@ -44,7 +44,7 @@ struct Stopover {
 impl Runtime {
     /// Takes part in any pause that is due, and secures `need` bytes of credit.
     pub fn safepoint(&self, active: &mut Active, need: usize) -> Result<(), OutOfMemory> {
-        let result = self.serve_requests(active, need);
+        let result = self.serve_requests(active, need).inspect_err(|error| self.note_out_of_memory(active, error));
         active.refresh();
         result
     }
@@ -108,7 +108,7 @@ impl Runtime {
     }
 
     /// Drops run inactive, because they may wait for anything.
-    fn run_drops(&self, active: &mut Active, graveyard: Graveyard) {
+    pub(super) fn run_drops(&self, active: &mut Active, graveyard: Graveyard) {
         if !graveyard.is_empty() {
             active.blocking(|| drop(graveyard));
         }

@@ -30,6 +30,8 @@ pub(crate) fn record(event: Event<'_>) {
         Event::StopTimedOut { threads, waited } => {
             warn!(target: "tenure", ?threads, seconds = waited.as_secs_f64(), "threads did not reach a safepoint");
         }
+        Event::HeapDumped { path, error: None } => warn!(target: "tenure", ?path, "out of memory; dumped the heap"),
+        Event::HeapDumped { error: Some(error), .. } => warn!(target: "tenure", %error, "out of memory; no heap dump"),
     }
 }
 

@@ -8,7 +8,7 @@
 
 use std::any::TypeId;
 
-use super::{Shape, SlotMap, Trace, TraceFn, drop_erased, trace_erased};
+use super::{Contents, Shape, SlotMap, Trace, TraceFn, drop_erased, trace_erased};
 use crate::address::{Address, WORD};
 
 /// The offset of an array's head, after its header and length.
@@ -90,6 +90,8 @@ pub(crate) struct Descriptor {
     pub name: TypeName,
     /// The Rust type, at the lifetime `'static`.
     pub identity: Option<fn() -> TypeId>,
+    /// Its fields' names, for heap dumps.
+    pub contents: Option<&'static Contents>,
 }
 
 impl Descriptor {
@@ -137,11 +139,16 @@ impl Descriptor {
             element,
             name,
             identity: None,
+            contents: None,
         }
     }
 
     pub const fn identified_as<T: ?Sized + 'static>(self) -> Self {
         Self { identity: Some(TypeId::of::<T>), ..self }
+    }
+
+    pub const fn containing(self, contents: &'static Contents) -> Self {
+        Self { contents: Some(contents), ..self }
     }
 
     /// The size of an array of `length` elements; `usize::MAX` if no heap could hold it.

@@ -3,6 +3,7 @@
 mod descriptor;
 mod hash;
 mod header;
+mod outline;
 mod reference;
 mod scan;
 mod shape;
@@ -12,6 +13,8 @@ mod trace;
 pub(crate) use descriptor::{ARRAY_PAYLOAD, Descriptor, Kind, Part, TypeName, WEAK_VALUE};
 pub(crate) use hash::IdentityHashes;
 pub(crate) use header::{HashState, Header, MAX_AGE};
+pub(crate) use outline::{Contents, Numeric};
+pub use outline::{Member, Number, Outline};
 pub(crate) use reference::{ObjectRef, fill, objects};
 pub(crate) use scan::{EachSlot, LockedCell, Traced, Visitor};
 pub use shape::Shape;

@@ -1,6 +1,6 @@
 //! The trait by which a Rust type shows the collector its references.
 
-use super::{LockedCell, Shape, Slot, SlotKind, Visitor};
+use super::{LockedCell, Outline, Shape, Slot, SlotKind, Visitor};
 use crate::address::Address;
 
 /// A value that may live in the heap or in a root, and whose heap references all have the lifetime `'m`.
@@ -26,6 +26,10 @@ pub unsafe trait Trace<'m>: Sized + 'm {
 
     /// Where its references are.
     const SHAPE: Shape;
+
+    /// Its fields, for heap dumps, which read the numbers that it points out. Only this crate and its derive set it.
+    #[doc(hidden)]
+    const OUTLINE: Outline = Outline::Opaque;
 
     /// Hands each part that holds references to `tracer`.
     ///

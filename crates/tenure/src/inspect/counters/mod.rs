@@ -60,7 +60,7 @@ impl Counters {
                 self.set_text(self.slots.cause, cause_name(self.collector, kind, cause));
             }
             Event::PauseEnded(report) => self.record_pause(report),
-            Event::CycleStarted { .. } | Event::CycleEnded { .. } | Event::StopTimedOut { .. } => {}
+            _ => {}
         }
     }
 

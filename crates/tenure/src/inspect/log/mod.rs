@@ -55,7 +55,7 @@ impl Log {
     /// Writes the event's lines. Those that cannot be written are lost.
     #[inline]
     pub fn record(&self, event: Event<'_>) {
-        if self.verbose || matches!(event, Event::StopTimedOut { .. }) {
+        if self.verbose || matches!(event, Event::StopTimedOut { .. } | Event::HeapDumped { .. }) {
             self.describe(event);
         }
     }
@@ -80,6 +80,7 @@ impl Log {
                 self.publish(|page| summary::cycle_end(page.of_collection(id), duration, aborted));
             }
             Event::StopTimedOut { threads, waited } => self.publish(|page| summary::timeout(page, threads, waited)),
+            Event::HeapDumped { path, error } => self.publish(|page| summary::heap_dump(page, path, error)),
         }
     }
 

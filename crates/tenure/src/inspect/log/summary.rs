@@ -1,5 +1,7 @@
 //! The lines that log analysers read. Their shapes are the JDK's, to the character.
 
+use std::io;
+use std::path::Path;
 use std::time::Duration;
 
 use super::page::{Millis, Page, log};
@@ -126,4 +128,11 @@ pub(super) fn timeout(page: &mut Page<'_>, threads: &[String], waited: Duration)
          A thread must reach safepoints, and park its mutator while it blocks.",
         Millis(waited)
     );
+}
+
+pub(super) fn heap_dump(page: &mut Page<'_>, path: &Path, error: Option<&io::Error>) {
+    match error {
+        None => log!(page, Gc, Warning, "Out of memory; dumped the heap to {}", path.display()),
+        Some(error) => log!(page, Gc, Warning, "Out of memory; {error}"),
+    }
 }

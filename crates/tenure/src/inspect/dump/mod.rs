@@ -1,0 +1,199 @@
+//! Heap dumps in HPROF, the format that the JVM's heap analysers read.
+//!
+//! A dump takes two walks. The first finds the types and how many fields each needs (see `class`); the second writes the
+//! objects. Besides one buffer it keeps something for each type, and nothing for each object.
+
+mod class;
+mod records;
+
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::path::Path;
+
+use self::class::{Class, Elements, Form};
+use self::records::{Basic, ClassEntry, Id, Records};
+use super::walk::{ByType, LiveHeap};
+use crate::address::{Address, WORD};
+use crate::object::{EachSlot, Kind, Number, ObjectRef, Slot};
+
+/// Creates a file that did not exist and has `write` fill it. A failure names the file, and leaves none behind.
+pub(crate) fn create(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+    let mut options = OpenOptions::new();
+    // A dump holds whatever the program does, secrets included.
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let result = options.write(true).create_new(true).open(path).and_then(|file| {
+        let result = write(&file);
+        drop(file);
+        // The write's error matters more than the removal's.
+        result.inspect_err(|_| drop(fs::remove_file(path)))
+    });
+    result.map_err(|error| io::Error::new(error.kind(), format!("cannot dump the heap to {}: {error}", path.display())))
+}
+
+pub(crate) fn write(heap: &LiveHeap<'_>, file: &File) -> io::Result<()> {
+    let (mut classes, mut counts) = (ByType::new(), Vec::new());
+    for (object, descriptor, _) in heap.objects() {
+        classes.entry(descriptor, || Class::new(descriptor)).fit(object, &mut counts);
+    }
+    let mut records = Records::new(file);
+    declare(&mut records, &mut classes.values);
+    heap.for_each_root(|root| records.root(Id::of(root)));
+    let mut dump = Dump { heap, records, values: Vec::new(), places: Vec::new() };
+    for (object, descriptor, _) in heap.objects() {
+        let class = classes.get(descriptor);
+        match class.form {
+            _ if dump.records.has_failed() => break,
+            Form::Instance(elements) => dump.instance(object, class, elements),
+            Form::Array(elements) => dump.elements(Id::of(object), class.id, object, class, elements),
+        }
+    }
+    dump.records.finish()
+}
+
+/// Writes the heap's classes, and those of Java's that analysers look for.
+fn declare(records: &mut Records<'_>, classes: &mut [Class]) {
+    let mut entries = Vec::new();
+    let mut add = |name: &str, parent, instance_size, fields: &[(String, Basic)]| {
+        let fields = fields.iter().map(|(name, basic)| (records.string(name), *basic)).collect();
+        let id = records.name_class(name);
+        entries.push(ClassEntry { id, parent, instance_size, fields });
+        id
+    };
+    // From a size other than 0 here, VisualVM concludes that every class states its full size.
+    let object = add("java/lang/Object", Id::NULL, WORD, &[]);
+    add("java/lang/Class", object, WORD, &[]);
+    let reference = add("java/lang/ref/Reference", object, 2 * WORD, &[("referent".to_owned(), Basic::Reference)]);
+    let [weak, soft, _, _] = ["Weak", "Soft", "Final", "Phantom"]
+        .map(|strength| add(&format!("java/lang/ref/{strength}Reference"), reference, 2 * WORD, &[]));
+    let [object_array, ..] =
+        ["[Ljava/lang/Object;", "[Z", "[F", "[D", "[B", "[S", "[I", "[J"].map(|name| add(name, object, 0, &[]));
+    for class in classes {
+        class.id = match (class.form, class.descriptor.kind) {
+            (Form::Array(Elements::References), _) => add(&class.name(), object, 0, &[]),
+            (Form::Array(_), _) => Id::NULL,
+            (_, Kind::Strong) => add(&class.name(), object, class.instance_size(), &class.fields()),
+            (_, Kind::Weak) => add(&class.name(), weak, class.instance_size(), &class.fields()),
+            (_, Kind::Soft) => add(&class.name(), soft, class.instance_size(), &class.fields()),
+        };
+    }
+    entries.iter().for_each(|entry| records.class(entry));
+    records.object_array_class = object_array;
+}
+
+struct Dump<'a> {
+    heap: &'a LiveHeap<'a>,
+    records: Records<'a>,
+    /// The values of the instance being written.
+    values: Vec<(u64, Basic)>,
+    /// For each of its groups, the index of the first value and the slots met so far.
+    places: Vec<(usize, usize)>,
+}
+
+impl Dump<'_> {
+    fn instance(&mut self, object: ObjectRef, class: &Class, elements: Option<Elements>) {
+        let heap = self.heap;
+        let is_readable = !heap.is_pinned(object);
+        self.values.clear();
+        for field in &class.numbers {
+            // SAFETY: the outline puts a number there, and only a pinned object can be written during a pause.
+            let bits = if is_readable { unsafe { read(object.address() + field.offset, field.number) } } else { 0 };
+            self.values.push((bits, Basic::of_field(field.number)));
+        }
+        self.add_groups(object, class);
+        if let Some(elements) = elements {
+            let id = self.records.new_id();
+            self.elements(id, self.records.object_array_class, object, class, elements);
+            self.values.extend([(object.length() as u64, Basic::Long), (id.0, Basic::Reference)]);
+        }
+        if class.descriptor.kind != Kind::Strong {
+            // An inherited field follows the class's own.
+            self.values.push((target(heap, object.key_slot()).0, Basic::Reference));
+        }
+        self.records.instance(Id::of(object), class.id, &self.values);
+    }
+
+    fn add_groups(&mut self, object: ObjectRef, class: &Class) {
+        let heap = self.heap;
+        self.places.clear();
+        for group in &class.groups {
+            self.places.push((self.values.len(), 0));
+            self.values.resize(self.values.len() + group.field_count(), (Id::NULL.0, Basic::Reference));
+        }
+        class.scan_head(object, |group, slot| {
+            let (first, count) = &mut self.places[group];
+            if !class.groups[group].is_array() {
+                self.values[*first + *count].0 = target(heap, slot).0;
+            }
+            *count += 1;
+        });
+        for wanted in (0..class.groups.len()).filter(|&group| class.groups[group].is_array()) {
+            let ((first, count), id) = (self.places[wanted], self.records.new_id());
+            self.values[first].0 = id.0;
+            self.records.object_array(id, self.records.object_array_class, count, |add| {
+                class.scan_head(object, |group, slot| {
+                    if group == wanted {
+                        add(target(heap, slot));
+                    }
+                });
+            });
+        }
+    }
+
+    fn elements(&mut self, id: Id, array_class: Id, array: ObjectRef, class: &Class, elements: Elements) {
+        let (heap, descriptor, length) = (self.heap, class.descriptor, array.length());
+        match elements {
+            Elements::References => {
+                // An element without slots, such as an enum's integer, is a null: the others keep their indices.
+                let list = |add: &mut dyn FnMut(Id)| {
+                    for index in 0..length {
+                        let mut has_slots = false;
+                        let each = |slot| {
+                            has_slots = true;
+                            add(target(heap, slot));
+                        };
+                        array.scan_elements(descriptor, index..index + 1, &mut EachSlot(each));
+                        if !has_slots {
+                            add(Id::NULL);
+                        }
+                    }
+                };
+                let mut count = 0;
+                list(&mut |_| count += 1);
+                self.records.object_array(id, array_class, count, list);
+            }
+            Elements::Numbers(number) => {
+                let (first, is_readable) = (array.address() + descriptor.fixed_size, !heap.is_pinned(array));
+                let element = |index| {
+                    // SAFETY: as in `instance`, and the index is below the length.
+                    if is_readable { unsafe { read(first + index * number.size(), number) } } else { 0 }
+                };
+                self.records.primitive_array(id, Basic::of_element(number), (0..length).map(element));
+            }
+            Elements::Opaque => {
+                let bytes = length * descriptor.stride;
+                self.records.primitive_array(id, Basic::Byte, std::iter::repeat_n(0, bytes));
+            }
+        }
+    }
+}
+
+fn target(heap: &LiveHeap<'_>, slot: Slot) -> Id {
+    slot.load(heap.encoding()).map_or(Id::NULL, Id::of)
+}
+
+/// A number's bits, extended with zeros.
+///
+/// # Safety
+/// Such a number lies at `address`, and no thread is writing it.
+unsafe fn read(address: Address, number: Number) -> u64 {
+    // SAFETY: by the caller.
+    unsafe {
+        match number.size() {
+            1 => address.pointer::<u8>().read().into(),
+            2 => address.pointer::<u16>().read().into(),
+            4 => address.pointer::<u32>().read().into(),
+            _ => address.pointer::<u64>().read(),
+        }
+    }
+}
