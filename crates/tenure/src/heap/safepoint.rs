@@ -2,7 +2,8 @@
 //!
 //! A collection escalates until the mutator has its credit: the pause that the collector plans, then a full collection,
 //! then one that spares nothing. The credit is taken before the others resume, so they cannot take it first. If even
-//! that leaves under 2% of the heap free, the mutator is told that memory is out, rather than collect for ever.
+//! that leaves under 2% of the heap free, or no eden, the mutator is told that memory is out, rather than collect for
+//! ever.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -36,6 +37,8 @@ struct Stopover {
     kind: Option<PauseKind>,
     spared_something: bool,
     has_credit: bool,
+    /// Without an eden, every allocation asks for another pause.
+    has_eden: bool,
     /// The bytes that it left free, and those in use.
     available: usize,
     used: usize,
@@ -151,7 +154,7 @@ impl Runtime {
             let is_voluntary = matches!(order.cause, Cause::Requested | Cause::Stress | Cause::Inspection);
             let is_starved = world.options.overhead_limit
                 && !is_voluntary
-                && stopover.available.saturating_sub(external) < world.max_heap() / 50;
+                && (!stopover.has_eden || stopover.available.saturating_sub(external) < world.max_heap() / 50);
             let next_cause =
                 if wants_old_collection && (external > room / 2 || !self.collector().schedule_old_collection()) {
                     Cause::ExternalMemory
@@ -196,6 +199,7 @@ impl Runtime {
             kind: outcome.as_ref().map(|outcome| outcome.kind),
             spared_something: outcome.is_some_and(|outcome| outcome.spared_something),
             has_credit,
+            has_eden: self.collector().usage().eden.capacity > 0,
             available: room.0,
             used: room.1,
         }

@@ -8,4 +8,5 @@ mod collections;
 mod first_heap;
 mod inspection;
 mod other_crates;
+mod starvation;
 mod thread_bound;
