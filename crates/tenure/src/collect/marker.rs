@@ -9,6 +9,7 @@
 //! never waits for: an object whose cell is taken is left to the remark pause.
 
 use std::sync::{Arc, TryLockError};
+use std::time::Instant;
 
 use super::references::{self, Closure, Reach};
 use super::task::{ArrayCursor, Queue, Task};
@@ -301,8 +302,17 @@ impl Marking<'_> {
                 pins.iter().for_each(|&pin| marker.reach(pin));
             }
             while let Some(batch) = roots.claim() {
-                batch.iter().for_each(|root| root.for_each_slot(|slot| marker.slot(slot)));
+                let start = Instant::now();
+                for root in batch {
+                    root.for_each_slot(|slot| {
+                        driver.report.roots += 1;
+                        marker.slot(slot);
+                    });
+                }
+                let found = Instant::now();
                 driver.drain(&mut marker);
+                driver.report.root_finding += found - start;
+                driver.report.tracing += found.elapsed();
             }
             driver.finish(&mut marker);
             (marker.finish(), driver.report)

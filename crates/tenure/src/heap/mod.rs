@@ -100,7 +100,7 @@ impl Runtime {
     }
 
     pub fn statistics(&self) -> Statistics {
-        self.observers.statistics(self.usage())
+        self.observers.statistics(|| self.usage())
     }
 
     /// Counts `bytes` that are owned outside the heap toward its limit.

@@ -17,8 +17,22 @@ pub(super) struct Observers {
     log: Log,
     counters: Option<Counters>,
     listeners: Vec<Listener>,
-    /// As of the end of the last pause.
-    totals: Mutex<Statistics>,
+    totals: Mutex<Totals>,
+}
+
+struct Totals {
+    /// As of the last time that a pause began or ended.
+    statistics: Statistics,
+    /// While a pause moves objects, the spaces' own figures make no sense together.
+    is_in_pause: bool,
+}
+
+impl Totals {
+    /// The statistics once the mutators have brought the heap to `usage`.
+    fn grown_to(&self, usage: Usage) -> Statistics {
+        let last = self.statistics;
+        Statistics { usage, allocated: last.allocated + usage.used().saturating_sub(last.usage.used()) as u64, ..last }
+    }
 }
 
 impl Observers {
@@ -31,7 +45,10 @@ impl Observers {
             log: Log::open(options, &facts)?,
             counters: options.perf_data.then(|| Counters::create(options, &facts)).transpose()?,
             listeners: options.listeners.clone(),
-            totals: Mutex::new(Statistics { usage, max_heap, ..Statistics::default() }),
+            totals: Mutex::new(Totals {
+                statistics: Statistics { usage, max_heap, ..Statistics::default() },
+                is_in_pause: false,
+            }),
         })
     }
 
@@ -52,11 +69,17 @@ impl Observers {
         }
     }
 
-    fn add_up(&self, event: Event<'_>) {
+    /// Holds the statistics at `usage` until the pause ends.
+    pub fn freeze(&self, usage: Usage) {
         let totals = &mut *lock(&self.totals);
+        *totals = Totals { statistics: totals.grown_to(usage), is_in_pause: true };
+    }
+
+    fn add_up(&self, event: Event<'_>) {
+        let Totals { statistics: totals, is_in_pause } = &mut *lock(&self.totals);
         match event {
             Event::PauseEnded(report) => {
-                totals.allocated += report.before.used().saturating_sub(totals.usage.used()) as u64;
+                *is_in_pause = false;
                 totals.promoted += report.promoted as u64;
                 totals.usage = report.after;
                 let pauses = match report.kind {
@@ -74,12 +97,9 @@ impl Observers {
         }
     }
 
-    pub fn statistics(&self, usage: Usage) -> Statistics {
-        let totals = *lock(&self.totals);
-        Statistics {
-            usage,
-            allocated: totals.allocated + usage.used().saturating_sub(totals.usage.used()) as u64,
-            ..totals
-        }
+    /// `usage` is called under the lock, so that no pause can begin or end meanwhile.
+    pub fn statistics(&self, usage: impl FnOnce() -> Usage) -> Statistics {
+        let totals = lock(&self.totals);
+        if totals.is_in_pause { totals.statistics } else { totals.grown_to(usage()) }
     }
 }

@@ -90,6 +90,7 @@ impl Runtime {
         ledger.book(world);
         graveyard.root_values.extend(world.roots.take_orphans());
         let before = self.usage();
+        self.observers.freeze(before);
         let mut collection = Collection {
             pause,
             world,

@@ -7,6 +7,7 @@ mod bulk;
 mod collections;
 mod first_heap;
 mod inspection;
+mod observing;
 mod other_crates;
 mod starvation;
 mod thread_bound;

@@ -97,12 +97,15 @@ impl Counters {
         let [first, second] = &slots.survivors;
         let (from, to) = if self.survivors_in_first.load(Relaxed) { (first, second) } else { (second, first) };
         let to_capacity = if self.collector == Collector::Parallel { usage.survivor.capacity } else { 0 };
-        let old_capacity = usage.old.capacity + usage.humongous.capacity;
+        let young_capacity = usage.eden.capacity + usage.survivor.capacity + to_capacity;
+        // As in HotSpot, G1's free regions count as old; its occupied ones alone would always look full.
+        let old_capacity =
+            (usage.old.capacity + usage.humongous.capacity).max(usage.capacity.saturating_sub(young_capacity));
         self.set_space(&slots.eden, usage.eden.used, usage.eden.capacity);
         self.set_space(from, usage.survivor.used, usage.survivor.capacity);
         self.set_space(to, 0, to_capacity);
         self.set_space(&slots.old, usage.old.used + usage.humongous.used, old_capacity);
-        self.set(slots.young_capacity, usage.eden.capacity + usage.survivor.capacity + to_capacity);
+        self.set(slots.young_capacity, young_capacity);
         self.set(slots.old_capacity, old_capacity);
     }
 

@@ -91,6 +91,15 @@ fn survivor_spaces_alternate_and_eden_is_live_between_pauses() {
 }
 
 #[test]
+fn the_old_capacity_is_all_of_the_heap_that_is_not_young() {
+    let root = TempDir::new().unwrap();
+    let counters = create(&root, "").unwrap();
+    let usage = samples::pause(0, PauseKind::Young, Cause::Allocation).after;
+    counters.refresh(&Usage { capacity: 120 * MIB, ..usage });
+    assert_eq!(numbers(&root, "generation", ["0.capacity", "1.space.0.capacity"]), [28 * MIB, 92 * MIB]);
+}
+
+#[test]
 fn the_buffer_counters_cover_the_last_interval_that_filled_one() {
     let root = TempDir::new().unwrap();
     let counters = create(&root, "").unwrap();
