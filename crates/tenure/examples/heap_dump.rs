@@ -1,4 +1,4 @@
-//! Prints the histogram of a small heap, and dumps it for VisualVM.
+//! Prints the histogram of a small heap, and dumps it for VisualVM if given a file.
 //!
 //! ```text
 //! cargo run --example heap_dump -- library.hprof [FLAG...]
@@ -32,7 +32,7 @@ fn book(m: &Mutator, number: usize) -> Gc<'_, Book<'_>> {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = std::env::args().skip(1);
-    let path = arguments.next().ok_or("usage: heap_dump FILE [FLAG...]")?;
+    let path = arguments.next();
     let m = &mut Heap::builder().flags(arguments)?.build()?.attach()?;
 
     m.reserve(4 << 20)?;
@@ -44,5 +44,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let _library = m.root(m.alloc(Library { shelves: Lock::new(shelves), last_read }));
 
     println!("{}", m.histogram()?);
-    Ok(m.dump_heap(path)?)
+    if let Some(path) = path {
+        m.dump_heap(path)?;
+    }
+    Ok(())
 }
