@@ -39,7 +39,7 @@ pub(crate) struct Evacuated {
     pub tenured: usize,
     pub cards: usize,
     pub root_slots: usize,
-    /// References into candidate regions: the target, and the card of the slot.
+    /// References into candidate regions: the region's start, and the card of the slot.
     pub candidate_references: Vec<(Address, Card)>,
     /// A target for each reference to a humongous object.
     pub humongous_references: Vec<Address>,

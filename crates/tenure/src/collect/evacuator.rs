@@ -42,7 +42,7 @@ pub(super) struct Harvest {
     pub cards: Vec<Card>,
     /// Roots that the next young pause must scan.
     pub roots: Vec<RootNode>,
-    /// References into candidate regions: the target, and the card of the slot.
+    /// References into candidate regions: the region's start, and the card of the slot.
     pub candidate_references: Vec<(Address, Card)>,
     /// A target for each reference to a humongous object.
     pub humongous_references: Vec<Address>,
@@ -150,7 +150,15 @@ impl<'a> Evacuator<'a> {
         if label.is_watched() {
             cards.dirty(anchor, &mut self.harvest.cards);
         } else if !cards.is(anchor, CardState::Young) {
-            self.harvest.candidate_references.push((target, cards.card_of(anchor)));
+            // Neighbouring slots tend to refer to the same region, and a region need not remember itself.
+            let granule = self.memory.granule();
+            let reference = (target.align_down(granule), cards.card_of(anchor));
+            let references = &mut self.harvest.candidate_references;
+            if reference.0 != anchor.align_down(granule)
+                && !references.iter().rev().take(4).any(|&last| last == reference)
+            {
+                references.push(reference);
+            }
         }
     }
 

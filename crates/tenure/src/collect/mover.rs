@@ -20,6 +20,8 @@ use crate::os::{self, CACHE_LINE};
 
 /// The units that are updated and moved together.
 const SEGMENT: usize = 8;
+/// The most of a unit that is prefetched. The processor follows a longer object by itself.
+const MOST_PREFETCHED: usize = 64 << 10;
 /// Below this many live bytes, helpers would arrive too late.
 const WORTH_SHARING: usize = 1 << 20;
 
@@ -110,16 +112,23 @@ impl<'a> Mover<'a> {
         }
     }
 
+    /// A walk learns each address from the header before, and would take its cache misses one at a time. So this asks
+    /// for all that is about to move, or for the headers of what stays.
+    #[inline(always)]
+    fn prefetch(&self, unit: &Unit) {
+        let span = Span::at(unit.source.start, unit.source.len().min(MOST_PREFETCHED));
+        if unit.target() == unit.source {
+            return self.memory.starts.prefetch_objects(span);
+        }
+        let lines = span.range().step_by(CACHE_LINE);
+        lines.filter(|&line| self.memory.marks.is_marked(Address::new(line))).for_each(os::prefetch_read);
+    }
+
     /// Updates the slots of a unit's objects where they lie, and records where the objects will start.
     #[inline(always)]
     fn update_unit(&self, unit: &Unit, moved: &mut Moved) {
         let mut next = unit.target().start;
-        // A walk learns each address from the header before, and would take its cache misses one at a time.
-        for line in
-            unit.source.range().step_by(CACHE_LINE).filter(|&line| self.memory.marks.is_marked(Address::new(line)))
-        {
-            os::prefetch_write(line);
-        }
+        self.prefetch(unit);
         for run in self.memory.marks.runs(unit.source) {
             if unit.destination.is_none() {
                 // SAFETY: what is unmarked in a unit that stays is dead, and no other unit moves there.
