@@ -7,6 +7,7 @@ mod exit;
 mod heap_flags;
 mod report;
 mod run;
+mod stress;
 
 use std::process::ExitCode;
 
@@ -32,6 +33,9 @@ enum Command {
     Bench(bench::Arguments),
     /// Makes one HTML page from GC logs of Tenure or of the JDK
     Report(report::Arguments),
+    /// Checks the collectors against a model, with random programs
+    #[command(after_help = heap_flags::HELP)]
+    Stress(stress::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -43,5 +47,6 @@ fn main() -> ExitCode {
         },
         Command::Bench(arguments) => bench::run(&arguments, &flags),
         Command::Report(arguments) => flags.refuse("report").and_then(|()| report::run(&arguments)),
+        Command::Stress(arguments) => stress::run(&arguments, &flags),
     })
 }

@@ -3,6 +3,7 @@
 mod bench;
 mod report;
 mod run;
+mod stress;
 
 use std::process::{Command, Output};
 

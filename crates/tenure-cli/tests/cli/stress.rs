@@ -1,0 +1,73 @@
+//! `tenure stress`. These are short rounds on small heaps; `.ci/run` and `.ci/long` run more.
+
+use crate::{assert_fails, output_of, tenure};
+
+/// The count on the line with this name.
+fn count_of(summary: &str, name: &str) -> u64 {
+    let line = summary.lines().filter_map(|line| line.trim_start().split_once("  ")).find(|line| line.1 == name);
+    line.unwrap_or_else(|| panic!("no count of {name} in {summary}")).0.parse().unwrap()
+}
+
+#[test]
+fn rounds_alternate_the_collectors_and_find_no_fault() {
+    let output = tenure(&["stress", "--seed", "8", "--rounds", "2", "--threads", "3", "-Xmx3m"]).output().unwrap();
+    let [summary, progress] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    assert!(output.status.success() && summary.contains("no fault found: 2 rounds from seed 8"), "{progress}");
+    assert!(progress.contains("seed 8: --threads 3 -XX:+UseG1GC"), "{progress}");
+    assert!(progress.contains("seed 9: --threads 3 -XX:+UseParallelGC"), "{progress}");
+    for name in ["pause: young", "pause: full", "audit after a full collection", "object finalized", "drop"] {
+        assert!(count_of(&summary, name) > 0, "{summary}");
+    }
+}
+
+#[test]
+fn one_thread_and_one_worker_repeat_exactly() {
+    let digests = || {
+        let arguments = ["stress", "--seed=20", "--rounds=2", "--threads=1", "-XX:ParallelGCThreads=1", "-Xmx2m"];
+        let progress = String::from_utf8(tenure(&arguments).output().unwrap().stderr).unwrap();
+        Vec::from_iter(progress.lines().filter_map(|line| Some(line.split_once("digest ")?.1.to_owned())))
+    };
+    let first = digests();
+    assert!(first.len() == 2 && first[0] != first[1], "{first:?}");
+    assert_eq!(digests(), first);
+}
+
+#[test]
+fn a_run_with_no_time_left_takes_no_step_and_so_misses_paths() {
+    assert_eq!(count_of(&output_of(&mut tenure(&["stress", "--seconds", "0"])), "step"), 0);
+    assert_fails(&mut tenure(&["stress", "--seconds", "0", "--every-path"]), 1, "never reached these");
+}
+
+#[test]
+fn a_failed_round_ends_with_the_command_that_repeats_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut command = tenure(&["stress", "--seed", "5", "--threads", "2", "-Xlog:gc:file=no such/gc.log"]);
+    command.current_dir(&directory).env("TENURE_OPTIONS", "-Xmx4m");
+    assert_fails(&mut command, 1, " stress --seed 5 --threads 2 -Xmx4m '-Xlog:gc:file=no such/gc.log' --rounds 1\n");
+}
+
+#[cfg(unix)]
+#[test]
+fn so_does_one_that_a_signal_ends() {
+    use std::io::{BufRead, BufReader, read_to_string};
+    use std::process::{Command, Stdio};
+
+    // The round's log names its process, and is longer than the pipe, so the round cannot end before it is read.
+    let mut command = tenure(&["stress", "--seed=6", "--threads=1", "-XX:+GCALot", "-Xlog:all=debug:stderr:pid"]);
+    let mut run = command.stderr(Stdio::piped()).spawn().unwrap();
+    let mut messages = BufReader::new(run.stderr.take().unwrap());
+    let line = (&mut messages).lines().map(Result::unwrap).find(|line| line.starts_with('[')).unwrap();
+    let round = &line[1..line.find(']').unwrap()];
+    assert!(Command::new("sh").args(["-c", "kill -KILL $0", round]).status().unwrap().success());
+    let rest = read_to_string(messages).unwrap();
+    assert_eq!(run.wait().unwrap().code(), Some(1));
+    assert!(rest.contains("seed 6 failed (signal: 9") && rest.contains(" stress --seed 6 --threads 1 "), "{rest}");
+}
+
+#[test]
+fn bad_arguments_and_flags_are_bad_usage() {
+    assert_fails(&mut tenure(&["stress", "--threads", "0"]), 2, "--threads");
+    assert_fails(&mut tenure(&["stress", "--seconds", "NaN"]), 2, "a number of seconds");
+    assert_fails(&mut tenure(&["stress", "-XX:+UseG2GC"]), 2, "UseG1GC");
+    assert_fails(&mut tenure(&["stress", "-Xms8m", "-Xmx4m"]), 2, "larger than the maximum");
+}

@@ -1,0 +1,47 @@
+//! Slots of every mutable sort that all threads read and write at once. They hold parcels, which need no model.
+
+use fastrand::Rng;
+use tenure::{Gc, GcRoot, Mutator, Opaque, OutOfMemory};
+
+use crate::objects::{Kind, Recipe};
+use crate::parcel::Parcel;
+use crate::tokens::Mint;
+
+const KINDS: [Kind; 6] =
+    [Kind::WideArray, Kind::NarrowArray, Kind::PackedArray, Kind::LockArray, Kind::ChoiceArray, Kind::Owner];
+/// Few, so that threads meet.
+const SLOTS: usize = 6;
+const MOST_BRANCHES: usize = 12;
+
+pub struct Commons(Vec<(Recipe, GcRoot<Opaque>)>);
+
+impl Commons {
+    pub fn new(m: &Mutator, mint: &Mint) -> Result<Self, OutOfMemory> {
+        let board = |kind| {
+            let recipe = Recipe { kind, stamp: 1, length: SLOTS };
+            recipe.allocate(m, mint, &|_| None).map(|(object, _)| (recipe, m.root(object)))
+        };
+        KINDS.into_iter().map(board).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Puts a new parcel in one slot and moves what was there to another. Returns that, once it has proved intact.
+    pub fn trade<'m>(
+        &self,
+        m: &'m Mutator,
+        mint: &Mint,
+        random: &mut Rng,
+    ) -> Result<Option<Gc<'m, Parcel<'m>>>, OutOfMemory> {
+        let offered = Gc::erase(Parcel::new(m, random.u64(..), random.usize(..=MOST_BRANCHES), mint.issue())?);
+        let mut swap = |edge| {
+            let ((recipe, board), index) = (&self.0[random.usize(..KINDS.len())], random.usize(..SLOTS));
+            recipe.open(m, board.get(m), |board| {
+                let before = board.load(m, index);
+                board.store(m, index, edge);
+                before
+            })
+        };
+        let displaced = swap(Some(offered));
+        let found = swap(displaced).map(|found| Gc::downcast::<Parcel<'m>>(found).expect("the commons hold parcels"));
+        Ok(found.inspect(|parcel| parcel.assert_intact()))
+    }
+}

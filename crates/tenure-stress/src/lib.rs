@@ -1,0 +1,41 @@
+//! Seeded random programs over Tenure's safe API, checked against an independent model: the engine of `tenure stress`.
+//!
+//! A [`Round`] is one heap, with settings drawn from a seed, and one program on it.
+//!
+//! - The program keeps several *graphs*. Each is a set of roots into the heap, beside a *model* of the same objects in
+//!   plain Rust. Threads take turns at a graph, and make every change to both.
+//! - Every reference that a step follows is compared with the model. From time to time an *audit* compares them all,
+//!   and judges the weak references, finalizers and drops by what the model says is reachable.
+//! - Threads also race, with no lock, on a *commons* of objects that prove their own integrity.
+//!
+//! ```
+//! let round = tenure_stress::Round::new(7, Some(1), &["-Xmx2m".into()]);
+//! let outcome = round.run(None)?;
+//! assert!(outcome.counts.iter().any(|&(name, count)| name == "audit" && count > 0));
+//! # Ok::<(), Box<dyn std::error::Error + Send + Sync>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod tally;
+mod tokens;
+
+mod parcel;
+mod slots;
+
+mod objects;
+
+mod model;
+mod mood;
+
+mod commons;
+
+mod graph;
+
+mod audit;
+mod steps;
+
+mod round;
+mod threads;
+
+pub use round::{Outcome, Round};

@@ -1,0 +1,136 @@
+//! What the heap should hold: a graph in plain Rust, which shares no code with the collector.
+
+use std::collections::HashMap;
+use std::ops::{Index, IndexMut};
+
+use crate::objects::{Kind, Recipe};
+use crate::tokens::Witness;
+
+/// An entry's place. It is reused only once the program can never meet that object again.
+pub type Id = u32;
+
+#[derive(Debug)]
+pub struct Entry {
+    pub recipe: Recipe,
+    /// Those of a weak kind stay until an audit sees them cleared.
+    pub edges: Vec<Option<Id>>,
+    pub witness: Option<Witness>,
+    pub hash: Option<u64>,
+    /// The times that it has yet to come out of the finalization queue.
+    pub registrations: usize,
+    /// Whether the last audit could not see it, since only an object awaiting finalization leads to it.
+    pub was_hidden: bool,
+}
+
+impl Entry {
+    /// Whether it came from the commons. Others may hold it too, so the model cannot say when it dies.
+    pub fn is_shared(&self) -> bool {
+        self.recipe.kind == Kind::Parcel && self.witness.is_none()
+    }
+}
+
+/// Which edges a closure follows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Through {
+    /// Ordinary edges, and an ephemeron's value once its key is reached.
+    Strong,
+    /// Soft references too.
+    Soft,
+    Everything,
+}
+
+#[derive(Default)]
+pub struct Model {
+    entries: Vec<Option<Entry>>,
+    free: Vec<Id>,
+}
+
+impl Model {
+    pub fn add(&mut self, recipe: Recipe, edges: Vec<Option<Id>>, witness: Option<Witness>) -> Id {
+        let id = self.free.pop().unwrap_or_else(|| {
+            self.entries.push(None);
+            self.entries.len() as Id - 1
+        });
+        self.entries[id as usize] =
+            Some(Entry { recipe, edges, witness, hash: None, registrations: 0, was_hidden: false });
+        id
+    }
+
+    pub fn remove(&mut self, id: Id) -> Entry {
+        self.free.push(id);
+        self.entries[id as usize].take().expect("an entry is removed once")
+    }
+
+    /// Every id is below this.
+    pub fn bound(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = Id> {
+        (0..self.bound() as Id).filter(|&id| self.entries[id as usize].is_some())
+    }
+
+    /// For each id, whether `starts` lead to it.
+    pub fn closure(&self, starts: impl IntoIterator<Item = Id>, through: Through) -> Vec<bool> {
+        let (mut reached, mut pending) = (vec![false; self.bound()], Vec::from_iter(starts));
+        let mut values_by_key: HashMap<Id, Vec<Id>> = HashMap::new();
+        while let Some(id) = pending.pop() {
+            if std::mem::replace(&mut reached[id as usize], true) {
+                continue;
+            }
+            pending.extend(values_by_key.remove(&id).into_iter().flatten());
+            match (self[id].recipe.kind, through, &self[id].edges[..]) {
+                (Kind::Weak, Through::Strong | Through::Soft, _) | (Kind::Soft, Through::Strong, _) => {}
+                (Kind::Ephemeron, Through::Strong | Through::Soft, &[Some(key), value]) if !reached[key as usize] => {
+                    values_by_key.entry(key).or_default().extend(value);
+                }
+                (.., edges) => pending.extend(edges.iter().flatten()),
+            }
+        }
+        reached
+    }
+}
+
+impl Index<Id> for Model {
+    type Output = Entry;
+
+    fn index(&self, id: Id) -> &Entry {
+        self.entries[id as usize].as_ref().expect("nothing refers to a removed entry")
+    }
+}
+
+impl IndexMut<Id> for Model {
+    fn index_mut(&mut self, id: Id) -> &mut Entry {
+        self.entries[id as usize].as_mut().expect("nothing refers to a removed entry")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn add(model: &mut Model, kind: Kind, edges: &[Id]) -> Id {
+        model.add(Recipe { kind, stamp: 0, length: 0 }, edges.iter().copied().map(Some).collect(), None)
+    }
+
+    #[test]
+    fn weak_and_soft_edges_are_followed_only_when_asked() {
+        let model = &mut Model::default();
+        let targets = [(); 2].map(|()| add(model, Kind::Empty, &[]));
+        let holders = [add(model, Kind::Weak, &[targets[0]]), add(model, Kind::Soft, &[targets[1]])];
+        let reached =
+            [Through::Strong, Through::Soft, Through::Everything].map(|through| model.closure(holders, through));
+        assert_eq!(reached.map(|reached| [reached[0], reached[1]]), [[false, false], [false, true], [true, true]]);
+    }
+
+    #[test]
+    fn an_ephemeron_keeps_its_value_only_if_something_else_keeps_its_key() {
+        let model = &mut Model::default();
+        let key = add(model, Kind::Empty, &[]);
+        let value = add(model, Kind::Record, &[key]);
+        let ephemeron = add(model, Kind::Ephemeron, &[key, value]);
+        assert_eq!(model.closure([ephemeron], Through::Soft), [false, false, true]);
+        assert_eq!(model.closure([key, ephemeron], Through::Soft), [true; 3]);
+        assert_eq!(model.closure([ephemeron, key], Through::Soft), [true; 3]);
+    }
+}

@@ -1,0 +1,107 @@
+//! The phases that a program goes through. The collectors' policies take different paths in each.
+
+use fastrand::Rng;
+
+use crate::objects::{Kind, Recipe};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mood {
+    /// Nearly everything dies young.
+    Churn,
+    /// Nearly everything survives.
+    Hoard,
+    /// References move about among old objects, with little allocation.
+    Shuffle,
+    /// Objects take whole regions.
+    Giants,
+    /// Weak references, ephemerons, finalizers and pins abound.
+    Frail,
+    /// It hoards, much of it softly, until memory runs out.
+    Squeeze,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Action {
+    /// Allocates an object in place of another.
+    Replace,
+    /// Allocates an object, and keeps the one that it displaces.
+    Insert,
+    /// Allocates bulk that nothing refers to.
+    Litter,
+    /// Stores a second reference to an object.
+    Copy,
+    /// Stores a reference elsewhere, and clears the place that it came from.
+    Move,
+    /// Stores into many slots of one object.
+    Spray,
+    Clear,
+    Hash,
+    Register,
+    Pin,
+    /// Races with the other threads.
+    Trade,
+}
+
+impl Mood {
+    pub fn draw(random: &mut Rng) -> Self {
+        use Mood::{Churn, Frail, Giants, Hoard, Shuffle, Squeeze};
+        weighted(random, &[(Churn, 4), (Hoard, 5), (Shuffle, 3), (Giants, 2), (Frail, 3), (Squeeze, 1)])
+    }
+
+    pub fn action(self, random: &mut Rng) -> Action {
+        use Action::{Clear, Copy, Hash, Insert, Litter, Move, Pin, Register, Replace, Spray, Trade};
+        let actions = [Replace, Insert, Litter, Copy, Move, Spray, Clear, Hash, Register, Pin, Trade];
+        let weights = match self {
+            Self::Churn => [100, 20, 200, 20, 50, 2, 10, 10, 1, 1, 20],
+            Self::Hoard | Self::Squeeze => [0, 400, 0, 2, 10, 0, 0, 10, 0, 0, 5],
+            Self::Shuffle => [20, 40, 40, 30, 300, 10, 5, 10, 0, 1, 40],
+            Self::Giants => [100, 50, 50, 20, 50, 10, 20, 10, 2, 2, 10],
+            Self::Frail => [60, 100, 60, 60, 100, 1, 20, 10, 8, 8, 10],
+        };
+        weighted(random, &std::array::from_fn::<_, 11, _>(|index| (actions[index], weights[index])))
+    }
+
+    /// An object to allocate. Bulk takes about `portion` bytes, and a giant up to `largest`.
+    pub fn recipe(self, random: &mut Rng, portion: usize, largest: usize) -> Recipe {
+        let frail = if self == Self::Frail { 20 } else { 2 };
+        let kinds = [
+            (Kind::Record, 20),
+            (Kind::Parcel, 25),
+            (Kind::Dynamic, 4),
+            (Kind::Owner, 5),
+            (Kind::WideArray, 3),
+            (Kind::NarrowArray, 2),
+            (Kind::PackedArray, 2),
+            (Kind::FixedArray, 1),
+            (Kind::LockArray, 1),
+            (Kind::ChoiceArray, 2),
+            (Kind::SprawlArray, 1),
+            (Kind::Weak, frail),
+            (Kind::Ephemeron, frail),
+            (Kind::Soft, if self == Self::Squeeze { 20 } else { 2 }),
+            (Kind::Empty, 1),
+            (Kind::Text, 1),
+            (Kind::Bytes, 2),
+            (Kind::Blob, 6),
+        ];
+        let kind = weighted(random, &kinds);
+        let giants_apart = largest / portion * if self == Self::Giants { 1 } else { 16 };
+        let bytes = match kind {
+            _ if random.usize(..=giants_apart) == 0 => random.usize(..=largest) >> random.u32(..3),
+            Kind::Parcel | Kind::Blob => random.usize(..4 * portion),
+            _ => random.usize(..2 * portion) >> random.u32(..6),
+        };
+        let length = match kind.stride() {
+            0 if kind == Kind::Owner => (bytes / 64).min(4096),
+            0 => 0,
+            stride => (bytes + stride / 2) / stride,
+        };
+        Recipe { kind, stamp: random.u64(..), length }
+    }
+}
+
+fn weighted<T: Copy>(random: &mut Rng, choices: &[(T, u32)]) -> T {
+    let mut rest = random.u32(..choices.iter().map(|choice| choice.1).sum::<u32>());
+    let chosen = choices.iter().find(|choice| rest.checked_sub(choice.1).map(|less| rest = less).is_none());
+    chosen.expect("the draw is below the sum").0
+}
