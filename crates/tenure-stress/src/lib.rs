@@ -17,6 +17,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "fault-injection")]
+mod faults;
 mod tally;
 mod tokens;
 

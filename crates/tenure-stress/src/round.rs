@@ -76,10 +76,17 @@ impl Round {
     /// # Panics
     /// If heap and model differ. A damaged heap may also crash the process, so give each round one of its own.
     pub fn run(&self, deadline: Option<Instant>) -> Result<Outcome, BuildError> {
-        let (tally, mint) = (Arc::new(Tally::new()), Mint::default());
+        let ring = self.flags.iter().rev().find_map(|flag| flag.strip_prefix("-XX:TaskQueueSize=")?.parse().ok());
+        let (tally, mint) = (Arc::new(Tally::new(ring.expect("every round draws one"))), Mint::default());
         let random = Rng::with_seed(!self.seed);
         let listener = Arc::clone(&tally);
         let builder = Heap::builder().flags(&self.flags)?.listener(move |event| listener.record(event));
+        #[cfg(feature = "fault-injection")]
+        let (probe, may_refuse_memory) = crate::faults::draw(&mut Rng::with_seed(self.seed.rotate_left(32)));
+        #[cfg(feature = "fault-injection")]
+        let builder = builder.probe(Arc::clone(&probe));
+        #[cfg(not(feature = "fault-injection"))]
+        let may_refuse_memory = false;
         let heap = builder.build()?;
         let limit = heap.statistics().max_heap;
         let program = Program {
@@ -87,12 +94,15 @@ impl Round {
             mint: &mint,
             threads: self.threads,
             heap: limit.min(LARGEST_HEAP),
-            may_refuse_memory: false,
+            may_refuse_memory,
             deadline,
         };
         program.run(heap, random);
         tally.add(Happening::Dropped, mint.assert_all_dropped());
-        Ok(Outcome { counts: tally.counts(), digest: self.is_repeatable.then(|| tally.digest()) })
+        let counts = tally.counts();
+        #[cfg(feature = "fault-injection")]
+        let counts = [counts, probe.counts()].concat();
+        Ok(Outcome { counts, digest: self.is_repeatable.then(|| tally.digest()) })
     }
 }
 

@@ -35,6 +35,7 @@ happenings! {
     Cleanup "pause: clean-up",
     Full "pause: full",
     Shared "pause with several workers",
+    QueueOverflow "pause with more to share than a queue holds",
     ForLargeAllocation "pause for a large allocation",
     ForDirtyCards "pause for dirty cards",
     ForExternalMemory "pause for external memory",
@@ -50,13 +51,15 @@ happenings! {
 
 pub struct Tally {
     counts: [AtomicU64; NAMES.len()],
+    /// The tasks that a worker's queue can offer to the others.
+    ring: u64,
     /// Of every pause's report, times aside.
     digest: Mutex<DefaultHasher>,
 }
 
 impl Tally {
-    pub fn new() -> Self {
-        Self { counts: [const { AtomicU64::new(0) }; NAMES.len()], digest: Mutex::default() }
+    pub fn new(ring: u64) -> Self {
+        Self { counts: [const { AtomicU64::new(0) }; NAMES.len()], ring, digest: Mutex::default() }
     }
 
     pub fn add(&self, happening: Happening, times: usize) {
@@ -87,6 +90,7 @@ impl Tally {
 
     fn record_pause(&self, report: &PauseReport) {
         let has_phase = |name| report.phases.iter().any(|phase| phase.0 == name);
+        let mut queues = report.workers.iter().filter_map(|worker| worker.queue);
         for (happening, happened) in [
             (Happening::Pause, true),
             (Happening::Young, report.kind == PauseKind::Young),
@@ -96,6 +100,10 @@ impl Tally {
             (Happening::Cleanup, report.kind == PauseKind::Cleanup),
             (Happening::Full, report.kind == PauseKind::Full),
             (Happening::Shared, report.workers.len() > 1),
+            (
+                Happening::QueueOverflow,
+                report.workers.len() > 1 && queues.any(|queue| queue.longest_overflow > 2 * self.ring),
+            ),
             (Happening::ForLargeAllocation, report.cause == Cause::LargeAllocation),
             (Happening::ForDirtyCards, report.cause == Cause::DirtyCards),
             (Happening::ForExternalMemory, report.cause == Cause::ExternalMemory),

@@ -49,7 +49,9 @@ impl Program<'_> {
     pub fn run(&self, heap: Heap, mut random: Rng) {
         let mut mutator = heap.attach().expect("the thread is not active");
         let m = &mut mutator;
-        let commons = m.retry(|m| Commons::new(m, self.mint)).expect("an empty heap has room");
+        let mut attempts = std::iter::repeat_with(|| m.retry(|m| Commons::new(m, self.mint)));
+        let commons = attempts.find(|made| made.is_ok() || !self.may_refuse_memory).and_then(Result::ok);
+        let commons = commons.expect("an empty heap has room");
         let graphs = self.threads + usize::from(self.threads > 1);
         let stage = Stage {
             tally: self.tally,

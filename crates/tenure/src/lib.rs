@@ -48,6 +48,10 @@ mod average;
 mod sync;
 
 pub mod events;
+#[cfg(feature = "fault-injection")]
+pub mod faults;
+#[cfg(not(feature = "fault-injection"))]
+mod faults;
 mod options;
 
 mod error;

@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use super::buffered::Buffered;
 use super::evacuator::Evacuator;
 use crate::address::{Address, Span};
+use crate::faults::Rare;
 use crate::memory::{CARD, Card, CardState, Label, Memory};
 use crate::object::{self, Descriptor, EachSlot, LockedCell, ObjectRef, Slot, Traced, Visitor};
 use crate::os;
@@ -117,6 +118,7 @@ impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, Address)>])> Visitor f
         } else if value.span.start < self.span.end && self.span.start < value.span.end {
             let evacuator = &mut *self.buffer.context;
             let locks = &self.straddlers.0;
+            evacuator.memory.hooks.count_if(Rare::StraddlerUnderLock, || evacuator.is_shared());
             let _alone = evacuator.is_shared().then(|| lock(&locks[value.span.start.get() / CARD % locks.len()]));
             value.scan(&mut UpdateAtOnce { evacuator, span: self.span });
         }

@@ -13,6 +13,7 @@ use super::placement::{Layout, Placer, Run, Unit};
 use super::{Collection, Marking, Reach};
 use crate::address::{Address, Span};
 use crate::events::Cause;
+use crate::faults::Rare;
 use crate::memory::{Label, Memory};
 use crate::object::ObjectRef;
 
@@ -72,6 +73,7 @@ impl Compaction {
         let placer =
             Placer { heap_start: memory.span.start, region: self.by_region.then(|| memory.granule()), pins: &pins };
         placer.place(&mut units, staying, |target| memory.commit(target).is_ok());
+        memory.hooks.count_if(Rare::UnitStays, || units[staying..].iter().any(|unit| unit.destination.is_none()));
         let layout = placer.lay_out(units.iter().map(Unit::target));
         units.iter().for_each(|unit| forwarding.direct(memory, unit));
         // Gaps are filled by the bitmap, so the pins of a unit that stays must be in it.

@@ -1,6 +1,7 @@
 //! Where evacuation copies to: the collector's spaces, and each worker's promotion buffers in them.
 
 use crate::address::{Address, Span};
+use crate::faults::Fault;
 use crate::memory::Memory;
 use crate::object;
 
@@ -35,7 +36,7 @@ impl PromotionBuffer {
     /// Allocates when `free` is too short.
     #[inline]
     pub fn allocate_slowly(&mut self, memory: &Memory, spaces: &dyn Destinations, size: usize) -> Option<Address> {
-        if size >= self.refused {
+        if size >= self.refused || memory.hooks.strikes(Fault::Destination) {
             return None;
         }
         let buffer_size = (memory.granule() / 16).min(64 << 10);

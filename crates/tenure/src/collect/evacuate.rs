@@ -14,6 +14,7 @@ use super::tracing::{Driver, run_alone, run_together};
 use super::workers::Batches;
 use super::{Collection, Destinations};
 use crate::address::{Address, Span};
+use crate::faults::Rare;
 use crate::memory::{CARD, Card, Label};
 use crate::mutator::RootNode;
 use crate::object::{MAX_AGE, ObjectRef};
@@ -125,6 +126,7 @@ impl Evacuation<'_> {
 
         let unscanned: Vec<ObjectRef> = harvests.iter_mut().flat_map(|harvest| harvest.unscanned.drain(..)).collect();
         if !unscanned.is_empty() {
+            memory.hooks.count(Rare::SecondRound);
             let unscanned = Batches::new(&unscanned, 64);
             harvests.extend(run_together(workers, collection.queues, &|| false, |queue, driver| {
                 let mut evacuator = Evacuator::new(&plan, queue, true);

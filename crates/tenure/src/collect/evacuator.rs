@@ -18,6 +18,7 @@ use super::references::Closure;
 use super::task::{ArrayCursor, Queue, Task};
 use super::tracing::{Driver, Tracing};
 use crate::address::{Address, Span, WORD};
+use crate::faults::{Fault, Rare};
 use crate::memory::{Card, CardState, Label, LabelView, Memory};
 use crate::mutator::{RootNode, World};
 use crate::object::{Descriptor, EachSlot, Encoding, HashState, Header, LockedCell, MAX_AGE, ObjectRef, Slot, Visitor};
@@ -169,6 +170,9 @@ impl<'a> Evacuator<'a> {
         if !header.is_plain() {
             return header.forwardee().unwrap_or_else(|| self.evacuate_unusual::<SHARED>(object, header));
         }
+        if self.memory.hooks.strikes(Fault::Copy) {
+            return self.retain::<SHARED>(object, header);
+        }
         let size = object.bare_size(header);
         let generation = self.generation_for(object, header);
         let Some(address) = self.buffer(generation).free.take(size) else {
@@ -207,6 +211,9 @@ impl<'a> Evacuator<'a> {
         let moved = unsafe { ObjectRef::new(copy.start) };
         let header = if generation == Generation::Survivor { header.older() } else { header };
         moved.set_header(header);
+        if SHARED {
+            self.memory.hooks.delay(Fault::ForwardingDelay);
+        }
         if !SHARED {
             object.set_header(Header::forwarding(copy.start));
             self.note_alive(object);
@@ -234,6 +241,7 @@ impl<'a> Evacuator<'a> {
     #[inline(never)]
     fn lose_race(&mut self, object: ObjectRef, winner: Header, copy: Span, generation: Generation) -> Address {
         let (memory, spaces) = (self.memory, self.plan.spaces);
+        memory.hooks.count(Rare::LostForwardingRace);
         self.buffer(generation).undo(memory, spaces, copy);
         winner.forwardee().unwrap_or(object.address())
     }
@@ -270,6 +278,7 @@ impl<'a> Evacuator<'a> {
             }
             let buffer = self.buffer(generation);
             if let Some(address) = buffer.free.take(size).or_else(|| buffer.allocate_slowly(memory, spaces, size)) {
+                memory.hooks.count_if(Rare::OtherGeneration, || generation != preferred);
                 // Send the rest the same way, so that they stay on the fast path.
                 if generation != preferred && size <= SMALL_OBJECT {
                     self.tenuring_threshold = if generation == Generation::Old { 0 } else { MAX_AGE };

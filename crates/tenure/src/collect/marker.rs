@@ -17,6 +17,7 @@ use super::tracing::{Tracing, run_alone};
 use super::workers::Batches;
 use super::{Collection, run_together};
 use crate::address::{Address, Span};
+use crate::faults::{Fault, Rare};
 use crate::memory::{BLOCK, Bitmap, Memory};
 use crate::mutator::World;
 use crate::object::{Descriptor, EachSlot, Encoding, Kind, LockedCell, ObjectRef, Slot, Visitor};
@@ -172,6 +173,7 @@ impl<'a, const SNAPSHOT: bool> Marker<'a, SNAPSHOT> {
 
     fn note_contention(&mut self, object: ObjectRef) {
         if std::mem::take(&mut self.found_contended_cell) && self.findings.contended.last() != Some(&object) {
+            self.memory.hooks.count(Rare::ContendedCell);
             self.findings.contended.push(object);
         }
     }
@@ -213,6 +215,7 @@ impl<'a, const SNAPSHOT: bool> Tracing<'a> for Marker<'a, SNAPSHOT> {
 
     fn replenish(&mut self) -> bool {
         let logged = if SNAPSHOT { self.marking.world.snapshot.take() } else { None };
+        logged.as_ref().inspect(|_| self.memory.hooks.delay(Fault::BufferDelay));
         logged.map(|logged| logged.into_iter().for_each(|object| self.reach(object))).is_some()
     }
 }

@@ -9,6 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use crate::faults::{Fault, Hooks};
 use crate::sync::{abort_on_panic, lock};
 
 const IDLE_LIFE: Duration = Duration::from_secs(1);
@@ -40,6 +41,7 @@ pub(crate) struct Workers {
     shared: Arc<Shared>,
     count: usize,
     name: &'static str,
+    hooks: Hooks,
 }
 
 /// Worker 0's means of calling the others.
@@ -49,8 +51,8 @@ pub(crate) struct Crew<'a> {
 }
 
 impl Workers {
-    pub fn new(count: usize, name: &'static str) -> Self {
-        Self { shared: Arc::default(), count, name }
+    pub fn new(count: usize, name: &'static str, hooks: Hooks) -> Self {
+        Self { shared: Arc::default(), count, name, hooks }
     }
 
     pub fn count(&self) -> usize {
@@ -115,7 +117,7 @@ impl Crew<'_> {
     /// Wakes the helpers. If a thread cannot be started, the others do its share.
     pub fn recruit(&mut self) {
         let Some(job) = self.job.take() else { return };
-        let Workers { shared, count, name } = self.workers;
+        let Workers { shared, count, name, hooks } = self.workers;
         let mut board = lock(&shared.board);
         // SAFETY: only the lifetime changes, and `run` calls `close_job` before it ends, or aborts.
         board.job = Some(unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) });
@@ -125,7 +127,8 @@ impl Crew<'_> {
         }
         while board.threads + 1 < *count {
             let (shared, count) = (Arc::clone(shared), *count);
-            let Ok(handle) = std::thread::Builder::new().name((*name).into()).spawn(move || shared.serve(count)) else {
+            let spawn = || std::thread::Builder::new().name((*name).into()).spawn(move || shared.serve(count));
+            let Ok(handle) = hooks.attempt(Fault::WorkerStart, spawn) else {
                 break;
             };
             board.handles.push(handle);
@@ -192,14 +195,14 @@ mod tests {
 
     #[test]
     fn a_job_that_recruits_nobody_starts_no_thread() {
-        let workers = Workers::new(4, "test");
+        let workers = Workers::new(4, "test", Hooks::default());
         assert_eq!(workers.run(|index, _| index), [0]);
         assert_eq!(lock(&workers.shared.board).handles.len(), 0);
     }
 
     #[test]
     fn recruited_helpers_get_distinct_indices_job_after_job() {
-        let workers = Workers::new(4, "test");
+        let workers = Workers::new(4, "test", Hooks::default());
         for _ in 0..20 {
             let everyone = std::sync::Barrier::new(4);
             let mut indices = workers.run(|index, crew| {
@@ -215,7 +218,7 @@ mod tests {
     #[test]
     fn every_item_is_folded_once() {
         let items: Vec<u64> = (1..=10_000).collect();
-        let sums = Workers::new(3, "test").fold(&items, true, |sum: &mut u64, item| *sum += item);
+        let sums = Workers::new(3, "test", Hooks::default()).fold(&items, true, |sum: &mut u64, item| *sum += item);
         assert_eq!(sums.iter().sum::<u64>(), 50_005_000);
     }
 }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use super::Shared;
 use super::cycle::Cycle;
 use crate::events::Cause;
+use crate::faults::{Fault, Rare};
 use crate::sync::{abort_on_panic, lock};
 
 const IDLE_LIFE: Duration = Duration::from_secs(1);
@@ -40,9 +41,9 @@ impl Shared {
         } else if cycle.has_concurrent_work() && !cycle.is_inside_pauses {
             if !background.is_alive.load(Relaxed) {
                 let shared = Arc::clone(self);
-                let spawned = std::thread::Builder::new()
-                    .name("tenure-marker".into())
-                    .spawn(move || abort_on_panic(|| shared.serve()));
+                let thread = std::thread::Builder::new().name("tenure-marker".into());
+                let spawn = || thread.spawn(move || abort_on_panic(|| shared.serve()));
+                let spawned = self.world.memory.hooks.attempt(Fault::MarkerStart, spawn);
                 cycle.is_inside_pauses = spawned.is_err();
                 background.is_alive.store(spawned.is_ok(), Relaxed);
                 // A thread that is no longer alive has let go of the lock for good, and only needs reaping.
@@ -61,7 +62,7 @@ impl Shared {
     }
 
     fn serve(&self) {
-        let background = &self.background;
+        let (background, hooks) = (&self.background, &self.world.memory.hooks);
         let is_suspended = || background.suspended.load(Relaxed);
         let can_work = |cycle: &Cycle| !is_suspended() && cycle.has_concurrent_work() && !cycle.is_inside_pauses;
         let mut cycle = lock(&self.cycle);
@@ -73,7 +74,12 @@ impl Shared {
             if !can_work(&cycle) {
                 return background.is_alive.store(false, Relaxed);
             }
-            self.advance(&mut cycle, &self.marking_workers, true, &is_suspended);
+            hooks.count(Rare::BackgroundStep);
+            let should_yield = || {
+                hooks.delay(Fault::MarkerDelay);
+                is_suspended()
+            };
+            self.advance(&mut cycle, &self.marking_workers, true, &should_yield);
             if cycle.awaits_pause() {
                 self.world.request_pause(Cause::Marking);
             }

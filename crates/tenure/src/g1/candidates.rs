@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use crate::address::Address;
+use crate::faults::Rare;
 use crate::memory::{CARD, Card, Label, Memory, RegionIndex, Regions};
 
 /// Mixed pauses stop when the garbage that is left is below this share of the heap.
@@ -106,6 +107,7 @@ impl Candidates {
             cards.sort_unstable();
             cards.dedup();
             if cards.len() > limit / 4 * 3 {
+                memory.hooks.count(Rare::CandidateGivenUp);
                 self.give_up(memory, regions, index);
             }
         }

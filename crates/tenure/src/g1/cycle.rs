@@ -23,6 +23,7 @@ use super::sweep::Stretch;
 use crate::address::{Address, Span};
 use crate::collect::{Collection, Findings, Marker, Marking, Workers, run_together};
 use crate::events::WorkerReport;
+use crate::faults::Rare;
 use crate::memory::{RegionIndex, RegionKind, RegionList, SetId, Tally};
 use crate::sync::lock;
 
@@ -189,6 +190,7 @@ impl Shared {
         let finished;
         (finished, collection.report.workers) = self.mark(cycle, collection.workers, false, &deadline);
         collection.end_phase("Mark");
+        self.world.memory.hooks.count_if(Rare::RemarkUnfinished, || !finished);
         cycle.phase = if finished { Phase::Scrubbing } else { Phase::Marking };
         if finished {
             marking.settle::<true>(collection, std::mem::take(&mut cycle.findings));

@@ -9,6 +9,7 @@ use super::cycle::{Cycle, Phase};
 use super::sets::make_free;
 use crate::address::{Address, Span};
 use crate::collect::Collection;
+use crate::faults::Rare;
 use crate::memory::{Label, RegionIndex};
 use crate::object;
 use crate::sync::lock;
@@ -36,6 +37,7 @@ impl Shared {
             let count = references.partition_point(|&target| target < used.end)
                 - references.partition_point(|&target| target < used.start);
             if count > MOST_REFERENCES {
+                memory.hooks.count(Rare::HumongousGivenUp);
                 memory.label(used, Label::Old);
             } else if count == 0 && !self.cycle_needs(cycle, used) {
                 dead.push(used);
@@ -51,6 +53,7 @@ impl Shared {
         }
         for &run in &dead {
             if memory.mark_limits.at(run.start).get() != Address::NULL {
+                memory.hooks.count(Rare::ReclaimDuringMarking);
                 memory.marks.clear(run);
             }
             sets.humongous.remove(regions, regions.index_of(run.start));

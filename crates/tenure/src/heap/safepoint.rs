@@ -14,6 +14,7 @@ use crate::address::WORD;
 use crate::collect::Graveyard;
 use crate::error::{OutOfMemory, Reason};
 use crate::events::{Cause, Event, PauseKind};
+use crate::faults::{Fault, Rare};
 use crate::mutator::{Active, CREDIT, Local, Pause, Stop};
 use crate::sync::{abort_on_panic, lock};
 
@@ -81,6 +82,7 @@ impl Runtime {
     fn serve_requests(&self, active: &mut Active, need: usize) -> Result<(), OutOfMemory> {
         let (world, need) = (&self.world, self.credit_for(need)?);
         world.safepoints.poll(active.local().id);
+        world.memory.hooks.delay(Fault::HandshakeDelay);
         self.wait_for_marking(active);
         self.drop_mail(active);
         let mut graveyard = Graveyard::default();
@@ -101,6 +103,7 @@ impl Runtime {
     fn wait_for_marking(&self, active: &mut Active) {
         let delay = Duration::from_nanos(active.local().delay_nanos.swap(0, Relaxed));
         if !delay.is_zero() {
+            self.world.memory.hooks.count(Rare::Throttled);
             let deadline = Instant::now() + delay;
             active.blocking(|| {
                 while Instant::now() < deadline && !self.world.is_pause_requested() {
@@ -137,6 +140,7 @@ impl Runtime {
                 world.withdraw_request();
                 return Ok(());
             }
+            world.memory.hooks.delay(Fault::HandshakeDelay);
             let mut graveyard = Graveyard::default();
             let stopover = match world.safepoints.stop(local.id, world.options.safepoint_timeout) {
                 Stop::Stopped(pause) => abort_on_panic(|| self.stop_over(&pause, local, order, &mut graveyard)),

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 use super::{Memory, SideTable};
 use crate::address::{Address, Span};
+use crate::faults::Fault;
 use crate::options::Options;
 use crate::os::{self, Mapping, Placement};
 use crate::sync::lock;
@@ -173,6 +174,9 @@ impl Granules {
 impl Memory {
     /// Makes the granules under `span` usable, touching the new ones if the options ask for it.
     pub fn commit(&self, span: Span) -> io::Result<()> {
+        if self.hooks.strikes_if(Fault::Commit, || !self.granules.runs(span, false).is_empty()) {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
         self.commit_untouched(span)?.into_iter().for_each(|run| self.pre_touch(run));
         Ok(())
     }

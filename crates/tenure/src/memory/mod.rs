@@ -23,6 +23,7 @@ pub(crate) use starts::ObjectStarts;
 pub(crate) use table::{SideTable, Zeroed};
 
 use crate::address::{Address, AtomicAddress, Span, WORD};
+use crate::faults::{Hooks, Rare};
 use crate::object::{self, Encoding, TagScheme};
 use crate::options::Options;
 use crate::os::{self, Mapping};
@@ -42,6 +43,7 @@ pub(crate) struct Memory {
     /// For each granule, where the objects end that concurrent marking must visit. Null outside a cycle.
     pub mark_limits: SideTable<AtomicAddress>,
     pub islands: Islands,
+    pub hooks: Hooks,
 }
 
 impl Memory {
@@ -73,6 +75,7 @@ impl Memory {
             marks: Bitmap::new(span)?,
             mark_limits: SideTable::new(span, granule)?,
             islands: Islands::default(),
+            hooks: options.hooks.clone(),
         })
     }
 
@@ -109,6 +112,7 @@ impl Memory {
             .collect();
         Span::coalesce(&mut spare);
         for run in spare {
+            self.hooks.count(Rare::Uncommit);
             // SAFETY: by the caller nothing lives there.
             unsafe { self.granules.uncommit(run) };
             for granule in run.pieces(size) {

@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use super::{Label, Memory};
 use crate::address::{Address, AtomicAddress, Span};
+use crate::faults::Rare;
 use crate::object;
 
 #[derive(Default)]
@@ -122,6 +123,7 @@ impl Space {
     }
 
     fn step_over(&self, memory: &Memory, label: Label, island: Span) {
+        memory.hooks.count(Rare::IslandSteppedOver);
         let gap = loop {
             let top = self.top.get();
             if self.top.exchange(top, island.end, AcqRel) {

@@ -6,6 +6,7 @@
 
 use super::Local;
 use crate::address::{Address, Span};
+use crate::faults::Rare;
 use crate::object;
 
 /// The bytes that a thread can always allocate after a successful safepoint.
@@ -45,7 +46,8 @@ impl Local {
         {
             return Some(address);
         }
-        self.allocate_shared(allocator, size).or_else(|| self.spend_credit(size))
+        let count = |_: &Address| self.world().memory.hooks.count(Rare::CreditSpent);
+        self.allocate_shared(allocator, size).or_else(|| self.spend_credit(size).inspect(count))
     }
 
     fn allocate_shared(&self, allocator: &dyn Allocator, size: usize) -> Option<Address> {

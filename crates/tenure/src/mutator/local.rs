@@ -10,6 +10,7 @@ use super::tlab::Tlab;
 use super::{Barrier, Pause, RootNode, World};
 use crate::address::Span;
 use crate::error::AlreadyActive;
+use crate::faults::Fault;
 use crate::memory::Card;
 use crate::object::ObjectRef;
 
@@ -153,6 +154,7 @@ impl Active {
     fn step_in(&mut self) {
         let local = self.local();
         local.world().safepoints.enter(local.id);
+        local.world().memory.hooks.delay(Fault::HandshakeDelay);
         ACTIVE.set(Some(self.local));
         self.refresh();
     }

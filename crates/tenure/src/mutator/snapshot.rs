@@ -11,6 +11,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Local;
+use crate::faults::{Fault, Rare};
 use crate::object::{EachSlot, LockedCell, ObjectRef, Slot};
 use crate::sync::lock;
 
@@ -54,6 +55,8 @@ impl Local {
             let buffer = &mut self.logs.borrow_mut().overwritten;
             buffer.push(object);
             if buffer.len() >= BUFFER {
+                world.memory.hooks.count(Rare::BufferHandedOver);
+                world.memory.hooks.delay(Fault::BufferDelay);
                 world.snapshot.put(std::mem::replace(buffer, Vec::with_capacity(BUFFER)));
             }
         }
@@ -70,6 +73,7 @@ impl Local {
     /// Logs everything in a lock cell that this thread has just locked, unless this cycle has seen it already.
     #[cold]
     pub fn keep_contents(&self, cell: LockedCell<'_>, last_seen: &mut u64) {
+        self.world().memory.hooks.delay(Fault::CellDelay);
         if let Some(cycle) = self.world().snapshot.cycle().filter(|cycle| cycle != last_seen) {
             *last_seen = cycle;
             cell.contents.scan(&mut EachSlot(|slot| self.keep_referent(slot)));

@@ -14,6 +14,7 @@ use super::roots::RootTable;
 use super::safepoint::{Poll, Safepoints};
 use super::snapshot::Snapshot;
 use crate::events::Cause;
+use crate::faults::Fault;
 use crate::memory::Memory;
 use crate::object::IdentityHashes;
 use crate::options::Options;
@@ -82,6 +83,7 @@ impl World {
             request.get_or_insert(cause);
             self.is_requested.store(true, Relaxed);
             drop(request);
+            self.memory.hooks.delay(Fault::HandshakeDelay);
             // The safepoint lock carries the request to whoever lowers a flag raised here.
             self.safepoints.for_each_running(|local| local.set_poll(true));
         }

@@ -129,6 +129,13 @@ impl HeapBuilder {
         self
     }
 
+    /// Has `probe` inject faults into the heap and count its rare paths.
+    #[cfg(feature = "fault-injection")]
+    pub fn probe(mut self, probe: Arc<crate::faults::Probe>) -> Self {
+        self.options.hooks = crate::faults::Hooks::new(probe);
+        self
+    }
+
     /// Applies one flag, such as `-Xmx512m`, `-XX:+UseParallelGC` or `-Xlog:gc*:file=gc.log`.
     ///
     /// # Errors

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::events::Event;
+use crate::faults::Hooks;
 
 pub use builder::HeapBuilder;
 pub use error::OptionError;
@@ -89,6 +90,7 @@ pub(crate) struct Options {
     /// One for each output. Unless `-Xlog:disable` removed it, the first sends warnings to standard error.
     pub logs: Vec<log::LogSpec>,
     pub listeners: Vec<Listener>,
+    pub hooks: Hooks,
 }
 
 impl Options {
@@ -126,6 +128,7 @@ impl Options {
             heap_dump_path: None,
             logs: vec![log::LogSpec::warnings()],
             listeners: Vec::new(),
+            hooks: Hooks::default(),
         }
     }
 }

@@ -22,6 +22,7 @@ use crate::collect::{
     Collection, Collector, Compaction, Destinations, Evacuation, Generation, Reach, Shortfall, Tenuring, repair,
 };
 use crate::events::{Cause, PauseKind, SpaceUsage, Usage};
+use crate::faults::Rare;
 use crate::memory::{CARD, Label, Space};
 use crate::mutator::{Allocator, Grant, Pause, World};
 use crate::sync::lock;
@@ -218,6 +219,7 @@ impl Collector for Parallel {
         let state = lock(&self.state);
         let is_over_budget = self.old.used().len() > state.policy.capacity();
         let is_full = cause != Cause::Requested && (state.sizes.next_is_full || is_over_budget);
+        self.world.memory.hooks.count_if(Rare::YoungPauseSkipped, || is_full && state.sizes.next_is_full);
         Some(if is_full { PauseKind::Full } else { PauseKind::Young })
     }
 
