@@ -171,6 +171,11 @@ impl Granules {
     }
 }
 
+/// A generous estimate of what the collector's lists take while it compacts `committed` bytes.
+fn working_memory(committed: usize) -> usize {
+    (4 << 20) + committed / 16
+}
+
 impl Memory {
     /// Makes the granules under `span` usable, touching the new ones if the options ask for it.
     pub fn commit(&self, span: Span) -> io::Result<()> {
@@ -191,7 +196,10 @@ impl Memory {
         let mut has_huge_pages = lock(&granules.committing);
         let runs = granules.runs(span, false);
         for &run in &runs {
+            // A collection needs memory of its own, whose refusal would abort. So the heap never takes the last of it.
+            let spare = Mapping::zeroed(working_memory(granules.committed_bytes() + run.len()))?;
             granules.mapping.commit(run.range())?;
+            drop(spare);
             let total = granules.committed_bytes.fetch_add(run.len(), Relaxed) + run.len();
             if *has_huge_pages {
                 granules.mapping.advise_huge_pages(run.range());
