@@ -5,9 +5,21 @@ mod support;
 
 mod bulk;
 mod collections;
-mod first_heap;
+mod compile_fail;
+mod finalization;
+#[cfg(target_os = "linux")]
+mod footprint;
+mod g1;
 mod inspection;
+mod objects;
 mod observing;
 mod other_crates;
+mod out_of_memory;
+mod patterns;
+mod pins;
+mod roots;
+mod sizing;
 mod starvation;
 mod thread_bound;
+mod threads;
+mod weak;

@@ -1,9 +1,17 @@
 //! Heaps to test on, a record of their pauses, and a few object types.
 
+use std::process::{Command, Output};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use tenure::events::{Event, PauseKind, PauseReport};
-use tenure::{Collector, Field, Gc, Heap, HeapBuilder, Mutator, Trace};
+use tenure::{Collector, Field, Gc, GcRoot, Heap, HeapBuilder, Mutator, Trace};
+
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
+
+/// Flags that turn the verifier off, for tests with much data or many pauses.
+pub const UNVERIFIED: &str = "-XX:-VerifyBeforeGC -XX:-VerifyAfterGC";
 
 /// Both collectors. Each is named as its turn begins, so that a failure's output says which it was.
 pub fn collectors() -> impl Iterator<Item = Collector> {
@@ -41,6 +49,19 @@ impl Pauses {
     pub fn count(&self, kind: PauseKind) -> usize {
         self.0.lock().unwrap().iter().filter(|pause| pause.kind == kind).count()
     }
+
+    pub fn any(&self, test: impl Fn(&PauseReport) -> bool) -> bool {
+        self.0.lock().unwrap().iter().any(test)
+    }
+
+    pub fn last(&self) -> PauseReport {
+        self.0.lock().unwrap().last().expect("a pause has run").clone()
+    }
+
+    /// Returns the pauses so far, and forgets them.
+    pub fn take(&self) -> Vec<PauseReport> {
+        std::mem::take(&mut self.0.lock().unwrap())
+    }
 }
 
 /// Moves every young object twice, and then compacts the heap.
@@ -58,4 +79,95 @@ pub struct Node<'m> {
 
 pub fn node<'m>(m: &'m Mutator, value: u64, next: Option<Gc<'m, Node<'m>>>) -> Gc<'m, Node<'m>> {
     m.alloc(Node { value, next: Field::new(m, next) })
+}
+
+pub type List = GcRoot<Node<'static>>;
+
+/// A list of the values from `length - 1` down to 0, at 24 bytes each.
+pub fn list(m: &mut Mutator, length: u64) -> List {
+    let mut list = m.root(node(m, 0, None));
+    for value in 1..length {
+        m.safepoint().unwrap();
+        list.set(m, node(m, value, Some(list.get(m))));
+    }
+    list
+}
+
+#[track_caller]
+pub fn check_list(m: &Mutator, list: &List, length: u64) {
+    let nodes = std::iter::successors(Some(list.get(m)), |node| node.next.get(m));
+    assert!(nodes.map(|node| node.value).eq((0..length).rev()), "the list of {length} has changed");
+}
+
+/// An object of `size` bytes, header and length included, in which every word is `fill`.
+pub fn block(m: &Mutator, size: usize, fill: u64) -> Result<Gc<'_, [u64]>, tenure::OutOfMemory> {
+    m.try_alloc_slice(size / 8 - 2, |_| fill)
+}
+
+/// A rooted [`block`], for which the heap collects if it must.
+pub fn rooted_block(m: &mut Mutator, size: usize, fill: u64) -> GcRoot<[u64]> {
+    m.retry(|m| Ok(m.root(block(m, size, fill)?))).unwrap()
+}
+
+/// Allocates about `bytes` of garbage, and polls.
+pub fn churn(m: &mut Mutator, bytes: usize) {
+    for _ in 0..bytes / (4 * KIB) {
+        m.safepoint().unwrap();
+        m.alloc([u64::MAX; 511]);
+    }
+}
+
+pub fn address<T: ?Sized>(object: Gc<'_, T>) -> usize {
+    std::ptr::from_ref(Gc::as_ref(Gc::erase(object))).addr()
+}
+
+/// The message of the panic that `work` must end in.
+#[track_caller]
+pub fn panic_message<R>(work: impl FnOnce() -> R) -> String {
+    let payload = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).err().expect("it should have panicked");
+    payload.downcast::<String>().map_or_else(|other| other.downcast_ref::<&str>().unwrap().to_string(), |text| *text)
+}
+
+/// Counts the drops of its tokens.
+#[derive(Default)]
+pub struct Drops(Arc<AtomicUsize>);
+
+#[derive(Trace)]
+pub struct Token(Arc<AtomicUsize>);
+
+impl Drops {
+    pub fn token(&self) -> Token {
+        Token(Arc::clone(&self.0))
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+}
+
+impl Drop for Token {
+    fn drop(&mut self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+}
+
+/// Runs `test` for each collector in a process of its own, by starting the current test again, and judges each outcome.
+pub fn in_child_processes(test: impl FnOnce(Collector), judge: impl Fn(Output)) {
+    const VARIABLE: &str = "TENURE_TEST_CHILD";
+    if let Ok(name) = std::env::var(VARIABLE) {
+        return test(if name == "G1" { Collector::G1 } else { Collector::Parallel });
+    }
+    for collector in collectors() {
+        let mut child = Command::new(std::env::current_exe().unwrap());
+        child.args(["--exact", "--nocapture", std::thread::current().name().unwrap()]);
+        judge(child.env(VARIABLE, format!("{collector:?}")).output().unwrap());
+    }
+}
+
+/// Runs `test` [`in_child_processes`], where it must pass.
+pub fn alone(test: impl FnOnce(Collector)) {
+    in_child_processes(test, |Output { status, stdout, stderr }| {
+        let has_passed = String::from_utf8_lossy(&stdout).contains("1 passed");
+        assert!(status.success() && has_passed, "{status}: {}", String::from_utf8_lossy(&stderr));
+    });
 }

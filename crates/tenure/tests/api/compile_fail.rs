@@ -1,0 +1,195 @@
+//! Programs that must not compile. Each is built for real, since some refusals come only when code is generated, and is
+//! judged by an error code or by the library's own words, which do not change with the compiler's version.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+/// Builds the body of a function that has `m: &mut Mutator`. The error is the compiler's messages.
+fn compile(library: &Path, body: &str) -> Result<(), String> {
+    let output = tempfile::tempdir().unwrap();
+    let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+    rustc.args(["-", "--edition=2024", "--crate-type=lib", "--emit=llvm-bc", "--error-format=short", "-Awarnings"]);
+    rustc.arg("--out-dir").arg(output.path()).arg("-L").arg(library.parent().unwrap());
+    rustc.arg("--extern").arg(format!("tenure={}", library.display()));
+    let mut rustc = rustc.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let program = format!("use tenure::*; #[inline(never)] pub fn program(m: &mut Mutator) {{ {body} }}");
+    rustc.stdin.take().unwrap().write_all(program.as_bytes()).unwrap();
+    let result = rustc.wait_with_output().unwrap();
+    if result.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&result.stderr).into_owned()) }
+}
+
+/// The newest build of the library beside this test with which a sound program compiles.
+static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    let files = std::env::current_exe().unwrap().parent().unwrap().read_dir().unwrap().map(Result::unwrap);
+    let is_library = |name: &str| name.starts_with("libtenure-") && name.ends_with(".rlib");
+    let mut builds: Vec<_> = files.filter(|file| is_library(&file.file_name().to_string_lossy())).collect();
+    builds.sort_by_key(|file| file.metadata().unwrap().modified().unwrap());
+    let sound = "#[derive(Trace)] struct S<'m>(Lock<Vec<Gc<'m, u8>>>); m.root(m.alloc(S(Lock::default())));";
+    let mut newest_first = builds.iter().rev().map(|file| file.path());
+    newest_first.find(|library| compile(library, sound).is_ok()).expect("a build of the library for this compiler")
+});
+
+#[track_caller]
+fn refused(expected: &str, programs: &[&str]) {
+    for program in programs {
+        let errors = compile(&LIBRARY, program).expect_err(program);
+        assert!(errors.contains(expected), "`{program}` should fail with `{expected}`, not with:\n{errors}");
+    }
+}
+
+#[test]
+fn nothing_borrowed_from_the_heap_outlives_a_call_that_may_collect() {
+    refused(
+        "E0502",
+        &[
+            "let a = m.alloc(1); m.safepoint(); drop(a);",
+            "let a = Gc::as_ref(m.alloc_str(\"a\")); m.blocking(|| a.len());",
+            "let root = m.root(vec![m.alloc(1)]); let a = root.borrow(m); m.collect(); a.len();",
+            "let slot = Field::<u8>::new(m, m.alloc(1)); m.collect(); slot.get(m);",
+        ],
+    );
+    refused("E0505", &["let m = m.heap().attach().unwrap(); let a = m.alloc(1); m.park(); drop(a);"]);
+    refused("lifetime may not live long enough", &["m.heap().parked().enter(|m| m.alloc(1));"]);
+}
+
+#[test]
+fn the_derive_ties_every_reference_to_one_lifetime() {
+    refused("one lifetime", &["#[derive(Trace)] struct S<'a, 'b>(Gc<'a, u8>, Gc<'b, u8>);"]);
+    refused(
+        "lifetime may not live long enough",
+        &[
+            "#[derive(Trace)] struct S(Gc<'static, u8>);",
+            "#[derive(Trace)] enum E<'m> { A(Gc<'m, u8>, Gc<'static, u8>) }",
+        ],
+    );
+    refused("cannot live in the heap", &["#[derive(Trace)] struct S<T: 'static>(T);"]);
+    refused("a union cannot be traced", &["#[derive(Trace)] union U { a: u8 }"]);
+    refused("misaligned", &["#[derive(Trace)] #[repr(C, packed)] struct S<'m>(u8, Gc<'m, u8>);"]);
+}
+
+#[test]
+fn slots_and_cells_are_invariant() {
+    for slot in ["Field<'_, u8>", "PackedField<'_, u8>", "Lock<Gc<'_, u8>>"] {
+        let [long, short] = ["'long", "'short"].map(|lifetime| slot.replace("'_", lifetime));
+        refused(
+            "lifetime may not",
+            &[&format!("fn shorten<'short, 'long: 'short>(slot: {long}) -> {short} {{ slot }}")],
+        );
+    }
+}
+
+#[test]
+fn mutators_references_slots_cells_and_guards_stay_on_their_thread() {
+    let types = [
+        "Mutator",
+        "Gc<u8>",
+        "Field<u8>",
+        "Packed<u8>",
+        "PackedField<u8>",
+        "Weak<u8>",
+        "Lock<Gc<u8>>",
+        "LockGuard<u8>",
+    ];
+    for bound in ["Send", "Sync"] {
+        let calls = types.map(|name| format!("\nneeds::<{name}>();")).concat();
+        let errors = compile(&LIBRARY, &format!("fn needs<T: {bound}>() {{}} {calls}")).unwrap_err();
+        for (name, line) in types.iter().zip(2..) {
+            let is_refusal = |error: &str| error.starts_with(&format!("<anon>:{line}:")) && error.contains("E0277");
+            assert!(errors.lines().any(is_refusal), "`{name}` is `{bound}`:\n{errors}");
+        }
+    }
+}
+
+#[test]
+fn everything_else_in_an_object_is_thread_safe_and_hides_no_reference() {
+    refused(
+        "E0277",
+        &[
+            "m.alloc(std::cell::Cell::new(1));",
+            "m.alloc(Untraced(std::rc::Rc::new(1)));",
+            "m.alloc(Untraced(m.alloc(1)));",
+            "m.alloc(std::rc::Rc::new(m.alloc(1)));",
+            "m.alloc(std::sync::Arc::new(m.alloc(1)));",
+            "m.alloc(std::sync::Mutex::new(m.alloc(1)));",
+            "m.alloc(&*Box::leak(Box::new(m.alloc(1))));",
+            "m.root(std::collections::HashMap::<u8, u8, _>::with_hasher(m.alloc(1)));",
+        ],
+    );
+    refused("E0597", &["let local = 1; m.alloc(Untraced(&local));"]);
+}
+
+#[test]
+fn a_slot_lies_directly_in_an_object() {
+    refused(
+        "cannot live in a `Vec`, `Box` or map",
+        &["m.alloc(Lock::new(vec![Field::<u8>::null()]));", "m.root(Box::new(Some(Field::<u8>::null())));"],
+    );
+    refused("cannot live in a root", &["m.root((1, Field::<u8>::null()));", "m.root(Lock::new(m.alloc(1)));"]);
+    refused("cannot live in a `Lock`", &["m.alloc(Lock::new([Field::<u8>::null()]));"]);
+}
+
+#[test]
+fn references_outside_the_heap_lie_in_a_lock_cell_or_a_root() {
+    refused(
+        "must be inside a `Lock` or a `Root`",
+        &[
+            "m.alloc(vec![m.alloc(1)]);",
+            "m.alloc_slice(1, |_| Some(Box::new(m.alloc(1))));",
+            "Ephemeron::new(m, m.alloc(1), vec![m.alloc(1)]);",
+        ],
+    );
+}
+
+#[test]
+fn drop_never_sees_a_reference() {
+    refused(
+        "DropWouldSeeStaleReferences",
+        &[
+            "#[derive(Trace)] struct S<'m>(Gc<'m, u8>); impl Drop for S<'_> { fn drop(&mut self) {} }",
+            "#[derive(Trace)] struct S<T>(T); impl<T> Drop for S<T> { fn drop(&mut self) {} }",
+        ],
+    );
+}
+
+#[test]
+fn no_safe_code_runs_or_panics_while_tracing() {
+    let by_hand = "struct S; impl Trace<'_> for S { type At<'a> = S; const SHAPE: Shape = Shape::LEAF;
+        unsafe fn trace(_: *const S, _: &mut Tracer<'_>) { panic!() } }";
+    refused("E0200", &[by_hand]);
+}
+
+#[test]
+fn a_trait_object_implements_its_trait_at_every_lifetime() {
+    let only_static = "trait T<'m> {} dyn_object!(T<'m>); impl T<'static> for Gc<'static, u8> {}
+        fn leaked(m: &'static Mutator) -> Gc<'static, dyn T<'static>> { m.alloc_dyn(m.alloc(1u8)) }";
+    refused("not general enough", &[only_static]);
+}
+
+#[test]
+fn a_pin_lends_only_data_without_references() {
+    refused("only an object without references", &["m.pin(m.alloc(m.alloc(1)));", "m.pin(Gc::erase(m.alloc(1)));"]);
+}
+
+#[test]
+fn a_type_aligned_beyond_a_word_is_refused() {
+    for alignment in [16, 64, 4096] {
+        let program = format!("#[derive(Trace)] #[repr(align({alignment}))] struct S(u8); m.alloc_slice(1, |_| S(1));");
+        refused("aligned to 8 bytes", &[&program]);
+    }
+}
+
+#[test]
+fn a_string_cannot_be_made_from_bytes() {
+    refused("E0308", &["m.alloc_str(&\"é\".as_bytes()[..1]);"]);
+}
+
+#[test]
+fn a_packed_value_holds_only_what_fits() {
+    refused("does not fit in a packed value", &["#[derive(Clone, Copy, Trace, Pack)] enum V { A(u64) }"]);
+    refused(
+        "at most one `f64`",
+        &["#[derive(Clone, Copy, Trace, Pack)] enum V { A(f64), B(f64) } Packed::new(V::B(1.0));"],
+    );
+}

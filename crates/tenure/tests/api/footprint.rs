@@ -1,0 +1,164 @@
+//! What a heap takes from the system, as Linux reports it. Each test has a process to itself.
+
+use tenure::events::PauseKind;
+use tenure::{BuildError, Heap, Weak};
+
+use crate::out_of_memory::fill;
+use crate::support::*;
+
+fn status(name: &str) -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap();
+    line.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+fn resident() -> usize {
+    status("RssAnon") * KIB
+}
+
+/// Runs `work` while this process may map only `more` bytes beyond the status line `used`.
+fn limited<R>(resource: i32, used: &str, more: usize, work: impl FnOnce() -> R) -> R {
+    let set = |bytes| {
+        let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
+        // SAFETY: the pointer is to a valid `rlimit`.
+        assert_eq!(unsafe { libc::setrlimit(resource as _, &limit) }, 0);
+    };
+    set((status(used) * KIB + more) as _);
+    let result = work();
+    set(libc::RLIM_INFINITY);
+    result
+}
+
+#[test]
+fn an_idle_small_heap_holds_under_256_kib_and_no_thread() {
+    alone(|collector| {
+        let (memory, threads) = (resident(), status("Threads"));
+        let idle = |_| {
+            let heap = Heap::builder().collector(collector).max_heap(16 * MIB).build().unwrap();
+            let m = &mut heap.attach().unwrap();
+            let list = list(m, 100);
+            shake(m);
+            (heap, list)
+        };
+        let heaps: Vec<_> = (0..100).map(idle).collect();
+        let each = (resident() - memory) / heaps.len();
+        assert!(each < 256 * KIB, "{each} bytes");
+        assert_eq!(status("Threads"), threads);
+    });
+}
+
+#[test]
+fn ten_thousand_heaps_leave_nothing_behind() {
+    alone(|collector| {
+        let use_heaps = |count| {
+            for index in 0..count {
+                let m = &mut builder(collector, UNVERIFIED).build().unwrap().attach().unwrap();
+                // A few are wide enough to start their workers.
+                let _kept = m.root(m.alloc_slice(if index % 500 == 0 { 50_000 } else { 1 }, |_| m.alloc(Box::new(1))));
+                if index % 10 == 0 {
+                    m.collect();
+                }
+            }
+            (resident(), status("VmSize") * KIB)
+        };
+        let threads = status("Threads");
+        let (before, after) = (use_heaps(501), use_heaps(10_000));
+        assert!(after.0 < before.0 + 2 * MIB && after.1 < before.1 + 16 * MIB, "{before:?} became {after:?}");
+        assert_eq!(status("Threads"), threads);
+    });
+}
+
+#[test]
+fn a_megabyte_live_and_ten_gigabytes_of_garbage_take_little_memory_and_little_copying() {
+    alone(|collector| {
+        let m = &mut Heap::builder().collector(collector).build().unwrap().attach().unwrap();
+        let list = list(m, 44_000);
+        churn(m, 10 << 30);
+        check_list(m, &list, 44_000);
+        let statistics = m.heap().statistics();
+        assert!(status("VmHWM") * KIB < 64 * MIB, "{} KiB", status("VmHWM"));
+        assert!(statistics.promoted < 4 * MIB as u64 && statistics.full.count <= 1, "{statistics:?}");
+    });
+}
+
+#[test]
+fn resident_memory_falls_when_a_gigabyte_is_dropped() {
+    alone(|collector| {
+        under(collector, &format!("-Xmx2g {UNVERIFIED}"), |m, _| {
+            let kept: Vec<_> = (0..64 * KIB).map(|_| m.root(m.alloc([1u64; 2047]))).collect();
+            assert!(resident() > 1 << 30);
+            drop(kept);
+            m.collect();
+            assert!(resident() < 64 * MIB, "{} bytes", resident());
+        });
+    });
+}
+
+#[test]
+fn side_tables_level_off_under_weak_references_hashes_and_drops() {
+    alone(|collector| {
+        under(collector, &format!("-Xmx4m -Xms4m -XX:+AlwaysPreTouch {UNVERIFIED}"), |m, pauses| {
+            let mut run = |rounds| {
+                for _ in 0..rounds {
+                    m.reserve(64 * KIB).unwrap();
+                    let weak = m.root(m.alloc_slice(1000, |_| Weak::new(m, m.alloc(String::new()))));
+                    m.identity_hash(weak.get(m));
+                    m.safepoint().unwrap();
+                    pauses.take();
+                }
+                resident()
+            };
+            let (before, after) = (run(300), run(1500));
+            assert!(after < before + 2 * MIB, "{before} became {after}");
+        });
+    });
+}
+
+#[test]
+fn the_initial_heap_is_resident_at_once_only_with_pre_touch() {
+    alone(|collector| {
+        let growth = ["-XX:-AlwaysPreTouch", "-XX:+AlwaysPreTouch"].map(|flag| {
+            let before = resident();
+            let _heap = builder(collector, &format!("-Xms64m -Xmx128m {flag}")).build().unwrap();
+            resident().saturating_sub(before) / MIB
+        });
+        assert!(growth[0] < 8 && (64..80).contains(&growth[1]), "{growth:?}");
+    });
+}
+
+#[test]
+fn a_refused_reservation_gives_a_smaller_heap_or_an_error() {
+    alone(|collector| {
+        limited(libc::RLIMIT_AS as _, "VmSize", 400 * MIB, || {
+            let error = builder(collector, "-Xms1g -Xmx8g").build().unwrap_err();
+            assert!(matches!(error, BuildError::Memory(_)), "{error}");
+            under(collector, &format!("-Xmx8g {UNVERIFIED}"), |m, _| {
+                assert_eq!(m.heap().statistics().max_heap, 256 * MIB);
+                let list = list(m, 100_000);
+                shake(m);
+                check_list(m, &list, 100_000);
+            });
+        });
+    });
+}
+
+#[test]
+fn a_refused_commit_is_out_of_memory_and_the_heap_goes_on() {
+    alone(|collector| {
+        let refused = || builder(collector, "-Xms256m -Xmx256m").build().unwrap_err();
+        assert!(matches!(limited(libc::RLIMIT_DATA as _, "VmData", 64 * MIB, refused), BuildError::Memory(_)));
+        under(collector, &format!("-Xmx256m {UNVERIFIED}"), |m, pauses| {
+            let list = list(m, 1000);
+            limited(libc::RLIMIT_DATA as _, "VmData", 56 * MIB, || {
+                for _ in 0..3 {
+                    let bytes = fill(m, 16 * KIB).0.len() * 16 * KIB;
+                    assert!((24 * MIB..72 * MIB).contains(&bytes), "{bytes} bytes");
+                    assert!(m.retry(|m| block(m, 100 * MIB, 0).map(drop)).is_err());
+                    churn(m, 100 * MIB);
+                }
+            });
+            check_list(m, &list, 1000);
+            assert!(pauses.count(PauseKind::Full) >= 3);
+        });
+    });
+}

@@ -1,0 +1,270 @@
+//! G1's hard paths. Each test forces one, and shows from the events that it ran.
+
+use tenure::events::PauseKind::{Cleanup, ConcurrentStart, Full, Mixed, Remark, Young};
+use tenure::{Collector, Ephemeron, Field, FinalizationQueue, Gc, Lock, Mutator, Weak};
+
+use crate::pins::Witness;
+use crate::support::*;
+use crate::threads::on_threads;
+
+/// Over 4 MiB of list, which only one thread can mark, and which earns the cycle a background thread.
+const BALLAST: u64 = 200_000;
+
+/// Runs `test` with marking inside pauses by the modelled clock, and then on the background thread.
+fn with_both_markers(test: impl Fn(&mut Mutator, &Pauses)) {
+    let flags = "-Xms48m -Xmx48m -XX:G1HeapRegionSize=256k -XX:InitiatingHeapOccupancyPercent=1 -XX:-G1UseAdaptiveIHOP";
+    for marker in ["-XX:+UseModelledClock", "-XX:ConcGCThreads=1"] {
+        println!("with {marker}");
+        under(
+            Collector::G1,
+            &format!("{flags} -XX:MaxTenuringThreshold=1 -XX:-VerifyBeforeGC {marker}"),
+            |m, pauses| {
+                let ballast = list(m, BALLAST);
+                test(m, pauses);
+                check_list(m, &ballast, BALLAST);
+            },
+        );
+    }
+}
+
+/// Makes everything old and compact, and forgets the pauses so far.
+fn settle(m: &mut Mutator, pauses: &Pauses) {
+    m.collect();
+    pauses.take();
+}
+
+/// Grows the old generation until marking starts. Only a safepoint runs the remark, so marking lasts until the caller's.
+fn start_marking(m: &mut Mutator, pauses: &Pauses) {
+    let _growth = m.root(block(m, 6 * MIB, 0).unwrap());
+    while pauses.count(ConcurrentStart) == 0 {
+        assert!(pauses.count(Young) < 3, "marking does not start");
+        m.collect_young();
+    }
+}
+
+/// Runs the cycle to its clean-up.
+fn finish_marking(m: &mut Mutator, pauses: &Pauses) {
+    while pauses.count(Cleanup) == 0 {
+        if m.safepoint_due() {
+            m.safepoint().unwrap();
+        } else if pauses.last().phases.iter().any(|phase| phase.0 == "Marking Step") {
+            m.collect_young();
+        } else {
+            std::thread::yield_now();
+        }
+    }
+    assert!(pauses.count(Remark) > 0 && pauses.count(Full) == 0);
+}
+
+#[test]
+fn mixed_pauses_evacuate_sparse_regions_round_pins_and_update_every_kind_of_referrer() {
+    with_both_markers(|m, pauses| {
+        let blocks: Vec<_> = (0..10_000).map(|index| rooted_block(m, KIB, index)).collect();
+        let slots = m.root(m.alloc_slice(1000, |index| Field::<[u64]>::new(m, blocks[10 * index].get(m))));
+        let cell = m.root(m.alloc(Lock::new(vec![blocks[2001].get(m)])));
+        let weak = m.root(Weak::new(m, blocks[4000].get(m)));
+        settle(m, pauses);
+        let witnesses = [1, 5001].map(|index| Witness::of(m, blocks[index].get(m)));
+        let (rooted, hash) = (m.root(blocks[7001].get(m)), m.identity_hash(blocks[7001].get(m)));
+        let places: Vec<usize> = slots.get(m).iter().map(|slot| address(slot.get(m).unwrap())).collect();
+        drop(blocks);
+
+        start_marking(m, pauses);
+        finish_marking(m, pauses);
+        while pauses.count(Mixed) == 0 {
+            m.collect_young();
+            assert!(pauses.count(Young) < 2000, "no mixed pause");
+        }
+        let mixed = pauses.last();
+        assert!(mixed.after.old.used < mixed.before.old.used && pauses.count(Full) == 0);
+        let blocks: Vec<Gc<[u64]>> = slots.get(m).iter().map(|slot| slot.get(m).unwrap()).collect();
+        assert!(blocks.iter().zip(places).any(|(&block, place)| address(block) != place));
+        assert!(blocks.iter().map(|block| block[125]).eq((0..10_000).step_by(10)));
+        assert_eq!((cell.get(m).lock(m)[0][0], weak.get(m).get(m).unwrap()[0]), (2001, 4000));
+        assert_eq!((rooted.get(m)[0], m.identity_hash(rooted.get(m))), (7001, hash));
+        witnesses.iter().for_each(|witness| witness.check(m));
+    });
+}
+
+#[test]
+fn young_pauses_in_the_middle_of_marking_promote_objects_that_the_cycle_keeps() {
+    with_both_markers(|m, pauses| {
+        let drops = Drops::default();
+        let dead = m.root(m.alloc(drops.token()));
+        settle(m, pauses);
+        drop(dead);
+        start_marking(m, pauses);
+        let born = m.root(m.alloc((node(m, 1, Some(node(m, 0, None))), drops.token())));
+        (0..2).for_each(|_| m.collect_young());
+        assert!(pauses.last().kind == Young && pauses.last().promoted > 0 && pauses.count(Remark) == 0);
+        finish_marking(m, pauses);
+        check_list(m, &m.root(born.get(m).0), 2);
+        assert_eq!(drops.count(), 1);
+    });
+}
+
+/// Hides objects from the marker while it runs, by way of `run`: out of slots, a lock cell and weak references that lie
+/// at the end of a long chain, and into a root, which marking does not look at again.
+fn hide_objects_during_marking(run: impl Fn(&mut Mutator, &(dyn Fn(&mut Mutator) + Sync))) {
+    #[derive(tenure::Trace)]
+    struct Holder<'m> {
+        slot: Field<'m, Token>,
+        narrow: tenure::NarrowField<'m, Token>,
+        cell: Lock<Vec<Gc<'m, Token>>>,
+        weak: Weak<'m, Token>,
+        ephemeron: Gc<'m, Ephemeron<'m, Token, Gc<'m, Token>>>,
+    }
+    #[derive(tenure::Trace)]
+    struct Link<'m>(Option<Gc<'m, Link<'m>>>, Option<Gc<'m, Holder<'m>>>);
+
+    with_both_markers(|m, pauses| {
+        let drops = Drops::default();
+        let token = || m.alloc(drops.token());
+        let keys = [token(), token()];
+        let holder = m.alloc(Holder {
+            slot: Field::new(m, token()),
+            narrow: Field::new(m, token()),
+            cell: Lock::new(vec![token()]),
+            weak: Weak::new(m, keys[0]),
+            ephemeron: Ephemeron::new(m, keys[1], token()),
+        });
+        let chain = (0..50_000).fold(m.alloc(Link(None, Some(holder))), |next, _| m.alloc(Link(Some(next), None)));
+        let (chain, keys, hidden) = (m.root(chain), m.root(keys), std::sync::Mutex::new(Vec::new()));
+        settle(m, pauses);
+        drop(keys);
+
+        start_marking(m, pauses);
+        run(m, &|m| {
+            let holder = std::iter::successors(Some(chain.get(m)), |link| link.0).find_map(|link| link.1).unwrap();
+            let key = holder.ephemeron.get(m).unwrap().0;
+            let taken =
+                [holder.slot.get(m), holder.narrow.get(m), holder.cell.lock(m).pop(), holder.weak.get(m), Some(key)];
+            holder.slot.set(m, None);
+            holder.narrow.set(m, None);
+            hidden.lock().unwrap().push(m.root(taken.map(Option::unwrap)));
+        });
+        assert_eq!(pauses.count(Remark), 0);
+        finish_marking(m, pauses);
+        assert_eq!(drops.count(), 0);
+    });
+}
+
+#[test]
+fn references_that_move_during_marking_keep_their_objects() {
+    hide_objects_during_marking(|m, hide| hide(m));
+}
+
+#[test]
+fn a_thread_that_attaches_and_exits_during_marking_logs_what_it_overwrites() {
+    hide_objects_during_marking(|m, hide| on_threads(m, 1, |m, _| hide(m)));
+}
+
+#[test]
+fn the_remark_clears_weak_references_and_queues_objects_for_finalization() {
+    with_both_markers(|m, pauses| {
+        let (queue, object) = (FinalizationQueue::<Node>::new(m), list(m, 3));
+        let weak = m.root(Weak::new(m, object.get(m)));
+        queue.register(m, object.get(m));
+        settle(m, pauses);
+        drop(object);
+        start_marking(m, pauses);
+        finish_marking(m, pauses);
+        assert!(weak.get(m).get(m).is_none());
+        check_list(m, &m.root(queue.pop(m).unwrap()), 3);
+    });
+}
+
+#[test]
+fn humongous_objects_are_reclaimed_eagerly_during_marking() {
+    with_both_markers(|m, pauses| {
+        settle(m, pauses);
+        let in_snapshot = m.root(block(m, MIB, 1).unwrap());
+        let with_references = m.root(m.alloc_slice(100_000, |index| (index == 0).then(|| m.alloc(1))));
+        start_marking(m, pauses);
+        drop((in_snapshot, with_references, block(m, MIB, 2)));
+        m.collect_young();
+        // The third is the growth that started marking. The marker may yet read the one with references, so it waits.
+        assert_eq!((pauses.last().eagerly_reclaimed, pauses.count(Remark)), (3, 0));
+        let in_their_place = m.root(block(m, 8 * MIB, u64::MAX).unwrap());
+        finish_marking(m, pauses);
+        m.collect_young();
+        assert_eq!((pauses.last().after.humongous.used, in_their_place.get(m)[0]), (8 * MIB, u64::MAX));
+    });
+}
+
+#[test]
+fn an_evacuation_that_fails_during_marking_leaves_a_whole_heap() {
+    with_both_markers(|m, pauses| {
+        settle(m, pauses);
+        start_marking(m, pauses);
+        let pair = |index| m.alloc((block(m, 2 * KIB, index).unwrap(), block(m, KIB, 0).map(drop).is_ok()));
+        let kept = m.root((0..10_500).map(pair).collect::<Vec<_>>());
+        m.collect_young();
+        assert!(pauses.any(|pause| pause.evacuation_failed) && pauses.count(Remark) == 0);
+        churn(m, 16 * MIB);
+        assert!(kept.borrow(m).iter().map(|pair| pair.0[250]).eq(0..10_500));
+    });
+}
+
+#[test]
+fn a_full_collection_cuts_marking_short_and_the_next_cycle_starts_afresh() {
+    with_both_markers(|m, pauses| {
+        settle(m, pauses);
+        start_marking(m, pauses);
+        let cycles = m.heap().statistics().cycles;
+        settle(m, pauses);
+        start_marking(m, pauses);
+        finish_marking(m, pauses);
+        assert_eq!(m.heap().statistics().cycles, cycles + 1);
+    });
+}
+
+#[test]
+fn an_eden_that_all_survives_is_promoted_in_place() {
+    for clock in ["-XX:+UseModelledClock", "-XX:-UseModelledClock"] {
+        under(Collector::G1, &format!("-Xms32m -Xmx32m -Xmn30m -XX:G1HeapRegionSize=64k {clock}"), |m, pauses| {
+            let drops = Drops::default();
+            let link = |m: &mut Mutator, index| m.safepoint().map(|()| m.root(m.alloc(([index; 500], drops.token()))));
+            let kept: Vec<_> = (0..6800u64).map(|index| link(m, index).unwrap()).collect();
+            assert!(pauses.any(|pause| pause.phases.iter().any(|phase| phase.0 == "Promote In Place")));
+            assert!(kept.iter().map(|object| object.get(m).0[499]).eq(0..6800));
+            drop(kept);
+            m.collect();
+            assert_eq!(drops.count(), 6800);
+        });
+    }
+}
+
+#[test]
+fn a_full_collection_moves_humongous_objects() {
+    with_both_markers(|m, pauses| {
+        let array = |index| m.root(m.alloc_slice(200_000, |at| (at == 199_999).then(|| m.alloc(index))));
+        let mut arrays: Vec<_> = (0..8).map(array).collect();
+        arrays.sort_by_key(|array| address(array.get(m)));
+        let kept = arrays.pop().unwrap();
+        let identify = |m: &Mutator| (*kept.get(m)[199_999].unwrap(), m.identity_hash(kept.get(m)));
+        let (place, identity) = (address(kept.get(m)), identify(m));
+        drop(arrays);
+        m.collect();
+        assert!(address(kept.get(m)) < place && identify(m) == identity);
+        assert_eq!(pauses.last().after.humongous.regions, 7);
+    });
+}
+
+#[test]
+fn a_cycle_frees_dead_regions_and_shrinks_the_heap_without_a_full_collection() {
+    for marker in ["-XX:+UseModelledClock", "-XX:ConcGCThreads=1"] {
+        let flags = format!("-Xmx256m -XX:InitiatingHeapOccupancyPercent=1 -XX:-G1UseAdaptiveIHOP {marker}");
+        under(Collector::G1, &flags, |m, pauses| {
+            let kept: Vec<_> = (0..2000).map(|_| m.root(m.alloc([0u64; 4095]))).collect();
+            settle(m, pauses);
+            drop(kept);
+            let _growth = m.root(block(m, 24 * MIB, 0).unwrap());
+            start_marking(m, pauses);
+            finish_marking(m, pauses);
+            let clean_up = pauses.last();
+            assert!(clean_up.before.old.used > 60 * MIB && clean_up.after.old.used < MIB, "{clean_up:?}");
+            assert!(clean_up.after.capacity < clean_up.before.capacity, "{clean_up:?}");
+        });
+    }
+}

@@ -1,0 +1,127 @@
+//! Pinned objects stay where they are, and cost the rest of the heap nothing.
+
+use std::collections::VecDeque;
+
+use tenure::events::PauseKind;
+use tenure::{Field, Gc, Heap, Mutator, Pinned, keep};
+
+use crate::out_of_memory::fill;
+use crate::support::*;
+
+/// A pinned block, with what it must go on being.
+pub struct Witness {
+    pin: Pinned<[u64]>,
+    fill: u64,
+    hash: u64,
+}
+
+impl Witness {
+    pub fn of(m: &Mutator, block: Gc<'_, [u64]>) -> Self {
+        Self { pin: m.pin(block), fill: block[0], hash: m.identity_hash(block) }
+    }
+
+    pub fn check(&self, m: &Mutator) {
+        assert!(self.pin.iter().all(|&word| word == self.fill));
+        assert_eq!(m.identity_hash(self.pin.to_gc(m)), self.hash);
+    }
+}
+
+#[test]
+fn a_pin_alone_keeps_its_object_until_the_last_clone_goes() {
+    under_both("", |m, _| {
+        let drops = Drops::default();
+        let pin = m.pin(m.alloc(([7u8; 100], drops.token())));
+        let mut clones = vec![pin; 70_000];
+        clones.truncate(1);
+        churn(m, 20 * MIB);
+        shake(m);
+        assert_eq!((clones[0].0, drops.count()), ([7; 100], 0));
+        drop(clones);
+        m.collect();
+        assert_eq!(drops.count(), 1);
+    });
+}
+
+#[test]
+fn a_pin_keeps_the_heap_mapped_and_refuses_another() {
+    for collector in collectors() {
+        let pin = builder(collector, "").build().unwrap().parked().enter(|m| m.pin(m.alloc_str("mapped"))).unwrap();
+        let other = Heap::builder().build().unwrap().attach().unwrap();
+        assert!(panic_message(|| pin.to_gc(&other)).contains("another heap"));
+        assert_eq!(&*pin, "mapped");
+    }
+}
+
+#[test]
+fn a_pinned_buffer_is_written_by_another_thread_during_collections() {
+    under_both("", |m, _| {
+        let mut buffer = m.try_alloc_pinned(10_000, 0u32).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| (0..200).for_each(|_| buffer.iter_mut().for_each(|word| *word += 1)));
+            (0..5).for_each(|_| shake(m));
+        });
+        let mut slice = buffer.into_gc(m);
+        keep!(m, slice => shake(m));
+        assert!(slice.iter().all(|&word| word == 200));
+    });
+}
+
+#[test]
+fn an_unpinned_object_moves_again_and_its_old_referrers_follow() {
+    for collect in [Mutator::collect_young, Mutator::collect] {
+        under_both("", |m, _| {
+            let mut holder = m.alloc(Field::<u64>::null());
+            keep!(m, holder => m.collect());
+            holder.set(m, m.alloc(5));
+            let (pin, place) = (m.pin(holder.get(m).unwrap()), address(holder.get(m).unwrap()));
+            keep!(m, holder => (0..3).for_each(|_| collect(m)));
+            assert_eq!(address(holder.get(m).unwrap()), place);
+            drop(pin);
+            keep!(m, holder => shake(m));
+            assert!(address(holder.get(m).unwrap()) != place && *holder.get(m).unwrap() == 5);
+        });
+    }
+}
+
+#[test]
+fn pins_scattered_over_the_whole_heap_cause_no_false_out_of_memory() {
+    under_both("-XX:-VerifyBeforeGC", |m, _| {
+        let everywhere = (0..).map_while(|index| block(m, 256, index).ok()).step_by(200);
+        let witnesses: Vec<_> = everywhere.map(|block| Witness::of(m, block)).collect();
+        assert!(witnesses.len() > 280);
+        churn(m, 32 * MIB);
+        let kept = fill(m, KIB).0;
+        assert!(kept.len() * KIB > 13 * MIB, "only {} bytes fitted", kept.len() * KIB);
+        drop(kept);
+        churn(m, 16 * MIB);
+        witnesses.iter().for_each(|witness| witness.check(m));
+    });
+}
+
+#[test]
+fn pins_of_every_age_and_size_come_and_go_among_young_and_full_pauses() {
+    under_both("-Xmx8m -XX:MaxTenuringThreshold=2", |m, pauses| {
+        let (mut witnesses, mut kept) = (VecDeque::new(), VecDeque::new());
+        for step in 0..6000usize {
+            let size = if step % 997 == 0 { 150 * KIB } else { 24 + step * 7919 % 400 * 8 };
+            kept.push_back((rooted_block(m, size, step as u64), step as u64));
+            churn(m, 4 * KIB);
+            if step % 11 == 0 {
+                witnesses.push_back(Witness::of(m, kept[step * 31 % kept.len()].0.get(m)));
+            }
+            if witnesses.len() > 60 {
+                witnesses.swap_remove_front(step % 60).unwrap().check(m);
+            }
+            if kept.len() > 1200 {
+                let (block, fill) = kept.swap_remove_front(step % 500).unwrap();
+                assert!(block.get(m).iter().all(|&word| word == fill));
+            }
+            match step % 1500 {
+                1499 => m.collect(),
+                step if step % 150 == 0 => m.collect_young(),
+                _ => {}
+            }
+        }
+        assert!(pauses.count(PauseKind::Young) > 10 && pauses.count(PauseKind::Full) >= 4);
+    });
+}
