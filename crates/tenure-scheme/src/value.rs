@@ -22,17 +22,11 @@ pub type Slot<'m> = PackedField<'m, Value<'m>>;
 pub type Closure<'m> = Tailed<Gc<'m, Code<'m>>, Slot<'m>>;
 pub type Record<'m> = Tailed<Gc<'m, RecordType<'m>>, Slot<'m>>;
 
+/// Unpacking tests the variants in order, and neighbouring references in one step, so the commonest come first.
 #[derive(Clone, Copy, Trace, Pack)]
 pub enum Value<'m> {
-    Float(f64),
     Int(Int48),
-    Bool(bool),
-    Char(char),
-    Nil,
-    Eof,
-    Unspecified,
-    /// In a variable that has no value yet. Programs never see it.
-    Undefined,
+    Float(f64),
     Pair(Gc<'m, Pair<'m>>),
     Closure(Gc<'m, Closure<'m>>),
     /// An exact integer that is too wide for `Int`.
@@ -56,6 +50,13 @@ pub enum Value<'m> {
     Port(Gc<'m, PortObject>),
     Gate(Gc<'m, Untraced<Arc<Gate>>>),
     Task(Gc<'m, Untraced<Arc<Task>>>),
+    Bool(bool),
+    Char(char),
+    Nil,
+    Eof,
+    Unspecified,
+    /// In a variable that has no value yet. Programs never see it.
+    Undefined,
 }
 
 #[derive(Trace)]
