@@ -78,6 +78,7 @@
 (define (%current-handler object)
   (cond ((pair? (%handlers)) (car (%handlers)))
         ((error-object? object) (%uncaught (error-object-message object) (error-object-irritants object)))
+        ((uncaught-exception? object) (%current-handler (uncaught-exception-reason object)))
         (else (%uncaught "uncaught exception:" (list object)))))
 
 (define (raise-continuable object)

@@ -66,6 +66,12 @@ fn anything_raised_and_not_caught_is_shown() {
 }
 
 #[test]
+fn joining_a_failed_thread_shows_its_reason() {
+    let program = "(thread-join! (thread-start! (make-thread (lambda () (car 1)))))";
+    assert_eq!(failure(program), "car: expected a pair, got 1\n  at test.scm:1");
+}
+
+#[test]
 fn a_missing_import_is_suggested() {
     let expected = "unbound variable: display (is `(import (scheme write))` missing?)\n  at test.scm:1";
     assert_eq!(failure("(import (scheme base)) (display 1)"), expected);
