@@ -12,16 +12,32 @@
       0
       (+ 1 (count-nodes (car tree)) (count-nodes (cdr tree)))))
 
+(define (mirrored? left right)
+  (if (null? left)
+      (null? right)
+      (and (pair? right) (mirrored? (car left) (cdr right)) (mirrored? (cdr left) (car right)))))
+
+(define (height tree)
+  (if (null? tree)
+      0
+      (+ 1 (max (height (car tree)) (height (cdr tree))))))
+
+(define (checked-tree depth)
+  (let ((tree (make-tree depth)))
+    (unless (and (= (height tree) depth) (mirrored? tree tree))
+      (error "a tree is out of shape at depth" depth))
+    tree))
+
 (define (say . parts)
   (for-each display parts)
   (newline))
 
-(define long-lived (make-tree 19))
+(define long-lived (checked-tree 18))
 
 (do ((depth 6 (+ depth 4))) ((> depth 18))
-  (let ((trees (expt 2 (- 21 depth))))
+  (let ((trees (expt 2 (- 19 depth))))
     (do ((made 0 (+ made 1))
-         (nodes 0 (+ nodes (count-nodes (make-tree depth)))))
+         (nodes 0 (+ nodes (count-nodes (checked-tree depth)))))
         ((= made trees) (say trees " trees of depth " depth ": " nodes " nodes")))))
 
 (say "the long-lived tree: " (count-nodes long-lived) " nodes")

@@ -76,7 +76,7 @@ fn dropped_ports_give_their_descriptors_back() {
 #[test]
 fn the_trees_example_shows_collections() {
     let output = tenure(&["run", &example("trees"), "-Xlog:gc"]).output().unwrap();
-    assert!(String::from_utf8_lossy(&output.stdout).ends_with("the long-lived tree: 524287 nodes\n"));
+    assert!(String::from_utf8_lossy(&output.stdout).ends_with("the long-lived tree: 262143 nodes\n"));
     assert!(String::from_utf8_lossy(&output.stderr).contains("Pause Young"));
 }
 
