@@ -21,10 +21,12 @@
 mod faults;
 mod tally;
 mod tokens;
+mod watchdog;
 
 mod parcel;
 mod slots;
 
+mod collections;
 mod objects;
 
 mod model;

@@ -32,7 +32,7 @@ pub enum Action {
     Copy,
     /// Stores a reference elsewhere, and clears the place that it came from.
     Move,
-    /// Stores into many slots of one object.
+    /// Stores into many slots of one object, and copies a range of them in bulk.
     Spray,
     Clear,
     Hash,
@@ -76,6 +76,9 @@ impl Mood {
             (Kind::LockArray, 1),
             (Kind::ChoiceArray, 2),
             (Kind::SprawlArray, 1),
+            (Kind::Vector, 1),
+            (Kind::Map, 1),
+            (Kind::KeyedWeakly, 1),
             (Kind::Weak, frail),
             (Kind::Ephemeron, frail),
             (Kind::Soft, if self == Self::Squeeze { 20 } else { 2 }),

@@ -1,10 +1,13 @@
 //! The kinds of object that the programs allocate, and one way to read and write them all.
 
+use std::ops::Range;
+
 use tenure::{
     Cell, Ephemeron, External, Field, Gc, Lock, Mutator, NarrowField, Object, Opaque, OutOfMemory, PackedField, Soft,
     Tailed, Trace, Weak, dyn_object,
 };
 
+use crate::collections::{self, KeyedWeakly, Map, Vector};
 use crate::parcel::{BRANCH_BYTES, Parcel, next_stamp};
 use crate::slots::{Choice, Edge, Slot, Sprawl, Value};
 use crate::tokens::{Mint, Token, Witness};
@@ -24,6 +27,9 @@ pub enum Kind {
     LockArray,
     ChoiceArray,
     SprawlArray,
+    Vector,
+    Map,
+    KeyedWeakly,
     /// One edge, held weakly.
     Weak,
     Soft,
@@ -57,6 +63,7 @@ impl Kind {
             Self::LockArray => size_of::<Lock<Edge<'_>>>(),
             Self::ChoiceArray => size_of::<Choice<'_>>(),
             Self::SprawlArray => size_of::<Sprawl<'_>>(),
+            Self::Vector | Self::Map | Self::KeyedWeakly => collections::ELEMENT_BYTES,
             Self::Text | Self::Bytes => 1,
             Self::Parcel => BRANCH_BYTES,
             Self::Record | Self::Dynamic | Self::Owner | Self::Weak | Self::Soft | Self::Ephemeron | Self::Empty => 0,
@@ -138,6 +145,9 @@ impl Recipe {
             Kind::LockArray => self.array::<Lock<Edge<'m>>>(m, edge)?,
             Kind::ChoiceArray => self.array::<Choice<'m>>(m, edge)?,
             Kind::SprawlArray => self.array::<Sprawl<'m>>(m, edge)?,
+            Kind::Vector => collections::vector((m, stamp, length, edge))?,
+            Kind::Map => collections::map((m, stamp, length, edge))?,
+            Kind::KeyedWeakly => collections::keyed_weakly((m, stamp, length, edge))?,
             Kind::Weak => Gc::erase(m.try_alloc((stamp, Weak::try_new(m, key())?))?),
             Kind::Soft => Gc::erase(m.try_alloc((stamp, Soft::try_new(m, key())?))?),
             Kind::Ephemeron => Gc::erase(Entry::try_new(m, key(), (stamp, Field::new(m, edge(1))))?),
@@ -183,6 +193,9 @@ impl Recipe {
             Kind::LockArray => visit(&self.typed::<Tailed<u64, Lock<Edge<'m>>>>(object)),
             Kind::ChoiceArray => visit(&self.typed::<Tailed<u64, Choice<'m>>>(object)),
             Kind::SprawlArray => visit(&self.typed::<Tailed<u64, Sprawl<'m>>>(object)),
+            Kind::Vector => visit(&*self.typed::<Vector<'m>>(object)),
+            Kind::Map => visit(&*self.typed::<Map<'m>>(object)),
+            Kind::KeyedWeakly => visit(&*self.typed::<KeyedWeakly<'m>>(object)),
             Kind::Weak => visit(&*self.typed::<(u64, Weak<'m, Opaque>)>(object)),
             Kind::Soft => visit(&*self.typed::<(u64, Soft<'m, Opaque>)>(object)),
             Kind::Ephemeron => visit(&*self.typed::<Entry<'m>>(object)),
@@ -224,6 +237,11 @@ pub trait Body<'m> {
 
     /// Says whether that edge can be changed.
     fn store(&self, _: &'m Mutator, _index: usize, _: Edge<'m>) -> bool {
+        false
+    }
+
+    /// Copies a range of edges in bulk, to start at another index. Says whether it can.
+    fn copy_within(&self, _: &'m Mutator, _from: Range<usize>, _to: usize) -> bool {
         false
     }
 }
@@ -323,6 +341,10 @@ impl<'m, S: Slot<'m>> Body<'m> for Gc<'m, Tailed<u64, S>> {
 
     fn store(&self, m: &'m Mutator, index: usize, edge: Edge<'m>) -> bool {
         self.tail[index].store(m, edge)
+    }
+
+    fn copy_within(&self, m: &'m Mutator, from: Range<usize>, to: usize) -> bool {
+        S::copy(m, &self.tail[from.clone()], &self.tail[to..][..from.len()])
     }
 }
 

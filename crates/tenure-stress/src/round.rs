@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use tenure::{BuildError, Heap};
@@ -10,10 +10,13 @@ use tenure::{BuildError, Heap};
 use crate::tally::{Happening, Tally};
 use crate::threads::Program;
 use crate::tokens::Mint;
+use crate::watchdog::watch;
 
 const MOST_THREADS: usize = 8;
 /// The program is sized for its heap, up to this.
 const LARGEST_HEAP: usize = 64 << 20;
+/// A program that takes no step for this long has hung.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Settings that could contradict each other. A flag of the user's that names one stops the round choosing any.
 const SIZES: &[&str] = &["-Xm", "HeapSize", "MaxRAMPercentage", "G1HeapRegionSize"];
@@ -74,7 +77,8 @@ impl Round {
     /// If the heap cannot be built.
     ///
     /// # Panics
-    /// If heap and model differ. A damaged heap may also crash the process, so give each round one of its own.
+    /// If heap and model differ; and on another thread, if the program hangs. A damaged heap may also crash the process,
+    /// so give each round one of its own, with a panic hook that ends it.
     pub fn run(&self, deadline: Option<Instant>) -> Result<Outcome, BuildError> {
         let ring = self.flags.iter().rev().find_map(|flag| flag.strip_prefix("-XX:TaskQueueSize=")?.parse().ok());
         let (tally, mint) = (Arc::new(Tally::new(ring.expect("every round draws one"))), Mint::default());
@@ -97,7 +101,7 @@ impl Round {
             may_refuse_memory,
             deadline,
         };
-        program.run(heap, random);
+        watch(PATIENCE, || tally.get(Happening::Step), || program.run(heap, random));
         tally.add(Happening::Dropped, mint.assert_all_dropped());
         let counts = tally.counts();
         #[cfg(feature = "fault-injection")]

@@ -13,6 +13,11 @@ pub trait Slot<'m>: Trace<'m> {
 
     /// Says whether the slot is mutable.
     fn store(&self, m: &'m Mutator, edge: Edge<'m>) -> bool;
+
+    /// Copies slots in bulk, and says whether this sort can be.
+    fn copy(_: &'m Mutator, _from: &[Self], _to: &[Self]) -> bool {
+        false
+    }
 }
 
 impl<'m> Slot<'m> for Edge<'m> {
@@ -42,6 +47,11 @@ impl<'m, W: Width> Slot<'m> for Field<'m, Opaque, W> {
         self.set(m, edge);
         true
     }
+
+    fn copy(m: &'m Mutator, from: &[Self], to: &[Self]) -> bool {
+        m.copy_fields(from, to);
+        true
+    }
 }
 
 #[derive(Clone, Copy, Trace, Pack)]
@@ -55,32 +65,41 @@ pub enum Value<'m> {
 
 impl<'m> Value<'m> {
     /// Null becomes an immediate; among them are NaNs with the bits of a reference.
-    fn of(edge: Edge<'m>, salt: u64) -> Packed<'m, Self> {
-        Packed::new(match (edge, salt % 4) {
+    pub fn of(edge: Edge<'m>, salt: u64) -> Self {
+        match (edge, salt % 4) {
             (Some(object), 0 | 1) => Self::First(object),
             (Some(object), _) => Self::Second(object),
             (None, 0) => Self::Float(f64::from_bits(salt | 0xfff8 << 48)),
             (None, 1) => Self::Float(f64::from_bits(salt)),
             (None, 2) => Self::Integer((salt as u32).into()),
             (None, _) => Self::Nil,
-        })
+        }
+    }
+
+    pub fn edge(self) -> Edge<'m> {
+        match self {
+            Self::First(object) | Self::Second(object) => Some(object),
+            _ => None,
+        }
     }
 }
 
 impl<'m> Slot<'m> for PackedField<'m, Value<'m>> {
     fn holding(_: &'m Mutator, edge: Edge<'m>, salt: u64) -> Self {
-        Self::new(Value::of(edge, salt))
+        Self::new(Packed::new(Value::of(edge, salt)))
     }
 
     fn load(&self, m: &'m Mutator) -> Edge<'m> {
-        match self.get(m).unpack() {
-            Value::First(object) | Value::Second(object) => Some(object),
-            _ => None,
-        }
+        self.get(m).unpack().edge()
     }
 
     fn store(&self, m: &'m Mutator, edge: Edge<'m>) -> bool {
-        self.set(m, Value::of(edge, self.get(m).to_bits() >> 48));
+        self.set(m, Packed::new(Value::of(edge, self.get(m).to_bits() >> 48)));
+        true
+    }
+
+    fn copy(m: &'m Mutator, from: &[Self], to: &[Self]) -> bool {
+        m.copy_fields(from, to);
         true
     }
 }

@@ -1,12 +1,16 @@
 //! The steps of a random program. Each changes heap and model alike, between two safepoints.
 
-use tenure::{FinalizationQueue, Gc, Mutator, OutOfMemory};
+use std::rc::Rc;
+use std::thread;
+
+use tenure::{FinalizationQueue, Gc, Mutator, OutOfMemory, ThreadBound};
 
 use crate::graph::{Graph, Known, Pin, Place};
 use crate::mood::{Action, Mood};
 use crate::objects::{Kind, Recipe};
 use crate::parcel::Parcel;
 use crate::tally::Happening;
+use crate::tokens::Homebody;
 
 /// The least steps between two audits. A large graph waits longer, so that audits take a fixed share of the time.
 const STEPS_PER_AUDIT: usize = 2000;
@@ -142,6 +146,9 @@ impl Graph<'_> {
     }
 
     fn litter(&mut self, m: &Mutator, bytes: usize) -> Result<(), OutOfMemory> {
+        if self.one_in(50) {
+            m.try_alloc(ThreadBound::new(m, Rc::new(Homebody(thread::current().id()))))?;
+        }
         let mut words = bytes / 8;
         while words > 2 {
             let length = self.random.usize(..=words - 2);
@@ -169,6 +176,11 @@ impl Graph<'_> {
         let (edges, stride) = (self.model[holder.id].edges.len(), self.random.usize(1..100));
         for index in (self.random.usize(..4)..edges).step_by(stride) {
             self.store(m, Place::Edge(holder, index), values[index % values.len()]);
+        }
+        let (entry, length) = (&mut self.model[holder.id], self.random.usize(..=edges));
+        let [from, to] = [(); 2].map(|()| self.random.usize(..=edges - length));
+        if length > 0 && entry.recipe.open(m, holder.object, |body| body.copy_within(m, from..from + length, to)) {
+            entry.edges.copy_within(from..from + length, to);
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use fastrand::Rng;
 use tenure::{Heap, Mutator};
@@ -21,8 +21,6 @@ const PHASES: u64 = 16;
 /// A phase of hoarding allocates about this share of the heap.
 const PORTIONS_PER_HEAP: usize = 10_000;
 const LONGEST_TURN: usize = 400;
-/// A program that takes no step for this long has hung.
-const PATIENCE: Duration = Duration::from_secs(180);
 
 pub struct Program<'r> {
     pub tally: &'r Tally,
@@ -91,11 +89,10 @@ impl Program<'_> {
 impl Table<'_> {
     fn play_all(&self, heap: &Heap, random: &mut Rng) {
         thread::scope(|scope| {
-            let (running, all_done) = std::sync::mpsc::channel::<()>();
             for index in 0..self.program.threads {
-                let (mut random, running) = (random.fork(), running.clone());
+                let mut random = random.fork();
                 let play = move || {
-                    let (_running, _alarm) = (running, Alarm(&self.has_failed));
+                    let _alarm = Alarm(&self.has_failed);
                     let mut m = heap.attach().expect("the thread is new");
                     while !self.is_over() {
                         self.take_turn(&mut m, &mut random);
@@ -106,12 +103,6 @@ impl Table<'_> {
                     .name(format!("mutator-{index}"))
                     .spawn_scoped(scope, play)
                     .expect("a thread starts");
-            }
-            drop(running);
-            let mut steps = None;
-            while all_done.recv_timeout(PATIENCE) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
-                let now = Some(self.program.tally.get(Happening::Step));
-                assert_ne!(std::mem::replace(&mut steps, now), now, "no thread has taken a step for {PATIENCE:?}");
             }
         });
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::thread::{self, ThreadId};
 
 use tenure::Trace;
 
@@ -34,6 +35,15 @@ impl Drop for Token {
 impl Witness {
     pub fn drops(self) -> u8 {
         self.0.load(Relaxed)
+    }
+}
+
+/// A value that only this thread may drop.
+pub struct Homebody(pub ThreadId);
+
+impl Drop for Homebody {
+    fn drop(&mut self) {
+        assert_eq!(thread::current().id(), self.0, "thread-bound data was dropped on another thread");
     }
 }
 
