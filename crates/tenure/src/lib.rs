@@ -34,6 +34,7 @@
 //! | hold an object weakly | [`Weak`], [`Soft`], [`Ephemeron`], [`FinalizationQueue`] |
 //! | work with memory elsewhere | [`Pinned`], [`External`] |
 //! | wait, or move between threads | [`Mutator::blocking`], [`Mutator::lock`], [`Parked`] |
+//! | describe types at run time, or generate code | [`raw`] |
 //! | watch the collector | [`events`], [`Heap::statistics`], [`HeapBuilder::flag`] |
 //! | see what the heap holds | [`Mutator::histogram`], [`Mutator::dump_heap`] |
 
@@ -72,6 +73,8 @@ mod inspect;
 mod heap;
 
 mod api;
+
+pub mod raw;
 
 pub use api::{
     AnyField, Cell, DynObject, Ephemeron, External, Field, FinalizationQueue, Gc, GcRoot, Heap, Int48, Lock, LockGuard,

@@ -1,5 +1,9 @@
 //! Locking without poison, and the guard that turns a broken invariant into an abort.
 
+#[cfg(all(test, loom))]
+mod loom;
+pub(crate) mod modelled;
+
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Takes a lock whose data is whole at every point where its holder can panic.

@@ -19,7 +19,8 @@ pub struct Histogram {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TypeCount {
-    /// The type's name, as [`std::any::type_name`] spells it; for a trait object, `Type as dyn Trait`.
+    /// The type's name, as [`std::any::type_name`] spells it; for a trait object, `Type as dyn Trait`; for a
+    /// type of the raw API, its layout's.
     pub name: String,
     /// Its live objects.
     pub instances: usize,

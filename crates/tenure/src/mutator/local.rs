@@ -1,18 +1,18 @@
 //! One mutator's state, and the rule that a thread has at most one active.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::roots::LocalRoots;
 use super::safepoint::{MemberId, Poll};
 use super::tlab::Tlab;
-use super::{Barrier, Pause, RootNode, World};
-use crate::address::Span;
+use super::{Barrier, Pause, Reporter, RootNode, Rooted, World};
+use crate::address::{Address, Span};
 use crate::error::AlreadyActive;
 use crate::faults::Fault;
 use crate::memory::Card;
-use crate::object::ObjectRef;
+use crate::object::{ObjectRef, TagScheme};
 
 thread_local! {
     /// The library's only global state. It has no destructor, so other thread-locals' destructors can still read it.
@@ -35,12 +35,20 @@ pub(crate) struct Logs {
 }
 
 /// A mutator's state. Its owner uses it while active; a pause uses it otherwise. It shares no cache line.
+///
+/// C and generated code see its start, up to the buffer's watermark, as a `raw::Context`.
 #[repr(C, align(128))]
 pub(crate) struct Local {
-    pub tlab: Tlab,
-    /// Non-zero when a safepoint has work to do.
-    pub(super) poll: AtomicU32,
+    /// The C library's own, and the embedder's.
+    pub binding: Cell<Address>,
+    pub user_data: Cell<Address>,
+    /// The newest frame of the shadow stack.
+    pub frames: Cell<Address>,
+    pub tags: TagScheme,
     pub barrier: Cell<Barrier>,
+    /// Non-zero when a safepoint has work to do.
+    pub poll: AtomicU32,
+    pub tlab: Tlab,
     pub(super) roots: LocalRoots,
     /// Memory set aside so that the allocations after a safepoint cannot fail.
     pub(super) credit: Cell<Span>,
@@ -49,6 +57,8 @@ pub(crate) struct Local {
     pub delay_nanos: AtomicU64,
     pub id: MemberId,
     world: NonNull<World>,
+    /// The root that stands for `frames`, once they have been used.
+    pub shadow_stack: OnceCell<Rooted<Reporter>>,
 }
 
 // SAFETY: the cells are used by one thread at a time, the active owner or a pause, and the safepoint lock orders the
@@ -69,6 +79,10 @@ impl Local {
     /// `world` stays where it is for as long as the result is used.
     pub unsafe fn new(world: &World, id: MemberId) -> Self {
         Self {
+            binding: Cell::default(),
+            user_data: Cell::default(),
+            frames: Cell::default(),
+            tags: world.memory.encoding.tags,
             tlab: Tlab::new(world),
             poll: AtomicU32::new(1),
             barrier: Cell::new(Barrier::new(world)),
@@ -78,6 +92,7 @@ impl Local {
             delay_nanos: AtomicU64::new(0),
             id,
             world: NonNull::from(world),
+            shadow_stack: OnceCell::new(),
         }
     }
 

@@ -6,7 +6,11 @@ mod external;
 mod finalizers;
 mod local;
 mod mailbox;
+#[cfg(all(test, loom))]
+mod models;
 mod pins;
+#[cfg(test)]
+mod properties;
 mod roots;
 mod safepoint;
 mod snapshot;
@@ -19,7 +23,7 @@ pub(crate) use barrier::Barrier;
 pub(crate) use finalizers::{Finalizable, ReadyQueue};
 pub(crate) use local::{Active, Local, Logs};
 pub(crate) use mailbox::Mailbox;
-pub(crate) use roots::{RootNode, RootValue, Rooted};
+pub(crate) use roots::{Reporter, RootNode, RootValue, Rooted};
 pub(crate) use safepoint::{Stop, Stopped};
 pub(crate) use tlab_sizing::{GlobalTlabStats, Interval};
 pub(crate) use world::World;

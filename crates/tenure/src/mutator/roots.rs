@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 
 use super::{Local, Pause};
 use crate::address::{Address, Span};
-use crate::object::{EachSlot, Slot, Trace, TraceFn, Traced, drop_erased, trace_erased};
+use crate::object::{EachSlot, Slot, Trace, TraceFn, Traced, Tracer, drop_erased, trace_erased};
 use crate::sync::{contain_panic, lock};
 
 /// Nodes move between the table and a mutator this many at a time.
@@ -262,6 +262,31 @@ impl<T: Trace<'static>> Rooted<T> {
     /// `local` is this thread's active mutator, or the caller runs the pause.
     #[inline(always)]
     pub fn new(local: &Local, value: T) -> Self {
+        Self::of_type(local, value, &Self::TYPE)
+    }
+}
+
+/// A function that reports slots which the heap does not own, and whose writes it therefore cannot watch.
+pub(crate) type Reporter = Box<dyn Fn(&mut Tracer<'_>) + Send>;
+
+impl Rooted<Reporter> {
+    /// A root that every pause scans. `local` is this thread's active mutator.
+    pub fn reporting(local: &Local, reporter: Reporter) -> Self {
+        const TYPE: RootType = RootType {
+            // SAFETY: a box of a closure is two words, so it lies inline.
+            trace: |storage, tracer| unsafe { (*storage.pointer::<Reporter>())(tracer) },
+            drop: drop_erased::<Reporter>,
+            always_listed: true,
+        };
+        Self::of_type(local, reporter, &TYPE)
+    }
+}
+
+impl<T> Rooted<T> {
+    const IS_INLINE: bool = size_of::<T>() <= size_of::<Storage>() && align_of::<T>() <= align_of::<Storage>();
+
+    #[inline(always)]
+    fn of_type(local: &Local, value: T, root_type: &'static RootType) -> Self {
         let node = local.roots.pop().unwrap_or_else(|| local.refill_roots());
         // SAFETY: the node is ours, and what is written fits its storage.
         unsafe {
@@ -271,14 +296,10 @@ impl<T: Trace<'static>> Rooted<T> {
                 node.storage::<Box<T>>().write(Box::new(value))
             }
         };
-        node.node().root_type.set(Some(&Self::TYPE));
+        node.node().root_type.set(Some(root_type));
         local.list_root(node);
         Self(node, PhantomData)
     }
-}
-
-impl<T> Rooted<T> {
-    const IS_INLINE: bool = size_of::<T>() <= size_of::<Storage>() && align_of::<T>() <= align_of::<Storage>();
 
     /// The value's address.
     ///
@@ -357,7 +378,7 @@ fn drop_while_inactive(node: RootNode) {
 
 /// # Safety
 /// A valid `Box<T>` lies at `storage`.
-unsafe fn trace_boxed<T: Trace<'static>>(storage: Address, tracer: &mut crate::object::Tracer<'_>) {
+unsafe fn trace_boxed<T: Trace<'static>>(storage: Address, tracer: &mut Tracer<'_>) {
     // SAFETY: by the caller.
     unsafe { tracer.visit(storage.pointer::<*const T>().read()) }
 }

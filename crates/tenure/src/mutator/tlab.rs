@@ -27,8 +27,8 @@ const PREFETCHED: usize = 256;
 
 #[repr(C)]
 pub(crate) struct Tlab {
-    pub(super) top: Cell<Address>,
-    pub(super) watermark: Cell<Address>,
+    pub top: Cell<Address>,
+    pub watermark: Cell<Address>,
     end: Cell<Address>,
     start: Cell<Address>,
     pub(super) sizer: RefCell<TlabSizer>,

@@ -32,6 +32,8 @@ pub(crate) struct World {
     pub hashes: IdentityHashes,
     /// Registered for finalization since the last pause.
     pub new_finalizables: Mutex<Vec<Finalizable>>,
+    /// The types that were described at run time. Headers point into them until the heap is gone.
+    pub types: Mutex<Vec<Arc<dyn Send + Sync>>>,
     /// The pauses so far.
     pub pauses: AtomicU64,
     /// The size of a new thread's first buffer. Written in pauses.
@@ -58,6 +60,7 @@ impl World {
             mailbox: Arc::default(),
             hashes: IdentityHashes::default(),
             new_finalizables: Mutex::default(),
+            types: Mutex::default(),
             pauses: AtomicU64::new(0),
             logged_cards: AtomicUsize::new(0),
             card_limit: AtomicUsize::new(usize::MAX),

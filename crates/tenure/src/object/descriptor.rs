@@ -30,6 +30,8 @@ pub(crate) enum Kind {
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum TypeName {
     Rust(fn() -> &'static str),
+    /// Given at run time. The text lives as long as the descriptor.
+    Given(&'static str),
 }
 
 /// An object's head, or one of its elements.
@@ -84,6 +86,8 @@ pub(crate) struct Descriptor {
     pub kind: Kind,
     /// Whether the head's slots are all in `direct`.
     pub head_is_direct: bool,
+    /// Whether the head's `trace` finds the slots of the elements too.
+    pub head_traces_elements: bool,
     pub head_offset: usize,
     pub head: Part,
     pub element: Part,
@@ -134,6 +138,7 @@ impl Descriptor {
             is_array,
             kind,
             head_is_direct,
+            head_traces_elements: false,
             head_offset,
             head,
             element,
@@ -168,6 +173,7 @@ impl Descriptor {
     pub fn name(&self) -> &str {
         match self.name {
             TypeName::Rust(name) => name(),
+            TypeName::Given(name) => name,
         }
     }
 }

@@ -12,7 +12,7 @@ mod trace;
 
 pub(crate) use descriptor::{ARRAY_PAYLOAD, Descriptor, Kind, Part, TypeName, WEAK_VALUE};
 pub(crate) use hash::IdentityHashes;
-pub(crate) use header::{HashState, Header, MAX_AGE};
+pub(crate) use header::{DESCRIPTOR, HashState, Header, MAX_AGE};
 pub(crate) use outline::{Contents, Numeric};
 pub use outline::{Member, Number, Outline};
 pub(crate) use reference::{ObjectRef, fill, objects};

@@ -114,6 +114,9 @@ impl ObjectRef {
         }
         if descriptor.head_is_direct {
             scan_mask(self.address(), descriptor.direct.tagged, SlotKind::Tagged, visitor);
+        } else if descriptor.head_traces_elements {
+            let size = descriptor.array_size(self.length()) - descriptor.head_offset;
+            scan_part(self.address() + descriptor.head_offset, &Part { size, ..descriptor.head }, visitor);
         } else {
             scan_part(self.address() + descriptor.head_offset, &descriptor.head, visitor);
         }

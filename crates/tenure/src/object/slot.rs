@@ -1,10 +1,11 @@
 //! Places that hold a reference, in each of the encodings.
 
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::ObjectRef;
 use crate::address::{Address, WORD};
+use crate::sync::modelled::mapped::AtomicU64;
 
 /// A packed word at or above this is a reference.
 pub(crate) const PACKED_REFERENCE: u64 = 0xfff8 << 48;
@@ -26,11 +27,21 @@ pub(crate) enum SlotKind {
 
 /// A runtime's own encoding: a word is a reference if `word & tag_mask` lies in `first_tag..=last_tag`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
 pub(crate) struct TagScheme {
     pub tag_mask: u64,
     pub first_tag: u64,
     pub last_tag: u64,
     pub address_mask: u64,
+}
+
+impl TagScheme {
+    /// The address that a word refers to, if it does.
+    #[inline(always)]
+    pub fn address_in(&self, word: u64) -> Option<u64> {
+        let is_reference = (self.first_tag..=self.last_tag).contains(&(word & self.tag_mask));
+        Some(word & self.address_mask).filter(|&address| is_reference && address != 0)
+    }
 }
 
 impl Default for TagScheme {
@@ -110,11 +121,7 @@ impl Slot {
             SlotKind::Packed => {
                 Some(self.word().load(Acquire)).filter(|&bits| bits >= PACKED_REFERENCE)? & PACKED_ADDRESS
             }
-            SlotKind::Tagged => {
-                let (bits, tags) = (self.word().load(Acquire), &encoding.tags);
-                let is_reference = (tags.first_tag..=tags.last_tag).contains(&(bits & tags.tag_mask));
-                Some(bits & tags.address_mask).filter(|&address| is_reference && address != 0)?
-            }
+            SlotKind::Tagged => encoding.tags.address_in(self.word().load(Acquire))?,
         };
         // SAFETY: by `new`, a reference in the slot is live.
         Some(unsafe { ObjectRef::new(Address::new(address as usize)) })

@@ -17,6 +17,9 @@ mod other_crates;
 mod out_of_memory;
 mod patterns;
 mod pins;
+#[cfg(tenure_asan)]
+mod poisoning;
+mod raw;
 mod roots;
 mod sizing;
 mod starvation;

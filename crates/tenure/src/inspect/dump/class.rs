@@ -75,7 +75,9 @@ impl Class {
         // An array of numbers has no class of its own, so only a slice can do without its name.
         let form = match elements {
             _ if !descriptor.is_array => Form::Instance(None),
-            Elements::References if descriptor.head.size == 0 => Form::Array(elements),
+            Elements::References if descriptor.head.size == 0 && !descriptor.head_traces_elements => {
+                Form::Array(elements)
+            }
             Elements::Numbers(_) if descriptor.name().starts_with('[') => Form::Array(elements),
             _ => Form::Instance(Some(elements)),
         };

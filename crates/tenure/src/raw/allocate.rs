@@ -1,0 +1,97 @@
+//! Allocation, with and without collecting.
+//!
+//! One that may collect does so before it takes the memory, never after. So whatever its caller writes up to the next
+//! such call is in place before any pause sees the object, and needs no barrier wherever the object was put.
+
+use std::ptr::NonNull;
+
+use super::{Ref, Type};
+use crate::address::{Address, WORD};
+use crate::api::Mutator;
+use crate::error::OutOfMemory;
+use crate::object::ObjectRef;
+
+/// Allocates a zeroed object, and may collect first. Only an array uses the `length`.
+///
+/// # Errors
+/// If a full collection left too little free. The heap stays usable.
+///
+/// # Safety
+/// The type belongs to the mutator's heap.
+#[inline(always)]
+pub unsafe fn allocate(m: &mut Mutator, object_type: &Type, length: usize) -> Result<Ref, OutOfMemory> {
+    let size = object_type.size(length);
+    // SAFETY: the size is a type's, and the memory becomes an object at once.
+    unsafe { Ok(initialize(allocate_bytes(m, size)?, size, object_type, length)) }
+}
+
+/// As [`allocate`], but it never collects, so every reference stays valid.
+///
+/// # Errors
+/// If the heap is at its limit, which cannot happen within [`Mutator::CREDIT`] bytes of a safepoint, nor within a
+/// [reservation](Mutator::reserve).
+///
+/// # Safety
+/// The type belongs to the mutator's heap.
+#[inline(always)]
+pub unsafe fn try_allocate(m: &Mutator, object_type: &Type, length: usize) -> Result<Ref, OutOfMemory> {
+    let size = object_type.size(length);
+    // SAFETY: as in `allocate`.
+    unsafe { Ok(initialize(try_allocate_bytes(m, size)?, size, object_type, length)) }
+}
+
+/// Uninitialised memory for an object, and the slow path of an inline allocation. It may collect first.
+///
+/// # Errors
+/// As [`allocate`].
+///
+/// # Safety
+/// `size` is the [`size`](Type::size) of a type of this heap. Before its next call that may collect, the caller writes
+/// that type's [`header`](Type::header), an array's length, and every slot.
+#[inline(always)]
+pub unsafe fn allocate_bytes(m: &mut Mutator, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
+    #[cold]
+    #[inline(never)]
+    fn collect_and_allocate(m: &mut Mutator, size: usize) -> Result<Address, OutOfMemory> {
+        m.safepoint()?;
+        m.allocate(size).or_else(|_: OutOfMemory| {
+            m.reserve(size)?;
+            m.allocate(size)
+        })
+    }
+    m.local().tlab.allocate(size).map_or_else(|| collect_and_allocate(m, size), Ok).map(non_null)
+}
+
+/// As [`allocate_bytes`], but it never collects.
+///
+/// # Errors
+/// As [`try_allocate`].
+///
+/// # Safety
+/// As for [`allocate_bytes`].
+#[inline(always)]
+pub unsafe fn try_allocate_bytes(m: &Mutator, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
+    m.allocate(size).map(non_null)
+}
+
+#[inline(always)]
+fn non_null(allocated: Address) -> NonNull<u8> {
+    // SAFETY: the heap does not contain address 0.
+    unsafe { NonNull::new_unchecked(allocated.pointer()) }
+}
+
+/// # Safety
+/// `memory` is newly allocated, and has the `size` of this type at this length.
+#[inline(always)]
+unsafe fn initialize(memory: NonNull<u8>, size: usize, object_type: &Type, length: usize) -> Ref {
+    let words = memory.cast::<u64>();
+    // SAFETY: by the caller.
+    unsafe {
+        words.write(object_type.header());
+        words.add(1).write_bytes(0, size / WORD - 1);
+        if object_type.descriptor.is_array {
+            words.add(1).write(length as u64);
+        }
+        Ref::of(ObjectRef::new(Address::of(memory.as_ptr())))
+    }
+}

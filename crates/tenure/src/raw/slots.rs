@@ -1,0 +1,127 @@
+//! The ways in which a slot can spell a reference, and how a callback reports one.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::{LayoutError, Ref};
+use crate::api::Heap;
+use crate::error::BuildError;
+use crate::heap::Runtime;
+use crate::object::{self, TagScheme, Tracer};
+use crate::options::HeapBuilder;
+
+/// The bits that an object's address can have set.
+const ADDRESS_BITS: u64 = (1 << 48) - 8;
+
+/// How a slot spells its reference. In every kind, zero is null, and a slot is aligned to its size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+#[non_exhaustive]
+pub enum SlotKind {
+    /// Eight bytes: the object's address.
+    Wide = 0,
+    /// Four bytes: see [`compress`](super::compress). They reach a heap of up to 32 GiB.
+    Narrow = 1,
+    /// Eight bytes in the heap's [`Tags`]: a reference or an immediate.
+    Tagged = 2,
+}
+
+impl SlotKind {
+    /// The bytes in a slot.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::Narrow => 4,
+            Self::Wide | Self::Tagged => 8,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn in_engine(self) -> object::SlotKind {
+        match self {
+            Self::Wide => object::SlotKind::Wide,
+            Self::Narrow => object::SlotKind::Narrow,
+            Self::Tagged => object::SlotKind::Tagged,
+        }
+    }
+}
+
+/// A runtime's own encoding of values in a word. By default, a word is a reference if its three low bits are clear.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Tags(TagScheme);
+
+impl Tags {
+    /// A word is a reference if `word & tag_mask` is among `references` and its address, `word & address_mask`, is not
+    /// zero. Moving an object keeps the word's other bits.
+    ///
+    /// ```
+    /// # use tenure::raw::Tags;
+    /// let odd_words = Tags::new(1, 1..=1, !7)?;
+    /// let nan_boxes = Tags::new(0xffff << 48, 0xfffc << 48..=0xffff << 48, (1 << 48) - 1)?;
+    /// # Ok::<(), tenure::raw::LayoutError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the masks overlap, the address mask lacks one of the bits 3 to 47, or the range is not one of tags.
+    pub fn new(tag_mask: u64, references: RangeInclusive<u64>, address_mask: u64) -> Result<Self, LayoutError> {
+        let (first_tag, last_tag) = references.into_inner();
+        let problem = if address_mask & ADDRESS_BITS != ADDRESS_BITS {
+            format!("the address mask {address_mask:#x} must have all of the bits {ADDRESS_BITS:#x}")
+        } else if tag_mask & address_mask != 0 {
+            format!("the tag mask {tag_mask:#x} overlaps the address mask {address_mask:#x}")
+        } else if first_tag > last_tag || (first_tag | last_tag) & !tag_mask != 0 {
+            format!("the tags {first_tag:#x} to {last_tag:#x} must be in order, and within the mask {tag_mask:#x}")
+        } else {
+            return Ok(Self(TagScheme { tag_mask, first_tag, last_tag, address_mask }));
+        };
+        Err(LayoutError(problem))
+    }
+
+    /// The object that a word refers to; `None` for an immediate.
+    #[inline(always)]
+    pub fn reference_in(&self, word: u64) -> Option<Ref> {
+        Ref::from_ptr(std::ptr::with_exposed_provenance_mut::<u8>(self.0.address_in(word)? as usize))
+    }
+}
+
+impl HeapBuilder {
+    /// Creates a heap whose [tagged](SlotKind::Tagged) slots are in this encoding.
+    ///
+    /// # Errors
+    /// As [`build`](Self::build).
+    pub fn build_with_tags(self, tags: Tags) -> Result<Heap, BuildError> {
+        Ok(Heap(Arc::new(Runtime::new(self.resolve()?, tags.0)?)))
+    }
+}
+
+/// Receives the slots that a callback finds.
+#[repr(transparent)]
+pub struct Scanner<'a>(Tracer<'a>);
+
+impl<'a> Scanner<'a> {
+    #[inline(always)]
+    pub(super) fn wrap<'t>(tracer: &'t mut Tracer<'a>) -> &'t mut Self {
+        // SAFETY: the type is a transparent wrapper.
+        unsafe { &mut *std::ptr::from_mut(tracer).cast() }
+    }
+
+    /// Reports `count` consecutive slots. The collector may rewrite them at any time until its pause ends.
+    ///
+    /// # Safety
+    /// They are aligned, writable slots of that kind, and no other report of this scan names them. The scan of an
+    /// object reports only slots inside it; a root callback reports only slots outside the heap.
+    #[inline]
+    pub unsafe fn visit<T>(&mut self, slots: *mut T, kind: SlotKind, count: usize) {
+        for index in 0..count {
+            // SAFETY: by the caller.
+            unsafe { self.0.slot(slots.byte_add(index * kind.size()), kind.in_engine()) };
+        }
+    }
+}
+
+impl fmt::Debug for Scanner<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scanner").finish_non_exhaustive()
+    }
+}
