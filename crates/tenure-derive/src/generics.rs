@@ -2,9 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{
-    Error, GenericParam, Generics, Lifetime, TraitBoundModifier, TypeParam, TypeParamBound, WherePredicate, parse_quote,
-};
+use syn::{Error, GenericParam, Generics, Lifetime, TypeParam, TypeParamBound, WherePredicate, parse_quote};
 
 pub struct Parameters {
     /// The lifetime of the heap references: the type's own, or a new one.
@@ -54,7 +52,8 @@ impl Parameters {
         {
             return quote!(#name);
         }
-        let is_unsized = |bound: &TypeParamBound| matches!(bound, TypeParamBound::Trait(bound) if matches!(bound.modifier, TraitBoundModifier::Maybe(_)));
+        let is_unsized =
+            |bound: &TypeParamBound| matches!(bound, TypeParamBound::Trait(bound) if bound.maybe.is_some());
         let (bound, projection) = if bounds(generics, parameter).any(is_unsized) {
             (quote!(::tenure::Object<#lifetime>), quote!(ObjectAt))
         } else {

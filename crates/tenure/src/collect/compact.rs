@@ -16,6 +16,7 @@ use crate::events::Cause;
 use crate::faults::Rare;
 use crate::memory::{Label, Memory};
 use crate::object::ObjectRef;
+use crate::os;
 
 /// Counting the marks of less heap than this is over before a helper could arrive.
 const WORTH_SHARING: usize = 32 << 20;
@@ -76,6 +77,7 @@ impl Compaction {
         memory.hooks.count_if(Rare::UnitStays, || units[staying..].iter().any(|unit| unit.destination.is_none()));
         let layout = placer.lay_out(units.iter().map(Unit::target));
         units.iter().for_each(|unit| forwarding.direct(memory, unit));
+        units.iter().for_each(|unit| os::set_poisoned(unit.target().range(), false));
         // Gaps are filled by the bitmap, so the pins of a unit that stays must be in it.
         for pin in &pins {
             if units

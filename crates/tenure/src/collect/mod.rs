@@ -12,6 +12,8 @@ mod forwarding;
 mod graveyard;
 mod ledger;
 mod marker;
+#[cfg(all(test, loom))]
+mod models;
 mod mover;
 mod placement;
 mod references;

@@ -20,6 +20,8 @@ mod humongous;
 mod in_place;
 mod policy;
 mod predictor;
+#[cfg(test)]
+mod properties;
 mod sets;
 mod sweep;
 mod young;

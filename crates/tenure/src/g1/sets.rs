@@ -144,6 +144,7 @@ impl Sets {
         let run = free.or_else(|| find(|kind| matches!(kind, RegionKind::Free | RegionKind::Vacant)))?;
         self.commit(memory, regions, run).then_some(())?;
         regions.under(run).for_each(|index| self.free.remove(regions, index));
+        os::set_poisoned(run.range(), false);
         self.enlist_humongous(regions, run);
         memory.label(run, Label::Humongous);
         Some(run)

@@ -111,6 +111,8 @@ impl Runtime {
         collection.end_phase("Retire Buffers");
         self.verify_if(world.options.verify_before, "before", &mut collection);
         let result = self.collector().collect(&mut collection);
+        #[cfg(tenure_asan)]
+        world.memory.poison_outside(self.collector().spaces(pause));
         self.verify_if(world.options.verify_after, "after", &mut collection);
 
         let Collection { mut report, spared_something, .. } = collection;

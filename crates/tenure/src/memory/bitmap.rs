@@ -4,10 +4,11 @@
 //! and the dead gaps are the runs of zeros; neither needs a look at any object.
 
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::SideTable;
 use crate::address::{Address, Span, WORD};
+use crate::sync::modelled::mapped::AtomicU64;
 
 const BLOCK_SHIFT: u32 = 9;
 /// The bytes of heap under one word of the bitmap.
@@ -33,7 +34,7 @@ impl Bitmap {
     }
 
     #[inline(always)]
-    fn cell(&self, address: Address) -> &AtomicU64 {
+    pub fn cell(&self, address: Address) -> &AtomicU64 {
         self.0.at_shift(address, BLOCK_SHIFT)
     }
 

@@ -2,8 +2,8 @@
 
 use std::io;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 use super::{Memory, SideTable};
 use crate::address::{Address, Span};
@@ -11,6 +11,7 @@ use crate::faults::Fault;
 use crate::options::Options;
 use crate::os::{self, Mapping, Placement};
 use crate::sync::lock;
+use crate::sync::modelled::mapped::AtomicU8;
 
 /// Left to itself, a heap asks for huge pages once it has committed this much: a smaller one would be mostly padding.
 const AUTOMATIC_HUGE_PAGES: usize = 16 << 20;
@@ -163,11 +164,20 @@ impl Granules {
     /// The granules are committed and hold no object.
     pub(super) unsafe fn uncommit(&self, run: Span) {
         let _committing = lock(&self.committing);
+        os::set_poisoned(run.range(), false);
         // SAFETY: by the caller.
         if unsafe { self.mapping.uncommit(run.range()) }.is_ok() {
             self.committed.over(run).iter().for_each(|entry| entry.store(0, Relaxed));
             self.committed_bytes.fetch_sub(run.len(), Relaxed);
         }
+    }
+}
+
+/// Poison would outlast the mapping, and strike whatever is mapped there next.
+#[cfg(tenure_asan)]
+impl Drop for Granules {
+    fn drop(&mut self) {
+        self.runs(self.heap, true).into_iter().for_each(|run| os::set_poisoned(run.range(), false));
     }
 }
 

@@ -4,6 +4,8 @@ mod bitmap;
 mod cards;
 mod granules;
 mod islands;
+#[cfg(test)]
+mod properties;
 mod region;
 mod region_set;
 mod space;
@@ -155,6 +157,21 @@ impl Memory {
             // SAFETY: by the caller.
             unsafe { object::fill(gap) };
             self.starts.record_gap(gap);
+            os::set_poisoned(Span::new(gap.start + WORD, gap.end).range(), true);
+        }
+    }
+
+    /// Poisons all committed memory but the islands and `spaces`. For the end of a pause.
+    #[cfg(tenure_asan)]
+    pub fn poison_outside(&self, mut spaces: Vec<Span>) {
+        spaces.extend(self.islands.all());
+        Span::coalesce(&mut spaces);
+        let mut start = self.span.start;
+        for kept in spaces.into_iter().chain([Span::at(self.span.end, 0)]) {
+            for run in self.granules.runs(Span::new(start, kept.start), true) {
+                os::set_poisoned(Span::new(run.start.max(start), run.end.min(kept.start)).range(), true);
+            }
+            start = kept.end;
         }
     }
 }

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use super::{Label, Memory};
 use crate::address::{Address, AtomicAddress, Span};
 use crate::faults::Rare;
-use crate::object;
+use crate::{object, os};
 
 #[derive(Default)]
 pub(crate) struct Space {
@@ -80,6 +80,7 @@ impl Space {
             let taken = Span::at(top, free.min(desired));
             // Acquire also pairs with `give_back`, whose caller may have written there.
             if self.top.exchange(top, taken.end, AcqRel) {
+                os::set_poisoned(taken.range(), false);
                 return Some(taken);
             }
         }

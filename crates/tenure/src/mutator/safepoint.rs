@@ -14,15 +14,17 @@
 //! poll flag is only a hint to come and take the lock, so it is relaxed; it is lowered under the lock, so that no
 //! request is lost.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, PoisonError};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use crate::sync::{fatal, lock};
+use crate::sync::fatal;
+use crate::sync::modelled::atomic::{AtomicU64, AtomicUsize};
+use crate::sync::modelled::{Condvar, IS_MODEL, Mutex, MutexGuard, lock};
 
 /// Most pauses end, and most threads stop, sooner than a sleeping thread wakes. So waits spin this long first.
-const SPIN: Duration = Duration::from_micros(100);
+const SPIN: Duration = Duration::from_micros(if IS_MODEL { 0 } else { 100 });
 
 /// A member's poll flag.
 pub(crate) trait Poll {

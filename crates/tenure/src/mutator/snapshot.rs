@@ -7,15 +7,14 @@
 //! Only unmarked objects below their granule's mark limit are logged. Those do not move while marking runs, so no
 //! young pause has to update a buffer.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Local;
 use crate::faults::{Fault, Rare};
 use crate::object::{EachSlot, LockedCell, ObjectRef, Slot};
-use crate::sync::lock;
+use crate::sync::modelled::{IS_MODEL, Mutex, lock};
 
-const BUFFER: usize = 1024;
+const BUFFER: usize = if IS_MODEL { 2 } else { 1024 };
 
 #[derive(Default)]
 pub(crate) struct Snapshot {

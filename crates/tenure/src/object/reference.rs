@@ -1,11 +1,12 @@
 //! The engine's view of an object, and of a run of them.
 
 use std::num::NonZeroUsize;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::{Header, Slot, SlotKind};
 use crate::address::{Address, Span, WORD};
+use crate::os;
+use crate::sync::modelled::mapped::AtomicU64;
 
 /// The address of an object's header.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -95,6 +96,7 @@ impl ObjectRef {
 #[inline]
 pub(crate) unsafe fn fill(gap: Span) {
     if !gap.is_empty() {
+        os::set_poisoned(Span::at(gap.start, WORD).range(), false);
         // SAFETY: by the caller; a filler counts as an object for its header's sake.
         unsafe { ObjectRef::new(gap.start) }.set_header(Header::filler(gap.len()));
     }

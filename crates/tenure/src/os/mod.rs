@@ -9,6 +9,7 @@ compile_error!("Tenure needs a 64-bit target: it reserves a heap's whole address
 compile_error!("Tenure runs on Linux, macOS and Windows");
 
 mod mapping;
+mod poison;
 mod prefetch;
 #[cfg(unix)]
 mod unix;
@@ -24,6 +25,7 @@ use unix as system;
 use windows as system;
 
 pub use mapping::{Mapping, Placement};
+pub use poison::set_poisoned;
 pub use prefetch::{CACHE_LINE, prefetch_read, prefetch_write};
 pub use system::shared_file::{SharedFile, shared_directory};
 pub use system::stream::write_directly;

@@ -11,6 +11,8 @@
 mod eden;
 mod layout;
 mod policy;
+#[cfg(test)]
+mod properties;
 
 use std::sync::{Arc, Mutex};
 
