@@ -1,0 +1,56 @@
+/* A stretch tree, then a long-lived tree beside many short-lived ones of growing depth. */
+
+#define _POSIX_C_SOURCE 200809L
+#include "workload.h"
+
+enum {
+    MIN_DEPTH = 4,
+    MAX_DEPTH = 20,
+    SMALL_DEPTH = 9 /* The deepest tree that is built between two polls: 1023 nodes of 24 bytes. */
+};
+
+static Tree *build(Mutator *m, int depth, uint64_t item) {
+    if (depth <= SMALL_DEPTH) {
+        safepoint(m);
+        return build_small(m, depth, item);
+    }
+    Tree *children[2] = {NULL, NULL};
+    Frame frame;
+    push(m, &frame, children, 2);
+    children[0] = build(m, depth - 1, 2 * item);
+    children[1] = build(m, depth - 1, 2 * item + 1);
+    safepoint(m);
+    pop(m, &frame);
+    return new_tree(m, children[0], children[1], item);
+}
+
+/* The holder keeps each short-lived tree while it is read, so that even its top node escapes. */
+static void build_and_drop(Mutator *m, Run *run, Holder *const *holder, int depth) {
+    Tree *tree = build(m, depth, next_random(run));
+    set(m, &(*holder)->held, tree);
+    fold(run, digest(m, tree));
+    set(m, &(*holder)->held, NULL);
+}
+
+static void binary_trees(Mutator *m, Run *run) {
+    int max_depth = (int)fmax(MIN_DEPTH, MAX_DEPTH + round(log2(run->scale)));
+    safepoint(m);
+    struct {
+        Holder *holder;
+        Tree *long_lived;
+    } roots = {allocate(m, holder_type, sizeof(Holder)), NULL};
+    Frame frame;
+    push(m, &frame, &roots, 2);
+
+    build_and_drop(m, run, &roots.holder, max_depth + 1);
+    roots.long_lived = build(m, max_depth, next_random(run));
+    for (int depth = MIN_DEPTH; depth <= max_depth; depth += 2) {
+        for (uint64_t trees = UINT64_C(1) << (max_depth - depth + MIN_DEPTH); trees > 0; trees--) {
+            build_and_drop(m, run, &roots.holder, depth);
+        }
+    }
+    fold(run, digest(m, roots.long_lived));
+    pop(m, &frame);
+}
+
+int main(int argc, const char *argv[]) { return measure("binary-trees", binary_trees, argc, argv); }

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Builds libtenure, and installs its header, its static and shared libraries and its pkg-config file under PREFIX.
+# DESTDIR stages the files elsewhere, for packaging. PROFILE=dev builds quickly, with the library's assertions on.
+set -euo pipefail
+if [[ $# != 1 || -z $1 || $1 == -* ]]; then
+  echo "usage: $0 PREFIX" >&2
+  exit 2
+fi
+[[ $1 == /* ]] && prefix=$1 || prefix=$PWD/$1
+root=${DESTDIR:-}$prefix
+[[ $root == /* ]] || root=$PWD/$root
+cd "$(dirname "$0")"
+
+# The shared library's name changes with the contract, so a program never loads one whose inline paths differ.
+abi=$(sed -n 's/.*TENURE_CONTRACT_VERSION = \([0-9]*\),/\1/p' include/tenure.h)
+case $(uname -s) in
+  Darwin) suffix=dylib shared=libtenure.$abi.dylib name=-Wl,-install_name,@rpath/$shared ;;
+  *) suffix=so shared=libtenure.so.$abi name=-Wl,-soname,$shared ;;
+esac
+
+build=$(cargo rustc --locked --profile "${PROFILE:-release}" --crate-type staticlib,cdylib --message-format json \
+  -- -C "link-arg=$name" --print native-static-libs) || {
+  echo "$0: the build failed; \`cargo build -p tenure-capi\` shows why" >&2
+  exit 1
+}
+static=$(sed -n 's/.*"\([^"]*libtenure_capi\.a\)".*/\1/p' <<<"$build")
+system_libraries=$(sed -n 's/.*"message":"native-static-libs: \([^"]*\)".*/\1/p' <<<"$build")
+version=$(cargo pkgid | sed 's/.*[#@]//')
+
+install -d "$root/include" "$root/lib/pkgconfig"
+install -m 644 include/tenure.h "$root/include"
+install -m 644 "$static" "$root/lib/libtenure.a"
+install -m 755 "${static%.a}.$suffix" "$root/lib/$shared"
+ln -sf "$shared" "$root/lib/libtenure.$suffix"
+cat >"$root/lib/pkgconfig/tenure.pc" <<EOF
+prefix=$prefix
+includedir=\${prefix}/include
+libdir=\${prefix}/lib
+
+Name: tenure
+Description: A precise, moving, generational garbage collector
+Version: $version
+Cflags: -I"\${includedir}"
+Libs: -L"\${libdir}" -ltenure
+Libs.private: $system_libraries
+EOF
+echo "Installed Tenure $version in $root"

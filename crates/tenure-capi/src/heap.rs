@@ -1,0 +1,120 @@
+//! Creating a heap, and what can be asked of one without a mutator.
+
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+
+use tenure::Heap;
+use tenure::events::PauseTotals;
+use tenure::raw::{self, CONTRACT, Contract};
+
+use crate::error::{Error, Status, boxed, free, required, slice, status, text};
+
+#[repr(C)]
+struct Tags {
+    tag_mask: u64,
+    first_tag: u64,
+    last_tag: u64,
+    address_mask: u64,
+}
+
+#[repr(C)]
+struct Options {
+    flags: *const *const c_char,
+    flag_count: usize,
+    tags: *const Tags,
+    read_environment: bool,
+}
+
+#[repr(C)]
+struct Pauses {
+    count: u64,
+    total_nanos: u64,
+    longest_nanos: u64,
+}
+
+#[repr(C)]
+struct Statistics {
+    used: usize,
+    capacity: usize,
+    max_heap: usize,
+    external: usize,
+    allocated: u64,
+    promoted: u64,
+    marking_cycles: u64,
+    young: Pauses,
+    mixed: Pauses,
+    full: Pauses,
+    marking: Pauses,
+}
+
+impl From<PauseTotals> for Pauses {
+    fn from(totals: PauseTotals) -> Self {
+        Self {
+            count: totals.count,
+            total_nanos: totals.time.as_nanos() as u64,
+            longest_nanos: totals.longest.as_nanos() as u64,
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_heap_new_for_version(options: *const Options, contract_version: u32) -> *mut Heap {
+    boxed(|| {
+        if contract_version != CONTRACT.version {
+            let message = format!(
+                "the program was compiled for version {contract_version} of Tenure's contract, and the library has \
+                 version {}; rebuild it with the library's own tenure.h",
+                CONTRACT.version
+            );
+            return Err(Error::new(Status::WrongVersion, message));
+        }
+        // SAFETY: the versions agree, so the options are laid out as here, and the caller vouches for their pointers.
+        unsafe {
+            let options = required("options", options.as_ref())?;
+            let mut builder = Heap::builder();
+            for &flag in slice("flags", options.flags, options.flag_count)? {
+                builder = builder.flag(text("flags[i]", flag, Status::BadOption)?)?;
+            }
+            if options.read_environment {
+                builder = builder.env_flags()?;
+            }
+            let tags = match options.tags.as_ref() {
+                Some(tags) => raw::Tags::new(tags.tag_mask, tags.first_tag..=tags.last_tag, tags.address_mask)?,
+                None => raw::Tags::default(),
+            };
+            Ok(builder.build_with_tags(tags)?)
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_heap_free(heap: *mut Heap) {
+    // SAFETY: by the caller.
+    unsafe { free(heap) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tenure_heap_statistics(heap: Option<&Heap>, statistics: Option<&mut MaybeUninit<Statistics>>) -> Status {
+    status(|| {
+        let totals = required("heap", heap)?.statistics();
+        required("statistics", statistics)?.write(Statistics {
+            used: totals.usage.used(),
+            capacity: totals.usage.capacity,
+            max_heap: totals.max_heap,
+            external: totals.usage.external,
+            allocated: totals.allocated,
+            promoted: totals.promoted,
+            marking_cycles: totals.cycles,
+            young: totals.young.into(),
+            mixed: totals.mixed.into(),
+            full: totals.full.into(),
+            marking: totals.marking.into(),
+        });
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tenure_get_contract() -> *const Contract {
+    &CONTRACT
+}

@@ -1,0 +1,12 @@
+//! `libtenure`: the Tenure garbage collector as a C library.
+//!
+//! `include/tenure.h` is the interface and its reference; `docs/c-and-jits.md` is the manual. This crate has no Rust
+//! API. Every exported function runs inside `error::guard`, so that no panic leaves it, and trusts its caller for one
+//! thing: that a pointer which is not null is what the header says it is.
+
+mod error;
+mod heap;
+mod mutator;
+mod objects;
+mod roots;
+mod types;

@@ -1,0 +1,66 @@
+//! Handles and root callbacks. The shadow stack is all in the header.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use tenure::raw::{Context, Handle, Ref, RootCallback, Scanner};
+
+use crate::error::{Status, boxed, free, guard, required, status};
+use crate::mutator::{with_active, with_mutator};
+use crate::types::CallbackData;
+
+type RootFunction = Option<unsafe extern "C" fn(*mut Scanner<'_>, *mut c_void)>;
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_set_root_callback(m: *mut Context, report: RootFunction, data: *mut c_void) -> Status {
+    let data = CallbackData(data);
+    status(|| {
+        with_active(m, |active| {
+            active.root_callback = report.map(|report| {
+                // SAFETY: by the caller.
+                unsafe { RootCallback::new(&active.mutator, move |scanner| report(scanner, data.get())) }
+            });
+            Ok(())
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_handle_new(m: *mut Context, object: *mut c_void) -> *mut Handle {
+    boxed(|| {
+        with_mutator(m, |m| {
+            let mut handle = Handle::new(m);
+            // SAFETY: by the caller.
+            unsafe { handle.set(m, Ref::from_ptr(object)) };
+            Ok(handle)
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tenure_handle_get(m: *mut Context, handle: Option<&Handle>) -> *mut c_void {
+    guard(|| with_mutator(m, |m| Ok(required("handle", handle)?.get(m)))).ok().flatten().map_or(null_mut(), Ref::as_ptr)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tenure_handle_get_tagged(m: *mut Context, handle: Option<&Handle>) -> u64 {
+    guard(|| with_mutator(m, |m| Ok(required("handle", handle)?.get_tagged(m)))).unwrap_or(0)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_handle_set(m: *mut Context, handle: Option<&mut Handle>, object: *mut c_void) -> Status {
+    // SAFETY: by the caller.
+    status(|| with_mutator(m, |m| required("handle", handle).map(|it| unsafe { it.set(m, Ref::from_ptr(object)) })))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_handle_set_tagged(m: *mut Context, handle: Option<&mut Handle>, word: u64) -> Status {
+    // SAFETY: by the caller.
+    status(|| with_mutator(m, |m| required("handle", handle).map(|it| unsafe { it.set_tagged(m, word) })))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_handle_free(handle: *mut Handle) {
+    // SAFETY: by the caller.
+    unsafe { free(handle) }
+}

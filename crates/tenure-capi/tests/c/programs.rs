@@ -1,0 +1,75 @@
+//! C programs, linked with the shared library that Cargo has built beside this test.
+
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{compiler, output, read, scratch, source};
+
+fn build(path: &str) -> PathBuf {
+    let library = std::env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}tenure_capi{DLL_SUFFIX}"));
+    let program = scratch(Path::new(path).file_stem().unwrap().to_str().unwrap());
+    output(compiler().args(["-O2", "-pthread"]).arg(source(path)).arg(library).args(["-lm", "-o"]).arg(&program));
+    program
+}
+
+/// What a program prints under each collector, with the verifier on.
+fn run(program: &Path, arguments: &str) -> [String; 2] {
+    ["-XX:+UseParallelGC", "-XX:+UseG1GC"].map(|collector| {
+        output(Command::new(program).args([collector, "-XX:+VerifyAfterGC"]).args(arguments.split_whitespace()))
+    })
+}
+
+fn passes(name: &str, arguments: &str) {
+    assert_eq!(run(&build(&format!("crates/tenure-capi/tests/c/programs/{name}.c")), arguments), ["passed\n"; 2]);
+}
+
+fn gives_its_checksum(workload: &str) {
+    let table = read("benchmarks/hotspot/workloads.tsv");
+    let row = |name| table.lines().map(|line| line.split('\t')).find(|row| row.clone().next() == Some(name)).unwrap();
+    let (_, checksum) = row("workload").zip(row(workload)).find(|cell| cell.0 == "checksum_small").unwrap();
+    let program = build(&format!("benchmarks/c/{}.c", workload.replace('-', "_")));
+    for line in run(&program, "--scale 0.1 -Xms48m -Xmx48m -Xmn16m") {
+        assert!(line.contains(&format!(r#""checksum":"{checksum}""#)), "{line}");
+    }
+}
+
+#[test]
+fn binary_trees_gives_its_checksum() {
+    gives_its_checksum("binary-trees");
+}
+
+#[test]
+fn splay_gives_its_checksum() {
+    gives_its_checksum("splay");
+}
+
+#[test]
+fn bad_input_gives_a_code_and_a_message() {
+    passes("errors", "-Xmx8m");
+}
+
+#[test]
+fn every_kind_of_slot_root_and_reference_survives_collections() {
+    passes("objects", "-Xmx16m -XX:+VerifyBeforeGC");
+}
+
+#[test]
+fn threads_share_objects_while_the_heap_collects_and_marks() {
+    let marking = "-XX:G1HeapRegionSize=64k -XX:InitiatingHeapOccupancyPercent=0 -XX:-G1UseAdaptiveIHOP";
+    passes("threads", &format!("-Xmx16m -Xmn1m -XX:MaxTenuringThreshold=1 -XX:+VerifyBeforeGC {marking}"));
+}
+
+#[test]
+fn the_manual_shows_the_example_which_is_short_and_works() {
+    let (manual, example) = (read("docs/c-and-jits.md"), read("crates/tenure-capi/examples/list.c"));
+    let samples: Vec<_> = manual.split("```c\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    assert_eq!(samples[0], example);
+    assert!(example.lines().count() < 50);
+    assert_eq!(run(&build("crates/tenure-capi/examples/list.c"), "-Xmx4m"), ["499501000\n"; 2]);
+
+    for sample in &samples[1..] {
+        std::fs::write(scratch("sample.c"), format!("#include <tenure.h>\n{sample}")).unwrap();
+        output(compiler().arg("-fsyntax-only").arg(scratch("sample.c")));
+    }
+}
