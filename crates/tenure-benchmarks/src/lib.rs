@@ -1,5 +1,9 @@
-//! Runs the samples of `docs/embedding.md` as doctests. The page lies outside every published package, so it is
-//! included from this one, which is not published. The benchmarks are in the binary.
+//! Runs the samples of the README and of the manual as doctests. Those pages lie outside every published package, so
+//! they are included from this one, which is not published. The benchmarks are in the binary.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+mod readme {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/embedding.md")]
