@@ -1,4 +1,4 @@
-# What the scripts of the long suite share. They source it, and so start at the top of the repository.
+# What the scripts here share. They source it, and so start at the top of the repository.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -7,11 +7,29 @@ target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 tools=$target/tools
 mkdir -p "$tools"
 
+section() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
+
 apt_as_root() { if ((EUID)); then sudo apt-get -qq "$@"; else apt-get -qq "$@"; fi; }
 
 # Usage: from_conda_forge DIRECTORY PACKAGE...
 from_conda_forge() {
   [[ -d $1/conda-meta ]] || micromamba create --quiet --yes --prefix "$1" --channel conda-forge --no-deps "${@:2}"
+}
+
+# Puts the oldest supported Rust on the path, with the standard library of each target that is checked.
+use_oldest_rust() {
+  local version triples=("$host" aarch64-{unknown-linux-gnu,apple-darwin} x86_64-pc-windows-msvc wasm32-unknown-unknown)
+  version=$(grep -oP '^rust-version = "\K[^"]+' Cargo.toml).0
+  triples=("${triples[@]/#/rust-std-}")
+  from_conda_forge "$tools/rust-$version" "rust=$version" "${triples[@]/%/=$version}"
+  export PATH=$tools/rust-$version/bin:$PATH
+}
+
+# Usage: lint_and_build DIRECTORY, for a crate outside the workspace. Linting as it builds spares a second pass.
+lint_and_build() {
+  cargo fmt --manifest-path "$1/Cargo.toml" --check
+  RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings \
+    cargo build --quiet --manifest-path "$1/Cargo.toml" --target-dir "$target/$(basename "$1")"
 }
 
 # For cargo: only the collector and the programs that stress it are worth optimising, or worth their debug information.

@@ -63,7 +63,8 @@ fn a_thread_allocates_on_its_own_node_only_with_the_flag() {
 fn the_old_generation_is_spread_over_both_nodes() {
     for collector in COLLECTORS {
         let m = &mut touched_from_node_0(collector, "-XX:+UseNUMA").attach().unwrap();
-        let pages: Vec<_> = (0..4096).map(|fill| m.retry(|m| Ok(m.root(m.try_alloc([fill; 511])?))).unwrap()).collect();
+        let pages: Vec<_> =
+            (0..4096u64).map(|fill| m.retry(|m| Ok(m.root(m.try_alloc([fill; 511])?))).unwrap()).collect();
         m.collect();
         assert!(pages.iter().zip(0..).all(|(page, fill)| *page.get(m) == [fill; 511]));
         let remote = pages.iter().filter(|page| node_of(page.get(m)) == 1).count();
