@@ -8,3 +8,7 @@ mod readme {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/embedding.md")]
 mod embedding {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/observing.md")]
+mod observing {}
