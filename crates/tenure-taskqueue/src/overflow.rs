@@ -22,6 +22,11 @@ impl OverflowStack {
     }
 
     #[inline(always)]
+    pub(crate) fn peek(&self, depth: usize) -> Option<usize> {
+        (depth < self.len()).then(|| self.words[self.words.len() - 1 - depth])
+    }
+
+    #[inline(always)]
     pub(crate) fn len(&self) -> usize {
         self.words.len() - self.floor
     }

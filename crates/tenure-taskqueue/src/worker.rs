@@ -78,6 +78,12 @@ impl<'set, T: Task> Worker<'set, T> {
         Some(T::from_word(word))
     }
 
+    /// The task of the overflow stack that `depth` others lie on, for prefetching what it refers to.
+    #[inline(always)]
+    pub fn peek_private(&self, depth: usize) -> Option<T> {
+        self.overflow.peek(depth).map(T::from_word)
+    }
+
     /// The number of tasks on the overflow stack.
     #[inline(always)]
     pub fn private_len(&self) -> usize {

@@ -123,6 +123,7 @@ fn any_sequence_of_operations_matches_a_plain_model() {
             }
         }
         assert_eq!((owner.stealable_len(), owner.private_len()), (ring.len(), stack.len()));
+        assert!((0..4).all(|depth| owner.peek_private(depth) == stack.iter().rev().nth(depth).copied()));
     }
 }
 

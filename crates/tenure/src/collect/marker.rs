@@ -24,6 +24,8 @@ use crate::object::{Descriptor, EachSlot, Encoding, Kind, LockedCell, ObjectRef,
 use crate::os;
 
 const WINDOW: usize = 16;
+/// How far down the stack to prefetch. In a richly connected graph, objects wait there until they have left the cache.
+const LOOKAHEAD: usize = 12;
 
 /// What a marking's workers share.
 #[derive(Clone, Copy)]
@@ -198,6 +200,7 @@ impl<'a, const SNAPSHOT: bool> Tracing<'a> for Marker<'a, SNAPSHOT> {
         self.is_shared = SHARED;
         for _ in 0..tasks {
             let (object, descriptor) = if let Some(task) = self.queue.pop_private() {
+                self.queue.peek_private(LOOKAHEAD).inspect(|task| task.prefetch());
                 let Some(object) = task.object() else {
                     self.scan_chunk::<SHARED>(task);
                     return true;

@@ -67,6 +67,12 @@ impl Task {
         self.0
     }
 
+    /// Prefetches the slot, object or cursor.
+    #[inline(always)]
+    pub fn prefetch(self) {
+        crate::os::prefetch_read(self.0);
+    }
+
     /// The slot of a task made by `of_slot`; `None` for a cursor.
     #[inline(always)]
     pub fn slot(self) -> Option<Slot> {
