@@ -15,6 +15,8 @@ use crate::sync::modelled::mapped::AtomicU8;
 
 /// Left to itself, a heap asks for huge pages once it has committed this much: a smaller one would be mostly padding.
 const AUTOMATIC_HUGE_PAGES: usize = 16 << 20;
+/// From here on the cards and the bitmap, which are read at random, get huge pages too.
+const HUGE_PAGES_FOR_TABLES: usize = 128 << 20;
 
 /// What a reference into a granule means to the collector. The order matters: tests are comparisons.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -216,6 +218,10 @@ impl Memory {
             } else if granules.huge_pages.unwrap_or(total > AUTOMATIC_HUGE_PAGES) {
                 granules.mapping.advise_huge_pages(granules.heap.range());
                 *has_huge_pages = true;
+            }
+            if *has_huge_pages && (total - run.len()..total).contains(&HUGE_PAGES_FOR_TABLES) {
+                self.cards.table.advise_huge_pages();
+                self.marks.0.advise_huge_pages();
             }
             granules.committed.over(run).iter().for_each(|entry| entry.store(1, Release));
         }

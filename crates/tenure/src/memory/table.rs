@@ -2,6 +2,7 @@
 
 use std::io;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use crate::address::{Address, AtomicAddress, Span};
@@ -93,10 +94,17 @@ impl<T: Zeroed> SideTable<T> {
         unsafe { self.mapping.discard(entries.start.addr()..entries.end.addr()) }
     }
 
+    pub fn advise_huge_pages(&self) {
+        self.mapping.advise_huge_pages(self.pages_over(self.heap));
+    }
+
     /// Faults in the entries over `span`.
     pub fn pre_touch(&self, span: Span) {
+        self.mapping.pre_touch(self.pages_over(span));
+    }
+
+    fn pages_over(&self, span: Span) -> Range<usize> {
         let entries = self.over(span).as_ptr_range();
-        let entries = Span::new(Address::of(entries.start), Address::of(entries.end));
-        self.mapping.pre_touch(entries.align_outward(crate::os::page_size()).range());
+        Span::new(Address::of(entries.start), Address::of(entries.end)).align_outward(crate::os::page_size()).range()
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use super::{page_size, system};
+use super::{HUGE_PAGE, page_size, system};
 
 /// The NUMA nodes that should back a range.
 #[derive(Debug, Clone, Copy)]
@@ -42,7 +42,7 @@ impl Mapping {
     ///
     /// Windows counts the whole table against its commit limit; the other systems reserve no swap for it.
     pub fn zeroed(bytes: usize) -> io::Result<Mapping> {
-        let mapping = Mapping::reserve(bytes, 1)?;
+        let mapping = Mapping::reserve(bytes, if bytes >= HUGE_PAGE { HUGE_PAGE } else { 1 })?;
         mapping.commit(mapping.usable.clone())?;
         Ok(mapping)
     }
