@@ -60,7 +60,8 @@ impl Barrier {
     /// The barrier after `value` has been stored in `slot`.
     #[inline(always)]
     pub fn after_store(&self, local: &Local, slot: Address, value: ObjectRef) {
-        if self.is_clean(slot) && self.labels.of(value.address()) != Label::Old {
+        // Few stores need the labels. Read from `self`, they would be loaded and spilled on entry to the caller.
+        if self.is_clean(slot) && local.barrier.get().labels.of(value.address()) != Label::Old {
             local.log_card(slot);
         }
     }
