@@ -6,7 +6,8 @@
  *    handle, in a slot that a root callback reports, or in an object that one of those reaches.
  * 2. Write the slots of objects with tenure_store and its siblings. Only the first store to a slot of a new object may
  *    be a plain one, before the next call that may collect and before the object is shared. Roots need no barrier.
- * 3. An active thread holds up every collection until it allocates or polls. Wait between tenure_leave and tenure_enter.
+ * 3. An active thread holds up every collection until it allocates or polls. Wait only between tenure_park and
+ *    tenure_unpark.
  *
  * A call that fails returns a status other than TENURE_OK, or NULL, and tenure_error_message says why. The exported
  * functions refuse null pointers, except that freeing NULL does nothing. The inline ones check only with assert.
@@ -78,7 +79,7 @@ typedef struct tenure_options {
     const char *const *flags; /* Such as "-Xmx512m" and "-XX:+UseParallelGC". The last word on a setting wins. */
     size_t flag_count;
     const tenure_tags *tags; /* With NULL, a tagged word is a reference if its three low bits are clear. */
-    bool read_environment;   /* Whether the flags in TENURE_OPTIONS follow. */
+    bool env_flags;          /* Whether the flags in TENURE_OPTIONS follow. */
 } tenure_options;
 
 tenure_heap *tenure_heap_new_for_version(const tenure_options *options, uint32_t contract_version);
@@ -212,9 +213,9 @@ tenure_mutator *tenure_attach(const tenure_heap *heap);
 tenure_status tenure_detach(tenure_mutator *m);
 
 /* MAY COLLECT. Between these two the thread holds up no collection, and must touch no root and no unpinned object. Its
- * frames and root callback still count. Another thread may be the one that enters. */
-tenure_status tenure_leave(tenure_mutator *m);
-tenure_status tenure_enter(tenure_mutator *m);
+ * frames and root callback still count. Another thread may be the one that unparks it. */
+tenure_status tenure_park(tenure_mutator *m);
+tenure_status tenure_unpark(tenure_mutator *m);
 
 /* MAY COLLECT. A safepoint after which tenure_try_alloc finds `bytes`, up to the next call that may collect. */
 tenure_status tenure_reserve(tenure_mutator *m, size_t bytes);

@@ -43,7 +43,7 @@ impl Error {
     }
 
     pub fn already_active() -> Self {
-        Self::new(Status::WrongThread, "this thread already has an active mutator; call tenure_leave on that first")
+        Self::new(Status::WrongThread, "this thread already has an active mutator; call tenure_park on that first")
     }
 
     #[cold]

@@ -22,7 +22,7 @@ struct Options {
     flags: *const *const c_char,
     flag_count: usize,
     tags: *const Tags,
-    read_environment: bool,
+    env_flags: bool,
 }
 
 #[repr(C)]
@@ -75,7 +75,7 @@ unsafe extern "C" fn tenure_heap_new_for_version(options: *const Options, contra
             for &flag in slice("flags", options.flags, options.flag_count)? {
                 builder = builder.flag(text("flags[i]", flag, Status::BadOption)?)?;
             }
-            if options.read_environment {
+            if options.env_flags {
                 builder = builder.env_flags()?;
             }
             let tags = match options.tags.as_ref() {
@@ -104,7 +104,7 @@ extern "C" fn tenure_heap_statistics(heap: Option<&Heap>, statistics: Option<&mu
             external: totals.usage.external,
             allocated: totals.allocated,
             promoted: totals.promoted,
-            marking_cycles: totals.cycles,
+            marking_cycles: totals.marking_cycles,
             young: totals.young.into(),
             mixed: totals.mixed.into(),
             full: totals.full.into(),

@@ -17,7 +17,7 @@ use crate::types::slot_kind;
 struct Thread {
     /// `Some` exactly while it is active, and used only on that thread.
     active: Cell<Option<Active>>,
-    /// `Some` while it has left. Whoever takes it becomes the active thread.
+    /// `Some` while it is parked. Whoever takes it becomes the active thread.
     parked: Mutex<Option<(Parked, Option<RootCallback>)>>,
 }
 
@@ -42,9 +42,9 @@ unsafe fn thread_of<'a>(context: NonNull<Context>) -> &'a Thread {
 fn current<'a>(m: *mut Context) -> Result<&'a Thread> {
     let context = required("m", NonNull::new(m))?;
     if m != CURRENT.get() {
-        return Err(Error::new(Status::WrongThread, "the mutator is not active on this thread; call tenure_enter"));
+        return Err(Error::new(Status::WrongThread, "the mutator is not active on this thread; call tenure_unpark"));
     }
-    // SAFETY: only `tenure_attach` and `tenure_enter` make a context current, and detaching ends that.
+    // SAFETY: only `tenure_attach` and `tenure_unpark` make a context current, and detaching ends that.
     Ok(unsafe { thread_of(context) })
 }
 
@@ -93,7 +93,7 @@ extern "C" fn tenure_detach(m: *mut Context) -> Status {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn tenure_leave(m: *mut Context) -> Status {
+extern "C" fn tenure_park(m: *mut Context) -> Status {
     status(|| {
         let thread = current(m)?;
         let Active { root_callback, mutator } = thread.active.take().expect("the current mutator is active");
@@ -104,14 +104,14 @@ extern "C" fn tenure_leave(m: *mut Context) -> Status {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn tenure_enter(m: *mut Context) -> Status {
+unsafe extern "C" fn tenure_unpark(m: *mut Context) -> Status {
     status(|| {
         // SAFETY: by the caller.
         let thread = unsafe { thread_of(required("m", NonNull::new(m))?) };
         let lock = || thread.parked.lock().expect("nothing panics under the lock");
-        let has_not_left = || Error::new(Status::WrongThread, "the mutator is active already; call tenure_leave first");
+        let is_not_parked = || Error::new(Status::WrongThread, "the mutator is active already; call tenure_park first");
         // Unparking may wait for a pause, which a thread that waits for the lock could hold up.
-        let (parked, root_callback) = lock().take().ok_or_else(has_not_left)?;
+        let (parked, root_callback) = lock().take().ok_or_else(is_not_parked)?;
         match parked.unpark() {
             Ok(mutator) => thread.active.set(Some(Active { root_callback, mutator })),
             Err(parked) => {

@@ -36,6 +36,7 @@ pub struct Round {
 
 /// What a round that found no fault came to.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Outcome {
     /// How often each thing happened. Every round lists the same names in the same order.
     pub counts: Vec<(&'static str, u64)>,

@@ -338,7 +338,7 @@ pub struct Statistics {
     /// Remark and clean-up pauses.
     pub marking: PauseTotals,
     /// Concurrent marking cycles that ran to their end.
-    pub cycles: u64,
+    pub marking_cycles: u64,
     /// Bytes allocated, counted by the buffer, so unused ends are included. It never falls.
     pub allocated: u64,
     /// Bytes that went from the young generation to the old.

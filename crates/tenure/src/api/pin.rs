@@ -32,6 +32,18 @@ impl Mutator {
 
     /// Allocates a pinned slice of `length` copies of `value`.
     ///
+    /// # Panics
+    /// If the heap is at its limit.
+    pub fn alloc_pinned<T: Copy + for<'m> Trace<'m, At<'static> = T>>(
+        &self,
+        length: usize,
+        value: T,
+    ) -> PinnedBuffer<T> {
+        self.try_alloc_pinned(length, value).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// As [`alloc_pinned`](Self::alloc_pinned).
+    ///
     /// # Errors
     /// If the heap is at its limit.
     pub fn try_alloc_pinned<T: Copy + for<'m> Trace<'m, At<'static> = T>>(

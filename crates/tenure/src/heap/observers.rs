@@ -92,7 +92,7 @@ impl Observers {
                 pauses.time += report.duration;
                 pauses.longest = pauses.longest.max(report.duration);
             }
-            Event::CycleEnded { aborted: false, .. } => totals.cycles += 1,
+            Event::CycleEnded { aborted: false, .. } => totals.marking_cycles += 1,
             _ => {}
         }
     }

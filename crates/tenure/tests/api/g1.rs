@@ -211,11 +211,11 @@ fn a_full_collection_cuts_marking_short_and_the_next_cycle_starts_afresh() {
     with_both_markers(|m, pauses| {
         settle(m, pauses);
         start_marking(m, pauses);
-        let cycles = m.heap().statistics().cycles;
+        let cycles = m.heap().statistics().marking_cycles;
         settle(m, pauses);
         start_marking(m, pauses);
         finish_marking(m, pauses);
-        assert_eq!(m.heap().statistics().cycles, cycles + 1);
+        assert_eq!(m.heap().statistics().marking_cycles, cycles + 1);
     });
 }
 

@@ -55,7 +55,7 @@ fn a_pin_keeps_the_heap_mapped_and_refuses_another() {
 #[test]
 fn a_pinned_buffer_is_written_by_another_thread_during_collections() {
     under_both("", |m, _| {
-        let mut buffer = m.try_alloc_pinned(10_000, 0u32).unwrap();
+        let mut buffer = m.alloc_pinned(10_000, 0u32);
         std::thread::scope(|scope| {
             scope.spawn(|| (0..200).for_each(|_| buffer.iter_mut().for_each(|word| *word += 1)));
             (0..5).for_each(|_| shake(m));

@@ -36,7 +36,7 @@ static void layouts(void) {
 
 static void null_pointers(tenure_mutator *m) {
     REFUSES_NULL(!tenure_attach(NULL));
-    REFUSES_NULL(tenure_detach(NULL) && tenure_enter(NULL) && tenure_leave(NULL) && tenure_collect(NULL));
+    REFUSES_NULL(tenure_detach(NULL) && tenure_unpark(NULL) && tenure_park(NULL) && tenure_collect(NULL));
     REFUSES_NULL(!tenure_alloc_slow(NULL, 8) && tenure_log_card(m, NULL) && tenure_visit(NULL, NULL, TENURE_WIDE, 0));
     REFUSES_NULL(tenure_heap_statistics(heap, NULL) && tenure_pin(m, NULL) && !tenure_identity_hash(m, NULL));
     REFUSES_NULL(!tenure_handle_get(m, NULL) && !tenure_finalizers_pop(m, NULL) && tenure_external_resize(m, NULL, 1));
@@ -49,19 +49,19 @@ static void misuse(tenure_mutator *m) {
     REFUSED(!tenure_alloc_slow(m, 12), TENURE_BAD_ARGUMENT, "multiple of 8");
     REFUSED(tenure_pin(m, cell(m, 0)), TENURE_BAD_ARGUMENT, "`Cell` holds references");
     REFUSED(tenure_unpin(heap, cell(m, 0)), TENURE_BAD_ARGUMENT, "not pinned");
-    REFUSED(!tenure_attach(heap), TENURE_WRONG_THREAD, "tenure_leave");
-    REFUSED(tenure_enter(m), TENURE_WRONG_THREAD, "active already");
+    REFUSED(!tenure_attach(heap), TENURE_WRONG_THREAD, "tenure_park");
+    REFUSED(tenure_unpark(m), TENURE_WRONG_THREAD, "active already");
 
     tenure_handle *handle = tenure_handle_new(m, NULL);
-    OK(tenure_leave(m));
-    REFUSED(tenure_collect(m), TENURE_WRONG_THREAD, "tenure_enter");
+    OK(tenure_park(m));
+    REFUSED(tenure_collect(m), TENURE_WRONG_THREAD, "tenure_unpark");
     tenure_heap *other_heap = with_flag("-Xmx8m");
     tenure_mutator *other = tenure_attach(other_heap);
-    REFUSED(tenure_enter(m), TENURE_WRONG_THREAD, "tenure_leave");
+    REFUSED(tenure_unpark(m), TENURE_WRONG_THREAD, "tenure_park");
     REFUSED(tenure_handle_set(other, handle, NULL), TENURE_PANIC, "another heap");
     tenure_heap_free(other_heap);
     OK(tenure_detach(other));
-    OK(tenure_enter(m));
+    OK(tenure_unpark(m));
     tenure_handle_free(handle);
 }
 

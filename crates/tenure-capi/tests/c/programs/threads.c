@@ -38,8 +38,8 @@ static void *work(void *argument) {
             Cell *own = cell(m, kept++);
             own->next = roots.own;
             roots.own = own;
-            OK(tenure_leave(m));
-            OK(tenure_enter(m));
+            OK(tenure_park(m));
+            OK(tenure_unpark(m));
         }
     }
     for (Cell *own = roots.own; own; own = own->next) CHECK(own->value == --kept);
@@ -57,11 +57,11 @@ int main(int argc, const char *argv[]) {
     tenure_frame frame;
     tenure_push(m, &frame, &waiting, TENURE_WIDE, 1);
 
-    OK(tenure_leave(m));
+    OK(tenure_park(m));
     pthread_t threads[THREADS];
     for (uintptr_t i = 0; i < THREADS; i++) CHECK(!pthread_create(&threads[i], NULL, work, (void *)i));
     for (int i = 0; i < THREADS; i++) CHECK(!pthread_join(threads[i], NULL));
-    OK(tenure_enter(m));
+    OK(tenure_unpark(m));
 
     tenure_statistics statistics;
     OK(tenure_heap_statistics(heap, &statistics));
