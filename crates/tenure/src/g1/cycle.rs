@@ -3,8 +3,9 @@
 //! 1. **Start**, at the end of a young pause that has promoted everything. Each old region's top becomes its *mark
 //!    limit*: what lies above, then or later, is alive by definition. The roots are logged, and the barrier is turned on.
 //! 2. **Marking**, concurrent. It ends when the queues and the mutators' full buffers are empty.
-//! 3. **Remark**, a pause. It drains the rest of the buffers, and settles weak references, finalizers and drops. If that
-//!    leads to more marking than the goal has time for, the cycle goes back to step 2.
+//! 3. **Remark**, a pause. It drains the rest of the buffers, and settles weak references, finalizers and drops. If the
+//!    buffers lead to much more marking, the cycle goes back to step 2; each further attempt gets twice the time, up to
+//!    what the goal allows.
 //! 4. **Scrubbing**, concurrent. Dead objects become fillers, so that nothing refers to the regions about to be freed.
 //! 5. **Clean-up**, a pause. It frees the dead regions, and makes candidates of the mostly dead.
 //! 6. **Rebuilding**, concurrent, if there are candidates: their remembered sets are filled.
@@ -31,6 +32,9 @@ use crate::sync::lock;
 const SMALL_SNAPSHOT: usize = 4 << 20;
 /// With the modelled clock, a step inside a pause yields after this many slices of work.
 const MODELLED_STEP: usize = 64;
+/// How long the first remark of a concurrent cycle marks for. A half-filled buffer can lead to the whole heap, as when a
+/// mutator has relinked the top of a tree before the marker got there.
+const FIRST_REMARK: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -54,8 +58,9 @@ pub(super) struct Cycle {
     /// The scrubbed regions and runs, each with its dead bytes.
     pub dead: Vec<(RegionIndex, usize)>,
     findings: Findings,
-    /// The cycles so far.
+    /// The cycles so far, and this one's remarks.
     number: u64,
+    remarks: u32,
 }
 
 impl Cycle {
@@ -116,7 +121,7 @@ impl Shared {
             root.for_each_slot(|slot| roots.extend(slot.load(&memory.encoding)));
         }
         roots.chunks(1024).for_each(|roots| world.snapshot.put(roots.to_vec()));
-        cycle.number += 1;
+        (cycle.number, cycle.remarks) = (cycle.number + 1, 0);
         world.snapshot.set_cycle(Some(cycle.number));
 
         let snapshot: usize = cycle.pending.iter().map(|stretch| stretch.space().len()).sum();
@@ -166,10 +171,11 @@ impl Shared {
         };
     }
 
-    /// A test for the end of the time that a pause may spend on the cycle.
-    fn pause_deadline(&self, collection: &Collection<'_>) -> impl Fn() -> bool + Sync + use<> {
-        let options = &self.world.options;
-        let deadline = (collection.started + options.pause_goal / 4 * 3).max(Instant::now() + options.pause_goal / 4);
+    /// A test for the end of the time that a pause may spend on the cycle, which is no more than `most` if that is given.
+    fn pause_deadline(&self, collection: &Collection<'_>, most: Option<Duration>) -> impl Fn() -> bool + Sync + use<> {
+        let (options, now) = (&self.world.options, Instant::now());
+        let by_goal = (collection.started + options.pause_goal / 4 * 3).max(now + options.pause_goal / 4);
+        let deadline = most.map_or(by_goal, |most| by_goal.min(now + most));
         let (is_modelled, slices) = (options.deterministic, AtomicUsize::new(0));
         move || {
             let slices = slices.fetch_add(1, Relaxed) + 1;
@@ -179,13 +185,15 @@ impl Shared {
 
     pub(super) fn advance_inside_pause(&self, collection: &mut Collection<'_>, cycle: &mut Cycle) {
         if cycle.is_inside_pauses && cycle.has_concurrent_work() {
-            self.advance(cycle, collection.workers, false, &self.pause_deadline(collection));
+            self.advance(cycle, collection.workers, false, &self.pause_deadline(collection, None));
             collection.end_phase("Marking Step");
         }
     }
 
     pub(super) fn remark(&self, collection: &mut Collection<'_>, cycle: &mut Cycle) {
-        let (marking, deadline) = (self.marking(collection.workers, false), self.pause_deadline(collection));
+        let most = (!cycle.is_inside_pauses).then(|| FIRST_REMARK * (1 << cycle.remarks.min(16)));
+        cycle.remarks += 1;
+        let (marking, deadline) = (self.marking(collection.workers, false), self.pause_deadline(collection, most));
         marking.log_contended(&mut cycle.findings);
         let finished;
         (finished, collection.report.workers) = self.mark(cycle, collection.workers, false, &deadline);
