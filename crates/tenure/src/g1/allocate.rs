@@ -4,12 +4,15 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::Shared;
 use super::sets::Sets;
-use crate::address::Span;
+use crate::address::{Span, WORD};
 use crate::collect::{Destinations, Generation};
 use crate::events::Cause;
 use crate::memory::{Label, RegionIndex, RegionKind};
 use crate::mutator::Grant;
 use crate::sync::lock;
+
+/// The size of buffers once eden is full. The pause that they ask for would waste most of a larger one.
+const LAST_BUFFER: usize = 32 << 10;
 
 impl Shared {
     pub(super) fn allocate(&self, least: usize, desired: usize) -> Option<Grant> {
@@ -35,6 +38,8 @@ impl Shared {
     fn allocate_in_eden(&self, least: usize, desired: usize) -> Option<Grant> {
         let (memory, regions) = (&self.world.memory, &self.regions);
         let node = memory.granules.current_node();
+        let left = self.eden_target.load(Relaxed).saturating_sub(self.eden_used.load(Relaxed));
+        let desired = desired.min(least + left.max(LAST_BUFFER).next_multiple_of(WORD));
         // Acquire pairs with the release below, which publishes the region's empty space.
         let current = || self.current_eden[node].load(Acquire).checked_sub(1).map(RegionIndex);
         if let Some(span) = current().and_then(|index| regions[index].space.allocate(least, desired)) {

@@ -1,6 +1,6 @@
 //! Promoting the young generation without copying it.
 //!
-//! When nearly everything in eden survives, evacuation frees nothing, and only moves the data once more. Relabelling
+//! When most of eden survives, evacuation frees little, and only moves the data once more. Relabelling
 //! the regions as old has the same effect. With nothing young left, no card or root needs looking at either: the pause
 //! only records where the objects start. What garbage there was waits for marking.
 

@@ -1,6 +1,6 @@
 //! G1: a region collector that keeps a pause goal.
 //!
-//! - **Young pauses** (`young`) evacuate eden and the survivors, or, when nearly all of it has been surviving, promote
+//! - **Young pauses** (`young`) evacuate eden and the survivors, or, when most of it has been surviving, promote
 //!   their regions as they are (`in_place`). They also free the humongous objects that nothing refers to.
 //! - **A concurrent cycle** (`cycle`) marks the old generation, frees its dead regions, and builds remembered sets for
 //!   those that are mostly dead (`candidates`).

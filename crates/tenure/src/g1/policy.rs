@@ -13,8 +13,9 @@ use crate::options::Options;
 const AIM: f64 = 0.7;
 /// The share of a mixed pause that is planned for the young generation.
 const YOUNG_SHARE_OF_MIXED: f64 = 0.3;
-/// Eden is promoted in place once this share of it survives, though it is as large as it may be.
-const IN_PLACE_SURVIVAL: f64 = 0.8;
+/// Eden is promoted in place once this share of it survives, though it is as large as it may be. The garbage that goes
+/// with it costs only room, so the share is the first in an empty heap, and rises to the second as the heap fills.
+const IN_PLACE_SURVIVAL: (f64, f64) = (0.5, 0.8);
 /// At most this many edens are promoted in place between two that are evacuated, to measure their survival.
 const LONGEST_STREAK: usize = 64;
 /// Within a streak, one pause in this many evacuates all the same, and ends the streak if objects have begun to die.
@@ -56,6 +57,8 @@ pub(super) struct Policy {
     streak: usize,
     in_place_bytes: usize,
     since_probe: usize,
+    /// The old generation's share of the heap.
+    occupancy: f64,
     /// The old generation's growth for each byte allocated.
     promotion: Average,
     /// Seconds of cycle for each byte of snapshot.
@@ -80,6 +83,7 @@ impl Policy {
             streak: 0,
             in_place_bytes: 0,
             since_probe: 0,
+            occupancy: 0.0,
             promotion: Average::new(0.0, 0.3),
             cycle_cost: Average::new(1e-9, 0.5),
             old_after_collection: 0,
@@ -132,18 +136,33 @@ impl Policy {
         let room = budget.min(now.available.saturating_sub(now.survivors + 2 * self.region).max(now.available / 2));
         let share_of_room = if now.is_marking || now.has_candidates { 0.6 } else { 1.0 };
         let fits = (room as f64 * share_of_room / (1.0 + (survival * 1.25).clamp(0.15, 1.0))) as usize;
-        let time = self.aim() * if now.has_candidates { YOUNG_SHARE_OF_MIXED } else { 1.0 };
-        let in_time = self.predictor.eden_within(time, now.survivors, now.has_candidates).max(self.region / 2);
+        // While remembered sets are being built, small edens would only make the same cards be scanned more often.
+        let is_mixed = now.has_candidates && !now.is_marking;
+        let time = self.aim() * if is_mixed { YOUNG_SHARE_OF_MIXED } else { 1.0 };
+        let in_time = self.predictor.eden_within(time, now.survivors, is_mixed).max(self.region / 2);
         let cap = if self.options.young_size.is_some() { fits } else { fits.min(in_time) };
         self.eden_is_capped = cap < wanted;
-        self.eden = wanted.min(cap).max(smallest_eden(now.threads));
-        if self.in_place_bytes > 0 && !now.has_candidates {
-            // Nothing is gained by waiting, and recording the objects' starts is quicker from the cache.
-            self.eden = self.eden.min(in_cache);
+        self.eden = wanted.min(cap);
+        if self.in_place_bytes > 0 {
+            self.eden = self.eden_in_streak(self.eden, in_cache);
         }
+        self.eden = self.eden.max(smallest_eden(now.threads));
+        self.occupancy = now.old as f64 / self.capacity() as f64;
         if !now.is_marking && !now.has_candidates {
             self.wants_marking |= self.is_time_to_mark(now.old, wanted.min(in_time));
         }
+    }
+
+    /// Eden's size while it is promoted in place. Nothing is gained by waiting, and recording the objects' starts is
+    /// quicker from the cache.
+    fn eden_in_streak(&self, most: usize, in_cache: usize) -> usize {
+        if self.since_probe + 1 == PROBE_INTERVAL {
+            // A probe copies all of its eden, and a small one tells as much.
+            return most.min(in_cache / 4);
+        }
+        // The unused end of the last region is promoted too, so the pause should come just before it is full.
+        let regions = (most.min(in_cache) / self.region).max(1);
+        most.min(regions * self.region - self.region / 8)
     }
 
     /// Whether the old generation will leave eden too little, by the time that a cycle started next would end.
@@ -198,7 +217,8 @@ impl Policy {
     ) -> AgeReport {
         self.predictor.learn(&sample);
         self.work = sample.work.max(self.work / 4 * 3);
-        let survives = sample.failed || sample.eden_survivors as f64 >= sample.eden as f64 * IN_PLACE_SURVIVAL;
+        let enough = (IN_PLACE_SURVIVAL.0 + self.occupancy / 2.0).min(IN_PLACE_SURVIVAL.1);
+        let survives = sample.failed || sample.eden_survivors as f64 >= sample.eden as f64 * enough;
         if sample.eden >= self.eden / 2 {
             if !survives {
                 (self.streak, self.in_place_bytes) = (0, 0);
@@ -274,9 +294,13 @@ mod tests {
         Situation { old, available: HEAP - old, threads: 1, ..Situation::default() }
     }
 
-    /// Runs an interval whose pause copies `survival` of eden at 1 ns a byte.
     fn evacuate(policy: &mut Policy, survival: f64) {
-        policy.plan_interval(with_old(0));
+        evacuate_beside(policy, 0, survival);
+    }
+
+    /// Runs an interval whose pause copies `survival` of eden at 1 ns a byte.
+    fn evacuate_beside(policy: &mut Policy, old: usize, survival: f64) {
+        policy.plan_interval(with_old(old));
         let (eden, copied) = (policy.eden(), (policy.eden() as f64 * survival) as usize);
         let copy_time = Duration::from_nanos(copied as u64);
         let sample = Sample { eden, eden_survivors: copied, copied, work: copied, copy_time, ..Sample::default() };
@@ -287,8 +311,19 @@ mod tests {
     #[test]
     fn eden_is_as_large_as_the_goal_allows() {
         let mut policy = policy("-XX:MaxGCPauseMillis=10");
-        (0..3).for_each(|_| evacuate(&mut policy, 0.7));
+        (0..3).for_each(|_| evacuate_beside(&mut policy, HEAP / 2, 0.7));
         assert!((9_000_000..=10_100_000).contains(&policy.eden()), "{}", policy.eden());
+    }
+
+    #[test]
+    fn the_fuller_the_heap_the_less_garbage_is_promoted_in_place() {
+        let is_promoted = |old, survival| {
+            let mut policy = policy("-XX:MaxGCPauseMillis=5");
+            evacuate_beside(&mut policy, old, survival);
+            policy.take_promotion_in_place(policy.eden())
+        };
+        assert!(is_promoted(0, 0.6) && !is_promoted(0, 0.4));
+        assert!(is_promoted(HEAP / 4 * 3, 0.9) && !is_promoted(HEAP / 4 * 3, 0.7));
     }
 
     #[test]

@@ -12,7 +12,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use super::{Label, Memory};
-use crate::address::{Address, AtomicAddress, Span};
+use crate::address::{Address, AtomicAddress, Span, WORD};
 use crate::faults::Rare;
 use crate::{object, os};
 
@@ -70,6 +70,7 @@ impl Space {
     /// Takes from `least` to `desired` bytes of the prepared memory.
     #[inline]
     pub fn allocate(&self, least: usize, desired: usize) -> Option<Span> {
+        assert!((least | desired).is_multiple_of(WORD), "a space was asked for part of a word");
         loop {
             // Both acquires pair with the releases in `allocate_growing`, which publish labels and cards.
             let top = self.top.load(Acquire);
