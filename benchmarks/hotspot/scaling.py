@@ -34,7 +34,7 @@ class Runner:
     java: list[str]
 
     def run(self, side: str, row: Row, collector: str, mib: int, scale: int = 1) -> Figures:
-        """A workload's figures. A run that fails, as in too small a heap, takes NaN seconds."""
+        """A workload's figures. A JVM that fails, as in too small a heap, takes NaN seconds."""
         flags = [f"-Xms{mib}m", f"-Xmx{mib}m", "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages"]
         flags += COLLECTORS[collector]
         work = [row["workload"], "--scale", str(scale)]
@@ -42,7 +42,8 @@ class Runner:
         try:
             done = subprocess.run([*program, *work], capture_output=True, text=True, check=True, timeout=60 * scale)
         except subprocess.SubprocessError as error:
-            print(error, file=sys.stderr)
+            if side == "Tenure":
+                sys.exit(str(error))
             return {"seconds": math.nan}
         figures: Figures = json.loads(done.stdout.splitlines()[-1])
         if scale == 1 and figures["checksum"] != row["checksum"]:
