@@ -334,8 +334,16 @@ mod tests {
             evacuate(&mut policy, survival);
             (0..).take_while(|_| policy.take_promotion_in_place(policy.eden())).count()
         });
-        // The second streak is 16 edens long, and is interrupted by a probe.
-        assert_eq!(streaks, [4, 9, 7, 0]);
+        // The second streak has the bytes of 16 edens, which make 17 of its own, and is interrupted by a probe.
+        assert_eq!(streaks, [4, 9, 8, 0]);
+    }
+
+    #[test]
+    fn an_eden_that_is_promoted_in_place_nearly_fills_its_last_region() {
+        let mut policy = policy("");
+        assert_eq!([8 * MIB, 5 * MIB / 2].map(|most| policy.eden_in_streak(most, 8 * MIB) >> 10), [8064, 1920]);
+        policy.region = 32 * MIB;
+        assert_eq!(policy.eden_in_streak(100 * MIB, 8 * MIB), 28 * MIB);
     }
 
     #[test]
