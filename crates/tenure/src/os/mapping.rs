@@ -114,7 +114,10 @@ impl Mapping {
     /// Asks that `range` live on the given nodes, and moves the pages that are already backed.
     pub fn place(&self, range: Range<usize>, placement: Placement<'_>) {
         if let Some(pages) = self.pages(range) {
-            system::place(pages, placement);
+            match placement {
+                Placement::Node(node) => system::prefer_node(pages, node),
+                Placement::Interleaved(nodes) => system::interleave(pages, nodes),
+            }
         }
     }
 

@@ -7,7 +7,6 @@ use std::ptr::null_mut;
 use std::{fs, io};
 
 use super::{cgroup, check, physical_memory, pointer};
-use crate::os::Placement;
 
 // From <linux/mempolicy.h>.
 const MPOL_MF_MOVE: c_ulong = 1 << 1;
@@ -61,12 +60,16 @@ pub fn populate(pages: Range<usize>) -> io::Result<()> {
     unsafe { advise(pages, libc::MADV_POPULATE_WRITE) }
 }
 
-pub fn place(pages: Range<usize>, placement: Placement<'_>) {
+pub fn prefer_node(pages: Range<usize>, node: u32) {
     // A strict binding would have the process killed when the node is full.
-    let (mode, nodes) = match &placement {
-        Placement::Node(node) => (libc::MPOL_PREFERRED, std::slice::from_ref(node)),
-        Placement::Interleaved(nodes) => (libc::MPOL_INTERLEAVE, *nodes),
-    };
+    set_policy(pages, libc::MPOL_PREFERRED, &[node]);
+}
+
+pub fn interleave(pages: Range<usize>, nodes: &[u32]) {
+    set_policy(pages, libc::MPOL_INTERLEAVE, nodes);
+}
+
+fn set_policy(pages: Range<usize>, mode: c_int, nodes: &[u32]) {
     let mut mask = NodeMask::default();
     for node in nodes.iter().map(|&node| node as usize).filter(|&node| node < MAX_NODES) {
         mask[node / 64] |= 1 << (node % 64);

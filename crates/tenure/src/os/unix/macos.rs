@@ -6,7 +6,6 @@ use std::ops::Range;
 use std::ptr::null_mut;
 
 use super::{ANONYMOUS, READ_WRITE, map, physical_memory};
-use crate::os::Placement;
 
 /// # Safety
 /// The pages belong to the caller, and nothing uses them.
@@ -29,7 +28,9 @@ pub fn populate(_: Range<usize>) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn place(_: Range<usize>, _: Placement<'_>) {}
+pub fn prefer_node(_: Range<usize>, _: u32) {}
+
+pub fn interleave(_: Range<usize>, _: &[u32]) {}
 
 /// The only node.
 pub fn numa_nodes() -> Vec<u32> {

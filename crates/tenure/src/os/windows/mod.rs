@@ -23,8 +23,6 @@ use windows_sys::Win32::System::SystemInformation::{
 };
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetCurrentThreadId, GetProcessTimes};
 
-use super::Placement;
-
 fn pointer(address: usize) -> *mut c_void {
     std::ptr::with_exposed_provenance_mut(address)
 }
@@ -80,7 +78,9 @@ pub fn populate(_: Range<usize>) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn place(_: Range<usize>, _: Placement<'_>) {}
+pub fn prefer_node(_: Range<usize>, _: u32) {}
+
+pub fn interleave(_: Range<usize>, _: &[u32]) {}
 
 /// The only node that a heap sees.
 pub fn numa_nodes() -> Vec<u32> {
