@@ -30,6 +30,8 @@ named! {
         Commit "injected: the system refuses a commit",
         WorkerStart "injected: a worker cannot be started",
         MarkerStart "injected: the marking thread cannot be started",
+        CardLimit "injected: too many dirty cards",
+        ExternalLimit "injected: too much new external memory",
         ForwardingDelay "injected: delay between copy and forwarding swap",
         HandshakeDelay "injected: delay in the safepoint handshake",
         BufferDelay "injected: delay in the hand-over of a marking buffer",

@@ -16,6 +16,7 @@ use crate::address::Span;
 use crate::collect::{Collector, Engine, Graveyard, Reach};
 use crate::error::{BuildError, OutOfMemory, Reason};
 use crate::events::{Cause, Statistics, Usage};
+use crate::faults::Fault;
 use crate::g1::G1;
 use crate::memory::Memory;
 use crate::mutator::{Allocator, Grant, Local, World};
@@ -107,7 +108,8 @@ impl Runtime {
     pub fn add_external(&self, bytes: usize) -> Result<(), OutOfMemory> {
         let world = &self.world;
         let is_added = world.external.try_add(bytes, world.max_heap().saturating_sub(self.collector().usage().used()));
-        if world.external.wants_young_pause() || !is_added && bytes <= world.max_heap() {
+        let has_grown = world.external.wants_young_pause() || world.memory.hooks.strikes(Fault::ExternalLimit);
+        if has_grown || !is_added && bytes <= world.max_heap() {
             world.request_pause(Cause::ExternalMemory);
         }
         if is_added { Ok(()) } else { Err(OutOfMemory::new(bytes, world.max_heap(), Reason::External)) }

@@ -10,11 +10,14 @@
 //!
 //! There is no fence between the store and the card: cards are read only in pauses, behind the safepoint lock.
 
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
 use super::{Local, World};
 use crate::address::Address;
+use crate::events::Cause;
+use crate::faults::Fault;
 use crate::memory::{CARD_SHIFT, CardState, Label, LabelView};
 use crate::object::ObjectRef;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// A mutator tells the heap about its logged cards this many at a time.
 const CARD_BATCH: usize = 256;
@@ -76,6 +79,8 @@ impl Local {
         self.world().memory.cards.dirty(address, cards);
         if cards.len().is_multiple_of(CARD_BATCH) {
             self.world().count_cards(CARD_BATCH);
+        } else if self.world().memory.hooks.strikes(Fault::CardLimit) {
+            self.world().request_pause(Cause::DirtyCards);
         }
     }
 }
