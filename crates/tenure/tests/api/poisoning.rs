@@ -11,6 +11,8 @@ use crate::support::{KIB, MIB, Pauses, address, churn, in_child_processes, node,
 fn assert_reported(flags: &str, free: impl FnOnce(&mut Mutator, &Pauses) -> usize) {
     let read_stale = |collector| {
         under(collector, flags, |m, pauses| {
+            // The start of eden is handed out again as soon as a pause ends.
+            churn(m, 256 * KIB);
             let stale = std::ptr::with_exposed_provenance::<u64>(free(m, pauses) + 8);
             eprintln!("reading {stale:p}");
             // SAFETY: the memory is still mapped. That no object lies there is what the sanitizer must notice.
