@@ -136,10 +136,9 @@ impl Policy {
         let room = budget.min(now.available.saturating_sub(now.survivors + 2 * self.region).max(now.available / 2));
         let share_of_room = if now.is_marking || now.has_candidates { 0.6 } else { 1.0 };
         let fits = (room as f64 * share_of_room / (1.0 + (survival * 1.25).clamp(0.15, 1.0))) as usize;
-        // While remembered sets are being built, small edens would only make the same cards be scanned more often.
-        let is_mixed = now.has_candidates && !now.is_marking;
-        let time = self.aim() * if is_mixed { YOUNG_SHARE_OF_MIXED } else { 1.0 };
-        let in_time = self.predictor.eden_within(time, now.survivors, is_mixed).max(self.region / 2);
+        // Eden is small even before the mixed pauses, since references to candidates dirty cards unforeseen.
+        let time = self.aim() * if now.has_candidates { YOUNG_SHARE_OF_MIXED } else { 1.0 };
+        let in_time = self.predictor.eden_within(time, now.survivors, now.has_candidates).max(self.region / 2);
         let cap = if self.options.young_size.is_some() { fits } else { fits.min(in_time) };
         self.eden_is_capped = cap < wanted;
         self.eden = wanted.min(cap);
