@@ -27,7 +27,7 @@ pub(crate) use table::{SideTable, Zeroed};
 use crate::address::{Address, AtomicAddress, Span, WORD};
 use crate::faults::{Hooks, Rare};
 use crate::object::{self, Encoding, TagScheme};
-use crate::options::Options;
+use crate::options::{Collector, Options};
 use crate::os::{self, Mapping};
 
 /// The bytes that a narrow reference reaches.
@@ -61,7 +61,7 @@ impl Memory {
     }
 
     fn reserve_exactly(limit: usize, options: &Options, tags: TagScheme) -> io::Result<Self> {
-        let granule = options.region_size.unwrap_or_else(|| default_granule(limit));
+        let granule = options.region_size.unwrap_or_else(|| default_granule(limit, options));
         let mut bytes = (limit / granule).max(1) * granule;
         if bytes == NARROW_REACH {
             bytes -= granule;
@@ -177,8 +177,18 @@ impl Memory {
 }
 
 /// About 2048 granules of 1 to 32 MiB, as HotSpot has regions; smaller ones where a heap would have fewer than 32.
-fn default_granule(heap: usize) -> usize {
-    let preferred = (heap / 2048).next_power_of_two().clamp(MIB, 32 * MIB);
+///
+/// A mixed pause takes at least one region, whatever it costs. So a short goal keeps G1's regions small, for as long as
+/// that makes no more than `MOST_REGIONS`.
+fn default_granule(heap: usize, options: &Options) -> usize {
+    const MOST_REGIONS: usize = 1 << 15;
+    const BYTES_PER_SECOND_OF_GOAL: f64 = (160 * MIB) as f64;
+    let mut preferred = (heap / 2048).next_power_of_two();
+    if options.collector == Collector::G1 {
+        let in_time = (options.pause_goal.as_secs_f64() * BYTES_PER_SECOND_OF_GOAL) as usize;
+        preferred = preferred.min(1 << in_time.max(1).ilog2()).max((heap / MOST_REGIONS).next_power_of_two());
+    }
+    let preferred = preferred.clamp(MIB, 32 * MIB);
     preferred.min(1 << (heap / 32).ilog2()).max(64 << 10)
 }
 
@@ -195,8 +205,16 @@ mod tests {
 
     #[test]
     fn granules_follow_the_heap_size() {
-        let sizes = [1, 16, 32, 2048, 3072, 8192, 1 << 20].map(|mib| default_granule(mib * MIB) >> 10);
+        let sizes =
+            [1, 16, 32, 2048, 3072, 8192, 1 << 20].map(|mib| default_granule(mib * MIB, &Options::default()) >> 10);
         assert_eq!(sizes, [64, 512, 1024, 1024, 2048, 4096, 32768]);
+    }
+
+    #[test]
+    fn a_short_goal_keeps_the_regions_of_g1_small_but_not_countless() {
+        let mib = |gib: usize, flags| default_granule(gib << 30, &Options::from_flags(flags)) / MIB;
+        assert_eq!([16, 128].map(|gib| mib(gib, "-XX:MaxGCPauseMillis=10")), [1, 4]);
+        assert_eq!(mib(16, "-XX:MaxGCPauseMillis=10 -XX:+UseParallelGC"), 8);
     }
 
     #[test]
