@@ -128,7 +128,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", help="default: all")
     parser.add_argument("--tenure", default="target/release/tenure", help="the tenure program")
     parser.add_argument("--jdk", help="home of a JDK 25 or later; default: one under /usr/lib/jvm")
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     with open(HERE / "workloads.tsv", encoding="utf-8-sig", newline="") as table:
         rows = {row["workload"]: row for row in csv.DictReader(table, delimiter="\t")}
     if unknown := set(args.workloads) - set(rows):
