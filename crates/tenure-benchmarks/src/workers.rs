@@ -23,35 +23,37 @@ fn list(m: &Mutator, nodes: usize) -> Link<'_> {
     (0..nodes).fold(None, |next, _| Some(m.alloc(Node(next, None))))
 }
 
-/// The median young and full collection of a new structure.
-fn pauses(plan: Plan, collector: Collector, workers: usize, build: Build, nodes: usize) -> anyhow::Result<[f64; 2]> {
-    // Eden holds the whole structure, and no pause takes a page fault.
+/// A heap whose eden holds the whole structure, and in which no pause takes a page fault.
+fn heap(collector: Collector, workers: usize, nodes: usize) -> anyhow::Result<Heap> {
     let young = (2 * nodes * NODE_BYTES).max(16 << 20);
     let builder = Heap::builder().collector(collector).workers(workers).pre_touch(true);
-    let heap = builder.young_size(young).initial_heap(3 * young).max_heap(3 * young).build()?;
+    Ok(builder.young_size(young).initial_heap(3 * young).max_heap(3 * young).build()?)
+}
+
+/// The young and the full collection of a new structure.
+fn pauses(heap: &Heap, build: Build, nodes: usize) -> anyhow::Result<[f64; 2]> {
     let m = &mut heap.attach()?;
-    let mut round = || {
-        let (structure, before) = (m.root(build(m, nodes)), heap.statistics());
-        ensure!(before.usage.eden.used >= nodes * NODE_BYTES, "the structure did not fit in eden");
-        let pauses = [time(|| m.collect_young()), time(|| m.collect())];
-        drop(structure);
-        m.collect();
-        Ok(pauses)
-    };
-    // The first round starts the workers' threads.
-    round()?;
-    let rounds = (0..plan.repeats()).map(|_| round()).collect::<anyhow::Result<Vec<_>>>()?;
-    Ok([0, 1].map(|kind| median(rounds.iter().map(|pauses| pauses[kind]))))
+    let structure = m.root(build(m, nodes));
+    ensure!(heap.statistics().usage.eden.used >= nodes * NODE_BYTES, "the structure did not fit in eden");
+    let pauses = [time(|| m.collect_young()), time(|| m.collect())];
+    drop(structure);
+    m.collect();
+    Ok(pauses)
 }
 
 pub fn run(plan: Plan) -> anyhow::Result<()> {
     let nodes = plan.scaled(2_000_000);
     for collector in COLLECTORS {
         for (shape, build) in [("tree", tree as Build), ("list", list)] {
-            let (one, two) = (pauses(plan, collector, 1, build, nodes)?, pauses(plan, collector, 2, build, nodes)?);
+            let (one, two) = (heap(collector, 1, nodes)?, heap(collector, 2, nodes)?);
+            // The heaps take turns, so that a busy moment slows both. The first round starts the helper's thread.
+            let round = || anyhow::Ok([pauses(&one, build, nodes)?, pauses(&two, build, nodes)?]);
+            round()?;
+            let rounds = (0..7 * plan.repeats()).map(|_| round()).collect::<anyhow::Result<Vec<_>>>()?;
             for (index, kind) in ["young", "full"].into_iter().enumerate() {
+                let [one, two] = [0, 1].map(|heap| median(rounds.iter().map(|round| round[heap][index])));
                 let title = format!("{collector:?}: a {kind} collection of a {shape} of {nodes} nodes");
-                print_table(&title, &[("one worker", one[index]), ("two workers", two[index])])?;
+                print_table(&title, &[("one worker", one), ("two workers", two)])?;
             }
         }
     }
