@@ -50,6 +50,7 @@ named! {
         StraddlerUnderLock "straddling value under its lock",
         CreditSpent "allocation saved by the credit",
         Uncommit "memory given back",
+        Spill "mark stack that spills",
         UnitStays "unit that stays in a compaction",
         YoungPauseSkipped "young pause skipped for a full one",
         BackgroundStep "step on the marking thread",

@@ -10,7 +10,7 @@
 
 use super::mover::{Moved, Mover};
 use super::placement::{Layout, Placer, Run, Unit};
-use super::{Collection, Marking, Reach};
+use super::{Collection, Marking, Reach, Spill};
 use crate::address::{Address, Span};
 use crate::events::Cause;
 use crate::faults::Rare;
@@ -58,6 +58,7 @@ impl Compaction {
         let clears_soft = cause == Cause::LastResort;
         let marking = Marking {
             world,
+            spill: &Spill::new(world),
             workers: collection.workers.count(),
             clears_soft,
             is_concurrent: false,

@@ -2,7 +2,7 @@
 //!
 //! A reference to an unmarked object is prefetched and enters a short first-in-first-out window. On leaving it, the
 //! object's header is at hand: the object is marked, and pushed if it has references. So each miss overlaps several
-//! others, and the stack never holds a leaf or the same object twice.
+//! others, and the stack never holds a leaf or the same object twice. When it gets too deep, it spills.
 //!
 //! The concurrent marker differs in three ways. It ignores objects above their granule's mark limit, which are alive
 //! by definition. It takes the references that mutators logged. And it reads a lock cell only under its lock, which it
@@ -15,7 +15,7 @@ use super::references::{self, Closure, Reach};
 use super::task::{ArrayCursor, Queue, Task};
 use super::tracing::{Tracing, run_alone};
 use super::workers::Batches;
-use super::{Collection, run_together};
+use super::{Collection, Spill, run_together};
 use crate::address::{Address, Span};
 use crate::faults::{Fault, Rare};
 use crate::memory::{BLOCK, Bitmap, Memory};
@@ -31,6 +31,7 @@ const LOOKAHEAD: usize = 12;
 #[derive(Clone, Copy)]
 pub(crate) struct Marking<'a> {
     pub world: &'a World,
+    pub spill: &'a Spill,
     pub workers: usize,
     /// Whether soft references are treated as weak.
     pub clears_soft: bool,
@@ -198,6 +199,10 @@ impl<'a, const SNAPSHOT: bool> Tracing<'a> for Marker<'a, SNAPSHOT> {
     #[inline(never)]
     fn work<const SHARED: bool>(&mut self, tasks: usize) -> bool {
         self.is_shared = SHARED;
+        if self.marking.spill.is_needed_by(&self.queue) {
+            self.memory.hooks.count(Rare::Spill);
+            self.marking.spill.relieve(&mut self.queue);
+        }
         for _ in 0..tasks {
             let (object, descriptor) = if let Some(task) = self.queue.pop_private() {
                 self.queue.peek_private(LOOKAHEAD).inspect(|task| task.prefetch());
@@ -207,7 +212,7 @@ impl<'a, const SNAPSHOT: bool> Tracing<'a> for Marker<'a, SNAPSHOT> {
                 };
                 (object, object.header().descriptor())
             } else {
-                let Some(object) = self.leave_window() else { return false };
+                let Some(object) = self.leave_window() else { return self.marking.spill.refill(&mut self.queue) };
                 let Some(descriptor) = self.mark::<SHARED>(object) else { continue };
                 (object, descriptor)
             };

@@ -107,7 +107,8 @@ impl Shared {
     }
 
     fn marking(&self, workers: &Workers, is_concurrent: bool) -> Marking<'_> {
-        Marking { world: &self.world, workers: workers.count(), clears_soft: false, is_concurrent, unit: 0 }
+        let (world, spill) = (&*self.world, &self.spill);
+        Marking { world, spill, workers: workers.count(), clears_soft: false, is_concurrent, unit: 0 }
     }
 
     pub(super) fn start_marking(&self, collection: &mut Collection<'_>, cycle: &mut Cycle) {
@@ -267,6 +268,7 @@ impl Shared {
         world.snapshot.set_cycle(None);
         while world.snapshot.take().is_some() {}
         self.marking_queues.clear();
+        self.spill.clear();
         for (_, used) in self.old_spaces().filter(|(_, used)| memory.mark_limits.at(used.start).get() != Address::NULL)
         {
             memory.marks.clear(used);

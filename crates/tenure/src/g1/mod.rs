@@ -35,7 +35,7 @@ use self::cycle::{Cycle, Phase};
 use self::policy::{Policy, Situation};
 use self::sets::Sets;
 use crate::address::{Address, Span};
-use crate::collect::{Collection, Collector, Queues, Shortfall, Workers};
+use crate::collect::{Collection, Collector, Queues, Shortfall, Spill, Workers};
 use crate::events::{Cause, PauseKind, SpaceUsage, Usage};
 use crate::memory::{Label, RegionKind, Regions, Tally};
 use crate::mutator::{Allocator, Grant, Pause, World};
@@ -60,6 +60,7 @@ struct Shared {
     background: Background,
     marking_workers: Workers,
     marking_queues: Queues,
+    spill: Spill,
 }
 
 impl G1 {
@@ -77,6 +78,7 @@ impl G1 {
             background: Background::default(),
             marking_workers: Workers::new(options.concurrent_workers.max(1), "tenure-marker", options.hooks.clone()),
             marking_queues: Queues::new(options.workers, options.task_queue_size),
+            spill: Spill::new(&world),
             regions,
             world,
         };
