@@ -70,10 +70,16 @@ impl Local {
     }
 
     /// Logs everything in a lock cell that this thread has just locked, unless this cycle has seen it already.
+    ///
+    /// A cell on the stack is no part of the snapshot, and is left alone: it may end up in another heap, which would
+    /// take this cycle's number for its own.
     #[cold]
     pub fn keep_contents(&self, cell: LockedCell<'_>, last_seen: &mut u64) {
-        self.world().memory.hooks.delay(Fault::CellDelay);
-        if let Some(cycle) = self.world().snapshot.cycle().filter(|cycle| cycle != last_seen) {
+        let world = self.world();
+        world.memory.hooks.delay(Fault::CellDelay);
+        if let Some(cycle) = world.snapshot.cycle().filter(|cycle| cycle != last_seen)
+            && world.memory.span.contains(cell.anchor())
+        {
             *last_seen = cycle;
             cell.contents.scan(&mut EachSlot(|slot| self.keep_referent(slot)));
         }

@@ -10,14 +10,16 @@ use crate::threads::on_threads;
 /// Over 4 MiB of list, which only one thread can mark, and which earns the cycle a background thread.
 const BALLAST: u64 = 200_000;
 
+const EAGER_TO_MARK: &str =
+    "-Xms48m -Xmx48m -XX:G1HeapRegionSize=256k -XX:InitiatingHeapOccupancyPercent=1 -XX:-G1UseAdaptiveIHOP";
+
 /// Runs `test` with marking inside pauses by the modelled clock, and then on the background thread.
 fn with_both_markers(test: impl Fn(&mut Mutator, &Pauses)) {
-    let flags = "-Xms48m -Xmx48m -XX:G1HeapRegionSize=256k -XX:InitiatingHeapOccupancyPercent=1 -XX:-G1UseAdaptiveIHOP";
     for marker in ["-XX:+UseModelledClock", "-XX:ConcGCThreads=1"] {
         println!("with {marker}");
         under(
             Collector::G1,
-            &format!("{flags} -XX:MaxTenuringThreshold=1 -XX:-VerifyBeforeGC {marker}"),
+            &format!("{EAGER_TO_MARK} -XX:MaxTenuringThreshold=1 -XX:-VerifyBeforeGC {marker}"),
             |m, pauses| {
                 let ballast = list(m, BALLAST);
                 test(m, pauses);
@@ -157,6 +159,42 @@ fn references_that_move_during_marking_keep_their_objects() {
 #[test]
 fn a_thread_that_attaches_and_exits_during_marking_logs_what_it_overwrites() {
     hide_objects_during_marking(|m, hide| on_threads(m, 1, |m, _| hide(m)));
+}
+
+#[test]
+fn a_lock_cell_that_was_taken_on_the_stack_during_another_heaps_marking_is_still_scanned() {
+    under(Collector::G1, EAGER_TO_MARK, |m, pauses| {
+        let (cell, drops) = (Lock::new(None), Drops::default());
+        m.blocking(|| {
+            under(Collector::G1, EAGER_TO_MARK, |other, pauses| {
+                start_marking(other, pauses);
+                drop(cell.lock(other));
+            });
+        });
+        let cell = m.alloc(cell);
+        *cell.lock(m) = Some(m.alloc(drops.token()));
+        let _cell = m.root(cell);
+        start_marking(m, pauses);
+        finish_marking(m, pauses);
+        assert_eq!(drops.count(), 0);
+    });
+}
+
+#[test]
+fn a_cycle_that_spills_marks_a_whole_graph_and_one_that_is_cut_short_leaves_nothing_spilled() {
+    for marker in ["-XX:+UseModelledClock", "-XX:ConcGCThreads=1"] {
+        under(Collector::G1, &format!("{EAGER_TO_MARK} -XX:TaskQueueSize=2 {marker}"), |m, pauses| {
+            let doomed = Tangle::new(m, 100_000);
+            settle(m, pauses);
+            start_marking(m, pauses);
+            drop(doomed);
+            let tangle = Tangle::new(m, 70_000);
+            settle(m, pauses);
+            start_marking(m, pauses);
+            finish_marking(m, pauses);
+            tangle.check(m);
+        });
+    }
 }
 
 #[test]

@@ -166,3 +166,15 @@ fn a_list_of_ten_million_is_collected_and_freed_on_a_small_stack() {
     };
     std::thread::Builder::new().stack_size(256 * KIB).spawn(test).unwrap().join().unwrap();
 }
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build measures the queues")]
+fn the_mark_stack_stays_shallow_however_tangled_the_graph() {
+    under_both("-XX:TaskQueueSize=16", |m, pauses| {
+        let tangle = Tangle::new(m, 100_000);
+        m.collect();
+        let deepest = pauses.last().workers.iter().map(|worker| worker.queue.unwrap().longest_overflow).max().unwrap();
+        assert!((16 * 16..1000).contains(&deepest), "{deepest}");
+        tangle.check(m);
+    });
+}

@@ -99,6 +99,42 @@ pub fn check_list(m: &Mutator, list: &List, length: u64) {
     assert!(nodes.map(|node| node.value).eq((0..length).rev()), "the list of {length} has changed");
 }
 
+/// A graph of scattered edges, most of which a depth-first walk has on its stack at once.
+pub struct Tangle {
+    first: GcRoot<Knot<'static>>,
+    size: usize,
+}
+
+#[derive(Trace)]
+struct Knot<'m> {
+    index: usize,
+    edges: [Field<'m, Knot<'m>>; 4],
+}
+
+impl Tangle {
+    fn neighbours(index: usize, size: usize) -> [usize; 4] {
+        [1, 7919, 104_729, 1_299_709].map(|factor| (index * factor + 1) % size)
+    }
+
+    pub fn new(m: &Mutator, size: usize) -> Self {
+        let knots: Vec<_> = (0..size).map(|index| m.alloc(Knot { index, edges: Default::default() })).collect();
+        for knot in &knots {
+            knot.edges.iter().zip(Self::neighbours(knot.index, size)).for_each(|(edge, to)| edge.set(m, knots[to]));
+        }
+        Self { first: m.root(knots[0]), size }
+    }
+
+    #[track_caller]
+    pub fn check(&self, m: &Mutator) {
+        let mut knot = self.first.get(m);
+        for index in 0..self.size {
+            let neighbours = knot.edges.each_ref().map(|edge| edge.get(m).unwrap());
+            assert_eq!(neighbours.map(|neighbour| neighbour.index), Self::neighbours(index, self.size));
+            knot = neighbours[0];
+        }
+    }
+}
+
 /// An object of `size` bytes, header and length included, in which every word is `fill`.
 pub fn block(m: &Mutator, size: usize, fill: u64) -> Result<Gc<'_, [u64]>, tenure::OutOfMemory> {
     m.try_alloc_slice(size / 8 - 2, |_| fill)
