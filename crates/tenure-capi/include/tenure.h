@@ -254,6 +254,7 @@ TENURE_INLINE void *tenure_alloc_(tenure_mutator *m, const tenure_type *type, si
     word *words = (word *)(void *)object;
     words[0] = (uintptr_t)type;
     if (__builtin_constant_p(size) && size <= 128) {
+        __builtin_prefetch((const void *)((uintptr_t)object + 2048));
 #pragma GCC unroll 16
         for (size_t i = 1; i < size / sizeof(word); i++) words[i] = 0;
     } else {

@@ -1,6 +1,6 @@
 //! Allocation. It takes `&Mutator`, so it never collects, and every reference in hand stays valid.
 //!
-//! The fast path is a bump, a compare, and one store for each word of the object. Nothing is zeroed first.
+//! The fast path is a bump, a compare, a prefetch, and one store for each word of the object. Nothing is zeroed first.
 
 use std::any::type_name;
 use std::convert::Infallible;
@@ -9,6 +9,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use super::{Gc, Mutator, Object, Tailed};
 use crate::address::{Address, Span, WORD};
 use crate::error::{OutOfMemory, Reason};
+use crate::mutator::Tlab;
 use crate::object::{self, ARRAY_PAYLOAD, Contents, Descriptor, Header, Kind, ObjectRef, Part, Trace, TypeName};
 
 const SHORT_ARRAY: usize = 8;
@@ -148,6 +149,12 @@ impl Mutator {
         }
     }
 
+    /// As `allocate`, for an object without elements.
+    #[inline(always)]
+    pub(super) fn allocate_fixed<E: Failure>(&self, descriptor: &Descriptor) -> Result<Address, E> {
+        self.allocate(descriptor.fixed_size).inspect(|&address| Tlab::prefetch_beyond(address))
+    }
+
     #[cold]
     #[inline(never)]
     fn allocate_slowly<E: Failure>(&self, size: usize) -> Result<Address, E> {
@@ -180,7 +187,7 @@ impl Mutator {
     #[inline(always)]
     fn alloc_value<'m, T: Trace<'m>, E: Failure>(&'m self, value: T) -> Result<Gc<'m, T>, E> {
         let descriptor = const { &describe::<T, T>(Kind::Strong, WORD) };
-        let address = self.allocate(descriptor.fixed_size)?;
+        let address = self.allocate_fixed(descriptor)?;
         // SAFETY: the memory is ours, and the descriptor has checked the alignment.
         unsafe {
             (address + WORD).pointer::<T>().write(value);

@@ -62,7 +62,7 @@ impl Mutator {
     ) -> Result<Gc<'m, U>, E> {
         const { assert!(size_of::<*const U>() == VALUE - WORD) };
         let descriptor = const { &describe::<U, T>(Kind::Strong, VALUE) };
-        let address = self.allocate(descriptor.fixed_size)?;
+        let address = self.allocate_fixed(descriptor)?;
         let place = (address + VALUE).pointer::<T>();
         // SAFETY: the memory is ours, and is laid out as `dyn_payload` reads it.
         unsafe {

@@ -53,7 +53,7 @@ impl<'m, K: ?Sized + Object<'m>, V: Trace<'m>> Ephemeron<'m, K, V> {
         key: Gc<'m, K>,
         value: V,
     ) -> Result<Gc<'m, Self>, OutOfMemory> {
-        let address = m.allocate::<OutOfMemory>(descriptor.fixed_size)?;
+        let address = m.allocate_fixed::<OutOfMemory>(descriptor)?;
         let key = AtomicUsize::new(key.object().address().get());
         // SAFETY: the memory is ours, and `repr(C)` puts the key and the value where the descriptor says.
         unsafe {

@@ -25,6 +25,7 @@ pub(crate) use local::{Active, Local, Logs};
 pub(crate) use mailbox::Mailbox;
 pub(crate) use roots::{Reporter, RootNode, RootValue, Rooted};
 pub(crate) use safepoint::{Stop, Stopped};
+pub(crate) use tlab::Tlab;
 pub(crate) use tlab_sizing::{GlobalTlabStats, Interval};
 pub(crate) use world::World;
 

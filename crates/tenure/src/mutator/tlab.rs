@@ -5,8 +5,9 @@
 //!   |   objects     |  prefetched  |                    |
 //! ```
 //!
-//! The inline path compares against the watermark, so that prefetching costs it nothing: passing the watermark is a
-//! short slow path that moves it on and prefetches the next stretch.
+//! The inline path compares against the watermark. Passing that is a short slow path, which moves it on and starts the
+//! processor prefetching the next stretch. That is enough for arrays. Among small objects the processor falls behind
+//! once eden is larger than the cache, so each of those prefetches one line too.
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,6 +25,8 @@ const STRETCH: usize = 32 << 10;
 /// How much of the stretch after the watermark is prefetched. The processor follows on from there by itself,
 /// and does so better than a longer burst of prefetches.
 const PREFETCHED: usize = 256;
+/// How far beyond a new object of fixed size the buffer is prefetched. `tenure.h` has the same figure.
+const AHEAD: usize = 2048;
 
 #[repr(C)]
 pub(crate) struct Tlab {
@@ -56,6 +59,12 @@ impl Tlab {
             self.top.set(top + size);
             top
         })
+    }
+
+    /// For after the allocation of an object of fixed size.
+    #[inline(always)]
+    pub fn prefetch_beyond(object: Address) {
+        os::prefetch_read(object.get() + AHEAD);
     }
 
     /// Allocates beyond the watermark, if the buffer has room.

@@ -9,6 +9,7 @@ use super::{Ref, Type};
 use crate::address::{Address, WORD};
 use crate::api::Mutator;
 use crate::error::OutOfMemory;
+use crate::mutator::Tlab;
 use crate::object::ObjectRef;
 
 /// Allocates a zeroed object, and may collect first. Only an array uses the `length`.
@@ -91,6 +92,8 @@ unsafe fn initialize(memory: NonNull<u8>, size: usize, object_type: &Type, lengt
         words.add(1).write_bytes(0, size / WORD - 1);
         if object_type.descriptor.is_array {
             words.add(1).write(length as u64);
+        } else {
+            Tlab::prefetch_beyond(Address::of(memory.as_ptr()));
         }
         Ref::of(ObjectRef::new(Address::of(memory.as_ptr())))
     }
