@@ -41,19 +41,32 @@ fn pauses(heap: &Heap, build: Build, nodes: usize) -> anyhow::Result<[f64; 2]> {
     Ok(pauses)
 }
 
+/// What two workers would take if sharing cost nothing, from the speeds of two heaps that share nothing but the machine.
+fn side_by_side(
+    heaps: [&Heap; 2],
+    time: impl Fn(&Heap) -> anyhow::Result<[f64; 2]> + Sync,
+) -> anyhow::Result<[f64; 2]> {
+    let (own, other) = std::thread::scope(|scope| {
+        let other = scope.spawn(|| time(heaps[1]));
+        anyhow::Ok((time(heaps[0])?, other.join().expect("a collection does not panic")?))
+    })?;
+    Ok([0, 1].map(|kind| 1.0 / (1.0 / own[kind] + 1.0 / other[kind])))
+}
+
 pub fn run(plan: Plan) -> anyhow::Result<()> {
     let nodes = plan.scaled(2_000_000);
     for collector in COLLECTORS {
         for (shape, build) in [("tree", tree as Build), ("list", list)] {
-            let (one, two) = (heap(collector, 1, nodes)?, heap(collector, 2, nodes)?);
-            // The heaps take turns, so that a busy moment slows both. The first round starts the helper's thread.
-            let round = || anyhow::Ok([pauses(&one, build, nodes)?, pauses(&two, build, nodes)?]);
+            let (one, two, twin) = (heap(collector, 1, nodes)?, heap(collector, 2, nodes)?, heap(collector, 1, nodes)?);
+            // The heaps take turns, so that a busy moment slows them all. The first round starts the helper's thread.
+            let time = |heap: &Heap| pauses(heap, build, nodes);
+            let round = || anyhow::Ok([time(&one)?, time(&two)?, side_by_side([&one, &twin], time)?]);
             round()?;
             let rounds = (0..7 * plan.repeats()).map(|_| round()).collect::<anyhow::Result<Vec<_>>>()?;
             for (index, kind) in ["young", "full"].into_iter().enumerate() {
-                let [one, two] = [0, 1].map(|heap| median(rounds.iter().map(|round| round[heap][index])));
+                let [one, two, limit] = [0, 1, 2].map(|row| median(rounds.iter().map(|round| round[row][index])));
                 let title = format!("{collector:?}: a {kind} collection of a {shape} of {nodes} nodes");
-                print_table(&title, &[("one worker", one), ("two workers", two)])?;
+                print_table(&title, &[("one worker", one), ("two workers", two), ("the limit of two cores", limit)])?;
             }
         }
     }
