@@ -5,7 +5,6 @@ Every figure is from one run, so look at the trends rather than at the last digi
 """
 
 import argparse
-import csv
 import json
 import math
 import subprocess
@@ -15,7 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from compare import COLLECTORS, HERE, Row, java_command
+from compare import COLLECTORS, Row, heap_flags, java_command, read_workloads
 
 SIDES = ("Tenure", "HotSpot")
 BOTH_COLLECTORS = ("parallel", "g1")
@@ -35,8 +34,7 @@ class Runner:
 
     def run(self, side: str, row: Row, collector: str, mib: int, scale: int = 1) -> Figures:
         """A workload's figures. A JVM that fails, as in too small a heap, takes NaN seconds."""
-        flags = [f"-Xms{mib}m", f"-Xmx{mib}m", "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages"]
-        flags += COLLECTORS[collector]
+        flags = [*heap_flags(mib), *COLLECTORS[collector]]
         work = [row["workload"], "--scale", str(scale)]
         program = [self.tenure, "bench", "--json", *flags] if side == "Tenure" else [*self.java, *flags, "Main"]
         try:
@@ -129,8 +127,7 @@ def main() -> None:
     parser.add_argument("--tenure", default="target/release/tenure", help="the tenure program")
     parser.add_argument("--jdk", help="home of a JDK 25 or later; default: one under /usr/lib/jvm")
     args = parser.parse_intermixed_args()
-    with open(HERE / "workloads.tsv", encoding="utf-8-sig", newline="") as table:
-        rows = {row["workload"]: row for row in csv.DictReader(table, delimiter="\t")}
+    rows = {row["workload"]: row for row in read_workloads()}
     if unknown := set(args.workloads) - set(rows):
         parser.error(f"unknown workload: {', '.join(sorted(unknown))}")
     with tempfile.TemporaryDirectory() as classes:

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The bytes in a word: the size of a header, and the alignment of every object.
 pub(crate) const WORD: usize = 8;
+/// The bits that the address of an object or a descriptor can have set. Headers and packed words use the others.
+pub(crate) const ADDRESS_BITS: u64 = (1 << 48) - 8;
 
 /// A byte address.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -166,6 +168,11 @@ impl Span {
     #[inline(always)]
     pub fn covers(self, other: Self) -> bool {
         self.start <= other.start && other.end <= self.end
+    }
+
+    /// The part that lies in `other`, which it overlaps.
+    pub fn within(self, other: Self) -> Self {
+        Self::new(self.start.max(other.start), self.end.min(other.end))
     }
 
     /// The smallest span around this one whose ends are aligned; an empty span stays empty.

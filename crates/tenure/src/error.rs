@@ -88,17 +88,10 @@ impl fmt::Display for OutOfMemory {
 impl Error for OutOfMemory {}
 
 /// This thread already has an active [`Mutator`](crate::Mutator), of this heap or another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("this thread already has an active mutator; park it, drop it, or attach inside its `blocking`")]
 #[non_exhaustive]
 pub struct AlreadyActive;
-
-impl fmt::Display for AlreadyActive {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("this thread already has an active mutator; park it, drop it, or attach inside its `blocking`")
-    }
-}
-
-impl Error for AlreadyActive {}
 
 /// The heap could not be inspected, because some threads did not stop in time.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -110,28 +103,19 @@ pub struct NoSafepoint {
 }
 
 /// A heap could not be created.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum BuildError {
     /// The options contradict each other.
+    #[error("{0}")]
     Options(OptionError),
     /// The system refused even the smallest heap that the options allow.
+    #[error("the system refused the heap's initial memory ({0}); lower -Xms")]
     Memory(io::Error),
     /// The log or the counters file could not be opened.
+    #[error("{0}")]
     Output(io::Error),
 }
-
-impl fmt::Display for BuildError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Options(error) => error.fmt(f),
-            Self::Memory(error) => write!(f, "the system refused the heap's initial memory ({error}); lower -Xms"),
-            Self::Output(error) => error.fmt(f),
-        }
-    }
-}
-
-impl Error for BuildError {}
 
 impl From<OptionError> for BuildError {
     fn from(error: OptionError) -> Self {

@@ -13,8 +13,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::{Gc, Mutator};
-use crate::address::Address;
-use crate::object::{ObjectRef, PACKED_ADDRESS, PACKED_REFERENCE, Shape, SlotKind, Trace, Tracer};
+use crate::address::{ADDRESS_BITS, Address};
+use crate::object::{ObjectRef, PACKED_REFERENCE, Shape, SlotKind, Trace, Tracer};
 
 const LAST_FLOAT: u64 = 0xfff0 << 48;
 const CANONICAL_NAN: u64 = 0x7ff8 << 48;
@@ -73,7 +73,7 @@ impl Class {
             Self::Float => bits <= LAST_FLOAT,
             Self::Integer => bits >> 48 == tag >> 48,
             Self::Small => bits >> 32 == tag >> 32,
-            Self::Reference => bits & !PACKED_ADDRESS == tag,
+            Self::Reference => bits & !ADDRESS_BITS == tag,
         }
     }
 }
@@ -146,7 +146,7 @@ unsafe impl<T: ?Sized> Payload for Gc<'_, T> {
     #[inline(always)]
     unsafe fn from_bits(bits: u64) -> Self {
         // SAFETY: by the caller.
-        unsafe { Self::from_object(ObjectRef::new(Address::new((bits & PACKED_ADDRESS) as usize))) }
+        unsafe { Self::from_object(ObjectRef::new(Address::new((bits & ADDRESS_BITS) as usize))) }
     }
 }
 
@@ -235,8 +235,7 @@ impl<V> Packed<'_, V> {
     #[inline(always)]
     fn object(self) -> Option<ObjectRef> {
         // SAFETY: a word in this range holds a live object's address.
-        (self.0 >= PACKED_REFERENCE)
-            .then(|| unsafe { ObjectRef::new(Address::new((self.0 & PACKED_ADDRESS) as usize)) })
+        (self.0 >= PACKED_REFERENCE).then(|| unsafe { ObjectRef::new(Address::new((self.0 & ADDRESS_BITS) as usize)) })
     }
 }
 

@@ -165,9 +165,9 @@ fn relabel(collection: &mut Collection<'_>, layout: &Layout) {
 
 /// Fills a gap that may hold memory which the system refused to commit. Walks skip that memory.
 fn fill_committed(memory: &Memory, gap: Span) {
-    for committed in memory.granules.runs(gap, true) {
+    for committed in memory.granules.committed_parts(gap) {
         // SAFETY: everything has moved, so the gap holds nothing.
-        unsafe { memory.fill_old(Span::new(committed.start.max(gap.start), committed.end.min(gap.end))) };
+        unsafe { memory.fill_old(committed) };
     }
     memory.granules.runs(gap, false).iter().for_each(|hole| memory.starts.record_restart(hole.end));
 }

@@ -21,7 +21,9 @@ use crate::address::{Address, Span, WORD};
 use crate::faults::{Fault, Rare};
 use crate::memory::{Card, CardState, Label, LabelView, Memory};
 use crate::mutator::{RootNode, World};
-use crate::object::{Descriptor, EachSlot, Encoding, HashState, Header, LockedCell, MAX_AGE, ObjectRef, Slot, Visitor};
+use crate::object::{
+    Descriptor, EachSlot, Encoding, HashState, Header, Kind, LockedCell, MAX_AGE, ObjectRef, Slot, Visitor,
+};
 use crate::os;
 
 /// What an evacuation's workers share.
@@ -384,7 +386,7 @@ impl Visitor for Evacuator<'_> {
 
     fn weak(&mut self, object: ObjectRef, descriptor: &Descriptor) {
         match object.key_slot().load(&self.encoding) {
-            Some(key) if descriptor.kind == crate::object::Kind::Weak && Self::survivor(self.labels, key).is_none() => {
+            Some(key) if descriptor.kind == Kind::Weak && Self::survivor(self.labels, key).is_none() => {
                 self.harvest.weak.push(object);
             }
             _ => object.scan_weak_strongly(descriptor, self),

@@ -4,15 +4,14 @@ use crate::address::Span;
 use crate::memory::{Card, Memory};
 use crate::object;
 
-/// Turns `span` into walkable old memory that holds its retained objects, and returns their bytes.
+/// Turns `span` into walkable old memory that holds its retained objects.
 ///
 /// Their slots were updated without regard to cards, so all of those are dirtied, into `cards`; in memory that is still
 /// labelled young that does nothing.
 ///
 /// # Safety
 /// The evacuation is over, `span` is committed, and the objects marked in it are the retained ones.
-pub(crate) unsafe fn repair(memory: &Memory, span: Span, cards: &mut Vec<Card>) -> usize {
-    let mut live = 0;
+pub(crate) unsafe fn repair(memory: &Memory, span: Span, cards: &mut Vec<Card>) {
     for gap in memory.marks.gaps(span) {
         // SAFETY: what was not retained has been copied or is dead.
         unsafe { memory.fill_old(gap) };
@@ -24,8 +23,6 @@ pub(crate) unsafe fn repair(memory: &Memory, span: Span, cards: &mut Vec<Card>) 
         if header.descriptor().has_references {
             memory.cards.dirty_span(Span::at(object.address(), size), cards);
         }
-        live += size;
     }
     memory.marks.clear(span);
-    live
 }

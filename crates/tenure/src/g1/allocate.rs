@@ -120,17 +120,6 @@ impl Shared {
     }
 }
 
-impl Sets {
-    pub(super) fn recount_destinations(&mut self, regions: &crate::memory::Regions) {
-        if let Some(index) = self.survivor_destination {
-            self.survivor.recount(regions, index);
-        }
-        if let Some(index) = self.old_destination {
-            self.old.recount(regions, index);
-        }
-    }
-}
-
 /// The regions that one evacuation may fill.
 pub(super) struct RegionDestinations<'a> {
     pub shared: &'a Shared,

@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 use super::Shared;
 use super::candidates::Candidates;
 use super::humongous::has_references;
+use super::policy::marking_time;
 use super::sets::make_free;
 use super::sweep::Stretch;
 use crate::address::{Address, Span};
@@ -32,9 +33,6 @@ use crate::sync::lock;
 const SMALL_SNAPSHOT: usize = 4 << 20;
 /// With the modelled clock, a step inside a pause yields after this many slices of work.
 const MODELLED_STEP: usize = 64;
-/// How long the first remark of a concurrent cycle marks for. A half-filled buffer can lead to the whole heap, as when a
-/// mutator has relinked the top of a tree before the marker got there.
-const FIRST_REMARK: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -172,11 +170,10 @@ impl Shared {
         };
     }
 
-    /// A test for the end of the time that a pause may spend on the cycle, which is no more than `most` if that is given.
-    fn pause_deadline(&self, collection: &Collection<'_>, most: Option<Duration>) -> impl Fn() -> bool + Sync + use<> {
-        let (options, now) = (&self.world.options, Instant::now());
-        let by_goal = (collection.started + options.pause_goal / 4 * 3).max(now + options.pause_goal / 4);
-        let deadline = most.map_or(by_goal, |most| by_goal.min(now + most));
+    /// A test for the end of the time that a pause may spend on the cycle; see [`marking_time`].
+    fn pause_deadline(&self, collection: &Collection<'_>, remarks: Option<u32>) -> impl Fn() -> bool + Sync + use<> {
+        let options = &self.world.options;
+        let deadline = Instant::now() + marking_time(options.pause_goal, collection.started.elapsed(), remarks);
         let (is_modelled, slices) = (options.deterministic, AtomicUsize::new(0));
         move || {
             let slices = slices.fetch_add(1, Relaxed) + 1;
@@ -192,9 +189,9 @@ impl Shared {
     }
 
     pub(super) fn remark(&self, collection: &mut Collection<'_>, cycle: &mut Cycle) {
-        let most = (!cycle.is_inside_pauses).then(|| FIRST_REMARK * (1 << cycle.remarks.min(16)));
+        let earlier = (!cycle.is_inside_pauses).then_some(cycle.remarks);
         cycle.remarks += 1;
-        let (marking, deadline) = (self.marking(collection.workers, false), self.pause_deadline(collection, most));
+        let (marking, deadline) = (self.marking(collection.workers, false), self.pause_deadline(collection, earlier));
         marking.log_contended(&mut cycle.findings);
         let finished;
         (finished, collection.report.workers) = self.mark(cycle, collection.workers, false, &deadline);
@@ -251,7 +248,7 @@ impl Shared {
 
         sparse.sort_unstable();
         cycle.candidates = Candidates::choose(memory, regions, sparse, policy.capacity());
-        let old = sets.old.totals().capacity + sets.humongous.totals().capacity - cycle.candidates.garbage();
+        let old = sets.old_capacity() - cycle.candidates.garbage();
         let modelled_time = self.world.options.deterministic.then(|| Duration::from_nanos(old as u64));
         policy.note_cycle_end(old, old.saturating_sub(dead), modelled_time);
         cycle.phase = if cycle.candidates.is_empty() { Phase::Idle } else { Phase::Rebuilding };

@@ -46,8 +46,8 @@ impl Shared {
         }
         sets.sort_free_list(regions);
 
-        let old = sets.old.totals().capacity + sets.humongous.totals().capacity;
-        policy.note_full(old, collection.clocked(collection.started.elapsed(), compacted.live()), collection.need);
+        let time = collection.clocked(collection.started.elapsed(), compacted.live());
+        policy.note_full(sets.old_capacity(), time, collection.need);
         sets.shrink_by(
             memory,
             regions,

@@ -37,7 +37,7 @@ use self::sets::Sets;
 use crate::address::{Address, Span};
 use crate::collect::{Collection, Collector, Queues, Shortfall, Spill, Workers};
 use crate::events::{Cause, PauseKind, SpaceUsage, Usage};
-use crate::memory::{Label, RegionKind, Regions, Tally};
+use crate::memory::{CardState, Label, RegionKind, Regions, Tally};
 use crate::mutator::{Allocator, Grant, Pause, World};
 use crate::object::ObjectRef;
 use crate::sync::lock;
@@ -97,10 +97,17 @@ impl G1 {
 }
 
 impl Shared {
+    fn spaces(&self) -> Vec<Span> {
+        use RegionKind::{Eden, Humongous, Old, Survivor};
+        let in_use = self.regions.indices().map(|index| &self.regions[index]);
+        let in_use = in_use.filter(|region| matches!(region.kind(), Eden | Survivor | Old | Humongous));
+        in_use.map(|region| region.space.used()).filter(|used| !used.is_empty()).collect()
+    }
+
     fn situation(&self, cycle: &Cycle, threads: usize) -> Situation {
         let sets = lock(&self.sets);
         Situation {
-            old: sets.old.totals().capacity + sets.humongous.totals().capacity,
+            old: sets.old_capacity(),
             survivors: sets.survivor.set().totals().used,
             available: (sets.available() * self.regions.size()).saturating_sub(self.world.external.bytes()),
             threads,
@@ -216,21 +223,12 @@ impl Collector for G1 {
             return Err("marking has missed it".into());
         }
         let is_tracked = cycle.phase == Phase::Idle && memory.granules.label_of(address) == Label::Candidate;
-        match anchor.filter(|&anchor| is_tracked && memory.cards.is(anchor, crate::memory::CardState::Clean)) {
+        match anchor.filter(|&anchor| is_tracked && memory.cards.is(anchor, CardState::Clean)) {
             Some(anchor) if !cycle.candidates.remembers(memory, regions, anchor, address) => {
                 Err("its region's remembered set lacks the card".into())
             }
             _ => Ok(()),
         }
-    }
-}
-
-impl Shared {
-    fn spaces(&self) -> Vec<Span> {
-        use RegionKind::{Eden, Humongous, Old, Survivor};
-        let in_use = self.regions.indices().map(|index| &self.regions[index]);
-        let in_use = in_use.filter(|region| matches!(region.kind(), Eden | Survivor | Old | Humongous));
-        in_use.map(|region| region.space.used()).filter(|used| !used.is_empty()).collect()
     }
 }
 

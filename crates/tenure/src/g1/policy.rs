@@ -20,6 +20,16 @@ const IN_PLACE_SURVIVAL: (f64, f64) = (0.5, 0.8);
 const LONGEST_STREAK: usize = 64;
 /// Within a streak, one pause in this many evacuates all the same, and ends the streak if objects have begun to die.
 const PROBE_INTERVAL: usize = 10;
+/// How long the first remark of a concurrent cycle marks for. A half-filled buffer can lead to the whole heap, as when a
+/// mutator has relinked the top of a tree before the marker got there.
+const FIRST_REMARK: Duration = Duration::from_millis(1);
+
+/// How long a pause that has taken `elapsed` may go on to mark for. A remark that can leave the rest to the background
+/// thread gives the number of those before it in its cycle.
+pub(super) fn marking_time(goal: Duration, elapsed: Duration, earlier_remarks: Option<u32>) -> Duration {
+    let by_goal = (goal / 4 * 3).saturating_sub(elapsed).max(goal / 4);
+    earlier_remarks.map_or(by_goal, |remarks| by_goal.min(FIRST_REMARK * (1 << remarks.min(16))))
+}
 
 /// The heap at the end of a pause.
 #[derive(Debug, Clone, Copy, Default)]
@@ -287,6 +297,15 @@ mod tests {
 
     fn policy(flags: &str) -> Policy {
         Policy::new(&Options::from_flags(&format!("-Xms1g -Xmx1g {flags}")), HEAP, MIB)
+    }
+
+    #[test]
+    fn marking_gets_what_the_goal_leaves_and_each_remark_twice_the_time_of_the_last() {
+        let millis = |elapsed, remarks| {
+            marking_time(Duration::from_millis(20), Duration::from_millis(elapsed), remarks).as_millis()
+        };
+        assert_eq!([0, 4, 50].map(|elapsed| millis(elapsed, None)), [15, 11, 5]);
+        assert_eq!([0, 1, 3, 4, u32::MAX].map(|remarks| millis(0, Some(remarks))), [1, 2, 8, 15, 15]);
     }
 
     fn with_old(old: usize) -> Situation {

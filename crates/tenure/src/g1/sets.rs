@@ -46,6 +46,20 @@ impl Sets {
         self.free.len() + self.vacant
     }
 
+    /// The bytes of the old and the humongous regions.
+    pub fn old_capacity(&self) -> usize {
+        self.old.totals().capacity + self.humongous.totals().capacity
+    }
+
+    pub fn recount_destinations(&mut self, regions: &Regions) {
+        if let Some(index) = self.survivor_destination {
+            self.survivor.recount(regions, index);
+        }
+        if let Some(index) = self.old_destination {
+            self.old.recount(regions, index);
+        }
+    }
+
     /// Puts the vacant regions of `span` on the free list. The caller commits them.
     pub fn adopt(&mut self, memory: &Memory, regions: &Regions, span: Span) {
         for index in regions.under(span).filter(|&index| regions[index].kind() == RegionKind::Vacant) {

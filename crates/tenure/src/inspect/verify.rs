@@ -7,28 +7,11 @@
 
 use std::collections::HashSet;
 
+use super::walk::walkable_spans;
 use crate::address::{Address, Span, WORD};
 use crate::collect::{Collection, Collector};
 use crate::memory::{Bitmap, CARD, Card, CardState, Memory};
 use crate::object::{self, EachSlot, LockedCell, ObjectRef, Slot, Visitor};
-
-/// The stretches of memory that hold objects, each walkable, in address order.
-pub(crate) fn walkable_spans(memory: &Memory, spaces: Vec<Span>) -> Vec<Span> {
-    let is_in_a_space = |island: &Span| {
-        spaces.get(spaces.partition_point(|space| space.end <= island.start)).is_some_and(|space| space.covers(*island))
-    };
-    let islands = memory.islands.all().into_iter().filter(|island| !is_in_a_space(island));
-    let committed = |&space: &Span| {
-        memory
-            .granules
-            .runs(space, true)
-            .into_iter()
-            .map(move |run| Span::new(run.start.max(space.start), run.end.min(space.end)))
-    };
-    let mut spans: Vec<Span> = spaces.iter().flat_map(committed).chain(islands).collect();
-    spans.sort_unstable();
-    spans
-}
 
 /// Returns the first fault that it finds.
 pub(crate) fn verify(collection: &Collection<'_>, collector: &dyn Collector) -> Result<(), String> {

@@ -3,11 +3,23 @@
 use std::any::TypeId;
 use std::collections::HashMap;
 
-use super::verify::walkable_spans;
 use crate::address::{Address, Span};
 use crate::collect::Collector;
+use crate::memory::Memory;
 use crate::mutator::{Pause, World};
 use crate::object::{self, Descriptor, Encoding, Kind, ObjectRef};
+
+/// The stretches of memory that hold objects, each walkable, in address order.
+pub(super) fn walkable_spans(memory: &Memory, spaces: Vec<Span>) -> Vec<Span> {
+    let is_in_a_space = |island: &Span| {
+        spaces.get(spaces.partition_point(|space| space.end <= island.start)).is_some_and(|space| space.covers(*island))
+    };
+    let islands = memory.islands.all().into_iter().filter(|island| !is_in_a_space(island));
+    let committed = spaces.iter().flat_map(|&space| memory.granules.committed_parts(space));
+    let mut spans: Vec<Span> = committed.chain(islands).collect();
+    spans.sort_unstable();
+    spans
+}
 
 /// The objects of a stopped heap, and what keeps them alive.
 pub(crate) struct LiveHeap<'a> {

@@ -146,6 +146,11 @@ impl Granules {
         runs
     }
 
+    /// The parts of `span` that are committed.
+    pub fn committed_parts(&self, span: Span) -> impl Iterator<Item = Span> + use<> {
+        self.runs(span, true).into_iter().map(move |run| run.within(span))
+    }
+
     /// Binds memory to one NUMA node, or with `None` spreads it over all.
     pub fn place(&self, span: Span, node: Option<u32>) {
         if !self.nodes.is_empty() && !span.is_empty() {
@@ -209,7 +214,7 @@ impl Memory {
         let runs = granules.runs(span, false);
         for &run in &runs {
             // A collection needs memory of its own, whose refusal would abort. So the heap never takes the last of it.
-            let spare = Mapping::zeroed(working_memory(granules.committed_bytes() + run.len()))?;
+            let spare = Mapping::zeroed(working_memory(granules.committed_bytes() + run.len()), 1)?;
             granules.mapping.commit(run.range())?;
             drop(spare);
             let total = granules.committed_bytes.fetch_add(run.len(), Relaxed) + run.len();

@@ -168,9 +168,8 @@ impl Memory {
         Span::coalesce(&mut spaces);
         let mut start = self.span.start;
         for kept in spaces.into_iter().chain([Span::at(self.span.end, 0)]) {
-            for run in self.granules.runs(Span::new(start, kept.start), true) {
-                os::set_poisoned(Span::new(run.start.max(start), run.end.min(kept.start)).range(), true);
-            }
+            let free = self.granules.committed_parts(Span::new(start, kept.start));
+            free.for_each(|part| os::set_poisoned(part.range(), true));
             start = kept.end;
         }
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use crate::address::{Address, AtomicAddress, Span};
-use crate::os::Mapping;
+use crate::os::{HUGE_PAGE, Mapping};
 
 /// A type whose all-zero value is valid, and that is changed only through atomics.
 ///
@@ -42,7 +42,8 @@ impl<T: Zeroed> SideTable<T> {
     pub fn new(heap: Span, piece: usize) -> io::Result<Self> {
         let shift = piece.trailing_zeros();
         // One spare entry lets a range end at the end of the heap.
-        let mapping = Mapping::zeroed(((heap.len() >> shift) + 1) * size_of::<T>())?;
+        let bytes = ((heap.len() >> shift) + 1) * size_of::<T>();
+        let mapping = Mapping::zeroed(bytes, if bytes >= HUGE_PAGE { HUGE_PAGE } else { 1 })?;
         let biased = mapping.start().wrapping_sub((heap.start.get() >> shift) * size_of::<T>());
         Ok(Self { biased, shift, heap, mapping, entries: PhantomData })
     }

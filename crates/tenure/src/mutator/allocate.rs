@@ -6,6 +6,7 @@
 
 use super::Local;
 use crate::address::{Address, Span};
+use crate::events::Cause;
 use crate::faults::Rare;
 use crate::object;
 
@@ -73,7 +74,7 @@ impl Local {
     fn obtain(&self, allocator: &dyn Allocator, least: usize, desired: usize) -> Option<Grant> {
         let grant = allocator.allocate(least, desired);
         match grant {
-            None => self.world().request_pause(crate::events::Cause::Allocation),
+            None => self.world().request_pause(Cause::Allocation),
             Some(Grant { span, .. }) if !self.world().memory.granules.label_of(span.start).is_young() => {
                 self.logs.borrow_mut().old_allocations.push(span);
             }

@@ -13,6 +13,7 @@ use crate::error::AlreadyActive;
 use crate::faults::Fault;
 use crate::memory::Card;
 use crate::object::{ObjectRef, TagScheme};
+use crate::sync::fatal;
 
 thread_local! {
     /// The library's only global state. It has no destructor, so other thread-locals' destructors can still read it.
@@ -196,7 +197,7 @@ impl Active {
             fn drop(&mut self) {
                 // Two active mutators would let references of two heaps meet, and unwinding cannot undo that.
                 if ACTIVE.get().is_some() {
-                    crate::sync::fatal("`blocking` ended while its thread had another active mutator");
+                    fatal("`blocking` ended while its thread had another active mutator");
                 }
                 self.0.step_in();
             }

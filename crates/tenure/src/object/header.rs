@@ -10,7 +10,7 @@
 //! left in place (forwarded to itself), and keeps the rest of the word readable.
 
 use super::Descriptor;
-use crate::address::{Address, WORD};
+use crate::address::{ADDRESS_BITS, Address, WORD};
 
 /// The most collections that a header counts.
 pub(crate) const MAX_AGE: u8 = 15;
@@ -18,7 +18,6 @@ pub(crate) const MAX_AGE: u8 = 15;
 const FORWARDED: u64 = 1;
 const RETAINED: u64 = 1 << 1;
 const FILLER: u64 = 1 << 2;
-pub(crate) const DESCRIPTOR: u64 = (1 << 48) - 8;
 const AGE_SHIFT: u32 = 48;
 const HASHED: u64 = 1 << 52;
 const APPENDED: u64 = 1 << 53;
@@ -88,7 +87,7 @@ impl Header {
     pub fn descriptor(self) -> &'static Descriptor {
         debug_assert!(self.0 & (FORWARDED | FILLER) == 0, "{self:x?} is no object's header");
         // SAFETY: these bits come from `Header::new`, and a descriptor outlives every object that names it.
-        unsafe { &*Address::new((self.0 & DESCRIPTOR) as usize).pointer() }
+        unsafe { &*Address::new((self.0 & ADDRESS_BITS) as usize).pointer() }
     }
 
     #[inline(always)]

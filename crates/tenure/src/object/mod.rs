@@ -12,13 +12,13 @@ mod trace;
 
 pub(crate) use descriptor::{ARRAY_PAYLOAD, Descriptor, Kind, Part, TypeName, WEAK_VALUE};
 pub(crate) use hash::IdentityHashes;
-pub(crate) use header::{DESCRIPTOR, HashState, Header, MAX_AGE};
+pub(crate) use header::{HashState, Header, MAX_AGE};
 pub(crate) use outline::{Contents, Numeric};
 pub use outline::{Member, Number, Outline};
 pub(crate) use reference::{ObjectRef, fill, objects};
 pub(crate) use scan::{EachSlot, LockedCell, Traced, Visitor};
 pub use shape::Shape;
 pub(crate) use shape::SlotMap;
-pub(crate) use slot::{Encoding, PACKED_ADDRESS, PACKED_REFERENCE, Slot, SlotKind, TagScheme};
+pub(crate) use slot::{Encoding, PACKED_REFERENCE, Slot, SlotKind, TagScheme};
 pub use trace::{Trace, Tracer};
 pub(crate) use trace::{TraceFn, drop_erased, trace_erased};

@@ -4,13 +4,11 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::ObjectRef;
-use crate::address::{Address, WORD};
+use crate::address::{ADDRESS_BITS, Address, WORD};
 use crate::sync::modelled::mapped::AtomicU64;
 
 /// A packed word at or above this is a reference.
 pub(crate) const PACKED_REFERENCE: u64 = 0xfff8 << 48;
-/// The bits of a packed reference that are its address.
-pub(crate) const PACKED_ADDRESS: u64 = (1 << 48) - 8;
 
 /// How a slot spells its reference.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -119,7 +117,7 @@ impl Slot {
             },
             SlotKind::Wide => Some(self.word().load(Acquire)).filter(|&bits| bits != 0)?,
             SlotKind::Packed => {
-                Some(self.word().load(Acquire)).filter(|&bits| bits >= PACKED_REFERENCE)? & PACKED_ADDRESS
+                Some(self.word().load(Acquire)).filter(|&bits| bits >= PACKED_REFERENCE)? & ADDRESS_BITS
             }
             SlotKind::Tagged => encoding.tags.address_in(self.word().load(Acquire))?,
         };
@@ -134,7 +132,7 @@ impl Slot {
         match self.kind {
             SlotKind::Narrow => self.half_word().store(Encoding::narrow(encoding.base, to), Relaxed),
             SlotKind::Wide => self.word().store(to.get() as u64, Relaxed),
-            SlotKind::Packed => keeping(PACKED_ADDRESS),
+            SlotKind::Packed => keeping(ADDRESS_BITS),
             SlotKind::Tagged => keeping(encoding.tags.address_mask),
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use super::{HUGE_PAGE, page_size, system};
+use super::{page_size, system};
 
 /// The NUMA nodes that should back a range.
 #[derive(Debug, Clone, Copy)]
@@ -41,8 +41,8 @@ impl Mapping {
     /// Maps zeros for a side table: readable, writable, and backed only where touched.
     ///
     /// Windows counts the whole table against its commit limit; the other systems reserve no swap for it.
-    pub fn zeroed(bytes: usize) -> io::Result<Mapping> {
-        let mapping = Mapping::reserve(bytes, if bytes >= HUGE_PAGE { HUGE_PAGE } else { 1 })?;
+    pub fn zeroed(bytes: usize, alignment: usize) -> io::Result<Mapping> {
+        let mapping = Mapping::reserve(bytes, alignment)?;
         mapping.commit(mapping.usable.clone())?;
         Ok(mapping)
     }

@@ -11,6 +11,8 @@ compile_error!("Tenure runs on Linux, macOS and Windows");
 mod mapping;
 mod poison;
 mod prefetch;
+#[cfg(not(target_os = "linux"))]
+mod unadvised;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]

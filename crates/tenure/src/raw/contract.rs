@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 
 use super::roots::register_shadow_stack;
 use super::{Frame, SlotKind, Tags};
-use crate::address::{Address, WORD};
+use crate::address::{ADDRESS_BITS, Address, WORD};
 use crate::api::Mutator;
 use crate::memory::{CARD_SHIFT, CardState, Label};
 use crate::mutator::{Barrier, Local};
@@ -125,7 +125,7 @@ pub const CONTRACT: Contract = Contract {
     narrow_shift: WORD.ilog2(),
     object_alignment: WORD as u32,
     length_offset: (ARRAY_PAYLOAD - WORD) as u32,
-    type_mask: crate::object::DESCRIPTOR,
+    type_mask: ADDRESS_BITS,
 };
 
 macro_rules! assert_same_place {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Ref, Scanner, SlotKind};
 use crate::address::{Address, WORD};
 use crate::api::Heap;
-use crate::object::{ARRAY_PAYLOAD, Descriptor, Kind, Part, SlotMap, TraceFn, Tracer, TypeName, WEAK_VALUE};
+use crate::object::{ARRAY_PAYLOAD, Descriptor, Kind, ObjectRef, Part, SlotMap, TraceFn, Tracer, TypeName, WEAK_VALUE};
 use crate::sync::{abort_on_panic, lock};
 
 /// The limits on a layout keep the size of any array of under 2^40 elements from overflowing.
@@ -196,7 +196,7 @@ fn slot_map(slots: &[(usize, SlotKind)], start: usize) -> Option<SlotMap> {
 unsafe fn trace_fields<const OFFSET: usize>(fields: Address, tracer: &mut Tracer<'_>) {
     let scanner = Scanner::wrap(tracer);
     // SAFETY: by the caller.
-    let object = Ref::of(unsafe { crate::object::ObjectRef::new(fields - OFFSET) });
+    let object = Ref::of(unsafe { ObjectRef::new(fields - OFFSET) });
     // SAFETY: as above; a type outlives its objects.
     let layout = unsafe { &(*Type::of(object)).layout };
     for &(offset, kind) in &layout.slots {

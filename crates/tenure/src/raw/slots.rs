@@ -5,14 +5,12 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::{LayoutError, Ref};
+use crate::address::ADDRESS_BITS;
 use crate::api::Heap;
 use crate::error::BuildError;
 use crate::heap::Runtime;
 use crate::object::{self, TagScheme, Tracer};
 use crate::options::HeapBuilder;
-
-/// The bits that an object's address can have set.
-const ADDRESS_BITS: u64 = (1 << 48) - 8;
 
 /// How a slot spells its reference. In every kind, zero is null, and a slot is aligned to its size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -10,7 +10,7 @@ mod sink;
 mod summary;
 
 use std::io;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::facts::HeapFacts;
@@ -18,6 +18,7 @@ use crate::events::Event;
 use crate::options::log::{Level, LogSpec, Topic};
 use crate::options::{Collector, Options};
 use crate::os;
+use crate::sync::lock;
 use page::Page;
 use sink::Sink;
 
@@ -87,14 +88,14 @@ impl Log {
     fn cpu_time_since_last_call(&self) -> (Duration, Duration) {
         let Some(last) = &self.cpu_time_at_start else { return Default::default() };
         let now = os::process_cpu_time();
-        let (user, system) = std::mem::replace(&mut *last.lock().unwrap_or_else(PoisonError::into_inner), now);
+        let (user, system) = std::mem::replace(&mut *lock(last), now);
         (now.0.saturating_sub(user), now.1.saturating_sub(system))
     }
 
     fn publish(&self, write: impl Fn(&mut Page<'_>)) {
         for (spec, sink) in &self.outputs {
             // The page reads the clock under the lock, so that an output's times never run backwards.
-            let mut sink = sink.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut sink = lock(sink);
             let mut page = Page::new(spec, self.created);
             write(&mut page);
             sink.write(page.text());

@@ -46,7 +46,7 @@ fn committing_keeps_contents_and_uncommitting_loses_them() {
 #[test]
 fn discarding_zeroes_exactly_the_range() {
     let page = page_size();
-    let table = Mapping::zeroed(4 * page).unwrap();
+    let table = Mapping::zeroed(4 * page, 1).unwrap();
     let all = table.usable.clone();
     for (from, to) in [(0, 4 * page), (3, 9), (5, 5), (page - 1, page + 1), (1, 3 * page + 1), (page, 2 * page + 8)] {
         let range = all.start + from..all.start + to;
@@ -59,7 +59,7 @@ fn discarding_zeroes_exactly_the_range() {
 
 #[test]
 fn hints_leave_contents_alone() {
-    let table = Mapping::zeroed(2 * HUGE_PAGE).unwrap();
+    let table = Mapping::zeroed(2 * HUGE_PAGE, HUGE_PAGE).unwrap();
     let all = table.usable.clone();
     fill(all.clone(), 7);
     table.advise_huge_pages(all.clone());
@@ -85,7 +85,7 @@ fn a_range_past_the_end_is_refused() {
 #[test]
 fn pages_are_resident_only_between_touching_and_giving_back() {
     const PAGES: usize = 1024;
-    let table = Mapping::zeroed(PAGES * page_size()).unwrap();
+    let table = Mapping::zeroed(PAGES * page_size(), 1).unwrap();
     let all = table.usable.clone();
     let resident = || {
         let mut states = [0u8; PAGES];

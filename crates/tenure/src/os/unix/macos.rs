@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::ptr::null_mut;
 
 use super::{ANONYMOUS, READ_WRITE, map, physical_memory};
+pub use crate::os::unadvised::*;
 
 /// # Safety
 /// The pages belong to the caller, and nothing uses them.
@@ -20,26 +21,6 @@ pub unsafe fn discard(pages: Range<usize>) -> io::Result<()> {
 pub unsafe fn uncommit(pages: Range<usize>) -> io::Result<()> {
     // SAFETY: The caller's promise.
     unsafe { map(pages.start, pages.len(), libc::PROT_NONE, ANONYMOUS | libc::MAP_FIXED, -1) }.map(drop)
-}
-
-pub fn advise_huge_pages(_: Range<usize>) {}
-
-pub fn populate(_: Range<usize>) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
-pub fn prefer_node(_: Range<usize>, _: u32) {}
-
-pub fn interleave(_: Range<usize>, _: &[u32]) {}
-
-/// The only node.
-pub fn numa_nodes() -> Vec<u32> {
-    vec![0]
-}
-
-/// The only node.
-pub fn current_node() -> u32 {
-    0
 }
 
 pub fn memory_limit() -> usize {

@@ -23,6 +23,8 @@ use windows_sys::Win32::System::SystemInformation::{
 };
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetCurrentThreadId, GetProcessTimes};
 
+pub use super::unadvised::*;
+
 fn pointer(address: usize) -> *mut c_void {
     std::ptr::with_exposed_provenance_mut(address)
 }
@@ -70,26 +72,6 @@ pub unsafe fn discard(pages: Range<usize>) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-pub fn advise_huge_pages(_: Range<usize>) {}
-
-pub fn populate(_: Range<usize>) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
-pub fn prefer_node(_: Range<usize>, _: u32) {}
-
-pub fn interleave(_: Range<usize>, _: &[u32]) {}
-
-/// The only node that a heap sees.
-pub fn numa_nodes() -> Vec<u32> {
-    vec![0]
-}
-
-/// The only node that a heap sees.
-pub fn current_node() -> u32 {
-    0
 }
 
 pub fn page_size() -> usize {

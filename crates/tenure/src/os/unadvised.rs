@@ -1,0 +1,24 @@
+//! For a system that takes no advice about a heap's pages: neither their size, nor their node, nor when to back them.
+
+use std::io;
+use std::ops::Range;
+
+pub fn advise_huge_pages(_: Range<usize>) {}
+
+pub fn populate(_: Range<usize>) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn prefer_node(_: Range<usize>, _: u32) {}
+
+pub fn interleave(_: Range<usize>, _: &[u32]) {}
+
+/// The only node that a heap sees.
+pub fn numa_nodes() -> Vec<u32> {
+    vec![0]
+}
+
+/// The only node that a heap sees.
+pub fn current_node() -> u32 {
+    0
+}
