@@ -1,15 +1,15 @@
-//! The kinds of object that the programs allocate, and one way to read and write them all.
+//! The kinds of object that the programs allocate, and how each is read and written.
 
 use std::ops::Range;
 
 use tenure::{
     Cell, Ephemeron, External, Field, Gc, Lock, Mutator, NarrowField, Object, Opaque, OutOfMemory, PackedField, Soft,
-    Tailed, Trace, Weak, dyn_object,
+    Tailed, Trace, Weak,
 };
 
 use crate::collections::{self, KeyedWeakly, Map, Vector};
 use crate::parcel::{BRANCH_BYTES, Parcel, next_stamp};
-use crate::slots::{Choice, Edge, Slot, Sprawl, Value};
+use crate::slots::{Body, Choice, Edge, Slot, Sprawl, Value};
 use crate::tokens::{Mint, Token, Witness};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -227,25 +227,6 @@ impl Recipe {
         assert!(letters.iter().copied().eq((0..self.length).map(|index| self.letter(index))), "{self:?} is damaged");
     }
 }
-
-/// An object with edges.
-pub trait Body<'m> {
-    /// `None` for an ephemeron that has been cleared.
-    fn stamp(&self, m: &'m Mutator) -> Option<u64>;
-
-    fn load(&self, m: &'m Mutator, index: usize) -> Edge<'m>;
-
-    /// Says whether that edge can be changed.
-    fn store(&self, _: &'m Mutator, _index: usize, _: Edge<'m>) -> bool {
-        false
-    }
-
-    /// Copies a range of edges in bulk, to start at another index. Says whether it can.
-    fn copy_within(&self, _: &'m Mutator, _from: Range<usize>, _to: usize) -> bool {
-        false
-    }
-}
-dyn_object!(Body<'m>);
 
 #[derive(Trace)]
 struct Record<'m> {

@@ -1,9 +1,30 @@
-//! Every way for an object to hold one reference, behind one trait.
+//! Every way for an object to hold one reference, behind one trait; and the trait of objects that hold some.
 
-use tenure::{Field, Gc, Int48, Lock, Mutator, Opaque, Pack, Packed, PackedField, Trace, Width};
+use std::ops::Range;
+
+use tenure::{Field, Gc, Int48, Lock, Mutator, Opaque, Pack, Packed, PackedField, Trace, Width, dyn_object};
 
 /// A reference to any object, or null.
 pub type Edge<'m> = Option<Gc<'m, Opaque>>;
+
+/// An object with edges.
+pub trait Body<'m> {
+    /// `None` for an ephemeron that has been cleared.
+    fn stamp(&self, m: &'m Mutator) -> Option<u64>;
+
+    fn load(&self, m: &'m Mutator, index: usize) -> Edge<'m>;
+
+    /// Says whether that edge can be changed.
+    fn store(&self, _: &'m Mutator, _index: usize, _: Edge<'m>) -> bool {
+        false
+    }
+
+    /// Copies a range of edges in bulk, to start at another index. Says whether it can.
+    fn copy_within(&self, _: &'m Mutator, _from: Range<usize>, _to: usize) -> bool {
+        false
+    }
+}
+dyn_object!(Body<'m>);
 
 pub trait Slot<'m>: Trace<'m> {
     /// `salt` chooses among the forms that the slot can take.
