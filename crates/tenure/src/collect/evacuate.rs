@@ -129,7 +129,7 @@ impl Evacuation<'_> {
             memory.hooks.count(Rare::SecondRound);
             let unscanned = Batches::new(&unscanned, 64);
             harvests.extend(run_together(workers, collection.queues, &|| false, |queue, driver| {
-                let mut evacuator = Evacuator::new(&plan, queue, true);
+                let mut evacuator = Evacuator::<false>::new(&plan, queue, true);
                 while let Some(batch) = unscanned.claim() {
                     batch.iter().for_each(|object| object.scan(object.header().descriptor(), &mut evacuator));
                     driver.drain(&mut evacuator);

@@ -58,7 +58,8 @@ pub(super) struct Harvest {
     pub cursors: Vec<Arc<ArrayCursor>>,
 }
 
-pub(super) struct Evacuator<'a> {
+/// `SETTLING` for the one that settles weak references, so that the others need not ask whether ephemerons wait.
+pub(super) struct Evacuator<'a, const SETTLING: bool = false> {
     queue: Queue<'a>,
     pub encoding: Encoding,
     pub labels: LabelView,
@@ -78,7 +79,7 @@ pub(super) struct Evacuator<'a> {
     pub harvest: Harvest,
 }
 
-impl<'a> Evacuator<'a> {
+impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
     pub fn new(plan: &'a Plan<'a>, queue: Queue<'a>, is_out_of_room: bool) -> Self {
         let memory = &plan.world.memory;
         Self {
@@ -234,7 +235,7 @@ impl<'a> Evacuator<'a> {
 
     #[inline(always)]
     fn note_alive(&mut self, object: ObjectRef) {
-        if let Some(newly_alive) = &mut self.newly_alive {
+        if SETTLING && let Some(newly_alive) = &mut self.newly_alive {
             newly_alive.push(object);
         }
     }
@@ -254,7 +255,7 @@ impl<'a> Evacuator<'a> {
         if seen.is_retained() {
             return object.address();
         }
-        let (bare_size, is_hashed) = (object.bare_size(seen), seen.hash_state() != HashState::Unhashed);
+        let (bare_size, is_hashed) = (object.bare_size(seen), seen.is_hashed());
         let size = bare_size + usize::from(is_hashed) * WORD;
         let Some((address, generation)) = self.allocate(self.generation_for(object, seen), seen, size) else {
             return self.retain::<SHARED>(object, seen);
@@ -333,7 +334,7 @@ impl<'a> Evacuator<'a> {
 /// A space that refuses an object of this size is as good as full.
 const SMALL_OBJECT: usize = 2048;
 
-impl<'a> Tracing<'a> for Evacuator<'a> {
+impl<'a, const SETTLING: bool> Tracing<'a> for Evacuator<'a, SETTLING> {
     #[inline(always)]
     fn queue(&mut self) -> &mut Queue<'a> {
         &mut self.queue
@@ -363,7 +364,7 @@ impl<'a> Tracing<'a> for Evacuator<'a> {
     }
 }
 
-impl Visitor for Evacuator<'_> {
+impl<const SETTLING: bool> Visitor for Evacuator<'_, SETTLING> {
     #[inline(always)]
     fn slot(&mut self, slot: Slot) {
         let Some(target) = slot.load(&self.encoding).map(ObjectRef::address) else { return };
@@ -402,7 +403,7 @@ impl Visitor for Evacuator<'_> {
     }
 }
 
-impl<'a> Closure<'a> for Evacuator<'a> {
+impl<'a> Closure<'a> for Evacuator<'a, true> {
     fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
         Self::survivor(self.labels, object)
     }

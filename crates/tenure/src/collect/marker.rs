@@ -65,8 +65,9 @@ impl Findings {
     }
 }
 
-/// One worker's marker. `SNAPSHOT` for a concurrent cycle, in its pauses too.
-pub(crate) struct Marker<'a, const SNAPSHOT: bool> {
+/// One worker's marker. `SNAPSHOT` for a concurrent cycle, in its pauses too; `SETTLING` for the one that settles weak
+/// references, so that the others need not ask whether ephemerons wait.
+pub(crate) struct Marker<'a, const SNAPSHOT: bool, const SETTLING: bool = false> {
     queue: Queue<'a>,
     encoding: Encoding,
     marks: &'a Bitmap,
@@ -82,7 +83,7 @@ pub(crate) struct Marker<'a, const SNAPSHOT: bool> {
     findings: Findings,
 }
 
-impl<'a, const SNAPSHOT: bool> Marker<'a, SNAPSHOT> {
+impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLING> {
     pub fn new(marking: Marking<'a>, queue: Queue<'a>) -> Self {
         let memory = &marking.world.memory;
         Self {
@@ -153,7 +154,7 @@ impl<'a, const SNAPSHOT: bool> Marker<'a, SNAPSHOT> {
         if !SNAPSHOT && start.get() ^ (start + size).get() >= self.marking.unit {
             self.findings.crossing.push(Span::at(start, size));
         }
-        if !SHARED && let Some(newly_alive) = &mut self.newly_alive {
+        if SETTLING && let Some(newly_alive) = &mut self.newly_alive {
             newly_alive.push(object);
         }
         Some(header.descriptor()).filter(|descriptor| descriptor.has_references)
@@ -168,7 +169,7 @@ impl<'a, const SNAPSHOT: bool> Marker<'a, SNAPSHOT> {
 
     #[inline(always)]
     fn scan<const SHARED: bool>(&mut self, object: ObjectRef, descriptor: &Descriptor) {
-        object.scan(descriptor, &mut Scanner::<SNAPSHOT, SHARED>(self));
+        object.scan(descriptor, &mut Scanner::<_, SHARED>(self));
         if SNAPSHOT && descriptor.irregular {
             self.note_contention(object);
         }
@@ -184,13 +185,13 @@ impl<'a, const SNAPSHOT: bool> Marker<'a, SNAPSHOT> {
     #[inline(never)]
     fn scan_chunk<const SHARED: bool>(&mut self, task: Task) {
         if let Some((array, indices)) = task.claim_chunk(&mut self.queue) {
-            array.scan_elements(array.header().descriptor(), indices, &mut Scanner::<SNAPSHOT, SHARED>(self));
+            array.scan_elements(array.header().descriptor(), indices, &mut Scanner::<_, SHARED>(self));
             self.note_contention(array);
         }
     }
 }
 
-impl<'a, const SNAPSHOT: bool> Tracing<'a> for Marker<'a, SNAPSHOT> {
+impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Tracing<'a> for Marker<'a, SNAPSHOT, SETTLING> {
     #[inline(always)]
     fn queue(&mut self) -> &mut Queue<'a> {
         &mut self.queue
@@ -229,9 +230,11 @@ impl<'a, const SNAPSHOT: bool> Tracing<'a> for Marker<'a, SNAPSHOT> {
 }
 
 /// A marker that knows at compile time whether it is alone.
-struct Scanner<'s, 'a, const SNAPSHOT: bool, const SHARED: bool>(&'s mut Marker<'a, SNAPSHOT>);
+struct Scanner<'s, M, const SHARED: bool>(&'s mut M);
 
-impl<const SNAPSHOT: bool, const SHARED: bool> Visitor for Scanner<'_, '_, SNAPSHOT, SHARED> {
+impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
+    for Scanner<'_, Marker<'_, SNAPSHOT, SETTLING>, SHARED>
+{
     #[inline(always)]
     fn slot(&mut self, slot: Slot) {
         if let Some(object) = slot.load(&self.0.encoding) {
@@ -274,7 +277,7 @@ impl<const SNAPSHOT: bool, const SHARED: bool> Visitor for Scanner<'_, '_, SNAPS
     }
 }
 
-impl<const SNAPSHOT: bool> Visitor for Marker<'_, SNAPSHOT> {
+impl<const SNAPSHOT: bool, const SETTLING: bool> Visitor for Marker<'_, SNAPSHOT, SETTLING> {
     fn slot(&mut self, slot: Slot) {
         if let Some(object) = slot.load(&self.encoding) {
             self.reach(object);
@@ -282,7 +285,7 @@ impl<const SNAPSHOT: bool> Visitor for Marker<'_, SNAPSHOT> {
     }
 }
 
-impl<'a, const SNAPSHOT: bool> Closure<'a> for Marker<'a, SNAPSHOT> {
+impl<'a, const SNAPSHOT: bool> Closure<'a> for Marker<'a, SNAPSHOT, true> {
     fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
         self.is_alive(object.address()).then_some(object)
     }
@@ -355,7 +358,7 @@ impl Marking<'_> {
     pub fn settle<const SNAPSHOT: bool>(self, collection: &mut Collection<'_>, mut findings: Findings) -> Findings {
         let weak = std::mem::take(&mut findings.weak);
         findings.absorb(run_alone(collection.queues, |queue, driver| {
-            let mut marker = Marker::<SNAPSHOT>::new(self, queue);
+            let mut marker = Marker::<SNAPSHOT, true>::new(self, queue);
             references::settle(collection, &mut marker, driver, weak, Reach::All);
             marker.finish()
         }));

@@ -66,7 +66,7 @@ fn evacuate(world: &World, slot: Slot, room: Span) -> (Harvest, usize) {
     let (spaces, queues) = (OwnSpace(&world.memory, Space::default()), Queues::new(1, 2));
     spaces.1.reset(&world.memory, room);
     let plan = Plan { world, spaces: &spaces, tenuring_threshold: 1, workers: 2 };
-    let mut evacuator = Evacuator::new(&plan, queues.join(0).unwrap(), false);
+    let mut evacuator = Evacuator::<false>::new(&plan, queues.join(0).unwrap(), false);
     evacuator.work::<true>(0);
     evacuator.update_in_heap(slot, slot.address());
     (evacuator.finish(), spaces.1.used().len())

@@ -15,7 +15,7 @@ use super::{Collection, Tracing, run_together};
 use crate::address::{Address, Span};
 use crate::memory::{Label, Memory};
 use crate::mutator::World;
-use crate::object::{self, EachSlot, HashState, Header, LockedCell, ObjectRef, Slot, Visitor};
+use crate::object::{EachSlot, HashState, Header, LockedCell, ObjectRef, Slot, Visitor};
 use crate::os::{self, CACHE_LINE};
 
 /// The units that are updated and moved together.
@@ -104,7 +104,7 @@ impl<'a> Mover<'a> {
         self.has_islands && self.memory.granules.label_of(old) != Label::Old
     }
 
-    #[inline(always)]
+    #[cold]
     pub fn keep_hash(&self, object: ObjectRef, header: Header, to: Address, moved: &mut Moved) {
         if header.has_outside_hash() && (to != object.address() || header.hash_state() == HashState::InTable) {
             moved.hashes.push((to, self.world.hashes.get(object, header)));
@@ -135,18 +135,30 @@ impl<'a> Mover<'a> {
                 unsafe { self.memory.fill_old(Span::new(next, run.start)) };
                 next = run.start;
             }
-            let distance = run.start - next;
-            // SAFETY: a run of marked words is whole objects, and this segment has not moved yet.
-            for (object, header, size) in unsafe { object::objects(run) } {
-                let to = object.address() - distance;
-                self.keep_hash(object, header, to, moved);
-                self.memory.starts.record(to, size);
-                object.scan(header.descriptor(), &mut Updater { mover: self, distance, moved });
-            }
+            self.update_run(run, run.start - next, moved);
             next += run.len();
         }
         // SAFETY: as above; for a unit that moves, this is empty.
         unsafe { self.memory.fill_old(Span::new(next, unit.target().end)) };
+    }
+
+    /// A run of marked words has no fillers, so this walk has one test where `object::objects` would have two.
+    #[inline(always)]
+    fn update_run(&self, mut run: Span, distance: usize, moved: &mut Moved) {
+        let mut updater = Updater { mover: self, distance, moved };
+        while run.start < run.end {
+            // SAFETY: the run is whole objects, and its segment has not moved yet.
+            let object = unsafe { ObjectRef::new(run.start) };
+            let (header, to) = (object.header(), run.start - distance);
+            let mut size = object.bare_size(header);
+            if header.is_hashed() {
+                size += header.appended_bytes();
+                self.keep_hash(object, header, to, updater.moved);
+            }
+            self.memory.starts.record(to, size);
+            object.scan(header.descriptor(), &mut updater);
+            run.start += size;
+        }
     }
 
     fn update_segment(&self, segment: &Segment<'_>, moved: &mut Moved) {

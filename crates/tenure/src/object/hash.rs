@@ -18,7 +18,7 @@ impl IdentityHashes {
     /// The object's hash, which it is given now if it has none.
     pub fn assign(&self, object: ObjectRef, salt: u64) -> u64 {
         let mut header = object.header();
-        if header.hash_state() == HashState::Unhashed {
+        if !header.is_hashed() {
             let hashed = header.with_hash_state(HashState::ByAddress).with_salt(salt);
             // Between pauses only hashing changes a header, so a loser finds the winner's hash.
             header = object.exchange_header(header, hashed).err().unwrap_or(hashed);

@@ -108,6 +108,11 @@ impl Header {
         usize::from(self.0 & APPENDED != 0) * WORD
     }
 
+    #[inline(always)]
+    pub fn is_hashed(self) -> bool {
+        self.0 & HASHED != 0
+    }
+
     /// Whether moving the object would lose its hash.
     #[inline(always)]
     pub fn has_outside_hash(self) -> bool {
