@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::evacuator::{Evacuator, Harvest, Plan};
 use super::ledger::Ledger;
 use super::tracing::run_alone;
-use super::{Destinations, Generation, Marker, Marking, Queues, Tracing};
+use super::{Destinations, Generation, Marker, Marking, Queues, Spill, Tracing};
 use crate::Field;
 use crate::address::{Address, Span, WORD};
 use crate::memory::{CardState, Label, Memory, Space};
