@@ -6,11 +6,15 @@
  *    handle, in a slot that a root callback reports, or in an object that one of those reaches.
  * 2. Write the slots of objects with tenure_store and its siblings. Only the first store to a slot of a new object may
  *    be a plain one, before the next call that may collect and before the object is shared. Roots need no barrier.
- * 3. An active thread holds up every collection until it allocates or polls. Wait only between tenure_park and
- *    tenure_unpark.
+ * 3. An active thread holds up every collection until its next call that may collect. Wait only between tenure_park
+ *    and tenure_unpark.
  *
  * A call that fails returns a status other than TENURE_OK, or NULL, and tenure_error_message says why. The exported
- * functions refuse null pointers, except that freeing NULL does nothing. The inline ones check only with assert.
+ * functions refuse null pointers, except that freeing NULL does nothing and a handle may hold it. The inline ones check
+ * only with assert.
+ *
+ * A function whose name ends in _sized is also told the size of its struct, so that the struct can grow. A later library
+ * accepts the sizes of earlier headers.
  *
  * SPDX-License-Identifier: MIT OR Apache-2.0 */
 
@@ -79,13 +83,13 @@ typedef struct tenure_options {
     const char *const *flags; /* Such as "-Xmx512m" and "-XX:+UseParallelGC". The last word on a setting wins. */
     size_t flag_count;
     const tenure_tags *tags; /* With NULL, a tagged word is a reference if its three low bits are clear. */
-    bool env_flags;          /* Whether the flags in TENURE_OPTIONS follow. */
+    bool env_flags;          /* Whether the flags in TENURE_OPTIONS come before those. */
 } tenure_options;
 
-tenure_heap *tenure_heap_new_for_version(const tenure_options *options, uint32_t contract_version);
+tenure_heap *tenure_heap_new_sized(const tenure_options *options, size_t size, uint32_t contract_version);
 
 TENURE_INLINE tenure_heap *tenure_heap_new(const tenure_options *options) {
-    return tenure_heap_new_for_version(options, TENURE_CONTRACT_VERSION);
+    return tenure_heap_new_sized(options, sizeof *options, TENURE_CONTRACT_VERSION);
 }
 
 /* The objects and types go once every mutator has detached too. */
@@ -102,8 +106,12 @@ typedef struct tenure_statistics {
     tenure_pauses young, mixed, full, marking;
 } tenure_statistics;
 
+tenure_status tenure_heap_statistics_sized(const tenure_heap *heap, tenure_statistics *statistics, size_t size);
+
 /* Any thread may ask at any time. */
-tenure_status tenure_heap_statistics(const tenure_heap *heap, tenure_statistics *statistics);
+TENURE_INLINE tenure_status tenure_heap_statistics(const tenure_heap *heap, tenure_statistics *statistics) {
+    return tenure_heap_statistics_sized(heap, statistics, sizeof *statistics);
+}
 
 /* ---- Types ---- */
 
@@ -173,10 +181,16 @@ typedef struct tenure_type {
     size_t size, element_size;
 } tenure_type;
 
-/* Copies the layout. The type is for this heap's objects only, and lives as long as they do. */
-const tenure_type *tenure_type_new(const tenure_heap *heap, const tenure_layout *layout);
+const tenure_type *tenure_type_new_sized(const tenure_heap *heap, const tenure_layout *layout, size_t size);
 
-/* Reports `count` consecutive slots, from a callback. No slot may be reported twice in one scan. */
+/* Copies the layout. The type is for this heap's objects only, and lives as long as they do. */
+TENURE_INLINE const tenure_type *tenure_type_new(const tenure_heap *heap, const tenure_layout *layout) {
+    return tenure_type_new_sized(heap, layout, sizeof *layout);
+}
+
+/* Reports `count` consecutive slots, from a callback. The collector may rewrite them at any time until its pause ends,
+ * so report the slots themselves, never copies. An object's scan reports only slots inside it, a root callback only
+ * slots outside the heap, and neither reports one twice. */
 tenure_status tenure_visit(tenure_scanner *scanner, void *slots, tenure_slot_kind kind, size_t count);
 
 TENURE_INLINE const tenure_type *tenure_type_of(const void *object) {
@@ -219,7 +233,7 @@ tenure_status tenure_unpark(tenure_mutator *m);
 
 /* MAY COLLECT. A safepoint after which tenure_try_alloc finds `bytes`, up to the next call that may collect. */
 tenure_status tenure_reserve(tenure_mutator *m, size_t bytes);
-/* MAY COLLECT, and does. */
+/* MAY COLLECT, and does, unless another thread does not stop within -XX:SafepointTimeoutDelay, which is logged. */
 tenure_status tenure_collect(tenure_mutator *m);
 tenure_status tenure_collect_young(tenure_mutator *m);
 
@@ -390,14 +404,16 @@ TENURE_INLINE void tenure_pop(tenure_mutator *m, const tenure_frame *frame) {
     m->frames = frame->previous;
 }
 
-/* Reports a thread's roots with tenure_visit. It runs while every mutator is stopped, on any thread, and perhaps several
- * times in a pause. It reports the same slots each time, follows no reference, and calls nothing else here. */
+/* Reports a thread's roots with tenure_visit. It runs while every mutator is stopped, on any thread, beside other root
+ * callbacks, and perhaps several times in a pause. It reports the same slots each time, follows no reference, and calls
+ * nothing else here. */
 typedef void (*tenure_root_function)(tenure_scanner *scanner, void *data);
 
 /* Replaces the mutator's root callback; NULL removes it. */
 tenure_status tenure_set_root_callback(tenure_mutator *m, tenure_root_function report, void *data);
 
-/* One reference or tagged word, kept for as long as you like. Any mutator of its heap may use it, and any thread free it. */
+/* One reference or tagged word, kept for as long as you like. Any mutator of its heap may use it, and any thread free it.
+ * Setting it must not race with any other use. */
 typedef struct tenure_handle tenure_handle;
 
 tenure_handle *tenure_handle_new(tenure_mutator *m, void *object);
@@ -425,7 +441,8 @@ tenure_status tenure_finalizers_register(tenure_mutator *m, const tenure_finaliz
 void *tenure_finalizers_pop(tenure_mutator *m, const tenure_finalizers *queue);
 void tenure_finalizers_free(tenure_finalizers *queue);
 
-/* A token for bytes that an object owns outside the heap. They count toward the heap's limit, and bring collections on. */
+/* A token for bytes that an object owns outside the heap. They count toward the heap's limit, and bring collections on.
+ * One thread at a time may use it. */
 typedef struct tenure_external tenure_external;
 
 /* These two never collect. If memory is out, collect, free the tokens of finalized objects, and try again. */
@@ -437,14 +454,14 @@ void tenure_external_free(tenure_external *token);
 
 /* The offsets, most of them into a tenure_mutator, and the constants by which a JIT does what the inline functions do. */
 typedef struct tenure_contract {
-    uint32_t version;
+    uint32_t version, size;
     uint32_t top_offset, limit_offset, poll_offset, is_marking_offset, frames_offset, user_data_offset;
     uint32_t narrow_base_offset, heap_start_offset, heap_size_offset, cards_offset, labels_offset, label_shift_offset;
     uint32_t card_shift, clean_card, old_label, narrow_shift, object_alignment, length_offset;
     uint64_t type_mask;
 } tenure_contract;
 
-/* The library's contract. Check its version before you read the rest. */
+/* The library's contract. Check its version before you read the rest. Its size tells which later members it has. */
 const tenure_contract *tenure_get_contract(void);
 
 #ifdef __cplusplus

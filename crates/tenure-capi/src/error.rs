@@ -123,6 +123,18 @@ pub fn required<T>(name: &str, argument: Option<T>) -> Result<T> {
     argument.ok_or_else(|| Error::new(Status::NullPointer, format_args!("`{name}` is a null pointer")))
 }
 
+/// Refuses a struct from a header that this library does not know.
+pub fn known_size<T>(name: &str, size: usize) -> Result<()> {
+    if size == size_of::<T>() {
+        return Ok(());
+    }
+    let message = format!(
+        "the program's `{name}` has {size} bytes, and the library's has {}; rebuild it with the library's own tenure.h",
+        size_of::<T>()
+    );
+    Err(Error::new(Status::WrongVersion, message))
+}
+
 /// An array that may be null only if it is empty.
 ///
 /// # Safety

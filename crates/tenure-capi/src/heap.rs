@@ -7,7 +7,7 @@ use tenure::Heap;
 use tenure::events::PauseTotals;
 use tenure::raw::{self, CONTRACT, Contract};
 
-use crate::error::{Error, Status, boxed, free, required, slice, status, text};
+use crate::error::{Error, Status, boxed, free, known_size, required, slice, status, text};
 
 #[repr(C)]
 struct Tags {
@@ -51,14 +51,14 @@ impl From<PauseTotals> for Pauses {
     fn from(totals: PauseTotals) -> Self {
         Self {
             count: totals.count,
-            total_nanos: totals.time.as_nanos() as u64,
+            total_nanos: totals.total.as_nanos() as u64,
             longest_nanos: totals.longest.as_nanos() as u64,
         }
     }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn tenure_heap_new_for_version(options: *const Options, contract_version: u32) -> *mut Heap {
+unsafe extern "C" fn tenure_heap_new_sized(options: *const Options, size: usize, contract_version: u32) -> *mut Heap {
     boxed(|| {
         if contract_version != CONTRACT.version {
             let message = format!(
@@ -68,15 +68,13 @@ unsafe extern "C" fn tenure_heap_new_for_version(options: *const Options, contra
             );
             return Err(Error::new(Status::WrongVersion, message));
         }
-        // SAFETY: the versions agree, so the options are laid out as here, and the caller vouches for their pointers.
+        known_size::<Options>("tenure_options", size)?;
+        // SAFETY: the sizes agree, so the options are laid out as here, and the caller vouches for their pointers.
         unsafe {
             let options = required("options", options.as_ref())?;
-            let mut builder = Heap::builder();
+            let mut builder = if options.env_flags { Heap::builder().env_flags()? } else { Heap::builder() };
             for &flag in slice("flags", options.flags, options.flag_count)? {
                 builder = builder.flag(text("flags[i]", flag, Status::BadOption)?)?;
-            }
-            if options.env_flags {
-                builder = builder.env_flags()?;
             }
             let tags = match options.tags.as_ref() {
                 Some(tags) => raw::Tags::new(tags.tag_mask, tags.first_tag..=tags.last_tag, tags.address_mask)?,
@@ -94,10 +92,16 @@ unsafe extern "C" fn tenure_heap_free(heap: *mut Heap) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn tenure_heap_statistics(heap: Option<&Heap>, statistics: Option<&mut MaybeUninit<Statistics>>) -> Status {
+unsafe extern "C" fn tenure_heap_statistics_sized(
+    heap: Option<&Heap>,
+    statistics: *mut MaybeUninit<Statistics>,
+    size: usize,
+) -> Status {
     status(|| {
+        known_size::<Statistics>("tenure_statistics", size)?;
         let totals = required("heap", heap)?.statistics();
-        required("statistics", statistics)?.write(Statistics {
+        // SAFETY: the sizes agree, and the caller vouches for the pointer.
+        required("statistics", unsafe { statistics.as_mut() })?.write(Statistics {
             used: totals.usage.used(),
             capacity: totals.usage.capacity,
             max_heap: totals.max_heap,

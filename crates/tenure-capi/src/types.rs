@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use tenure::Heap;
 use tenure::raw::{self, Scanner, SlotKind, Strength, Type};
 
-use crate::error::{Error, Result, Status, guard, required, slice, text};
+use crate::error::{Error, Result, Status, guard, known_size, required, slice, text};
 
 type ScanFunction = Option<unsafe extern "C" fn(*mut c_void, *mut Scanner<'_>, *mut c_void)>;
 
@@ -103,10 +103,14 @@ impl Layout {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn tenure_type_new(heap: Option<&Heap>, layout: Option<&Layout>) -> *const Type {
-    // SAFETY: by the caller.
-    let convert = || unsafe { required("layout", layout)?.convert() };
-    guard(|| Ok(std::ptr::from_ref(required("heap", heap)?.define_type(convert()?)?))).unwrap_or_default()
+unsafe extern "C" fn tenure_type_new_sized(heap: Option<&Heap>, layout: *const Layout, size: usize) -> *const Type {
+    let define = || {
+        known_size::<Layout>("tenure_layout", size)?;
+        // SAFETY: the sizes agree, and the caller vouches for the pointers.
+        let layout = unsafe { required("layout", layout.as_ref())?.convert() }?;
+        Ok(std::ptr::from_ref(required("heap", heap)?.define_type(layout)?))
+    };
+    guard(define).unwrap_or_default()
 }
 
 #[unsafe(no_mangle)]

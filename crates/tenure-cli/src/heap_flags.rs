@@ -38,12 +38,17 @@ impl HeapFlags {
         &self.0
     }
 
+    /// The flags in `TENURE_OPTIONS`, and then these.
+    pub fn with_environment(&self) -> anyhow::Result<Vec<String>> {
+        let environment = HeapBuilder::split_flags(&std::env::var("TENURE_OPTIONS").unwrap_or_default())?;
+        Ok([environment, self.0.clone()].concat())
+    }
+
     /// The output named by each `-Xlog` flag, here or in `TENURE_OPTIONS`; empty for the default one.
-    pub fn log_outputs(&self) -> Vec<String> {
-        let environment = std::env::var("TENURE_OPTIONS").unwrap_or_default();
-        let all = environment.split_whitespace().chain(self.0.iter().map(String::as_str));
-        let logs = all.filter(|flag| flag.starts_with("-Xlog") || flag.starts_with("-verbose"));
-        logs.map(|flag| flag.split(':').nth(2).unwrap_or("").trim_start_matches("file=").to_owned()).collect()
+    pub fn log_outputs(&self) -> anyhow::Result<Vec<String>> {
+        let all = self.with_environment()?;
+        let logs = all.iter().filter(|flag| flag.starts_with("-Xlog") || flag.starts_with("-verbose"));
+        Ok(logs.map(|flag| flag.split(':').nth(2).unwrap_or("").trim_start_matches("file=").to_owned()).collect())
     }
 
     /// Fails if there are any flags; for a command that makes no heap.

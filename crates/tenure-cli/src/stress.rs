@@ -35,7 +35,7 @@ pub struct Arguments {
     /// Fail unless every count is above zero
     #[arg(long)]
     every_path: bool,
-    /// Run the first round in this process, as a debugger needs, and print its counts as JSON
+    /// Run the first round in this process, as a debugger needs, and print its counts
     #[arg(long, conflicts_with_all = ["rounds", "every_path"])]
     in_process: bool,
 }
@@ -52,9 +52,7 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 pub fn run(arguments: &Arguments, flags: &HeapFlags) -> anyhow::Result<()> {
     drop(flags.builder()?);
     // The environment's flags join the others, so that the command which repeats a round is complete.
-    let environment = std::env::var("TENURE_OPTIONS").unwrap_or_default();
-    let mut user_flags = shlex::split(&environment).ok_or(BadUsage("TENURE_OPTIONS leaves a quote open".into()))?;
-    user_flags.extend_from_slice(flags.as_slice());
+    let user_flags = flags.with_environment()?;
     let (first_seed, started) = (arguments.seed.unwrap_or_else(|| fastrand::u32(..).into()), Instant::now());
     let round_of = |seed| Round::new(seed, arguments.threads.map(usize::from), &user_flags);
     if arguments.in_process {

@@ -51,6 +51,7 @@ impl PauseKind {
 
 /// A size before and after a pause.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Change {
     /// The size before.
     pub before: f64,

@@ -29,6 +29,7 @@ mod sync;
 mod value;
 mod vm;
 
+use std::fmt;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -43,6 +44,7 @@ use crate::port::{Flush, Input, Port, Stream};
 pub enum Error {
     /// A source file could not be read.
     #[error("cannot read {}: {reason}", path.display())]
+    #[non_exhaustive]
     Unreadable {
         /// The file.
         path: PathBuf,
@@ -51,6 +53,7 @@ pub enum Error {
     },
     /// The program is malformed. None of it ran.
     #[error("{file}:{line}: {message}")]
+    #[non_exhaustive]
     Syntax {
         /// The name of the source.
         file: String,
@@ -102,6 +105,12 @@ pub struct Scheme {
     output: Stream,
     errors: Stream,
     arguments: Vec<String>,
+}
+
+impl fmt::Debug for Scheme {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scheme").field("heap", &self.heap).field("arguments", &self.arguments).finish_non_exhaustive()
+    }
 }
 
 impl Scheme {

@@ -1,4 +1,5 @@
 //! Seeded random programs over Tenure's safe API, checked against an independent model: the engine of `tenure stress`.
+//! It follows the collector's internals, so it is a part of that program, and no API.
 //!
 //! A [`Round`] is one heap, with settings drawn from a seed, and one program on it.
 //!

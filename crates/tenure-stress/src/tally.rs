@@ -46,7 +46,7 @@ happenings! {
     EagerReclaim "eager reclaim",
     StepInPause "marking step inside a pause",
     CycleAborted "marking cut short",
-    StopTimedOut "stop timed out",
+    SafepointTimedOut "safepoint timed out",
 }
 
 pub struct Tally {
@@ -83,7 +83,7 @@ impl Tally {
         match event {
             Event::PauseEnded(report) => self.record_pause(report),
             Event::CycleEnded { aborted: true, .. } => self.add(Happening::CycleAborted, 1),
-            Event::StopTimedOut { .. } => self.add(Happening::StopTimedOut, 1),
+            Event::SafepointTimedOut { .. } => self.add(Happening::SafepointTimedOut, 1),
             _ => {}
         }
     }

@@ -97,7 +97,7 @@ pub struct AlreadyActive;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("these threads reach no safepoint: {}; wait inside `blocking`", threads.join(", "))]
 #[non_exhaustive]
-pub struct NoSafepoint {
+pub struct SafepointTimedOut {
     /// Their names.
     pub threads: Vec<String>,
 }

@@ -36,7 +36,7 @@ pub enum Event<'a> {
     },
     /// A collection was put off because some threads did not reach a safepoint.
     #[non_exhaustive]
-    StopTimedOut {
+    SafepointTimedOut {
         /// Their names.
         threads: &'a [String],
         /// How long the collection waited for them.
@@ -316,7 +316,7 @@ pub struct PauseTotals {
     /// The number of pauses.
     pub count: u64,
     /// Their summed duration.
-    pub time: Duration,
+    pub total: Duration,
     /// The longest of them.
     pub longest: Duration,
 }

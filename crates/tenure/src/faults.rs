@@ -1,4 +1,5 @@
 //! Fault injection and counts of rare paths, for testing the collector itself: the `fault-injection` feature.
+//! They follow the engine, so they are no part of the API.
 //!
 //! A [`Probe`] belongs to one heap. Its choices follow from its seed and the order in which it is asked, so a heap with
 //! one thread and one worker meets the same faults every time. Queue overflow needs no probe: `-XX:TaskQueueSize=2`.

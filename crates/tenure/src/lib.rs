@@ -50,6 +50,7 @@ mod sync;
 
 pub mod events;
 #[cfg(feature = "fault-injection")]
+#[doc(hidden)]
 pub mod faults;
 #[cfg(not(feature = "fault-injection"))]
 mod faults;
@@ -81,7 +82,7 @@ pub use api::{
     Mutator, Narrow, NarrowField, Object, Opaque, Pack, Packed, PackedField, Parked, Pinned, PinnedBuffer, Plain, Root,
     Soft, Tailed, ThreadBound, ThreadData, Untraced, Weak, Wide, Width, collections,
 };
-pub use error::{AlreadyActive, BuildError, NoSafepoint, OutOfMemory};
+pub use error::{AlreadyActive, BuildError, OutOfMemory, SafepointTimedOut};
 pub use inspect::histogram::{Histogram, TypeCount};
 pub use object::{Shape, Trace, Tracer};
 pub use options::{Collector, HeapBuilder, OptionError};

@@ -60,17 +60,17 @@ fn parse_scale(text: &str) -> Result<f64, String> {
 
 /// Runs the workloads, and prints each one's figures as it ends.
 pub fn run(arguments: &Arguments, flags: &HeapFlags) -> anyhow::Result<()> {
-    let builder = flags.builder()?;
+    let (builder, log_outputs) = (flags.builder()?, flags.log_outputs()?);
     let workloads = if arguments.workloads.is_empty() { &catalog::ALL[..] } else { &arguments.workloads };
     if workloads.len() > 1
-        && let Some(file) = flags.log_outputs().iter().find(|output| !is_stream(output) && !output.contains("%p"))
+        && let Some(file) = log_outputs.iter().find(|output| !is_stream(output) && !output.contains("%p"))
     {
         writeln!(
             io::stderr(),
             "warning: each workload's log replaces the last in {file}; put %p in the name to keep all"
         )?;
     }
-    let progress = progress_bar(workloads.len(), flags);
+    let progress = progress_bar(workloads.len(), &log_outputs);
     for (index, workload) in workloads.iter().enumerate() {
         progress.set_message(workload.name);
         let figures = match workloads {
@@ -93,8 +93,8 @@ fn is_stream(log_output: &str) -> bool {
 }
 
 /// Draws on standard error if that is a terminal, unless a log may be written there.
-fn progress_bar(workloads: usize, flags: &HeapFlags) -> ProgressBar {
-    if flags.log_outputs().iter().any(|output| is_stream(output)) {
+fn progress_bar(workloads: usize, log_outputs: &[String]) -> ProgressBar {
+    if log_outputs.iter().any(|output| is_stream(output)) {
         return ProgressBar::hidden();
     }
     let style = ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} {msg} ({elapsed})");

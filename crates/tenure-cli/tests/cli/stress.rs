@@ -46,9 +46,18 @@ fn a_failed_round_ends_with_the_command_that_repeats_it() {
     assert_fails(&mut command, 1, " stress --seed 5 --threads 2 -Xmx4m '-Xlog:gc:file=no such/gc.log' --rounds 1\n");
 }
 
+#[test]
+fn the_environment_is_split_as_the_library_splits_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut command = tenure(&["stress", "--seed", "5", "--threads", "1", "--seconds", "0"]);
+    command.current_dir(&directory).env("TENURE_OPTIONS", r#"-Xmx4m -Xlog:gc:file="the gc"'s.log"#);
+    assert!(command.output().unwrap().status.success());
+    assert!(directory.path().join("the gc's.log").exists());
+}
+
 #[cfg(unix)]
 #[test]
-fn so_does_one_that_a_signal_ends() {
+fn a_round_that_a_signal_ends_gives_its_command_too() {
     use std::io::{BufRead, BufReader, read_to_string};
     use std::process::{Command, Stdio};
 

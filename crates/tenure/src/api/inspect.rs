@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::Mutator;
-use crate::error::NoSafepoint;
+use crate::error::SafepointTimedOut;
 use crate::inspect::histogram::Histogram;
 
 impl Mutator {
@@ -23,7 +23,7 @@ impl Mutator {
     ///
     /// # Errors
     /// If another thread does not stop in time.
-    pub fn histogram(&mut self) -> Result<Histogram, NoSafepoint> {
+    pub fn histogram(&mut self) -> Result<Histogram, SafepointTimedOut> {
         let (runtime, active) = self.runtime_and_active();
         runtime.inspect(active, Histogram::of)
     }

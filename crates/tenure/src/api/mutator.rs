@@ -106,12 +106,14 @@ impl Mutator {
     }
 
     /// Collects the whole heap now, and runs the drops of what it finds dead.
+    ///
+    /// If another thread does not stop in time, nothing is collected, and the log and the listeners name that thread.
     pub fn collect(&mut self) {
         // If that leaves no credit, the next safepoint says so.
         let _ = self.collect_with(Effort::Full, Cause::Requested, 0);
     }
 
-    /// Collects the young generation now.
+    /// Collects the young generation now, on the same terms as [`collect`](Self::collect).
     pub fn collect_young(&mut self) {
         let _ = self.collect_with(Effort::Young, Cause::Requested, 0);
     }

@@ -220,7 +220,7 @@ impl<V> Packed<'_, V> {
         Self(bits, PhantomData)
     }
 
-    /// The word. That of a reference changes when its object moves.
+    /// The word, whose encoding is unspecified. That of a reference changes when its object moves.
     #[inline(always)]
     pub fn to_bits(self) -> u64 {
         self.0

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Runtime;
 use super::pause::Order;
 use crate::collect::Graveyard;
-use crate::error::{NoSafepoint, OutOfMemory};
+use crate::error::{OutOfMemory, SafepointTimedOut};
 use crate::events::{Cause, Event};
 use crate::inspect::dump;
 use crate::inspect::walk::LiveHeap;
@@ -15,7 +15,11 @@ use crate::mutator::{Active, CREDIT, Stop};
 use crate::sync::abort_on_panic;
 
 impl Runtime {
-    pub fn inspect<R>(&self, active: &mut Active, look: impl FnOnce(&LiveHeap<'_>) -> R) -> Result<R, NoSafepoint> {
+    pub fn inspect<R>(
+        &self,
+        active: &mut Active,
+        look: impl FnOnce(&LiveHeap<'_>) -> R,
+    ) -> Result<R, SafepointTimedOut> {
         let (world, local, mut graveyard) = (&*self.world, active.local(), Graveyard::default());
         let result = loop {
             match world.safepoints.stop(local.id, world.options.safepoint_timeout) {
@@ -27,7 +31,7 @@ impl Runtime {
                     }));
                 }
                 Stop::Yielded => {}
-                Stop::TimedOut(threads) => break Err(NoSafepoint { threads }),
+                Stop::TimedOut(threads) => break Err(SafepointTimedOut { threads }),
             }
         };
         self.run_drops(active, graveyard);

@@ -89,7 +89,7 @@ impl Observers {
                     PauseKind::Full => &mut totals.full,
                 };
                 pauses.count += 1;
-                pauses.time += report.duration;
+                pauses.total += report.duration;
                 pauses.longest = pauses.longest.max(report.duration);
             }
             Event::CycleEnded { aborted: false, .. } => totals.marking_cycles += 1,

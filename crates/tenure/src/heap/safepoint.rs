@@ -212,7 +212,7 @@ impl Runtime {
     /// Goes on without a collection, for as long as there is memory.
     fn put_off(&self, local: &Local, need: usize, threads: Vec<String>) -> Result<(), OutOfMemory> {
         let (world, waited) = (&self.world, self.world.options.safepoint_timeout);
-        self.observers.record(Event::StopTimedOut { threads: &threads, waited });
+        self.observers.record(Event::SafepointTimedOut { threads: &threads, waited });
         *lock(&self.retry_stop_at) = Instant::now().checked_add(waited);
         let has_credit = local.secure_credit(self, need);
         world.withdraw_request();

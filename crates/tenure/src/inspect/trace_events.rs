@@ -27,7 +27,7 @@ pub(crate) fn record(event: Event<'_>) {
         Event::CycleEnded { id, duration, aborted } => {
             info!(target: "tenure", id, seconds = duration.as_secs_f64(), aborted, "marking ended");
         }
-        Event::StopTimedOut { threads, waited } => {
+        Event::SafepointTimedOut { threads, waited } => {
             warn!(target: "tenure", ?threads, seconds = waited.as_secs_f64(), "threads did not reach a safepoint");
         }
         Event::HeapDumped { path, error: None } => warn!(target: "tenure", ?path, "out of memory; dumped the heap"),
@@ -53,7 +53,7 @@ mod tests {
         tracing::subscriber::with_default(subscriber, || {
             record(samples::started(&report));
             record(Event::PauseEnded(&report));
-            record(Event::StopTimedOut { threads: &["reader".to_owned()], waited: Duration::from_secs(10) });
+            record(Event::SafepointTimedOut { threads: &["reader".to_owned()], waited: Duration::from_secs(10) });
         });
         let mut text = String::new();
         file.rewind().and_then(|()| file.read_to_string(&mut text)).unwrap();

@@ -1,5 +1,7 @@
 //! The trait by which a Rust type shows the collector its references.
 
+use std::fmt;
+
 use super::{LockedCell, Outline, Shape, Slot, SlotKind, Visitor};
 use crate::address::Address;
 
@@ -40,6 +42,12 @@ pub unsafe trait Trace<'m>: Sized + 'm {
 
 /// Receives the parts of a value during [`Trace::trace`].
 pub struct Tracer<'a>(pub(crate) &'a mut dyn Visitor);
+
+impl fmt::Debug for Tracer<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tracer").finish_non_exhaustive()
+    }
+}
 
 impl Tracer<'_> {
     /// Visits one part of the value being traced.

@@ -131,6 +131,7 @@ impl HeapBuilder {
 
     /// Has `probe` inject faults into the heap and count its rare paths.
     #[cfg(feature = "fault-injection")]
+    #[doc(hidden)]
     pub fn probe(mut self, probe: Arc<crate::faults::Probe>) -> Self {
         self.options.hooks = crate::faults::Hooks::new(probe);
         self
@@ -163,16 +164,27 @@ impl HeapBuilder {
     /// If the variable is not Unicode, leaves a quote open, or holds a flag that [`flag`](Self::flag) refuses.
     pub fn env_flags(self) -> Result<Self, OptionError> {
         match env::var(ENVIRONMENT_VARIABLE) {
-            Ok(line) => self.flag_line(&line),
+            Ok(line) => Self::split_flags(&line).and_then(|flags| self.flags(flags)),
             Err(VarError::NotPresent) => Ok(self),
             Err(error) => Err(OptionError::new(error.to_string())),
         }
         .map_err(|error| OptionError::new(format!("in {ENVIRONMENT_VARIABLE}: {error}")))
     }
 
-    pub(super) fn flag_line(self, line: &str) -> Result<Self, OptionError> {
+    /// Splits a line into flags as [`env_flags`](Self::env_flags) does, for a variable or a setting of your own.
+    ///
+    /// ```
+    /// # use tenure::HeapBuilder;
+    /// let flags = HeapBuilder::split_flags(r#" -Xmx64m  -Xlog:gc:file="my gc.log""#)?;
+    /// assert_eq!(flags, ["-Xmx64m", "-Xlog:gc:file=my gc.log"]);
+    /// # Ok::<(), tenure::OptionError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If it leaves a quote open.
+    pub fn split_flags(line: &str) -> Result<Vec<String>, OptionError> {
         let words = syntax::split_unquoted(line, |rest| rest.starts_with(char::is_whitespace));
-        self.flags(words.map_err(OptionError::new)?.iter().filter(|word| !word.is_empty()))
+        Ok(words.map_err(OptionError::new)?.into_iter().filter(|word| !word.is_empty()).collect())
     }
 
     /// Whether a command-line argument is meant for [`flag`](Self::flag): it starts with `-X`, or is `-verbose:gc`.

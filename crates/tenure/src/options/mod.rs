@@ -75,7 +75,7 @@ pub(crate) struct Options {
     pub adaptive_marking_threshold: bool,
     /// An old region with more live data than this is not evacuated.
     pub mixed_live_threshold_percent: usize,
-    /// Whether collecting nearly all the time for nearly nothing counts as running out of memory.
+    /// Whether a full collection that leaves nearly nothing free counts as running out of memory.
     pub overhead_limit: bool,
     pub verify_before: bool,
     pub verify_after: bool,

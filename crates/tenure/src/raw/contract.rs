@@ -47,8 +47,7 @@ pub struct Context {
     pub is_marking: u8,
     /// Fixed: non-zero if narrow references reach the whole heap.
     pub allows_narrow: u8,
-    /// Padding.
-    pub unused: [u8; 6],
+    unused: [u8; 6],
     /// Non-zero when a safepoint has work to do. Read it atomically.
     pub poll: u32,
     /// Where the next object goes.
@@ -64,6 +63,8 @@ pub struct Context {
 pub struct Contract {
     /// Changes whenever code that followed the last version would be wrong.
     pub version: u32,
+    /// The bytes of this struct, by which C tells whether a library has the members that were added later.
+    pub size: u32,
     /// The offset of [`Context::top`].
     pub top_offset: u32,
     /// The offset of [`Context::limit`].
@@ -107,6 +108,7 @@ pub struct Contract {
 /// The contract of this build.
 pub const CONTRACT: Contract = Contract {
     version: 1,
+    size: size_of::<Contract>() as u32,
     top_offset: offset_of!(Context, top) as u32,
     limit_offset: offset_of!(Context, limit) as u32,
     poll_offset: offset_of!(Context, poll) as u32,

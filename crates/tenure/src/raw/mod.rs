@@ -10,6 +10,8 @@
 //!    a new object may be a plain one, before any call that may collect and before the object is shared. Roots need no
 //!    barrier.
 //!
+//! Unlike [`Mutator::alloc`](crate::Mutator::alloc), [`allocate`] may collect. [`try_allocate`] never does.
+//!
 //! ```
 //! use std::mem::offset_of;
 //! use tenure::Heap;

@@ -55,7 +55,7 @@ fn the_statistics_are_the_sums_of_what_the_listener_hears() {
         ] {
             let times = || pauses.iter().filter(|pause| kinds.contains(&pause.kind)).map(|pause| pause.duration);
             assert!(totals.count > 0 || !is_expected, "no pause of {kinds:?}");
-            assert_eq!((totals.count, totals.time), (times().count() as u64, times().sum()));
+            assert_eq!((totals.count, totals.total), (times().count() as u64, times().sum()));
             assert_eq!(totals.longest, times().max().unwrap_or_default());
         }
         assert_eq!(statistics.promoted, pauses.iter().map(|pause| pause.promoted as u64).sum());

@@ -147,7 +147,7 @@ fn a_thread_that_waits_on_a_bare_lock_is_named_by_the_log_the_event_and_the_erro
     for collector in collectors() {
         let (log, (sender, named)) = (tempfile::NamedTempFile::new().unwrap(), mpsc::channel());
         let heap = builder(collector, "-Xmx4m -XX:SafepointTimeoutDelay=5").listener(move |event| {
-            if let Event::StopTimedOut { threads, .. } = event {
+            if let Event::SafepointTimedOut { threads, .. } = event {
                 sender.send(threads.to_vec()).unwrap();
             }
         });

@@ -1,3 +1,5 @@
+#define _POSIX_C_SOURCE 200809L
+
 #include "check.h"
 
 /* The call has failed, with this code and with these words in its message. */
@@ -11,6 +13,14 @@ static tenure_heap *with_flag(const char *flag) {
     return tenure_heap_new(&(tenure_options){.flags = &flag, .flag_count = 1});
 }
 
+static size_t limit_of(tenure_options options) {
+    tenure_heap *made = tenure_heap_new(&options);
+    tenure_statistics statistics;
+    OK(tenure_heap_statistics(made, &statistics));
+    tenure_heap_free(made);
+    return statistics.max_heap;
+}
+
 static void options(void) {
     REFUSES_NULL(!tenure_heap_new(NULL));
     REFUSES_NULL(!tenure_heap_new(&(tenure_options){.flag_count = 1}));
@@ -18,7 +28,20 @@ static void options(void) {
     REFUSED(!with_flag("-XX:+AlwaysPretouch"), TENURE_BAD_OPTION, "-XX:+AlwaysPreTouch");
     REFUSED(!with_flag("-Xmx\xff"), TENURE_BAD_OPTION, "UTF-8");
     REFUSED(!tenure_heap_new(&(tenure_options){.tags = &(tenure_tags){7, 0, 0, 0xff0}}), TENURE_BAD_LAYOUT, "mask");
-    REFUSED(!tenure_heap_new_for_version(&(tenure_options){0}, 0), TENURE_WRONG_VERSION, "rebuild");
+
+    CHECK(setenv("TENURE_OPTIONS", "-Xmx4m", 1) == 0);
+    const char *larger = "-Xmx6m";
+    CHECK(limit_of((tenure_options){.env_flags = true}) == 4 << 20);
+    CHECK(limit_of((tenure_options){.flags = &larger, .flag_count = 1, .env_flags = true}) == 6 << 20);
+}
+
+static void other_headers(void) {
+    tenure_options options = {0};
+    REFUSED(!tenure_heap_new_sized(&options, sizeof options, 0), TENURE_WRONG_VERSION, "rebuild");
+    REFUSED(!tenure_heap_new_sized(&options, 8, TENURE_CONTRACT_VERSION), TENURE_WRONG_VERSION, "tenure_options");
+    REFUSED(!tenure_type_new_sized(heap, &(tenure_layout){0}, 8), TENURE_WRONG_VERSION, "tenure_layout");
+    REFUSED(tenure_heap_statistics_sized(heap, &(tenure_statistics){0}, 8), TENURE_WRONG_VERSION, "tenure_statistics");
+    CHECK(tenure_get_contract()->size == sizeof(tenure_contract));
     CHECK(tenure_get_contract()->top_offset == offsetof(tenure_mutator, top));
 }
 
@@ -82,6 +105,7 @@ static void out_of_memory(tenure_mutator *m) {
 int main(int argc, const char *argv[]) {
     options();
     tenure_mutator *m = start(argc, argv, NULL);
+    other_headers();
     layouts();
     null_pointers(m);
     misuse(m);

@@ -56,7 +56,7 @@ impl Log {
     /// Writes the event's lines. Those that cannot be written are lost.
     #[inline]
     pub fn record(&self, event: Event<'_>) {
-        if self.verbose || matches!(event, Event::StopTimedOut { .. } | Event::HeapDumped { .. }) {
+        if self.verbose || matches!(event, Event::SafepointTimedOut { .. } | Event::HeapDumped { .. }) {
             self.describe(event);
         }
     }
@@ -80,7 +80,9 @@ impl Log {
             Event::CycleEnded { id, duration, aborted } => {
                 self.publish(|page| summary::cycle_end(page.of_collection(id), duration, aborted));
             }
-            Event::StopTimedOut { threads, waited } => self.publish(|page| summary::timeout(page, threads, waited)),
+            Event::SafepointTimedOut { threads, waited } => {
+                self.publish(|page| summary::timeout(page, threads, waited))
+            }
             Event::HeapDumped { path, error } => self.publish(|page| summary::heap_dump(page, path, error)),
         }
     }

@@ -122,7 +122,7 @@ fn decorators_come_in_the_jdks_order() {
 fn a_log_of_warnings_has_only_the_threads_that_did_not_stop() {
     let lines = lines(Collector::G1, "all=warning", "level,tags", |log| {
         young(log);
-        log.record(Event::StopTimedOut { threads: &["reader".to_owned()], waited: Duration::from_secs(10) });
+        log.record(Event::SafepointTimedOut { threads: &["reader".to_owned()], waited: Duration::from_secs(10) });
     });
     assert_eq!(lines.len(), 1);
     assert!(lines[0].starts_with("[warning][safepoint] ") && lines[0].contains("10000.000ms"));
@@ -133,7 +133,7 @@ fn a_log_of_warnings_has_only_the_threads_that_did_not_stop() {
 fn control_characters_in_thread_names_are_escaped() {
     let lines = lines(Collector::G1, "gc+tlab=debug,safepoint", "none", |log| {
         young(log);
-        log.record(Event::StopTimedOut { threads: &["main\n\u{1b}[2J".to_owned()], waited: Duration::ZERO });
+        log.record(Event::SafepointTimedOut { threads: &["main\n\u{1b}[2J".to_owned()], waited: Duration::ZERO });
     });
     assert_eq!(lines.iter().filter(|line| line.contains(r#""main\n\u{1b}[2J""#)).count(), 2);
 }
