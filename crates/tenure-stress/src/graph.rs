@@ -56,6 +56,8 @@ pub struct Graph<'r> {
     pub registers: Vec<Root<Edge<'static>>>,
     stack: Root<Vec<Edge<'static>>>,
     pub pins: Vec<Pin>,
+    /// How many pins it keeps up in any mood. Only in numbers do they meet each other, and a compaction's boundaries.
+    pub usual_pins: usize,
     /// A queue for each registered object, which is how the model knows what comes out.
     pub finalizable: BTreeMap<Id, FinalizationQueue<Opaque>>,
     /// The tokens of unreachable objects that may not have been dropped yet.
@@ -78,6 +80,7 @@ pub struct SinceAudit {
 impl<'r> Graph<'r> {
     pub fn new(m: &Mutator, stage: Stage<'r>, mut random: Rng) -> Self {
         let (registers, stack) = (4 << random.u32(..8), 4 << random.u32(..8));
+        let usual_pins = if random.u8(..4) == 0 { stage.budget >> random.u32(13..16) } else { 0 };
         Self {
             stage,
             random,
@@ -86,6 +89,7 @@ impl<'r> Graph<'r> {
             registers: (0..registers).map(|_| m.root::<Edge<'_>>(None)).collect(),
             stack: m.root::<Vec<Edge<'_>>>(vec![None; stack]),
             pins: Vec::new(),
+            usual_pins,
             finalizable: BTreeMap::new(),
             doomed: Vec::new(),
             since_audit: SinceAudit::default(),

@@ -14,7 +14,7 @@ use crate::tokens::Homebody;
 
 /// The least steps between two audits. A large graph waits longer, so that audits take a fixed share of the time.
 const STEPS_PER_AUDIT: usize = 2000;
-const MOST_PINS: usize = 12;
+const MOST_EXTRA_PINS: usize = 12;
 /// What a step may allocate beside its main object.
 const MARGIN: usize = 1024;
 
@@ -24,7 +24,8 @@ impl Graph<'_> {
         self.audit_if_due(m, mood);
         m.safepoint()?;
         let root = self.any_root();
-        match mood.action(&mut self.random) {
+        let is_short_of_pins = self.pins.len() < self.usual_pins && self.one_in(8);
+        match if is_short_of_pins { Action::Pin } else { mood.action(&mut self.random) } {
             action @ (Action::Replace | Action::Insert) => {
                 let recipe = mood.recipe(&mut self.random, self.stage.portion, self.stage.heap / 8);
                 let keeps = matches!(action, Action::Insert);
@@ -202,11 +203,11 @@ impl Graph<'_> {
 
     /// Pins some bytes, old ones if it finds any. Others may refer to them too.
     fn pin(&mut self, m: &mut Mutator, root: usize) -> Result<(), OutOfMemory> {
-        if self.pins.len() >= MOST_PINS || !self.pins.is_empty() && self.one_in(3) {
+        if self.pins.len() >= self.usual_pins + MOST_EXTRA_PINS || !self.pins.is_empty() && self.one_in(3) {
             self.pins.swap_remove(self.random.usize(..self.pins.len())).assert_in_place(&self.model);
             return Ok(());
         }
-        let most = if self.one_in(20) { self.stage.heap / 32 } else { 2000 };
+        let most = if self.one_in(20 + self.usual_pins) { self.stage.heap / 32 } else { 2000 };
         let recipe = Recipe { kind: Kind::Bytes, stamp: self.random.u64(..), length: self.random.usize(..most) };
         self.with_room(m, recipe.bytes(), |graph, m| {
             let picks = [(); 8].map(|()| graph.pick(m, root));

@@ -3,7 +3,7 @@
 //! whole and updating and moving fit in one pass over the heap.
 //!
 //! 1. **Mark**, and settle weak references. Pinned objects are then unmarked: what is unmarked does not move.
-//! 2. **Count**, in parallel, the live bytes before each block of each unit.
+//! 2. **Count**, in parallel, the live bytes before each block of each unit. From here on the bitmap must not change.
 //! 3. **Place** the units (see `placement`).
 //! 4. **Update and move** them (see `mover`).
 //! 5. **Fill** the gaps, and hand the collector the new runs of old memory.
@@ -79,20 +79,11 @@ impl Compaction {
         let layout = placer.lay_out(units.iter().map(Unit::target));
         units.iter().for_each(|unit| forwarding.direct(memory, unit));
         units.iter().for_each(|unit| os::set_poisoned(unit.target().range(), false));
-        // Gaps are filled by the bitmap, so the pins of a unit that stays must be in it.
-        for pin in &pins {
-            if units
-                .binary_search_by_key(&pin.start.align_down(forwarding.unit()), |unit| unit.piece)
-                .is_ok_and(|index| units[index].destination.is_none())
-            {
-                memory.marks.mark::<false>(pin.start, pin.len());
-            }
-        }
         collection.spared_something = findings.kept_soft || staying > 0;
         collection.end_phase("Plan");
 
         relabel(collection, &layout);
-        let mover = Mover::new(world, forwarding, &units, !layout.islands.is_empty());
+        let mover = Mover::new(world, forwarding, &units, &pins, !layout.islands.is_empty());
         let mut moved = Moved::default();
         collection.pins.iter().for_each(|&pin| mover.keep_hash(pin, pin.header(), pin.address(), &mut moved));
         mover.run(collection, &mut moved);

@@ -47,11 +47,19 @@ pub(super) struct Mover<'a> {
     memory: &'a Memory,
     forwarding: &'a Forwarding,
     segments: Vec<Segment<'a>>,
+    /// In address order. They are unmarked, like the dead.
+    pins: &'a [Span],
     has_islands: bool,
 }
 
 impl<'a> Mover<'a> {
-    pub fn new(world: &'a World, forwarding: &'a Forwarding, units: &'a [Unit], has_islands: bool) -> Self {
+    pub fn new(
+        world: &'a World,
+        forwarding: &'a Forwarding,
+        units: &'a [Unit],
+        pins: &'a [Span],
+        has_islands: bool,
+    ) -> Self {
         let hull = |units: &[Unit], span: fn(&Unit) -> Span| {
             Span::new(span(&units[0]).start, span(&units[units.len() - 1]).end)
         };
@@ -70,7 +78,7 @@ impl<'a> Mover<'a> {
             }
             segments.push(Segment { units, waits: AtomicUsize::new(waits), waiters: 0..0 });
         }
-        Self { world, memory: &world.memory, forwarding, segments, has_islands }
+        Self { world, memory: &world.memory, forwarding, segments, pins, has_islands }
     }
 
     pub fn run(&self, collection: &Collection<'_>, total: &mut Moved) {
@@ -131,15 +139,29 @@ impl<'a> Mover<'a> {
         self.prefetch(unit);
         for run in self.memory.marks.runs(unit.source) {
             if unit.destination.is_none() {
-                // SAFETY: what is unmarked in a unit that stays is dead, and no other unit moves there.
-                unsafe { self.memory.fill_old(Span::new(next, run.start)) };
+                // SAFETY: what is unmarked in a unit that stays is dead or pinned, and no other unit moves there.
+                unsafe { self.fill_round_pins(Span::new(next, run.start)) };
                 next = run.start;
             }
             self.update_run(run, run.start - next, moved);
             next += run.len();
         }
         // SAFETY: as above; for a unit that moves, this is empty.
-        unsafe { self.memory.fill_old(Span::new(next, unit.target().end)) };
+        unsafe { self.fill_round_pins(Span::new(next, unit.target().end)) };
+    }
+
+    /// # Safety
+    /// Nothing in `gap` is alive but whole pinned objects, and nobody else writes there.
+    #[inline]
+    unsafe fn fill_round_pins(&self, mut gap: Span) {
+        let first = self.pins.partition_point(|pin| pin.start < gap.start);
+        for pin in self.pins[first..].iter().take_while(|pin| pin.start < gap.end) {
+            // SAFETY: by the caller.
+            unsafe { self.memory.fill_old(Span::new(gap.start, pin.start)) };
+            gap.start = pin.end;
+        }
+        // SAFETY: by the caller.
+        unsafe { self.memory.fill_old(gap) };
     }
 
     /// A run of marked words has no fillers, so this walk has one test where `object::objects` would have two.
@@ -150,6 +172,7 @@ impl<'a> Mover<'a> {
             // SAFETY: the run is whole objects, and its segment has not moved yet.
             let object = unsafe { ObjectRef::new(run.start) };
             let (header, to) = (object.header(), run.start - distance);
+            debug_assert_eq!(self.forwarding.forward(self.memory, run.start), to, "references would miss an object");
             let mut size = object.bare_size(header);
             if header.is_hashed() {
                 size += header.appended_bytes();
