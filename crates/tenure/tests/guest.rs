@@ -72,6 +72,17 @@ fn the_old_generation_is_spread_over_both_nodes() {
     }
 }
 
+#[test]
+fn an_object_may_be_larger_than_a_nodes_share_of_the_heap() {
+    for collector in COLLECTORS {
+        let m = &mut touched_from_node_0(collector, "-XX:+UseNUMA").attach().unwrap();
+        for fill in 0..3u8 {
+            m.reserve(52 * MIB).unwrap();
+            assert_eq!(m.alloc_slice(51 * MIB, |_| fill).last(), Some(&fill));
+        }
+    }
+}
+
 /// The bytes that a heap holds when it first says that it is out of memory.
 fn fill(builder: HeapBuilder) -> usize {
     let m = &mut builder.build().unwrap().attach().unwrap();

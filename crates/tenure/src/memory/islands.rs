@@ -21,6 +21,18 @@ impl Islands {
         islands.get(next).copied().filter(|island| island.start < span.end)
     }
 
+    /// The lowest `bytes` of `span` that no island interrupts.
+    pub fn first_gap(&self, span: Span, bytes: usize) -> Option<Span> {
+        let mut start = span.start;
+        while span.end.above(start) >= bytes {
+            match self.first_in(Span::at(start, bytes)) {
+                Some(island) => start = island.end,
+                None => return Some(Span::at(start, bytes)),
+            }
+        }
+        None
+    }
+
     pub fn all(&self) -> Vec<Span> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
     }

@@ -62,6 +62,11 @@ impl Space {
         self.limit.get().above(self.top.get())
     }
 
+    /// Whether `bytes` are free in one piece. Nobody is allocating in the space.
+    pub fn has_room(&self, memory: &Memory, bytes: usize) -> bool {
+        memory.islands.first_gap(Span::at(self.top.get(), self.free()), bytes).is_some()
+    }
+
     /// The end of the memory that has been committed and labelled for this space.
     pub fn prepared_end(&self) -> Address {
         self.end.get()
@@ -100,7 +105,8 @@ impl Space {
             let wanted = limit.min((top + desired).align_up(memory.granule())).max(end);
             let island = memory.islands.first_in(Span::new(end, wanted));
             let blocking = island.filter(|island| island.start.above(top) < least);
-            if blocking.is_some_and(|island| !self.has_room_beyond(memory, island, least)) {
+            // A request that is going to fail must not use up the space.
+            if blocking.is_some() && memory.islands.first_gap(Span::new(top, limit), least).is_none() {
                 return None;
             }
             let new_end = blocking.map_or(island.map_or(wanted, |island| island.start), |island| island.end);
@@ -111,17 +117,6 @@ impl Space {
             }
             self.end.store(new_end, Release);
         }
-    }
-
-    /// Whether `bytes` fit somewhere after `island`: a request that is going to fail must not use up the space.
-    fn has_room_beyond(&self, memory: &Memory, mut island: Span, bytes: usize) -> bool {
-        while self.limit.get().above(island.end) >= bytes {
-            match memory.islands.first_in(Span::at(island.end, bytes)) {
-                Some(next) => island = next,
-                None => return true,
-            }
-        }
-        false
     }
 
     fn step_over(&self, memory: &Memory, label: Label, island: Span) {

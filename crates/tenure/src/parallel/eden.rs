@@ -68,6 +68,10 @@ impl Eden {
         self.parts.iter().map(|part| part.space.free()).sum()
     }
 
+    pub fn has_room(&self, memory: &Memory, bytes: usize) -> bool {
+        self.parts.iter().any(|part| part.space.has_room(memory, bytes))
+    }
+
     pub fn capacity(&self) -> usize {
         self.parts.iter().map(|part| part.trigger.load(Relaxed)).sum()
     }

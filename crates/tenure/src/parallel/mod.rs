@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex};
 use self::eden::Eden;
 use self::layout::Layout;
 use self::policy::{Policy, Sizes};
-use crate::address::Span;
+use crate::address::{Address, Span};
 use crate::collect::{
     Collection, Collector, Compaction, Destinations, Evacuation, Generation, Reach, Shortfall, Tenuring, repair,
 };
@@ -95,17 +95,34 @@ impl Parallel {
         let memory = &self.world.memory;
         let used = self.old.used().len() + self.from.used().len();
         state.sizes = state.policy.sizes(used, self.world.room_for_objects(), threads);
-        let free = Span::new(self.old.prepared_end().align_up(memory.granule()), memory.span.end);
-        let layout = Layout::new(free, self.from.used(), self.eden.bottom(), state.sizes, need, memory.granule());
-        self.old.set_limit(layout.eden.start);
-        self.eden.reset(memory, layout.eden, layout.trigger);
-        self.to.reset(memory, layout.to);
+        self.place_young(self.old.prepared_end(), state.sizes, need);
+        // Islands, or the boundaries between nodes, may cut eden into pieces that are too short. The old space can then
+        // take the request, if the young ones keep above it.
+        let from = self.from.used();
+        let ceiling = if from.is_empty() { memory.span.end } else { from.start.align_down(memory.granule()) };
+        let vacant = Span::new(self.old.used().end, ceiling);
+        if !self.eden.has_room(memory, need)
+            && !self.old.has_room(memory, need)
+            && let Some(gap) = memory.islands.first_gap(vacant, need)
+        {
+            self.place_young(gap.end, state.sizes, 0);
+        }
         // A card costs a pause time and memory, so only a share of the heap's may be dirty.
         self.world.allow_cards(if state.sizes.next_is_full {
             usize::MAX
         } else {
             (self.world.max_heap() / CARD / 8).max(1 << 16)
         });
+    }
+
+    /// Puts eden and the to-space above `floor`, and leaves the rest to the old space.
+    fn place_young(&self, floor: Address, sizes: Sizes, need: usize) {
+        let memory = &self.world.memory;
+        let free = Span::new(floor.align_up(memory.granule()), memory.span.end);
+        let layout = Layout::new(free, self.from.used(), self.eden.bottom(), sizes, need, memory.granule());
+        self.old.set_limit(layout.eden.start);
+        self.eden.reset(memory, layout.eden, layout.trigger);
+        self.to.reset(memory, layout.to);
     }
 
     /// Gives back committed memory that the heap's size no longer covers.

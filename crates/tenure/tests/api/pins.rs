@@ -99,6 +99,55 @@ fn pins_scattered_over_the_whole_heap_cause_no_false_out_of_memory() {
 }
 
 #[test]
+fn compaction_finds_the_neighbours_of_pins_that_straddle_its_boundaries() {
+    for drop_every in [7, 50, 1000] {
+        under_both("", |m, _| {
+            let size = |index: u64| 24 + index as usize * 7919 % 23 * 8;
+            let mut blocks: Vec<_> = (0..20_000).map(|index| (rooted_block(m, size(index), index), index)).collect();
+            m.collect();
+            blocks.sort_by_key(|(block, _)| address(block.get(m)));
+            // A second pin keeps the objects below the straddler in place, while those above it slide.
+            let mut witnesses = Vec::new();
+            for window in blocks.windows(40) {
+                let (earlier, (block, index)) = (&window[0].0, &window[39]);
+                if address(block.get(m)) % (64 * KIB) + size(*index) > 64 * KIB {
+                    witnesses.extend([earlier, block].map(|block| Witness::of(m, block.get(m))));
+                }
+            }
+            assert!(witnesses.len() > 40);
+            for round in 1..4 {
+                blocks.retain(|(_, index)| index % drop_every != round);
+                m.collect();
+                for (block, index) in &blocks {
+                    assert_eq!(*block.get(m), vec![*index; size(*index) / 8 - 2]);
+                }
+            }
+            witnesses.iter().for_each(|witness| witness.check(m));
+        });
+    }
+}
+
+#[test]
+fn a_large_object_fits_on_whichever_side_of_a_pin_has_room() {
+    for before_pin in [0, 5, 10, 20] {
+        under_both("-Xms100m -Xmx100m -Xmn32m", |m, _| {
+            let mut lowest = m.alloc(0);
+            keep!(m, lowest => m.collect());
+            let heap_start = address(lowest);
+            churn(m, before_pin * MIB);
+            let pinned = block(m, KIB, 7).unwrap();
+            let (below, witness) = (address(pinned) - heap_start, Witness::of(m, pinned));
+            let size = below.max(100 * MIB - below) - 4 * MIB;
+            for _ in 0..3 {
+                m.reserve(size).unwrap();
+                block(m, size, 0).unwrap();
+            }
+            witness.check(m);
+        });
+    }
+}
+
+#[test]
 fn pins_of_every_age_and_size_come_and_go_among_young_and_full_pauses() {
     under_both("-Xmx8m -XX:MaxTenuringThreshold=2", |m, pauses| {
         let (mut witnesses, mut kept) = (VecDeque::new(), VecDeque::new());
