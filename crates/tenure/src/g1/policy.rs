@@ -23,11 +23,13 @@ const PROBE_INTERVAL: usize = 10;
 /// How long the first remark of a concurrent cycle marks for. A half-filled buffer can lead to the whole heap, as when a
 /// mutator has relinked the top of a tree before the marker got there.
 const FIRST_REMARK: Duration = Duration::from_millis(1);
+/// However short the goal, a pause must get through some marking, or a cycle would never end.
+const LEAST_MARKING: Duration = Duration::from_micros(100);
 
 /// How long a pause that has taken `elapsed` may go on to mark for. A remark that can leave the rest to the background
 /// thread gives the number of those before it in its cycle.
 pub(super) fn marking_time(goal: Duration, elapsed: Duration, earlier_remarks: Option<u32>) -> Duration {
-    let by_goal = (goal / 4 * 3).saturating_sub(elapsed).max(goal / 4);
+    let by_goal = (goal / 4 * 3).saturating_sub(elapsed).max(goal / 4).max(LEAST_MARKING);
     earlier_remarks.map_or(by_goal, |remarks| by_goal.min(FIRST_REMARK * (1 << remarks.min(16))))
 }
 
@@ -306,6 +308,7 @@ mod tests {
         };
         assert_eq!([0, 4, 50].map(|elapsed| millis(elapsed, None)), [15, 11, 5]);
         assert_eq!([0, 1, 3, 4, u32::MAX].map(|remarks| millis(0, Some(remarks))), [1, 2, 8, 15, 15]);
+        assert_eq!(marking_time(Duration::from_nanos(1), Duration::from_millis(1), Some(0)), LEAST_MARKING);
     }
 
     fn with_old(old: usize) -> Situation {
