@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Data, DataEnum, DeriveInput, Error, Field, Fields, Lifetime};
+use syn::{Data, DataEnum, DeriveInput, Error, Field, Fields, Ident, Lifetime, Variant};
 
 use crate::generics::Parameters;
 
@@ -20,6 +20,7 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
         Data::Struct(data) => Some(outline(&data.fields, &lifetime)),
         _ => None,
     };
+    let field_check = field_check(&input.data, &lifetime);
     let name = &input.ident;
     let (impl_generics, _, where_clause) = for_impl.split_for_impl();
     let (own_generics, type_generics, own_where_clause) = input.generics.split_for_impl();
@@ -43,6 +44,7 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
 
             #[inline]
             unsafe fn trace(__this: *const Self, __tracer: &mut ::tenure::Tracer<'_>) {
+                #field_check
                 #[allow(unused_unsafe)]
                 unsafe { #visits }
             }
@@ -65,7 +67,33 @@ fn refuse_packed(input: &DeriveInput) -> syn::Result<()> {
     }
 }
 
-/// A field's shape. Naming it is also what requires the field to be `Trace` at this very lifetime.
+/// A closure that never runs, and compiles only if these are all the fields, aligned, and `Trace` at this very lifetime.
+///
+/// The text that a derive sees proves none of that: a later attribute may rewrite the item, and a type's elided
+/// lifetimes mean something else in an expression.
+fn field_check(data: &Data, lifetime: &Lifetime) -> TokenStream {
+    let arm = |path: TokenStream, fields: &Fields| {
+        let (members, bindings) = (fields.members(), bindings(fields));
+        let checks = fields.iter().zip(&bindings).map(|(field, binding)| {
+            let check = quote_spanned!(field.ty.span()=> ::tenure::__private::require_trace::<#lifetime, _>);
+            quote!(#check(#binding);)
+        });
+        quote!(#path { #(#members: ref mut #bindings),* } => { #(#checks)* })
+    };
+    let arms = match data {
+        Data::Struct(data) => vec![arm(quote!(Self), &data.fields)],
+        Data::Enum(data) => {
+            data.variants.iter().map(|Variant { ident, fields, .. }| arm(quote!(Self::#ident), fields)).collect()
+        }
+        Data::Union(_) => Vec::new(),
+    };
+    quote!(let _ = |__value: &mut Self| match *__value { #(#arms)* };)
+}
+
+fn bindings(fields: &Fields) -> Vec<Ident> {
+    (0..fields.len()).map(|index| format_ident!("__field_{index}")).collect()
+}
+
 fn shape_of(field: &Field, lifetime: &Lifetime) -> TokenStream {
     let field_type = &field.ty;
     quote_spanned!(field_type.span()=> <#field_type as ::tenure::Trace<#lifetime>>::SHAPE)
@@ -94,8 +122,7 @@ fn outline(fields: &Fields, lifetime: &Lifetime) -> TokenStream {
 fn of_enum(data: &DataEnum, lifetime: &Lifetime) -> (TokenStream, TokenStream) {
     let shapes = data.variants.iter().flat_map(|variant| &variant.fields).map(|field| shape_of(field, lifetime));
     let arms = data.variants.iter().map(|variant| {
-        let (name, members) = (&variant.ident, variant.fields.members());
-        let bindings: Vec<_> = (0..variant.fields.len()).map(|index| format_ident!("__field_{index}")).collect();
+        let (name, members, bindings) = (&variant.ident, variant.fields.members(), bindings(&variant.fields));
         let types = variant.fields.iter().map(|field| &field.ty);
         quote!(Self::#name { #(#members: ref #bindings),* } => { #(__tracer.visit::<#types>(&raw const *#bindings);)* })
     });

@@ -103,10 +103,11 @@ impl sealed::Storage for Narrow {
 /// It runs the collector's barriers from its own address, so it must lie directly in an object (or on the stack, on its
 /// way there). Putting one in a `Vec`, a `Box` or a root does not compile.
 #[repr(transparent)]
-pub struct Field<'m, T: ?Sized, W: Width = Wide>(W::Atomic, PhantomData<std::cell::Cell<Gc<'m, T>>>);
+pub struct Field<'m, T: ?Sized + 'm, W: Width = Wide>(W::Atomic, PhantomData<std::cell::Cell<Gc<'m, T>>>);
 
 /// A [`Field`] of four bytes. Storing a reference in one panics if the heap's limit is over 32 GiB.
-pub type NarrowField<'m, T> = Field<'m, T, Narrow>;
+#[allow(type_alias_bounds, reason = "the bound makes `dyn Trait` mean `dyn Trait + 'm`, as it does in a `Gc`")]
+pub type NarrowField<'m, T: 'm> = Field<'m, T, Narrow>;
 
 #[inline(always)]
 fn address_of<T: ?Sized>(value: Option<Gc<'_, T>>) -> usize {

@@ -37,9 +37,9 @@ pub unsafe trait Object<'m>: Pointee + 'm {
 /// A reference to an object: one word, `Copy`, and valid until the mutator that it borrows next collects.
 ///
 /// Inside an object it is an immutable field. Like `Rc`, it has associated functions rather than methods, so as not to
-/// hide those of `T`.
+/// hide those of `T`. The bound on `T` lets a field be written `Gc<'m, dyn Trait>`, without `+ 'm`.
 #[repr(transparent)]
-pub struct Gc<'m, T: ?Sized>(NonNull<u8>, PhantomData<&'m T>);
+pub struct Gc<'m, T: ?Sized + 'm>(NonNull<u8>, PhantomData<&'m T>);
 
 impl<'m, T: ?Sized> Gc<'m, T> {
     /// # Safety

@@ -129,9 +129,11 @@ impl<T: ThreadData> Deref for ThreadBound<T> {
 
 impl<T: ThreadData> Drop for ThreadBound<T> {
     fn drop(&mut self) {
+        // Asking may panic while a thread exits, which must leak the value and not drop it here.
+        let is_foreign = thread::current().id() != self.owner;
         // SAFETY: the field is not used again.
         let value = unsafe { ManuallyDrop::take(&mut self.value) };
-        if thread::current().id() != self.owner {
+        if is_foreign {
             // SAFETY: that is the thread that it came from.
             unsafe { self.mailbox.post(self.owner, value) };
         }

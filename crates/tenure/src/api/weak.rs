@@ -15,7 +15,7 @@ use crate::object::{Descriptor, Kind, ObjectRef, Shape, Trace, Tracer, WEAK_VALU
 /// A reference from the value to the key does not keep the key alive, which is what a weak table needs. The value may
 /// be a slot, to be mutable. The key is cleared before the key's finalization, if it has any.
 #[repr(C)]
-pub struct Ephemeron<'m, K: ?Sized, V> {
+pub struct Ephemeron<'m, K: ?Sized + 'm, V> {
     /// Only pauses write it.
     key: AtomicUsize,
     /// Stale once the key is null.
@@ -94,7 +94,7 @@ macro_rules! weak_reference {
         ///
         /// It is one word and `Copy`, and refers to a 16-byte object.
         #[repr(transparent)]
-        pub struct $name<'m, T: ?Sized>(Gc<'m, Ephemeron<'m, T, ()>>);
+        pub struct $name<'m, T: ?Sized + 'm>(Gc<'m, Ephemeron<'m, T, ()>>);
 
         impl<'m, T: ?Sized + Object<'m>> $name<'m, T> {
             /// Allocates one.

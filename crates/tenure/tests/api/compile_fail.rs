@@ -8,13 +8,21 @@ use std::sync::LazyLock;
 
 /// Builds the body of a function that has `m: &mut Mutator`. The error is the compiler's messages.
 fn compile(library: &Path, body: &str) -> Result<(), String> {
-    let output = tempfile::tempdir().unwrap();
-    let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
-    rustc.args(["-", "--edition=2024", "--crate-type=lib", "--emit=llvm-bc", "--error-format=short", "-Awarnings"]);
-    rustc.arg("--out-dir").arg(output.path()).arg("-L").arg(library.parent().unwrap());
-    rustc.arg("--extern").arg(format!("tenure={}", library.display()));
-    let mut rustc = rustc.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    compile_in(tempfile::tempdir().unwrap().path(), library, body)
+}
+
+/// As [`compile`], with the crates that have been built in `directory`.
+fn compile_in(directory: &Path, library: &Path, body: &str) -> Result<(), String> {
+    let (tenure, dependencies) = (format!("tenure={}", library.display()), library.parent().unwrap().to_str().unwrap());
     let program = format!("use tenure::*; #[inline(never)] pub fn program(m: &mut Mutator) {{ {body} }}");
+    rustc(directory, &["--crate-type=lib", "--emit=llvm-bc", "-L", dependencies, "--extern", &tenure], &program)
+}
+
+fn rustc(directory: &Path, arguments: &[&str], program: &str) -> Result<(), String> {
+    let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+    rustc.args(["-", "--edition=2024", "--error-format=short", "-Awarnings"]).args(arguments);
+    rustc.arg("--out-dir").arg(directory).arg("-L").arg(directory);
+    let mut rustc = rustc.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     rustc.stdin.take().unwrap().write_all(program.as_bytes()).unwrap();
     let result = rustc.wait_with_output().unwrap();
     if result.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&result.stderr).into_owned()) }
@@ -62,11 +70,39 @@ fn the_derive_ties_every_reference_to_one_lifetime() {
         &[
             "#[derive(Trace)] struct S(Gc<'static, u8>);",
             "#[derive(Trace)] enum E<'m> { A(Gc<'m, u8>, Gc<'static, u8>) }",
+            // In a type, the lifetime of this `dyn` is `'static`; in an expression, it would be inferred.
+            "trait Any {} trait Family { type Ref; } impl<'a> Family for dyn Any + 'a { type Ref = Gc<'a, u8>; }
+             #[derive(Trace)] struct S(<dyn Any as Family>::Ref);",
+            "trait Any {} trait Family { type Ref; } impl<'a> Family for dyn Any + 'a { type Ref = Gc<'a, u8>; }
+             #[derive(Trace)] enum E { A(<dyn Any as Family>::Ref) }",
         ],
     );
     refused("cannot live in the heap", &["#[derive(Trace)] struct S<T: 'static>(T);"]);
     refused("a union cannot be traced", &["#[derive(Trace)] union U { a: u8 }"]);
     refused("misaligned", &["#[derive(Trace)] #[repr(C, packed)] struct S<'m>(u8, Gc<'m, u8>);"]);
+}
+
+#[test]
+fn the_derive_judges_the_type_that_is_compiled_and_not_the_text_that_it_saw() {
+    refused("E0793", &["#[derive(Trace)] #[r#repr(C, packed)] struct S<'m>(u8, Gc<'m, u8>);"]);
+
+    let directory = tempfile::tempdir().unwrap();
+    let macros = "extern crate proc_macro; use proc_macro::TokenStream;
+        #[proc_macro_attribute] pub fn replace(with: TokenStream, _: TokenStream) -> TokenStream { with }";
+    rustc(directory.path(), &["--crate-type=proc-macro", "--crate-name=macros"], macros).unwrap();
+    let rewritten = |item: &str| {
+        let body =
+            format!("extern crate macros; #[derive(Trace)] #[macros::replace({item})] struct S<'m>(u8, Gc<'m, u8>);");
+        compile_in(directory.path(), &LIBRARY, &body)
+    };
+    assert_eq!(rewritten("struct S<'m>(u8, Gc<'m, u8>);"), Ok(()));
+    for (item, expected) in [
+        ("struct S<'m>(u8, Gc<'m, u8>, Gc<'m, u8>);", "pattern"),
+        ("#[repr(packed)] struct S<'m>(u8, Gc<'m, u8>);", "E0793"),
+    ] {
+        let errors = rewritten(item).unwrap_err();
+        assert!(errors.contains(expected), "{errors}");
+    }
 }
 
 #[test]

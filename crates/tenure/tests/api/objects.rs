@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use tenure::{Cell, Field, Gc, Int48, Lock, Mutator, NarrowField, Opaque, Pack, Packed, PackedField, Trace};
-use tenure::{Untraced, dyn_object, keep};
+use tenure::{Untraced, Weak, dyn_object, keep};
 
 use crate::support::*;
 
@@ -264,6 +264,26 @@ fn trait_objects_dispatch_after_moving_and_are_dropped() {
         assert_eq!((objects[0].label(), objects[1].label(), drops.count()), ("heap", "host", 0));
         m.collect();
         assert_eq!(drops.count(), 1);
+    });
+}
+
+#[derive(Trace)]
+struct Labels<'m> {
+    fixed: Gc<'m, dyn Labelled<'m>>,
+    wide: Field<'m, dyn Labelled<'m>>,
+    narrow: NarrowField<'m, dyn Labelled<'m>>,
+    weak: Weak<'m, dyn Labelled<'m>>,
+}
+
+#[test]
+fn a_field_holds_a_trait_object_without_naming_its_lifetime_again() {
+    under_both("", |m, _| {
+        let [fixed, wide, narrow] = ["fixed", "wide", "narrow"].map(|label| m.alloc_dyn(Pair(1, m.alloc_str(label))));
+        let (wide, narrow) = (Field::new(m, wide), NarrowField::new(m, narrow));
+        let mut labels = m.alloc(Labels { fixed, wide, narrow, weak: Weak::new(m, fixed) });
+        keep!(m, labels => shake(m));
+        let objects = [Some(labels.fixed), labels.wide.get(m), labels.narrow.get(m), labels.weak.get(m)];
+        assert_eq!(objects.map(|object| object.unwrap().label().to_owned()), ["fixed", "wide", "narrow", "fixed"]);
     });
 }
 

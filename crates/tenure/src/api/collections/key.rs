@@ -56,7 +56,7 @@ scalar_keys!(Int48, bool, char, u8, u16, u32, i8, i16, i32);
 
 /// A [`Key`] that is equal only to the very same object.
 #[derive(crate::Trace)]
-pub struct Identity<'m, T: ?Sized>(pub Gc<'m, T>);
+pub struct Identity<'m, T: ?Sized + 'm>(pub Gc<'m, T>);
 
 impl<'m, T: ?Sized + Object<'m>> Key<'m> for Identity<'m, T> {
     fn hash_key(self, m: &'m Mutator, hasher: &mut impl Hasher) {

@@ -29,7 +29,7 @@ impl<'m, K: ?Sized + Object<'m>, V: Element<'m>> Entry<'m> for Link<'m, K, V> {
 /// A value that refers to its own key does not keep it. Insertions purge the entries that have died, so the map's size
 /// follows its live keys. See the [module](super) for what the collections share.
 #[derive(crate::Trace)]
-pub struct WeakMap<'m, K: ?Sized, V> {
+pub struct WeakMap<'m, K: ?Sized + 'm, V> {
     table: Table<'m, Link<'m, K, V>>,
 }
 
