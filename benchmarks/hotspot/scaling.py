@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """Measures how the workloads behave as the heap or the work grows, with the flags of `compare.py`.
 
-Every figure is from one run, so look at the trends rather than at the last digit.
+Most figures are from one run, so look at the trends rather than at the last digit.
 """
 
 import argparse
 import json
 import math
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,8 @@ BOTH_COLLECTORS = ("parallel", "g1")
 # As multiples of the live data. The tight heap is 1.6, and the roomy one 3.
 HEAP_FACTORS = (1.3, 1.6, 2, 3, 5)
 LARGE_SCALE = 10
+# A run at scale 1 is short enough for one burst of noise to spoil it.
+SMALL_RUNS = 3
 
 Figures = dict[str, Any]
 # By workload, side and collector: the seconds at each heap factor.
@@ -62,10 +65,11 @@ def scale(runner: Runner, rows: list[Row]) -> Iterator[str]:
     yield "| Workload | Tenure, s | HotSpot, s | Growth against HotSpot's |\n|---|--:|--:|--:|"
     for row in rows:
         mib = int(row["roomy_mib"])
-        small, large = ([runner.run(side, row, "parallel", mib * k, k) for side in SIDES] for k in (1, LARGE_SCALE))
+        turns = [[runner.run(side, row, "parallel", mib)["seconds"] for side in SIDES] for _ in range(SMALL_RUNS)]
+        large = [runner.run(side, row, "parallel", mib * LARGE_SCALE, LARGE_SCALE) for side in SIDES]
         if len({figures["checksum"] for figures in large if "checksum" in figures}) > 1:
             sys.exit(f"the checksums of {row['workload']} differ at scale {LARGE_SCALE}")
-        times = [(before["seconds"], after["seconds"]) for before, after in zip(small, large)]
+        times = [(statistics.median(small), after["seconds"]) for small, after in zip(zip(*turns), large)]
         ours, theirs = (after / before for before, after in times)
         cells = " | ".join(f"{before:.2f} → {after:.1f}" for before, after in times)
         yield f"| {row['workload']} | {cells} | {ours / theirs:.2f} |"
