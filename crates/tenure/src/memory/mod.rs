@@ -27,7 +27,7 @@ pub(crate) use table::{SideTable, Zeroed};
 use crate::address::{Address, AtomicAddress, Span, WORD};
 use crate::faults::{Hooks, Rare};
 use crate::object::{self, Encoding, TagScheme};
-use crate::options::{Collector, Options};
+use crate::options::{Collector, MIN_REGIONS, Options};
 use crate::os::{self, Mapping};
 
 /// The bytes that a narrow reference reaches.
@@ -61,7 +61,9 @@ impl Memory {
     }
 
     fn reserve_exactly(limit: usize, options: &Options, tags: TagScheme) -> io::Result<Self> {
-        let granule = options.region_size.unwrap_or_else(|| default_granule(limit, options));
+        // The options check the region size only under G1, and only against the limit that was asked for.
+        let given = options.region_size.filter(|size| limit / size >= MIN_REGIONS);
+        let granule = given.unwrap_or_else(|| default_granule(limit, options));
         let mut bytes = (limit / granule).max(1) * granule;
         if bytes == NARROW_REACH {
             bytes -= granule;

@@ -18,6 +18,7 @@ use crate::faults::Hooks;
 
 pub use builder::HeapBuilder;
 pub use error::OptionError;
+pub(crate) use resolve::MIN_REGIONS;
 
 /// The algorithm that manages a heap.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]

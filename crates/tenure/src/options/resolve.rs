@@ -12,7 +12,7 @@ const DEFAULT_RAM_PERCENTAGE: f64 = 25.0;
 const MIN_YOUNG_SIZE: usize = 64 << 10;
 const MIN_REGION_SIZE: usize = 64 << 10;
 const MAX_REGION_SIZE: usize = 512 << 20;
-const MIN_REGIONS: usize = 8;
+pub(crate) const MIN_REGIONS: usize = 8;
 const DEFAULT_TENURING_THRESHOLD: u8 = 7;
 pub(super) const MAX_WORKERS: usize = 256;
 

@@ -19,6 +19,18 @@ fn an_object_is_promoted_once_and_no_later_than_the_greatest_tenuring_threshold(
 }
 
 #[test]
+fn parallel_ignores_a_region_size_that_is_too_large_for_its_heap() {
+    for size in ["16m", "512m"] {
+        under(Collector::Parallel, &format!("-XX:G1HeapRegionSize={size}"), |m, _| {
+            let list = list(m, 100);
+            churn(m, 50 * MIB);
+            check_list(m, &list, 100);
+            assert_eq!(m.heap().statistics().max_heap, 16 * MIB);
+        });
+    }
+}
+
+#[test]
 fn an_object_larger_than_eden_keeps_the_young_objects_that_it_was_born_with() {
     under_both("-Xmx32m -Xmn1m", |m, _| {
         for length in [300_000, 2_500_000] {
