@@ -4,6 +4,7 @@
 //! neighbours join, and each run gets the address to walk from and is cut at its space's top. So the workers read
 //! nothing that promotion writes, and a card that they dirty again simply goes in the next pause's log.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use super::buffered::Buffered;
@@ -48,10 +49,15 @@ pub(super) fn take_runs(memory: &Memory, log: &[Card], old_space_at: impl Fn(Add
     runs
 }
 
-/// Locks for values that two runs share. Tracing an enum reads its tag, which may be one of its references, so two
-/// workers must not trace and update one at the same time.
+/// How workers deal with values that find their own slots, and that several runs share.
 #[derive(Default)]
-pub(super) struct Straddlers([Mutex<()>; 16]);
+pub(super) struct Straddlers {
+    /// Tracing an enum reads its tag, which may be one of its references, so two workers must not trace and update one
+    /// at the same time.
+    locks: [Mutex<()>; 16],
+    /// A value can only be traced whole. So the first run that meets a long one updates all of it, and the rest skip it.
+    claimed: Mutex<BTreeSet<Address>>,
+}
 
 /// Records the slots of one run that may need work, each with the address whose card stands for it.
 pub(super) struct CardScanner<'s, 'b, 'a, Apply> {
@@ -117,7 +123,13 @@ impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, Address)>])> Visitor f
             value.scan(self);
         } else if value.span.start < self.span.end && self.span.start < value.span.end {
             let evacuator = &mut *self.buffer.context;
-            let locks = &self.straddlers.0;
+            if value.span.len() > LONGEST_RUN {
+                if lock(&self.straddlers.claimed).insert(value.span.start) {
+                    value.scan(&mut UpdateAtOnce { evacuator, span: value.span });
+                }
+                return;
+            }
+            let locks = &self.straddlers.locks;
             evacuator.memory.hooks.count_if(Rare::StraddlerUnderLock, || evacuator.is_shared());
             let _alone = evacuator.is_shared().then(|| lock(&locks[value.span.start.get() / CARD % locks.len()]));
             value.scan(&mut UpdateAtOnce { evacuator, span: self.span });

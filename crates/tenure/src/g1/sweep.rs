@@ -5,7 +5,7 @@ use super::candidates::Candidates;
 use super::cycle::Cycle;
 use crate::address::{Address, Span};
 use crate::memory::{Label, Memory, Regions};
-use crate::object::{self, Descriptor, LockedCell, ObjectRef, Slot, Visitor};
+use crate::object::{self, Descriptor, LockedCell, ObjectRef, Slot, Traced, Visitor};
 
 /// The bytes that are walked between two looks at whether to yield.
 const STEP: usize = 32 << 10;
@@ -112,6 +112,13 @@ impl Visitor for Rebuilder<'_> {
 
     fn cell(&mut self, cell: LockedCell<'_>) {
         self.candidates.unscanned_cells.push(cell.anchor());
+    }
+
+    /// A value can only be traced whole, so it belongs to the step in which it starts.
+    fn traced(&mut self, value: Traced) {
+        if self.step.contains(value.span.start) {
+            value.scan(self);
+        }
     }
 
     #[inline]
