@@ -189,8 +189,10 @@ TENURE_INLINE const tenure_type *tenure_type_new(const tenure_heap *heap, const 
 }
 
 /* Reports `count` consecutive slots, from a callback. The collector may rewrite them at any time until its pause ends,
- * so report the slots themselves, never copies. An object's scan reports only slots inside it, a root callback only
- * slots outside the heap, and neither reports one twice. */
+ * so report the slots themselves, never copies. An object's scan reports only slots inside it, and each once. A root
+ * callback reports only slots outside the heap, which frames and other callbacks may name too.
+ *
+ * It may run scan callbacks, the caller among them, before it returns. So hold no lock or scratch space of theirs. */
 tenure_status tenure_visit(tenure_scanner *scanner, void *slots, tenure_slot_kind kind, size_t count);
 
 TENURE_INLINE const tenure_type *tenure_type_of(const void *object) {
@@ -250,7 +252,7 @@ TENURE_INLINE tenure_status tenure_safepoint(tenure_mutator *m) {
 
 /* ---- Allocation ---- */
 
-/* Uninitialised memory. The first MAY COLLECT. */
+/* Uninitialised memory, so the first store to each slot must be a plain one. The first MAY COLLECT. */
 TENURE_COLD void *tenure_alloc_slow(tenure_mutator *m, size_t size);
 TENURE_COLD void *tenure_try_alloc_slow(tenure_mutator *m, size_t size);
 
@@ -389,8 +391,8 @@ TENURE_INLINE void *tenure_weak_key(tenure_mutator *m, tenure_weak *weak) {
 /* ---- Roots ---- */
 
 /* Roots `count` consecutive slots, such as a local variable or array, until the frame or an older one is popped. They
- * are initialised, outside the heap, and in no other frame. After a longjmp, pop the oldest frame that it skipped by
- * restoring m->frames to what it was at the setjmp. */
+ * are initialised, and outside the heap. After a longjmp, pop the oldest frame that it skipped by restoring m->frames to
+ * what it was at the setjmp. */
 TENURE_INLINE void tenure_push(tenure_mutator *m, tenure_frame *frame, void *slots, tenure_slot_kind kind, uint32_t count) {
     assert(kind <= TENURE_TAGGED);
     frame->previous = m->frames;

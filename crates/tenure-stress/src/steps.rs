@@ -71,7 +71,9 @@ impl Graph<'_> {
     pub fn recover(&mut self, m: &Mutator, error: &OutOfMemory) {
         self.stage.tally.add(Happening::OutOfMemory, 1);
         let held = self.since_audit.modelled_bytes + self.since_audit.new_bytes;
-        let pins_are_in_the_way = !self.pins.is_empty() && error.requested() > Mutator::CREDIT;
+        // Each pin can spoil a stretch that is just too short for the request.
+        let pins_are_in_the_way = !self.pins.is_empty() && error.requested() > Mutator::CREDIT
+            || held + self.pins.len() * error.requested() > error.limit();
         let is_explained = held + error.requested() > error.limit() / 4 || pins_are_in_the_way;
         assert!(is_explained || !self.stage.judges_shortage, "with at most {held} bytes alive: {error}");
         self.audit(m, false);

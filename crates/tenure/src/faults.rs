@@ -48,6 +48,7 @@ named! {
         OtherGeneration "copy sent to the other generation",
         SecondRound "second round after a failure",
         IslandSteppedOver "island stepped over",
+        HoleUsed "allocation in a hole between pins",
         StraddlerUnderLock "straddling value under its lock",
         CreditSpent "allocation saved by the credit",
         Uncommit "memory given back",

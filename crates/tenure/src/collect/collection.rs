@@ -36,6 +36,11 @@ pub(crate) trait Collector: Allocator + Send + Sync {
     /// The bytes that could still be allocated before the heap's limit.
     fn available(&self) -> usize;
 
+    /// Whether there is anywhere to allocate without asking for another pause at once.
+    fn can_allocate_freely(&self) -> bool {
+        self.usage().eden.capacity > 0
+    }
+
     /// The used part of every space, in address order. Each is walkable in a pause, where it is committed.
     fn spaces(&self, pause: &Pause<'_>) -> Vec<Span>;
 

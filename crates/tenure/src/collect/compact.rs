@@ -33,6 +33,8 @@ pub(crate) struct Compaction {
 pub(crate) struct Compacted {
     /// In address order, and labelled old.
     pub runs: Vec<Run>,
+    /// If there are pins and no regions, the committed stretches of fillers inside the runs.
+    pub gaps: Vec<Span>,
     units: Vec<Unit>,
 }
 
@@ -94,12 +96,21 @@ impl Compaction {
             memory.marks.clear(*source);
             forwarding.clear(*source);
         }
+        let mut gaps = Vec::new();
+        if !self.by_region && !pins.is_empty() {
+            gaps = moved.gaps;
+            for &gap in &layout.gaps {
+                // What the system refuses is just not offered.
+                let _ = memory.commit(gap);
+                gaps.extend(memory.granules.committed_parts(gap));
+            }
+        }
         layout.gaps.iter().for_each(|&gap| fill_committed(memory, gap));
         pins.iter().for_each(|pin| memory.starts.record(pin.start, pin.len()));
         moved.island_referrers.iter().for_each(|&anchor| memory.cards.dirty(anchor, &mut collection.ledger.logs.cards));
         world.hashes.replace(moved.hashes);
         memory.islands.replace(layout.islands);
-        Compacted { runs: layout.runs, units }
+        Compacted { runs: layout.runs, gaps, units }
     }
 
     /// The units that hold marked objects, with their live bytes. `crossing` is in address order.
@@ -169,13 +180,24 @@ fn update_outside(collection: &mut Collection<'_>, mover: &Mover<'_>) {
     collection.local.hand_over(collection.pause, &mut collection.ledger.logs);
     let roots = collection.take_roots(Reach::All);
     let listed = &mut collection.ledger.logs.roots;
+    let mut reported = Vec::new();
     for root in roots {
         root.unlist(listed);
+        if root.is_reporter() {
+            root.for_each_slot(|slot| reported.push(slot));
+            continue;
+        }
         root.for_each_slot(|slot| {
             if mover.update(slot) {
                 root.list(listed);
             }
         });
+    }
+    // Several frames and callbacks may name one slot, and forwarding it twice would lead to another object.
+    reported.sort_unstable_by_key(|slot| slot.address());
+    reported.dedup_by_key(|slot| slot.address());
+    for slot in reported {
+        mover.update(slot);
     }
     let forward = |object: &mut ObjectRef| {
         // SAFETY: the lists hold only live objects now, and this is where one has gone.

@@ -13,7 +13,7 @@ use super::task::{Queue, Task};
 use super::workers::Batches;
 use super::{Collection, Tracing, run_together};
 use crate::address::{Address, Span};
-use crate::memory::{Label, Memory};
+use crate::memory::{CARD, Label, Memory};
 use crate::mutator::World;
 use crate::object::{EachSlot, HashState, Header, LockedCell, ObjectRef, Slot, Visitor};
 use crate::os::{self, CACHE_LINE};
@@ -32,6 +32,8 @@ pub(super) struct Moved {
     pub hashes: Vec<(Address, u64)>,
     /// The new addresses whose cards stand for references to islands.
     pub island_referrers: Vec<Address>,
+    /// If there are pins, the fillers of a card or more in the units that stay.
+    pub gaps: Vec<Span>,
 }
 
 struct Segment<'a> {
@@ -97,6 +99,7 @@ impl<'a> Mover<'a> {
         for mut moved in results {
             total.hashes.append(&mut moved.hashes);
             total.island_referrers.append(&mut moved.island_referrers);
+            total.gaps.append(&mut moved.gaps);
         }
     }
 
@@ -140,28 +143,33 @@ impl<'a> Mover<'a> {
         for run in self.memory.marks.runs(unit.source) {
             if unit.destination.is_none() {
                 // SAFETY: what is unmarked in a unit that stays is dead or pinned, and no other unit moves there.
-                unsafe { self.fill_round_pins(Span::new(next, run.start)) };
+                unsafe { self.fill_round_pins(Span::new(next, run.start), moved) };
                 next = run.start;
             }
             self.update_run(run, run.start - next, moved);
             next += run.len();
         }
         // SAFETY: as above; for a unit that moves, this is empty.
-        unsafe { self.fill_round_pins(Span::new(next, unit.target().end)) };
+        unsafe { self.fill_round_pins(Span::new(next, unit.target().end), moved) };
     }
 
     /// # Safety
     /// Nothing in `gap` is alive but whole pinned objects, and nobody else writes there.
     #[inline]
-    unsafe fn fill_round_pins(&self, mut gap: Span) {
+    unsafe fn fill_round_pins(&self, mut gap: Span, moved: &mut Moved) {
+        let mut fill = |gap: Span| {
+            // SAFETY: by the caller.
+            unsafe { self.memory.fill_old(gap) };
+            if !self.pins.is_empty() && gap.len() >= CARD {
+                moved.gaps.push(gap);
+            }
+        };
         let first = self.pins.partition_point(|pin| pin.start < gap.start);
         for pin in self.pins[first..].iter().take_while(|pin| pin.start < gap.end) {
-            // SAFETY: by the caller.
-            unsafe { self.memory.fill_old(Span::new(gap.start, pin.start)) };
+            fill(Span::new(gap.start, pin.start));
             gap.start = pin.end;
         }
-        // SAFETY: by the caller.
-        unsafe { self.memory.fill_old(gap) };
+        fill(gap);
     }
 
     /// A run of marked words has no fillers, so this walk has one test where `object::objects` would have two.

@@ -2,8 +2,8 @@
 //!
 //! A collection escalates until the mutator has its credit: the pause that the collector plans, then a full collection,
 //! then one that spares nothing. The credit is taken before the others resume, so they cannot take it first. If even
-//! that leaves under 2% of the heap free, or no eden, the mutator is told that memory is out, rather than collect for
-//! ever.
+//! that leaves under 2% of the heap free, or nowhere to allocate, the mutator is told that memory is out, rather than
+//! collect for ever.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -38,8 +38,7 @@ struct Stopover {
     kind: Option<PauseKind>,
     spared_something: bool,
     has_credit: bool,
-    /// Without an eden, every allocation asks for another pause.
-    has_eden: bool,
+    can_allocate_freely: bool,
     /// The bytes that it left free, and those in use.
     available: usize,
     used: usize,
@@ -158,7 +157,8 @@ impl Runtime {
             let is_voluntary = matches!(order.cause, Cause::Requested | Cause::Stress | Cause::Inspection);
             let is_starved = world.options.overhead_limit
                 && !is_voluntary
-                && (!stopover.has_eden || stopover.available.saturating_sub(external) < world.max_heap() / 50);
+                && (!stopover.can_allocate_freely
+                    || stopover.available.saturating_sub(external) < world.max_heap() / 50);
             let next_cause =
                 if wants_old_collection && (external > room / 2 || !self.collector().schedule_old_collection()) {
                     Cause::ExternalMemory
@@ -203,7 +203,7 @@ impl Runtime {
             kind: outcome.as_ref().map(|outcome| outcome.kind),
             spared_something: outcome.is_some_and(|outcome| outcome.spared_something),
             has_credit,
-            has_eden: self.collector().usage().eden.capacity > 0,
+            can_allocate_freely: self.collector().can_allocate_freely(),
             available: room.0,
             used: room.1,
         }

@@ -29,7 +29,7 @@ type Storage = [MaybeUninit<usize>; 3];
 struct RootType {
     trace: TraceFn,
     drop: unsafe fn(Address),
-    always_listed: bool,
+    is_reporter: bool,
 }
 
 struct Node {
@@ -76,9 +76,14 @@ impl RootNode {
     /// Takes the node off the list that a pause is working through, and on to `next` if it can never be left out.
     pub fn unlist(self, next: &mut Vec<Self>) {
         self.node().listed.set(false);
-        if self.node().root_type.get().is_some_and(|root_type| root_type.always_listed) {
+        if self.is_reporter() {
             self.list(next);
         }
+    }
+
+    /// Whether its slots are the embedder's, and not part of its value.
+    pub fn is_reporter(self) -> bool {
+        self.node().root_type.get().is_some_and(|root_type| root_type.is_reporter)
     }
 
     /// Visits the slots of its value, if it has one. For pauses only.
@@ -256,7 +261,7 @@ impl<T: Trace<'static>> Rooted<T> {
     const TYPE: RootType = RootType {
         trace: if Self::IS_INLINE { trace_erased::<T> } else { trace_boxed::<T> },
         drop: if Self::IS_INLINE { drop_erased::<T> } else { drop_erased::<Box<T>> },
-        always_listed: false,
+        is_reporter: false,
     };
 
     /// `local` is this thread's active mutator, or the caller runs the pause.
@@ -276,7 +281,7 @@ impl Rooted<Reporter> {
             // SAFETY: a box of a closure is two words, so it lies inline.
             trace: |storage, tracer| unsafe { (*storage.pointer::<Reporter>())(tracer) },
             drop: drop_erased::<Reporter>,
-            always_listed: true,
+            is_reporter: true,
         };
         Self::of_type(local, reporter, &TYPE)
     }

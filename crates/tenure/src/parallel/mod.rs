@@ -9,14 +9,17 @@
 //! budget that sets eden's trigger and the time of the next full collection.
 
 mod eden;
+mod holes;
 mod layout;
 mod policy;
 #[cfg(test)]
 mod properties;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use self::eden::Eden;
+use self::holes::Holes;
 use self::layout::Layout;
 use self::policy::{Policy, Sizes};
 use crate::address::{Address, Span};
@@ -32,6 +35,9 @@ use crate::sync::lock;
 pub(crate) struct Parallel {
     world: Arc<World>,
     old: Space,
+    holes: Holes,
+    /// Whether the next pause compacts everything, so that an object may as well be born in a hole as in eden.
+    prefers_holes: AtomicBool,
     eden: Eden,
     /// The survivor space that holds objects.
     from: Space,
@@ -57,6 +63,8 @@ impl Parallel {
         };
         let parallel = Self {
             old: Space::default(),
+            holes: Holes::default(),
+            prefers_holes: AtomicBool::default(),
             eden: Eden::new(memory),
             from: Space::default(),
             to: Space::default(),
@@ -107,6 +115,7 @@ impl Parallel {
         {
             self.place_young(gap.end, state.sizes, 0);
         }
+        self.prefers_holes.store(state.sizes.next_is_full || self.eden.capacity() == 0, Relaxed);
         // A card costs a pause time and memory, so only a share of the heap's may be dirty.
         self.world.allow_cards(if state.sizes.next_is_full {
             usize::MAX
@@ -187,6 +196,8 @@ impl Parallel {
         }
         state.tenuring.forget_survivors();
         self.old.occupy(old, heap.end);
+        // SAFETY: the compaction has filled them.
+        unsafe { self.holes.replace(&self.world.memory, compacted.gaps) };
         self.from.occupy(Span::at(heap.end, 0), heap.end);
     }
 
@@ -209,6 +220,13 @@ impl Parallel {
 
 impl Allocator for Parallel {
     fn allocate(&self, least: usize, desired: usize) -> Option<Grant> {
+        let in_hole =
+            || Some(Grant { span: self.holes.allocate(&self.world.memory, least, desired)?, took_lock: true });
+        if self.prefers_holes.load(Relaxed)
+            && let Some(grant) = in_hole()
+        {
+            return Some(grant);
+        }
         for part in self.eden.parts_nearest_first(&self.world.memory) {
             if let Some(grant) = self.allocate_in(&part.space, Label::Young, least, desired) {
                 if part.is_past_trigger() {
@@ -218,7 +236,7 @@ impl Allocator for Parallel {
             }
         }
         self.world.request_pause(if least > self.eden.capacity() { Cause::LargeAllocation } else { Cause::Allocation });
-        self.allocate_in(&self.old, Label::Old, least, desired)
+        self.allocate_in(&self.old, Label::Old, least, desired).or_else(in_hole)
     }
 }
 
@@ -261,12 +279,17 @@ impl Collector for Parallel {
         let eden = space(self.eden.used(), self.eden.capacity());
         let survivor = space(self.from.used().len() + self.to.used().len(), self.to.range().len());
         let young = eden.capacity + 2 * survivor.capacity;
-        let old = space(self.old.used().len(), lock(&self.state).policy.capacity().saturating_sub(young));
+        let old_used = self.old.used().len().saturating_sub(self.holes.bytes());
+        let old = space(old_used, lock(&self.state).policy.capacity().saturating_sub(young));
         Usage { eden, survivor, old, capacity: (young + old.capacity).min(self.world.max_heap()), ..Usage::default() }
     }
 
     fn available(&self) -> usize {
-        self.old.free() + self.eden.free() + self.to.free()
+        self.old.free() + self.holes.bytes() + self.eden.free() + self.to.free()
+    }
+
+    fn can_allocate_freely(&self) -> bool {
+        self.eden.capacity() + self.holes.bytes() > 0
     }
 
     fn spaces(&self, _pause: &Pause<'_>) -> Vec<Span> {

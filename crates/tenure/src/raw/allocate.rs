@@ -48,7 +48,8 @@ pub unsafe fn try_allocate(m: &Mutator, object_type: &Type, length: usize) -> Re
 ///
 /// # Safety
 /// `size` is the [`size`](Type::size) of a type of this heap. Before its next call that may collect, the caller writes
-/// that type's [`header`](Type::header), an array's length, and every slot.
+/// that type's [`header`](Type::header), an array's length, and every slot. Those are plain stores, because the
+/// barrier reads what it overwrites.
 #[inline(always)]
 pub unsafe fn allocate_bytes(m: &mut Mutator, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
     #[cold]

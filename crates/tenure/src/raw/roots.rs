@@ -103,8 +103,8 @@ pub struct Frame {
 /// Runs `work` with `count` consecutive slots on the shadow stack, so that collections keep them up to date.
 ///
 /// # Safety
-/// Until `work` ends, the slots are valid ones of that kind and are in no other frame or callback's report. They are
-/// outside the heap, are accessed only through `slots`, and only while the mutator is active.
+/// Until `work` ends, the slots are valid ones of that kind. They are outside the heap, are accessed only through
+/// `slots`, and only while the mutator is active.
 #[inline(always)]
 pub unsafe fn with_frame<T, R>(
     m: &mut Mutator,

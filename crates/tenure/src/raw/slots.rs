@@ -106,9 +106,11 @@ impl<'a> Scanner<'a> {
 
     /// Reports `count` consecutive slots. The collector may rewrite them at any time until its pause ends.
     ///
+    /// It may run scan callbacks, the caller among them, before it returns. So hold no lock or scratch space of theirs.
+    ///
     /// # Safety
-    /// They are aligned, writable slots of that kind, and no other report of this scan names them. The scan of an
-    /// object reports only slots inside it; a root callback reports only slots outside the heap.
+    /// They are aligned, writable slots of that kind. The scan of an object reports only slots inside it, and each
+    /// once. A root callback reports only slots outside the heap, which frames and other callbacks may name too.
     #[inline]
     pub unsafe fn visit<T>(&mut self, slots: *mut T, kind: SlotKind, count: usize) {
         for index in 0..count {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use tenure::events::PauseKind;
-use tenure::{Field, Gc, Heap, Mutator, Pinned, keep};
+use tenure::{Collector, Field, Gc, Heap, Mutator, Pinned, keep};
 
 use crate::out_of_memory::fill;
 use crate::support::*;
@@ -96,6 +96,32 @@ fn pins_scattered_over_the_whole_heap_cause_no_false_out_of_memory() {
         churn(m, 16 * MIB);
         witnesses.iter().for_each(|witness| witness.check(m));
     });
+}
+
+#[test]
+fn the_gaps_between_pins_stay_usable_below_objects_that_fit_none_of_them() {
+    for (collector, spacing) in collectors().flat_map(|collector| [(collector, 512 * KIB), (collector, 48 * KIB)]) {
+        under(collector, &format!("-Xms32m -Xmx32m -XX:G1HeapRegionSize=512k {UNVERIFIED}"), |m, pauses| {
+            let carpet: Vec<_> = (0..24 * KIB as u64).map(|index| rooted_block(m, KIB, index)).collect();
+            m.collect();
+            let witnesses: Vec<_> =
+                carpet.iter().step_by(spacing / KIB).map(|kept| Witness::of(m, kept.get(m))).collect();
+            let above = rooted_block(m, 2 * spacing, 9);
+            drop(carpet);
+            m.collect();
+            assert!(m.heap().statistics().usage.used() < 6 * MIB, "{:?}", m.heap().statistics().usage);
+            pauses.take();
+            churn(m, 64 * MIB);
+            assert!(pauses.count(PauseKind::Full) < 8);
+
+            let waste = if collector == Collector::G1 { witnesses.len() * 512 * KIB / 32 } else { 0 };
+            let kept = fill(m, KIB).0;
+            assert!(kept.len() * KIB + waste > 28 * MIB, "{} KiB fitted between pins {spacing} apart", kept.len());
+            assert!(kept.iter().zip(0..).all(|(block, fill)| block.get(m).iter().all(|&word| word == fill)));
+            assert!(above.get(m).iter().all(|&word| word == 9));
+            witnesses.iter().for_each(|witness| witness.check(m));
+        });
+    }
 }
 
 #[test]

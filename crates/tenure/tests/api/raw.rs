@@ -84,6 +84,63 @@ fn frames_and_callbacks_are_scanned_in_every_pause_and_immediates_are_left_alone
 }
 
 #[test]
+fn a_slot_that_several_callbacks_report_is_moved_once() {
+    with_numbers("", |_, m, numbers| {
+        let globals: Arc<[AtomicU64]> = (0..1000).map(|_| AtomicU64::new(0)).collect();
+        let _callbacks = [(); 2].map(|()| {
+            let globals = Arc::clone(&globals);
+            // SAFETY: the words hold null or numbers.
+            unsafe {
+                RootCallback::new(m, move |scanner| scanner.visit(globals.as_ptr().cast_mut(), SlotKind::Wide, 1000))
+            }
+        });
+        for (global, value) in globals.iter().zip(0..) {
+            // SAFETY: it is that type.
+            global.store(unsafe { number(m, numbers, value) }.as_ptr::<u8>() as u64, Relaxed);
+        }
+        shake(m);
+        globals.iter().step_by(2).for_each(|global| global.store(0, Relaxed));
+        m.collect();
+        // SAFETY: the odd ones still hold numbers.
+        let values =
+            globals.iter().skip(1).step_by(2).map(|global| unsafe { *(global.load(Relaxed) as *const u64).add(1) });
+        assert!(values.eq((1..1000).step_by(2)));
+    });
+}
+
+#[test]
+fn a_pause_scans_a_long_array_by_its_callback_once_however_much_was_written() {
+    const LENGTH: usize = 1 << 17;
+    with_numbers("", |heap, m, numbers| {
+        let scans = Arc::new(AtomicU64::new(0));
+        let counted = Arc::clone(&scans);
+        let mut array = Handle::new(m);
+        // SAFETY: the callback reports the elements, and every reference is read after the last allocation.
+        unsafe {
+            let layout = Layout::array("Long", 16, 8).scan(move |array, scanner| {
+                counted.fetch_add(1, Relaxed);
+                scanner.visit(array.field::<u64>(16), SlotKind::Wide, array.length());
+            });
+            let object = raw::allocate(m, heap.define_type(layout).unwrap(), LENGTH).unwrap();
+            array.set(m, Some(object));
+            shake(m);
+            let slot = |m: &Mutator, index| array.get(m).unwrap().field::<Option<Ref>>(16 + 8 * index);
+            for index in (0..LENGTH).step_by(100) {
+                let value = number(m, numbers, index as u64);
+                raw::store(m, slot(m, index), Some(value));
+            }
+            scans.store(0, Relaxed);
+            m.collect_young();
+            // The verifier scans it too, before and after.
+            assert!(scans.load(Relaxed) <= 6, "{scans:?}");
+            for index in (0..LENGTH).step_by(100) {
+                assert_eq!(raw::load(slot(m, index)).unwrap().field::<u64>(8).read(), index as u64);
+            }
+        }
+    });
+}
+
+#[test]
 fn large_arrays_are_zeroed_and_never_fail_on_garbage_alone() {
     with_numbers("", |heap, m, _| {
         let bytes = heap.define_type(Layout::array("Bytes", 16, 1)).unwrap();
