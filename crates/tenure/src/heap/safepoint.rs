@@ -193,6 +193,11 @@ impl Runtime {
         }
         let measure = || (self.collector().available(), self.collector().usage().used());
         let (room, has_credit) = (measure(), local.secure_credit(self, order.need));
+        // Where memory is short, the credit itself asks for a pause. That pause would only take it away again.
+        let is_for_room = matches!(self.world.requested_pause(), Some(Cause::Allocation | Cause::LargeAllocation));
+        if has_credit && order.need == CREDIT && is_for_room {
+            self.world.withdraw_request();
+        }
         // A remark or clean-up leaves eden as full as it was, so an evacuation has yet to be tried.
         if !has_credit
             && outcome.as_ref().is_none_or(|outcome| matches!(outcome.kind, PauseKind::Remark | PauseKind::Cleanup))

@@ -235,8 +235,11 @@ impl Allocator for Parallel {
                 return Some(grant);
             }
         }
+        if let Some(grant) = in_hole() {
+            return Some(grant);
+        }
         self.world.request_pause(if least > self.eden.capacity() { Cause::LargeAllocation } else { Cause::Allocation });
-        self.allocate_in(&self.old, Label::Old, least, desired).or_else(in_hole)
+        self.allocate_in(&self.old, Label::Old, least, desired)
     }
 }
 

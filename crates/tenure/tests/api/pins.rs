@@ -125,6 +125,31 @@ fn the_gaps_between_pins_stay_usable_below_objects_that_fit_none_of_them() {
 }
 
 #[test]
+fn pins_too_close_for_a_credit_never_make_every_safepoint_a_pause() {
+    for spare in 0..6 {
+        under_both(&format!("-Xmx4m {UNVERIFIED}"), |m, _| {
+            let carpet: Vec<_> = (0..3500).map(|index| rooted_block(m, KIB, index)).collect();
+            m.collect();
+            let _pins: Vec<_> = carpet.iter().step_by(16).map(|block| m.pin(block.get(m))).collect();
+            // These fit no gap, and so stay at the top of the heap when the carpet goes.
+            let mut above = fill(m, 20 * KIB).0;
+            above.sort_by_key(|block| address(block.get(m)));
+            above.truncate(above.len().saturating_sub(spare));
+            drop(carpet);
+            for _ in 0..100 {
+                // Securing the credit may ask for one pause, and a marking cycle for a few more.
+                let mut pauses = 0;
+                while m.safepoint().is_ok() && m.safepoint_due() {
+                    pauses += 1;
+                    assert!(pauses < 20, "each safepoint asks for the next pause");
+                }
+                above.extend(block(m, 20 * KIB, 0).map(|block| m.root(block)));
+            }
+        });
+    }
+}
+
+#[test]
 fn compaction_finds_the_neighbours_of_pins_that_straddle_its_boundaries() {
     for drop_every in [7, 50, 1000] {
         under_both("", |m, _| {
