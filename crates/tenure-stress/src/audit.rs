@@ -107,12 +107,16 @@ impl Graph<'_> {
             pending.push(Known { object: Gc::erase(pin.pinned.to_gc(m)), id: pin.id });
         }
         while let Some(known @ Known { object, id }) = pending.pop() {
-            let (entry, recipe) = (&self.model[id], self.model[id].recipe);
+            let recipe = self.model[id].recipe;
             if let Some(earlier) = found[id as usize].replace(object) {
                 assert!(Gc::ptr_eq(earlier, object), "{recipe:?} is both at {earlier:p} and at {object:p}");
                 continue;
             }
             recipe.assert_intact(m, object);
+            if recipe.kind == Kind::KeyedWeakly {
+                self.account_for_lost_keys(m, known, strong[id as usize]);
+            }
+            let entry = &self.model[id];
             assert!(
                 entry.hash.is_none_or(|hash| hash == m.identity_hash(object)),
                 "the hash of {recipe:?} has changed"
@@ -134,6 +138,18 @@ impl Graph<'_> {
             self.model[id].edges.fill(None);
         }
         found
+    }
+
+    /// Keys that only a finalized object leads to count as dead. So a pause that meets a weak map's entry apart from the
+    /// map, as under a dirty card, clears it.
+    fn account_for_lost_keys<'m>(&mut self, m: &'m Mutator, map: Known<'m>, is_reachable: bool) {
+        let entry = &mut self.model[map.id];
+        let is_lost = |&index: &usize| entry.recipe.open(m, map.object, |body| body.has_lost(m, index));
+        let lost: Vec<usize> = (0..entry.edges.len()).filter(is_lost).collect();
+        let is_explained = lost.len() == entry.lost_keys || !is_reachable || entry.was_hidden;
+        assert!(is_explained, "{:?} has lost the live keys {lost:?}", entry.recipe);
+        entry.lost_keys = lost.len();
+        lost.into_iter().for_each(|index| entry.edges[index] = None);
     }
 
     fn assert_nothing_else_is_left(&self, found: &[Edge<'_>], finalized: &[Known<'_>]) {

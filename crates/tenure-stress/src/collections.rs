@@ -15,7 +15,7 @@ pub struct Vector<'m>(u64, GcVec<'m, Value<'m>>);
 #[derive(Trace)]
 pub struct Map<'m>(u64, GcMap<'m, u32, Value<'m>>);
 
-/// Its keys are objects that it also holds strongly, so its values are as good as ordinary edges.
+/// Its keys are objects that it also holds strongly, so while it is reachable its values are as good as ordinary edges.
 #[derive(Trace)]
 pub struct KeyedWeakly<'m>(u64, Gc<'m, [Gc<'m, usize>]>, WeakMap<'m, usize, Value<'m>>);
 
@@ -78,10 +78,14 @@ impl<'m> Body<'m> for KeyedWeakly<'m> {
     }
 
     fn load(&self, m: &'m Mutator, index: usize) -> Edge<'m> {
-        self.2.get(m, self.1[index]).expect("a weak map keeps its live keys").edge()
+        self.2.get(m, self.1[index])?.edge()
     }
 
     fn store(&self, m: &'m Mutator, index: usize, edge: Edge<'m>) -> bool {
-        self.2.insert(m, self.1[index], Value::of(edge, self.0)).is_ok()
+        !self.has_lost(m, index) && self.2.insert(m, self.1[index], Value::of(edge, self.0)).is_ok()
+    }
+
+    fn has_lost(&self, m: &'m Mutator, index: usize) -> bool {
+        self.2.get(m, self.1[index]).is_none()
     }
 }

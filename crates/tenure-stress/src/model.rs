@@ -20,6 +20,8 @@ pub struct Entry {
     pub registrations: usize,
     /// Whether the last audit could not see it, since only an object awaiting finalization leads to it.
     pub was_hidden: bool,
+    /// How many keys a weak map has lost while it awaited finalization.
+    pub lost_keys: usize,
 }
 
 impl Entry {
@@ -52,7 +54,7 @@ impl Model {
             self.entries.len() as Id - 1
         });
         self.entries[id as usize] =
-            Some(Entry { recipe, edges, witness, hash: None, registrations: 0, was_hidden: false });
+            Some(Entry { recipe, edges, witness, hash: None, registrations: 0, was_hidden: false, lost_keys: 0 });
         id
     }
 

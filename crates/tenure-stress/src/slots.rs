@@ -19,6 +19,11 @@ pub trait Body<'m> {
         false
     }
 
+    /// Whether that edge was in a weak map, which no longer has its key.
+    fn has_lost(&self, _: &'m Mutator, _index: usize) -> bool {
+        false
+    }
+
     /// Copies a range of edges in bulk, to start at another index. Says whether it can.
     fn copy_within(&self, _: &'m Mutator, _from: Range<usize>, _to: usize) -> bool {
         false

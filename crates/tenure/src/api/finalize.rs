@@ -15,6 +15,9 @@ use crate::sync::lock;
 /// together are queued together, in no particular order. A clone is another handle to the same queue, and when the last
 /// has gone its registrations lapse. `T` is the objects' type at the lifetime `'static`.
 ///
+/// What only a queued object leads to has counted as dead, so any weak reference to it may have been cleared. That goes
+/// for the queued object's own weak references and weak maps too.
+///
 /// Methods that take a mutator panic if it belongs to another heap.
 pub struct FinalizationQueue<T: ?Sized> {
     ready: Arc<ReadyQueue>,
