@@ -141,7 +141,7 @@ impl Graph<'_> {
     }
 
     /// Keys that only a finalized object leads to count as dead. So a pause that meets a weak map's entry apart from the
-    /// map, as under a dirty card, clears it.
+    /// map, as through a dirty card of its buckets, clears it.
     fn account_for_lost_keys<'m>(&mut self, m: &'m Mutator, map: Known<'m>, is_reachable: bool) {
         let entry = &mut self.model[map.id];
         let is_lost = |&index: &usize| entry.recipe.open(m, map.object, |body| body.has_lost(m, index));
