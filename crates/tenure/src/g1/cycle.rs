@@ -209,6 +209,7 @@ impl Shared {
         let sparse_limit = regions.size() / 100 * self.world.options.mixed_live_threshold_percent;
         let (policy, sets) = (&mut *lock(&self.policy), &mut *lock(&self.sets));
         let scrubbed = std::mem::take(&mut cycle.dead);
+        policy.note_dead(&scrubbed);
         let batches: Vec<&[(RegionIndex, usize)]> = scrubbed.chunks(64).collect();
         let shared_sets = &*sets;
         let results = collection.workers.fold(&batches, batches.len() > 4, |cleaned: &mut Cleaned, batch| {

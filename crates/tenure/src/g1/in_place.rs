@@ -21,6 +21,7 @@ impl Shared {
             unsafe { memory.adopt_old(used, drop) };
         });
 
+        lock(&self.policy).note_promotion_in_place(young.iter().map(|used| (regions.index_of(used.start), used.len())));
         let sets = &mut *lock(&self.sets);
         young.iter().for_each(|&used| sets.enlist_old(regions, used));
         // The new old regions may refer to any humongous object, and have no dirty card to show it.

@@ -1,7 +1,7 @@
 //! G1: a region collector that keeps a pause goal.
 //!
 //! - **Young pauses** (`young`) evacuate eden and the survivors, or, when most of it has been surviving, promote
-//!   their regions as they are (`in_place`). They also free the humongous objects that nothing refers to.
+//!   their regions as they are (`in_place`, `streak`). They also free the humongous objects that nothing refers to.
 //! - **A concurrent cycle** (`cycle`) marks the old generation, frees its dead regions, and builds remembered sets for
 //!   those that are mostly dead (`candidates`).
 //! - **Mixed pauses** evacuate some of those along with the young generation.
@@ -23,6 +23,7 @@ mod predictor;
 #[cfg(test)]
 mod properties;
 mod sets;
+mod streak;
 mod sweep;
 mod young;
 

@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use super::predictor::{Predictor, Sample};
+use super::streak::{RegionBytes, Streak};
 use crate::average::Average;
 use crate::collect::{HeapSizer, Tenuring, eden_for_work, smallest_eden};
 use crate::events::AgeReport;
@@ -16,10 +17,6 @@ const YOUNG_SHARE_OF_MIXED: f64 = 0.3;
 /// Eden is promoted in place once this share of it survives, though it is as large as it may be. The garbage that goes
 /// with it costs only room, so the share is the first in an empty heap, and rises to the second as the heap fills.
 const IN_PLACE_SURVIVAL: (f64, f64) = (0.5, 0.8);
-/// At most this many edens are promoted in place between two that are evacuated, to measure their survival.
-const LONGEST_STREAK: usize = 64;
-/// Within a streak, one pause in this many evacuates all the same, and ends the streak if objects have begun to die.
-const PROBE_INTERVAL: usize = 10;
 /// How long the first remark of a concurrent cycle marks for. A half-filled buffer can lead to the whole heap, as when a
 /// mutator has relinked the top of a tree before the marker got there.
 const FIRST_REMARK: Duration = Duration::from_millis(1);
@@ -65,10 +62,7 @@ pub(super) struct Policy {
     eden: usize,
     /// Whether the goal or the room, rather than the work, set eden's size.
     eden_is_capped: bool,
-    /// The edens in the current streak of promotion in place, and the bytes that are left of it.
-    streak: usize,
-    in_place_bytes: usize,
-    since_probe: usize,
+    streak: Streak,
     /// The old generation's share of the heap.
     occupancy: f64,
     /// The old generation's growth for each byte allocated.
@@ -92,9 +86,7 @@ impl Policy {
             work: 0,
             eden: 0,
             eden_is_capped: false,
-            streak: 0,
-            in_place_bytes: 0,
-            since_probe: 0,
+            streak: Streak::default(),
             occupancy: 0.0,
             promotion: Average::new(0.0, 0.3),
             cycle_cost: Average::new(1e-9, 0.5),
@@ -154,7 +146,8 @@ impl Policy {
         let cap = if self.options.young_size.is_some() { fits } else { fits.min(in_time) };
         self.eden_is_capped = cap < wanted;
         self.eden = wanted.min(cap);
-        if self.in_place_bytes > 0 {
+        if self.streak.is_running() {
+            self.streak.note_possible_eden(cap);
             self.eden = self.eden_in_streak(self.eden, in_cache);
         }
         self.eden = self.eden.max(smallest_eden(now.threads));
@@ -167,7 +160,7 @@ impl Policy {
     /// Eden's size while it is promoted in place. Nothing is gained by waiting, and recording the objects' starts is
     /// quicker from the cache.
     fn eden_in_streak(&self, most: usize, in_cache: usize) -> usize {
-        if self.since_probe + 1 == PROBE_INTERVAL {
+        if self.streak.probes_next() {
             // A probe copies all of its eden, and a small one tells as much.
             return most.min(in_cache / 4);
         }
@@ -188,19 +181,22 @@ impl Policy {
             return old >= capacity / 100 * self.options.marking_threshold_percent;
         }
         let allocated = self.heap.allocation_rate() * self.cycle_cost.padded(2.0) * old as f64 * 1.5 + self.eden as f64;
-        let young = if self.in_place_bytes > 0 { self.eden } else { (2 * wanted_eden).min(free_after_collection / 2) };
+        let young = if self.streak.is_running() { self.eden } else { (2 * wanted_eden).min(free_after_collection / 2) };
         old + (allocated * self.promotion.padded(1.0)) as usize + young + capacity / 10 >= capacity
     }
 
     /// Whether to promote this eden in place.
     pub fn take_promotion_in_place(&mut self, eden: usize) -> bool {
-        self.since_probe = if self.in_place_bytes > 0 { (self.since_probe + 1) % PROBE_INTERVAL } else { 0 };
-        let takes = self.since_probe > 0;
-        if takes {
-            self.in_place_bytes = self.in_place_bytes.saturating_sub(eden);
-            self.tenuring.forget_survivors();
-        }
-        takes
+        self.streak.take(eden)
+    }
+
+    pub fn note_promotion_in_place(&mut self, used: impl Iterator<Item = RegionBytes>) {
+        self.streak.note_promoted(used);
+        self.tenuring.forget_survivors();
+    }
+
+    fn is_worth_promoting(&self, eden: usize, survivors: usize) -> bool {
+        survivors as f64 >= eden as f64 * (IN_PLACE_SURVIVAL.0 + self.occupancy / 2.0).min(IN_PLACE_SURVIVAL.1)
     }
 
     /// Says, of one candidate after another, whether the pause has time and room for its live bytes and cards.
@@ -228,16 +224,14 @@ impl Policy {
     ) -> AgeReport {
         self.predictor.learn(&sample);
         self.work = sample.work.max(self.work / 4 * 3);
-        let enough = (IN_PLACE_SURVIVAL.0 + self.occupancy / 2.0).min(IN_PLACE_SURVIVAL.1);
-        let survives = sample.failed || sample.eden_survivors as f64 >= sample.eden as f64 * enough;
+        let survives = sample.failed || self.is_worth_promoting(sample.eden, sample.eden_survivors);
         if sample.eden >= self.eden / 2 {
             if !survives {
-                (self.streak, self.in_place_bytes) = (0, 0);
-            } else if self.in_place_bytes == 0 && self.eden_is_capped && !sample.is_mixed && sample.eden >= self.region
+                self.streak.end();
+            } else if !self.streak.is_running() && self.eden_is_capped && !sample.is_mixed && sample.eden >= self.region
             {
                 // Only an eden that cannot grow shows that its objects will not die young.
-                self.streak = (4 * self.streak).clamp(4, LONGEST_STREAK);
-                self.in_place_bytes = self.streak * sample.eden;
+                self.streak.renew(sample.eden);
             }
         }
         self.tenuring.adapt(ages, promoted, survivor_capacity)
@@ -254,6 +248,17 @@ impl Policy {
     pub fn note_cycle_start(&mut self, snapshot: usize, is_concurrent: bool) {
         self.running = Some(Running { started: Instant::now(), snapshot, is_concurrent });
         self.wants_marking = false;
+        self.streak.note_snapshot();
+    }
+
+    /// Learns from the dead bytes that marking has found in each region.
+    pub fn note_dead(&mut self, dead: &[RegionBytes]) {
+        // A trial that fails ends nothing: an evacuation might have copied more, since dead old objects are its roots.
+        if let Some((eden, survivors)) = self.streak.finish_trial(dead)
+            && self.is_worth_promoting(eden, survivors)
+        {
+            self.streak.renew(eden);
+        }
     }
 
     /// The cycle will bring the old generation down to `old`, of which `live` is alive.
@@ -270,7 +275,8 @@ impl Policy {
         self.heap.resize(old, time, need);
         self.tenuring.forget_survivors();
         (self.old_after_collection, self.running, self.wants_marking) = (old, None, false);
-        (self.streak, self.in_place_bytes, self.work) = (0, 0, 0);
+        self.streak.end();
+        self.work = 0;
     }
 
     /// How long the mutators should wait for having taken `bytes`, so that what is `available` lasts the cycle.
@@ -293,6 +299,7 @@ impl Policy {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::memory::RegionIndex;
 
     const MIB: usize = 1 << 20;
     const HEAP: usize = 1024 * MIB;
@@ -357,6 +364,20 @@ mod tests {
         });
         // The second streak has the bytes of 16 edens, which make 17 of its own, and is interrupted by a probe.
         assert_eq!(streaks, [4, 9, 8, 0]);
+    }
+
+    #[test]
+    fn marking_prolongs_a_streak_if_it_finds_the_newest_regions_alive() {
+        let edens_after = |dead| {
+            let mut policy = policy("-XX:MaxGCPauseMillis=10");
+            evacuate(&mut policy, 1.0);
+            policy.plan_interval(with_old(0));
+            policy.note_promotion_in_place([(RegionIndex(0), 8 * MIB)].into_iter());
+            policy.note_cycle_start(8 * MIB, true);
+            policy.note_dead(&[(RegionIndex(0), dead)]);
+            (0..100).filter(|_| policy.take_promotion_in_place(8 * MIB)).count()
+        };
+        assert_eq!([0, 7 * MIB].map(edens_after), [16, 4]);
     }
 
     #[test]
