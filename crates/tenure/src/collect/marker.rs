@@ -77,6 +77,7 @@ pub(crate) struct Marker<'a, const SNAPSHOT: bool, const SETTLING: bool = false>
     oldest: usize,
     next: usize,
     is_shared: bool,
+    is_spilling: bool,
     found_contended_cell: bool,
     newly_alive: Option<Vec<ObjectRef>>,
     marking: Marking<'a>,
@@ -88,6 +89,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
         let memory = &marking.world.memory;
         Self {
             is_shared: queue.index() > 0,
+            is_spilling: false,
             queue,
             encoding: memory.encoding,
             marks: &memory.marks,
@@ -200,9 +202,13 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Tracing<'a> for Marker<'a, 
     #[inline(never)]
     fn work<const SHARED: bool>(&mut self, tasks: usize) -> bool {
         self.is_shared = SHARED;
-        if self.marking.spill.is_needed_by(&self.queue) {
-            self.memory.hooks.count(Rare::Spill);
-            self.marking.spill.relieve(&mut self.queue);
+        if self.is_spilling || self.marking.spill.is_needed_by(&self.queue) {
+            self.memory.hooks.count_if(Rare::Spill, || !self.is_spilling);
+            // Each object may cost the spill a page fault, and a pause may be waiting for a cycle's marker.
+            self.is_spilling = self.marking.spill.relieve(&mut self.queue, if SNAPSHOT { tasks } else { usize::MAX });
+            if self.is_spilling {
+                return true;
+            }
         }
         for _ in 0..tasks {
             let (object, descriptor) = if let Some(task) = self.queue.pop_private() {

@@ -54,12 +54,13 @@ impl Spill {
         queue.private_len() > self.deepest
     }
 
-    /// Takes objects off the top of the stack, down to half the greatest depth. Arrays' cursors stay.
+    /// Takes up to `most` objects off the top of the stack, down to half the greatest depth, and says whether it took
+    /// any. Arrays' cursors stay.
     #[cold]
-    pub(super) fn relieve(&self, queue: &mut Queue<'_>) {
-        let (pieces, mut cursors) = (&mut *lock(&self.pieces), Vec::new());
+    pub(super) fn relieve(&self, queue: &mut Queue<'_>, most: usize) -> bool {
+        let (pieces, mut cursors, depth) = (&mut *lock(&self.pieces), Vec::new(), queue.private_len());
         pieces.bits.resize(self.heap.len().div_ceil(PIECE), None);
-        for _ in self.deepest / 2..queue.private_len() {
+        for _ in (self.deepest / 2..depth).take(most) {
             let task = queue.pop_private().expect("the stack is that deep");
             match task.object() {
                 Some(object) => pieces.insert(object.address() - self.heap.start),
@@ -68,6 +69,7 @@ impl Spill {
         }
         cursors.into_iter().rev().for_each(|cursor| queue.push_private(cursor));
         self.is_empty.store(pieces.order.is_empty(), Relaxed);
+        queue.private_len() < depth
     }
 
     /// Gives an empty stack some neighbouring objects, and says whether it should look again.
@@ -121,7 +123,31 @@ mod tests {
 
     use proptest::prelude::*;
 
+    use super::super::tracing::run_alone;
+    use super::super::{Marker, Marking, Queues, Tracing};
     use super::*;
+    use crate::memory::Memory;
+    use crate::options::Options;
+
+    #[test]
+    fn a_cycles_marker_spills_a_slice_at_a_time_so_that_it_can_yield() {
+        const SLICE: usize = 128;
+        let world = &World::new(Options::from_flags("-Xmx8m"), Memory::for_test(8 << 20));
+        let (spill, queues) = (&Spill::new(world), Queues::new(1, 16));
+        let marking = Marking { world, spill, workers: 1, clears_soft: false, is_concurrent: true, unit: 0 };
+        run_alone(&queues, |queue, _| {
+            let mut marker = Marker::<true>::new(marking, queue);
+            for index in 0..spill.deepest + SLICE {
+                // SAFETY: spilling only takes the address, and the test ends before anything is scanned.
+                let object = unsafe { ObjectRef::new(spill.heap.start + index * WORD) };
+                marker.queue().push_private(Task::of_object(object));
+            }
+            for depth in (spill.deepest / 2..=spill.deepest).rev().step_by(SLICE) {
+                assert!(marker.work::<false>(SLICE));
+                assert_eq!(marker.queue().private_len(), depth);
+            }
+        });
+    }
 
     proptest! {
         #[test]
