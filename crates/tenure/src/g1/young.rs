@@ -89,12 +89,22 @@ impl Shared {
             let is_old = matches!(region.kind(), RegionKind::Old | RegionKind::Humongous);
             (is_old && memory.granules.label_of(address) != Label::Evacuating).then(|| region.space.used())
         };
+        // A card that is scanned only for a remembered set's sake has not been written since its references were
+        // remembered, unless it has room for copies.
+        let mut unchanged = collection.ledger.logs.cards[dirty_cards..].to_vec();
+        unchanged.retain(|&card| {
+            let card = memory.cards.span_of(card);
+            old_space_at(card.start).is_some_and(|used| used.covers(card))
+        });
+        unchanged.sort_unstable();
         let mut evacuated =
             Evacuation { spaces: &spaces, tenuring_threshold: threshold, reach }.run(collection, old_space_at);
 
         self.release(collection, &collected, &mut evacuated);
-        for &(target, card) in &evacuated.candidate_references {
-            cycle.candidates.remember(memory, regions, target, card);
+        for on_one_card in evacuated.candidate_references.chunk_by(|a, b| a.1 == b.1) {
+            if unchanged.binary_search(&on_one_card[0].1).is_err() {
+                on_one_card.iter().for_each(|&(target, card)| cycle.candidates.remember(memory, regions, target, card));
+            }
         }
         cycle.candidates.prune(memory, regions, lock(&self.policy).capacity());
         self.reclaim_humongous(collection, cycle, std::mem::take(&mut evacuated.humongous_references));
