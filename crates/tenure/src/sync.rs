@@ -4,10 +4,45 @@
 mod loom;
 pub(crate) mod modelled;
 
+use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::os::Shield;
+
+/// A lock that is held, and that no fork can catch so.
+pub(crate) struct Guard<'a, T> {
+    guard: MutexGuard<'a, T>,
+    _shield: Shield,
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.guard
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.guard
+    }
+}
+
 /// Takes a lock whose data is whole at every point where its holder can panic.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+///
+/// A fork waits for the holder, which therefore must not wait for the host: no sleep, no blocking I/O and no drops.
+#[inline]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> Guard<'_, T> {
+    Guard { _shield: Shield::new(), guard: lock_unshielded(mutex) }
+}
+
+/// As [`lock`], but no fork waits, so a child may find it held for ever. It is for a lock that is `PerProcess`, as one
+/// with a condition variable must be, or that the host's code runs under.
+#[inline]
+pub(crate) fn lock_unshielded<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard};
 use super::Mutator;
 use crate::address::{Address, Span};
 use crate::object::{LockedCell, Shape, Trace, Traced, Tracer, trace_erased};
-use crate::sync::lock;
+use crate::sync::lock_unshielded;
 
 /// Any mutable value inside an object, and the only way for an object to own references outside the heap, such as a
 /// `Vec<Gc>`. The next pause after a write scans the whole value.
@@ -44,7 +44,7 @@ impl<'m, T: Trace<'m>> Lock<T> {
     /// Takes the lock.
     #[inline]
     pub fn lock<'a>(&'a self, m: &'a Mutator) -> LockGuard<'a, T> {
-        let mut gate = lock(&self.gate);
+        let mut gate = lock_unshielded(&self.gate);
         if !T::SHAPE.is_leaf() && m.barrier().is_marking {
             m.local().keep_contents(self.as_cell(), &mut gate);
         }

@@ -66,7 +66,7 @@ impl Engine {
         let options = &world.options;
         Ok(Self {
             forwarding: Forwarding::new(&world.memory)?,
-            workers: Workers::new(options.workers, "tenure-worker", options.hooks.clone()),
+            workers: Workers::new(options.workers, c"tenure-worker", options.hooks.clone()),
             queues: Queues::new(options.workers, options.task_queue_size),
             ledger: Ledger::default(),
         })

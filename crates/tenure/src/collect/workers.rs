@@ -2,15 +2,17 @@
 //!
 //! The caller is worker 0 and starts alone. It *recruits* only once it has seen enough work to pay for waking others,
 //! and when it is done it closes the job, so that it never waits for a helper that has not started. Threads are
-//! created on first need and leave after a second of idleness: a small or idle heap has none.
+//! created on first need and leave after a second of idleness: a small or idle heap has none, nor has a forked
+//! child.
 
+use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread::JoinHandle;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::faults::{Fault, Hooks};
-use crate::sync::{abort_on_panic, lock};
+use crate::os::{self, PerProcess};
+use crate::sync::{abort_on_panic, lock_unshielded};
 
 const IDLE_LIFE: Duration = Duration::from_secs(1);
 
@@ -24,7 +26,7 @@ struct Board {
     joined: usize,
     /// Threads that are waiting for a job or running one.
     threads: usize,
-    handles: Vec<JoinHandle<()>>,
+    handles: Vec<os::Thread>,
     closing: bool,
 }
 
@@ -38,9 +40,9 @@ struct Shared {
 }
 
 pub(crate) struct Workers {
-    shared: Arc<Shared>,
+    shared: PerProcess<Arc<Shared>>,
     count: usize,
-    name: &'static str,
+    name: &'static CStr,
     hooks: Hooks,
 }
 
@@ -51,8 +53,8 @@ pub(crate) struct Crew<'a> {
 }
 
 impl Workers {
-    pub fn new(count: usize, name: &'static str, hooks: Hooks) -> Self {
-        Self { shared: Arc::default(), count, name, hooks }
+    pub fn new(count: usize, name: &'static CStr, hooks: Hooks) -> Self {
+        Self { shared: PerProcess::default(), count, name, hooks }
     }
 
     pub fn count(&self) -> usize {
@@ -65,7 +67,7 @@ impl Workers {
             let results = Mutex::new(Vec::new());
             let help = |index| {
                 let result = job(index, &mut Crew { workers: self, job: None });
-                lock(&results).push(result);
+                lock_unshielded(&results).push(result);
             };
             let mut crew = Crew { workers: self, job: (self.count > 1).then_some(&help) };
             let own = job(0, &mut crew);
@@ -97,14 +99,14 @@ impl Workers {
     }
 
     fn close_job(&self) {
-        let shared = &self.shared;
-        lock(&shared.board).job = None;
+        let shared = &**self.shared;
+        shared.board().job = None;
         let is_running = || shared.running.load(Relaxed) > 0;
         // The helpers ran out of work when we did, so they are a moment behind.
         for _ in (0..200).take_while(|_| is_running()) {
             std::thread::yield_now();
         }
-        drop(shared.finished.wait_while(lock(&shared.board), |_| is_running()));
+        drop(shared.finished.wait_while(shared.board(), |_| is_running()));
     }
 }
 
@@ -118,7 +120,7 @@ impl Crew<'_> {
     pub fn recruit(&mut self) {
         let Some(job) = self.job.take() else { return };
         let Workers { shared, count, name, hooks } = self.workers;
-        let mut board = lock(&shared.board);
+        let mut board = shared.board();
         // SAFETY: only the lifetime changes, and `run` calls `close_job` before it ends, or aborts.
         board.job = Some(unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) });
         board.joined = 1;
@@ -126,8 +128,8 @@ impl Crew<'_> {
             board.handles.retain(|handle| !handle.is_finished());
         }
         while board.threads + 1 < *count {
-            let (shared, count) = (Arc::clone(shared), *count);
-            let spawn = || std::thread::Builder::new().name((*name).into()).spawn(move || shared.serve(count));
+            let (shared, count) = (Arc::clone(&**shared), *count);
+            let spawn = || os::spawn(name, move || shared.serve(count));
             let Ok(handle) = hooks.attempt(Fault::WorkerStart, spawn) else {
                 break;
             };
@@ -140,8 +142,12 @@ impl Crew<'_> {
 }
 
 impl Shared {
+    fn board(&self) -> MutexGuard<'_, Board> {
+        lock_unshielded(&self.board)
+    }
+
     fn serve(&self, count: usize) {
-        let mut board = lock(&self.board);
+        let mut board = self.board();
         loop {
             let is_idle = |board: &mut Board| !board.closing && (board.job.is_none() || board.joined == count);
             board = self.posted.wait_timeout_while(board, IDLE_LIFE, is_idle).unwrap_or_else(PoisonError::into_inner).0;
@@ -151,7 +157,7 @@ impl Shared {
             self.running.fetch_add(1, Relaxed);
             drop(board);
             abort_on_panic(|| job(index));
-            board = lock(&self.board);
+            board = self.board();
             if self.running.fetch_sub(1, Relaxed) == 1 && board.job.is_none() {
                 self.finished.notify_one();
             }
@@ -162,12 +168,12 @@ impl Shared {
 
 impl Drop for Workers {
     fn drop(&mut self) {
-        let mut board = lock(&self.shared.board);
+        let mut board = self.shared.board();
         board.closing = true;
         let handles = std::mem::take(&mut board.handles);
         drop(board);
         self.shared.posted.notify_all();
-        handles.into_iter().for_each(|handle| drop(handle.join()));
+        handles.into_iter().for_each(os::Thread::join);
     }
 }
 
@@ -195,14 +201,14 @@ mod tests {
 
     #[test]
     fn a_job_that_recruits_nobody_starts_no_thread() {
-        let workers = Workers::new(4, "test", Hooks::default());
+        let workers = Workers::new(4, c"test", Hooks::default());
         assert_eq!(workers.run(|index, _| index), [0]);
-        assert_eq!(lock(&workers.shared.board).handles.len(), 0);
+        assert_eq!(workers.shared.board().handles.len(), 0);
     }
 
     #[test]
     fn recruited_helpers_get_distinct_indices_job_after_job() {
-        let workers = Workers::new(4, "test", Hooks::default());
+        let workers = Workers::new(4, c"test", Hooks::default());
         for _ in 0..20 {
             let everyone = std::sync::Barrier::new(4);
             let mut indices = workers.run(|index, crew| {
@@ -218,7 +224,7 @@ mod tests {
     #[test]
     fn every_item_is_folded_once() {
         let items: Vec<u64> = (1..=10_000).collect();
-        let sums = Workers::new(3, "test", Hooks::default()).fold(&items, true, |sum: &mut u64, item| *sum += item);
+        let sums = Workers::new(3, c"test", Hooks::default()).fold(&items, true, |sum: &mut u64, item| *sum += item);
         assert_eq!(sums.iter().sum::<u64>(), 50_005_000);
     }
 }

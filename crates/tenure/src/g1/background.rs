@@ -1,30 +1,52 @@
 //! The thread that runs the concurrent steps, and how a pause stops it.
 //!
 //! The thread works only while it holds the cycle's lock, and lets go soon after `suspended` is set. So a pause sets
-//! the flag and takes the lock; the lock also orders everything that the two do. The thread is started when there is
-//! work and leaves when there has been none for a while, so an idle heap has none.
+//! the flag and takes the lock; the lock also orders everything that the two do. It lets go for a fork too. The thread
+//! is started when there is work and leaves when there has been none for a while, so an idle heap has none. A forked
+//! child starts its own at its first pause.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::Shared;
-use super::cycle::Cycle;
 use crate::events::Cause;
 use crate::faults::{Fault, Rare};
-use crate::sync::{abort_on_panic, lock};
+use crate::os::{self, PerProcess};
+use crate::sync::{abort_on_panic, lock, lock_unshielded};
 
 const IDLE_LIFE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Background {
     suspended: AtomicBool,
-    closing: AtomicBool,
-    /// Whether the thread will look at the cycle again. It changes under the cycle's lock.
-    is_alive: AtomicBool,
-    has_work: Condvar,
-    thread: Mutex<Option<JoinHandle<()>>>,
+    inbox: PerProcess<Inbox>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    orders: Mutex<Orders>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Orders {
+    has_work: bool,
+    closing: bool,
+    /// Whether the thread will look here again.
+    is_alive: bool,
+    thread: Option<os::Thread>,
+}
+
+impl Inbox {
+    /// Says whether there is work. If not, the thread must end.
+    fn wait_for_work(&self) -> bool {
+        let is_idle = |orders: &mut Orders| !orders.has_work && !orders.closing;
+        let waited = self.changed.wait_timeout_while(lock_unshielded(&self.orders), IDLE_LIFE, is_idle);
+        let orders = &mut *waited.unwrap_or_else(PoisonError::into_inner).0;
+        orders.is_alive = std::mem::take(&mut orders.has_work);
+        orders.is_alive
+    }
 }
 
 impl Shared {
@@ -34,55 +56,64 @@ impl Shared {
     }
 
     pub(super) fn resume_background(self: &Arc<Self>) {
-        let (background, mut cycle) = (&self.background, lock(&self.cycle));
-        background.suspended.store(false, Relaxed);
+        let (inbox, mut cycle) = (&*self.background.inbox, lock(&self.cycle));
+        self.background.suspended.store(false, Relaxed);
         if cycle.awaits_pause() {
             self.world.request_pause(Cause::Marking);
         } else if cycle.has_concurrent_work() && !cycle.is_inside_pauses {
-            if !background.is_alive.load(Relaxed) {
+            let mut orders = lock_unshielded(&inbox.orders);
+            if !orders.is_alive {
                 let shared = Arc::clone(self);
-                let thread = std::thread::Builder::new().name("tenure-marker".into());
-                let spawn = || thread.spawn(move || abort_on_panic(|| shared.serve()));
+                let spawn = || os::spawn(c"tenure-marker", move || abort_on_panic(|| shared.serve()));
                 let spawned = self.world.memory.hooks.attempt(Fault::MarkerStart, spawn);
                 cycle.is_inside_pauses = spawned.is_err();
-                background.is_alive.store(spawned.is_ok(), Relaxed);
-                // A thread that is no longer alive has let go of the lock for good, and only needs reaping.
-                drop(std::mem::replace(&mut *lock(&background.thread), spawned.ok()).map(JoinHandle::join));
+                orders.is_alive = spawned.is_ok();
+                // A thread that is no longer alive has let go of the locks for good, and only needs reaping.
+                std::mem::replace(&mut orders.thread, spawned.ok()).into_iter().for_each(os::Thread::join);
             }
-            drop(cycle);
-            background.has_work.notify_one();
+            orders.has_work = true;
+            drop((orders, cycle));
+            inbox.changed.notify_one();
         }
     }
 
     pub(super) fn stop_background(&self) {
-        self.background.closing.store(true, Relaxed);
-        self.suspend_background();
-        self.background.has_work.notify_one();
-        drop(lock(&self.background.thread).take().map(JoinHandle::join));
+        self.background.suspended.store(true, Relaxed);
+        let inbox = &*self.background.inbox;
+        let mut orders = lock_unshielded(&inbox.orders);
+        orders.closing = true;
+        let thread = orders.thread.take();
+        drop(orders);
+        inbox.changed.notify_one();
+        thread.into_iter().for_each(os::Thread::join);
     }
 
     fn serve(&self) {
-        let (background, hooks) = (&self.background, &self.world.memory.hooks);
-        let is_suspended = || background.suspended.load(Relaxed);
-        let can_work = |cycle: &Cycle| !is_suspended() && cycle.has_concurrent_work() && !cycle.is_inside_pauses;
-        let mut cycle = lock(&self.cycle);
-        loop {
-            let waited = background
-                .has_work
-                .wait_timeout_while(cycle, IDLE_LIFE, |cycle| !can_work(cycle) && !background.closing.load(Relaxed));
-            cycle = waited.unwrap_or_else(PoisonError::into_inner).0;
-            if !can_work(&cycle) {
-                return background.is_alive.store(false, Relaxed);
-            }
-            hooks.count(Rare::BackgroundStep);
-            let should_yield = || {
-                hooks.delay(Fault::MarkerDelay);
-                is_suspended()
-            };
-            self.advance(&mut cycle, &self.marking_workers, true, &should_yield);
-            if cycle.awaits_pause() {
-                self.world.request_pause(Cause::Marking);
+        while self.background.inbox.wait_for_work() {
+            while self.take_step() {
+                if os::fork_is_pending() {
+                    os::wait_for_fork(|| ());
+                }
             }
         }
+    }
+
+    /// Works until the concurrent step ends or must yield. Says whether it could work at all.
+    fn take_step(&self) -> bool {
+        let (hooks, cycle) = (&self.world.memory.hooks, &mut *lock(&self.cycle));
+        let is_suspended = || self.background.suspended.load(Relaxed);
+        if is_suspended() || !cycle.has_concurrent_work() || cycle.is_inside_pauses {
+            return false;
+        }
+        hooks.count(Rare::BackgroundStep);
+        let should_yield = || {
+            hooks.delay(Fault::MarkerDelay);
+            is_suspended() || os::fork_is_pending()
+        };
+        self.advance(cycle, &self.marking_workers, true, &should_yield);
+        if cycle.awaits_pause() {
+            self.world.request_pause(Cause::Marking);
+        }
+        true
     }
 }

@@ -77,7 +77,7 @@ impl G1 {
             humongous_allocated: AtomicUsize::new(0),
             eden_target: AtomicUsize::new(0),
             background: Background::default(),
-            marking_workers: Workers::new(options.concurrent_workers.max(1), "tenure-marker", options.hooks.clone()),
+            marking_workers: Workers::new(options.concurrent_workers.max(1), c"tenure-marker", options.hooks.clone()),
             marking_queues: Queues::new(options.workers, options.task_queue_size),
             spill: Spill::new(&world),
             regions,

@@ -43,6 +43,7 @@ pub(crate) struct Runtime {
 
 impl Runtime {
     pub fn new(options: Options, tags: TagScheme) -> Result<Self, BuildError> {
+        crate::os::stay_loaded();
         let created = Instant::now();
         let memory = Memory::reserve(&options, tags).map_err(BuildError::Memory)?;
         let world = Arc::new(World::new(options, memory));

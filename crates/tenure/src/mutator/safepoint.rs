@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use crate::sync::fatal;
 use crate::sync::modelled::atomic::{AtomicU64, AtomicUsize};
-use crate::sync::modelled::{Condvar, IS_MODEL, Mutex, MutexGuard, lock};
+use crate::sync::modelled::{Condvar, IS_MODEL, Mutex, MutexGuard, lock_unshielded as lock};
 
 /// Most pauses end, and most threads stop, sooner than a sleeping thread wakes. So waits spin this long first.
 const SPIN: Duration = Duration::from_micros(if IS_MODEL { 0 } else { 100 });

@@ -1,4 +1,4 @@
-//! What the collector asks of the operating system: memory, its placement, and the machine's limits.
+//! What the collector asks of the operating system: memory, its placement, threads, and the machine's limits.
 //!
 //! Each platform's `system` module has the same functions. Addresses are plain integers, and the provenance of every
 //! mapping is exposed.
@@ -8,9 +8,12 @@ compile_error!("Tenure needs a 64-bit target: it reserves a heap's whole address
 #[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
 compile_error!("Tenure runs on Linux, macOS and Windows");
 
+#[expect(dead_code, reason = "the heaps have yet to take part")]
+mod fork;
 mod mapping;
 mod poison;
 mod prefetch;
+mod thread;
 #[cfg(not(target_os = "linux"))]
 mod unadvised;
 #[cfg(unix)]
@@ -26,12 +29,14 @@ use unix as system;
 #[cfg(windows)]
 use windows as system;
 
+pub use fork::{PerProcess, Shield, fork_generation, fork_is_pending, wait_for_fork};
 pub use mapping::{Mapping, Placement};
 pub use poison::set_poisoned;
 pub use prefetch::{CACHE_LINE, prefetch_read, prefetch_write};
 pub use system::shared_file::{SharedFile, shared_directory};
 pub use system::stream::write_directly;
-pub use system::{current_node, host_name, numa_nodes, process_cpu_time, thread_id};
+pub use system::{current_node, host_name, numa_nodes, process_cpu_time, stay_loaded, thread_id};
+pub use thread::{Thread, spawn};
 
 /// The size of a transparent huge page, and the alignment that memory needs to get one.
 pub const HUGE_PAGE: usize = 2 << 20;

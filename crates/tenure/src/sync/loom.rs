@@ -6,6 +6,8 @@ use std::time::Duration;
 pub(crate) use loom::sync::{Mutex, MutexGuard, atomic};
 use loom::thread::JoinHandle;
 
+pub(crate) use self::lock as lock_unshielded;
+
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap()
 }

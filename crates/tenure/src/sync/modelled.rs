@@ -5,7 +5,7 @@
 pub(crate) use super::loom::*;
 #[cfg(not(all(test, loom)))]
 pub(crate) use {
-    super::lock,
+    super::{lock, lock_unshielded},
     std::sync::atomic as mapped,
     std::sync::{Condvar, Mutex, MutexGuard, atomic},
 };

@@ -1,6 +1,6 @@
 //! Linux: giving pages back, huge pages, NUMA and the machine's limits.
 
-use std::ffi::{c_int, c_ulong};
+use std::ffi::{CStr, c_int, c_ulong, c_void};
 use std::ops::Range;
 use std::path::Path;
 use std::ptr::null_mut;
@@ -116,4 +116,15 @@ pub fn last_level_cache() -> Option<usize> {
 pub fn thread_id() -> u64 {
     // SAFETY: A query without side effects.
     unsafe { libc::syscall(libc::SYS_gettid) as u64 }
+}
+
+pub(super) fn name_this_thread(name: &CStr) {
+    // SAFETY: The call reads at most 16 bytes of the name.
+    unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr(), 0, 0, 0) };
+}
+
+/// Some address in the executable.
+pub(super) fn address_in_program() -> *const c_void {
+    // SAFETY: A query without side effects.
+    pointer(unsafe { libc::getauxval(libc::AT_PHDR) } as usize)
 }

@@ -1,6 +1,6 @@
 //! macOS, which has neither NUMA nor transparent huge pages.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::io;
 use std::ops::Range;
 use std::ptr::null_mut;
@@ -45,4 +45,17 @@ pub fn thread_id() -> u64 {
     // SAFETY: Thread 0 is the caller, and the call writes only to `id`.
     unsafe { libc::pthread_threadid_np(0, &mut id) };
     id
+}
+
+pub(super) fn name_this_thread(name: &CStr) {
+    // SAFETY: The call only reads the name.
+    unsafe { libc::pthread_setname_np(name.as_ptr()) };
+}
+
+/// Some address in the executable.
+pub(super) fn address_in_program() -> *const c_void {
+    unsafe extern "C" {
+        safe fn _NSGetMachExecuteHeader() -> *const c_void;
+    }
+    _NSGetMachExecuteHeader()
 }

@@ -4,10 +4,12 @@
 mod cgroup;
 #[cfg(target_os = "linux")]
 mod linux;
+mod loader;
 #[cfg(target_os = "macos")]
 mod macos;
 pub mod shared_file;
 pub mod stream;
+pub mod thread;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::io;
@@ -16,6 +18,7 @@ use std::time::Duration;
 
 #[cfg(target_os = "linux")]
 pub use linux::*;
+pub use loader::{stay_loaded, watch_forks};
 #[cfg(target_os = "macos")]
 pub use macos::*;
 

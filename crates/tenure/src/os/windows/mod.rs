@@ -5,6 +5,7 @@
 
 pub mod shared_file;
 pub mod stream;
+pub mod thread;
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::ffi::c_void;
@@ -14,6 +15,9 @@ use std::ptr::null_mut;
 use std::time::Duration;
 
 use windows_sys::Win32::Foundation::FILETIME;
+use windows_sys::Win32::System::LibraryLoader::{
+    GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW,
+};
 use windows_sys::Win32::System::Memory::{
     MEM_COMMIT, MEM_DECOMMIT, MEM_RELEASE, MEM_RESERVE, PAGE_NOACCESS, PAGE_READWRITE, VirtualAlloc, VirtualFree,
 };
@@ -121,4 +125,14 @@ pub fn host_name() -> String {
 pub fn thread_id() -> u64 {
     // SAFETY: A query without side effects.
     unsafe { GetCurrentThreadId() }.into()
+}
+
+/// There are none.
+pub fn watch_forks() {}
+
+/// Keeps `FreeLibrary` from unmapping the library, whose threads may outlast any call.
+pub fn stay_loaded() {
+    let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
+    // SAFETY: With these flags the name is any address in the module, and the call writes only to the handle.
+    unsafe { GetModuleHandleExW(flags, stay_loaded as *const u16, &mut null_mut()) };
 }
