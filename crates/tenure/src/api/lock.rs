@@ -3,22 +3,29 @@
 use std::cell::UnsafeCell;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, TryLockError};
 
 use super::Mutator;
 use crate::address::{Address, Span};
 use crate::object::{LockedCell, Shape, Trace, Traced, Tracer, trace_erased};
 use crate::sync::lock_unshielded;
 
+/// The holder of a lock that is free, or that the marker is scanning.
+const NOBODY: usize = 0;
+
 /// Any mutable value inside an object, and the only way for an object to own references outside the heap, such as a
 /// `Vec<Gc>`. The next pause after a write scans the whole value.
 ///
 /// It is a mutex. No safepoint can pass while it is held, so waiting for it holds up nobody for long. It is not
-/// poisoned by a panic, and taking it twice on one thread deadlocks.
+/// poisoned by a panic, and taking it twice on one thread panics.
 #[derive(Default)]
 pub struct Lock<T> {
     /// It guards the value, and holds the number of the last marking cycle that saw it.
     gate: Mutex<u64>,
+    /// The address of the state of the mutator that holds the gate. Written under the gate, and relaxed: a mutator
+    /// finds its own address here only if it was the last to write.
+    holder: AtomicUsize,
     value: UnsafeCell<T>,
 }
 
@@ -26,13 +33,19 @@ pub struct Lock<T> {
 pub struct LockGuard<'a, T> {
     cell: &'a Lock<T>,
     mutator: &'a Mutator,
+    _held: Held<'a>,
+}
+
+/// Gives up the holder's name, and then the gate.
+struct Held<'a> {
+    holder: &'a AtomicUsize,
     _gate: MutexGuard<'a, u64>,
 }
 
 impl<'m, T: Trace<'m>> Lock<T> {
     /// A cell that holds `value`.
     pub fn new(value: T) -> Self {
-        Self { gate: Mutex::new(0), value: UnsafeCell::new(value) }
+        Self { gate: Mutex::new(0), holder: AtomicUsize::new(NOBODY), value: UnsafeCell::new(value) }
     }
 
     fn as_cell(&self) -> LockedCell<'_> {
@@ -42,13 +55,52 @@ impl<'m, T: Trace<'m>> Lock<T> {
     }
 
     /// Takes the lock.
+    ///
+    /// # Panics
+    /// If this thread holds it already.
     #[inline]
+    #[track_caller]
     pub fn lock<'a>(&'a self, m: &'a Mutator) -> LockGuard<'a, T> {
-        let mut gate = lock_unshielded(&self.gate);
+        if self.holder.load(Relaxed) == Address::of(m.local()).get() {
+            taken_twice();
+        }
+        self.guard(m, lock_unshielded(&self.gate))
+    }
+
+    /// Takes the lock; `None` if some thread holds it, this one included.
+    #[inline]
+    pub fn try_lock<'a>(&'a self, m: &'a Mutator) -> Option<LockGuard<'a, T>> {
+        loop {
+            match self.gate.try_lock() {
+                Ok(gate) => return Some(self.guard(m, gate)),
+                Err(TryLockError::Poisoned(gate)) => return Some(self.guard(m, gate.into_inner())),
+                Err(TryLockError::WouldBlock) if self.holder.load(Relaxed) != NOBODY => return None,
+                // The program must not see the marker's visits, which end by themselves.
+                Err(TryLockError::WouldBlock) => std::thread::yield_now(),
+            }
+        }
+    }
+
+    #[inline]
+    fn guard<'a>(&'a self, m: &'a Mutator, mut gate: MutexGuard<'a, u64>) -> LockGuard<'a, T> {
+        self.holder.store(Address::of(m.local()).get(), Relaxed);
         if !T::SHAPE.is_leaf() && m.barrier().is_marking {
             m.local().keep_contents(self.as_cell(), &mut gate);
         }
-        LockGuard { cell: self, mutator: m, _gate: gate }
+        LockGuard { cell: self, mutator: m, _held: Held { holder: &self.holder, _gate: gate } }
+    }
+}
+
+#[cold]
+#[track_caller]
+fn taken_twice() -> ! {
+    panic!("this thread holds the `Lock` already, and would wait for ever; drop the first guard, or use `try_lock`");
+}
+
+impl Drop for Held<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.holder.store(NOBODY, Relaxed);
     }
 }
 

@@ -306,3 +306,17 @@ fn a_cycle_frees_dead_regions_and_shrinks_the_heap_without_a_full_collection() {
         });
     }
 }
+
+#[test]
+fn try_lock_never_fails_on_account_of_the_marker() {
+    with_both_markers(|m, pauses| {
+        let cells = m.root(m.alloc_slice(16, |_| m.alloc(Lock::new(vec![m.alloc(1); 50_000]))));
+        settle(m, pauses);
+        start_marking(m, pauses);
+        for cell in cells.get(m).iter() {
+            assert!(cell.try_lock(m).is_some());
+            std::thread::yield_now();
+        }
+        finish_marking(m, pauses);
+    });
+}

@@ -11,6 +11,7 @@ mod finalization;
 mod footprint;
 mod g1;
 mod inspection;
+mod locks;
 mod objects;
 mod observing;
 mod other_crates;
