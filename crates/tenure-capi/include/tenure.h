@@ -38,7 +38,8 @@ extern "C" {
 enum {
     /* Changes whenever code that was compiled for the last version would be wrong. */
     TENURE_CONTRACT_VERSION = 1,
-    /* The bytes that tenure_try_alloc cannot fail to find after a successful tenure_safepoint. */
+    /* The bytes that tenure_try_alloc cannot fail to find after a successful tenure_safepoint; and, unless live objects
+     * fill the heap, after tenure_attach, tenure_unpark and the collections. */
     TENURE_CREDIT = 32768,
     TENURE_CARD_SHIFT = 8,
     TENURE_CLEAN_CARD = 0,

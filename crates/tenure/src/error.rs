@@ -27,8 +27,20 @@ pub(crate) enum Reason {
     External,
     /// A full collection left too little.
     Live { bytes: usize },
+    /// Dead objects may hold the memory, and the host holds their drops back.
+    HeldDrops,
+    /// Dead objects may hold the memory, and another thread did not finish their drops in time.
+    SlowDrops,
     /// These threads kept a collection from starting.
     Blocked { threads: Vec<String> },
+}
+
+/// The bytes that a collection is to make room for.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Need {
+    /// In the heap, in one piece.
+    pub heap: usize,
+    pub external: usize,
 }
 
 impl OutOfMemory {
@@ -43,12 +55,12 @@ impl OutOfMemory {
         self.0.requested
     }
 
-    /// The bytes of heap that would satisfy the request; `None` if no collection can help.
-    pub(crate) fn need(&self) -> Option<usize> {
+    /// What would satisfy the request; `None` if no collection can help.
+    pub(crate) fn need(&self) -> Option<Need> {
         match self.0.reason {
             Reason::TooLarge => None,
-            Reason::External => Some(0),
-            _ => Some(self.0.requested),
+            Reason::External => Some(Need { heap: 0, external: self.0.requested }),
+            _ => Some(Need { heap: self.0.requested, external: 0 }),
         }
     }
 
@@ -76,6 +88,12 @@ impl fmt::Display for OutOfMemory {
             Reason::Live { bytes } => {
                 write!(f, ", of which {bytes} are in use after a full collection; keep less, or raise the limit (-Xmx)")
             }
+            Reason::HeldDrops => write!(f, ", while the drops of dead objects are held; call `HeldDrops::run`"),
+            Reason::SlowDrops => write!(
+                f,
+                ", while another thread does not finish the drops of dead objects; hold no lock that they want, or \
+                 raise -XX:SafepointTimeoutDelay"
+            ),
             Reason::Blocked { threads } => write!(
                 f,
                 ", which cannot be collected because these threads reach no safepoint: {}; wait inside `blocking`",

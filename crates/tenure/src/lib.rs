@@ -78,9 +78,9 @@ mod api;
 pub mod raw;
 
 pub use api::{
-    AnyField, Cell, DynObject, Ephemeron, External, Field, FinalizationQueue, Gc, GcRoot, Heap, Int48, Lock, LockGuard,
-    Mutator, Narrow, NarrowField, Object, Opaque, Pack, Packed, PackedField, Parked, Pinned, PinnedBuffer, Plain, Root,
-    Soft, Tailed, ThreadBound, ThreadData, Untraced, Weak, Wide, Width, collections,
+    AnyField, Cell, DynObject, Ephemeron, External, Field, FinalizationQueue, Gc, GcRoot, Heap, HeldDrops, Int48, Lock,
+    LockGuard, Mutator, Narrow, NarrowField, Object, Opaque, Pack, Packed, PackedField, Parked, Pinned, PinnedBuffer,
+    Plain, Root, Soft, Tailed, ThreadBound, ThreadData, Untraced, Weak, Wide, Width, collections,
 };
 pub use error::{AlreadyActive, BuildError, OutOfMemory, SafepointTimedOut};
 pub use inspect::histogram::{Histogram, TypeCount};

@@ -159,6 +159,9 @@ impl Mutator {
     #[inline(never)]
     fn allocate_slowly<E: Failure>(&self, size: usize) -> Result<Address, E> {
         let runtime = self.runtime();
+        if !self.local().has_credit(size) {
+            runtime.note_request(self.local(), size);
+        }
         let error = || E::of(OutOfMemory::new(size, runtime.world.max_heap(), Reason::NotCollected));
         self.local().allocate_slowly(runtime, size).ok_or_else(error)
     }

@@ -21,7 +21,7 @@ impl External {
     /// # Errors
     /// If they would pass the limit; [`Mutator::retry`] collects and tries again.
     pub fn new(m: &Mutator, bytes: usize) -> Result<Self, OutOfMemory> {
-        m.runtime().add_external(bytes)?;
+        m.runtime().add_external(m.local(), bytes)?;
         Ok(Self { counter: Arc::clone(&m.runtime().world.external.counter), bytes })
     }
 
@@ -43,7 +43,7 @@ impl External {
             "a token was used with a mutator of another heap"
         );
         if bytes > self.bytes {
-            m.runtime().add_external(bytes - self.bytes)?;
+            m.runtime().add_external(m.local(), bytes - self.bytes)?;
         } else {
             self.counter.fetch_sub(self.bytes - bytes, Relaxed);
         }

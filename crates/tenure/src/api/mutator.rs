@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LockResult, Mutex, MutexGuard, TryLockError};
 
 use super::{Gc, Heap};
-use crate::error::{AlreadyActive, OutOfMemory};
+use crate::error::{AlreadyActive, Need, OutOfMemory};
 use crate::events::Cause;
 use crate::heap::{Effort, Runtime};
 use crate::mutator::{Active, Barrier, CREDIT, Local};
@@ -16,16 +16,9 @@ struct Seat {
     heap: Heap,
 }
 
-impl Seat {
-    /// Drops this thread's values that other threads found dead. The seat is not active.
-    fn drop_mail(&self) {
-        drop(self.heap.0.world.mailbox.take());
-    }
-}
-
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.drop_mail();
+        self.heap.0.drop_mail();
         self.heap.0.unregister(&self.local);
     }
 }
@@ -46,7 +39,10 @@ pub struct Mutator {
 
 impl Mutator {
     /// The bytes that cannot fail to be allocated after [`safepoint`](Self::safepoint) returns `Ok`, whatever other
-    /// threads do. An object takes 8 bytes more than its value, a slice 16, and each is rounded up to a multiple of 8.
+    /// threads do. So it is after every other call that may collect, and on becoming active, unless live objects fill
+    /// the heap.
+    ///
+    /// An object takes 8 bytes more than its value, a slice 16, and each is rounded up to a multiple of 8.
     pub const CREDIT: usize = CREDIT;
 
     /// The heap that it belongs to.
@@ -110,15 +106,15 @@ impl Mutator {
     /// If another thread does not stop in time, nothing is collected, and the log and the listeners name that thread.
     pub fn collect(&mut self) {
         // If that leaves no credit, the next safepoint says so.
-        let _ = self.collect_with(Effort::Full, Cause::Requested, 0);
+        let _ = self.collect_with(Effort::Full, Cause::Requested, Need::default());
     }
 
     /// Collects the young generation now, on the same terms as [`collect`](Self::collect).
     pub fn collect_young(&mut self) {
-        let _ = self.collect_with(Effort::Young, Cause::Requested, 0);
+        let _ = self.collect_with(Effort::Young, Cause::Requested, Need::default());
     }
 
-    pub(crate) fn collect_with(&mut self, effort: Effort, cause: Cause, need: usize) -> Result<(), OutOfMemory> {
+    pub(crate) fn collect_with(&mut self, effort: Effort, cause: Cause, need: Need) -> Result<(), OutOfMemory> {
         self.seat.heap.0.collect_now(&mut self.active, effort, cause, need)
     }
 
@@ -129,16 +125,67 @@ impl Mutator {
     /// # Errors
     /// If it still fails after the most thorough.
     pub fn retry<R>(&mut self, mut attempt: impl FnMut(&Mutator) -> Result<R, OutOfMemory>) -> Result<R, OutOfMemory> {
-        let mut result = attempt(self);
-        for effort in [Effort::Young, Effort::Full, Effort::LastResort] {
-            let Some(need) = result.as_ref().err().and_then(OutOfMemory::need) else { break };
-            if let Err(error) = self.collect_with(effort, Cause::Allocation, need) {
-                result = Err(error);
+        match self.attempt(&mut attempt) {
+            Err(error) => self.collect_and_retry(error, &mut attempt),
+            success => success,
+        }
+    }
+
+    #[inline]
+    fn attempt<R>(&self, attempt: impl FnOnce(&Mutator) -> R) -> R {
+        struct Attempt<'a>(&'a Local);
+        impl Drop for Attempt<'_> {
+            fn drop(&mut self) {
+                self.0.intentions.will_retry.set(false);
+            }
+        }
+        self.local().intentions.will_retry.set(true);
+        let _attempt = Attempt(self.local());
+        attempt(self)
+    }
+
+    #[cold]
+    fn collect_and_retry<R>(
+        &mut self,
+        mut error: OutOfMemory,
+        mut attempt: impl FnMut(&Mutator) -> Result<R, OutOfMemory>,
+    ) -> Result<R, OutOfMemory> {
+        const EFFORTS: [Effort; 3] = [Effort::Young, Effort::Full, Effort::LastResort];
+        // Only the request that failed is set aside, so other threads may keep taking what the rest of the attempt
+        // needs. Further rounds set ever more aside.
+        let further_rounds = if self.runtime().spare_credits.mutators.load(Relaxed) > 1 { 24 } else { 0 };
+        let first = EFFORTS.into_iter().map(|effort| (effort, 0));
+        for (effort, doublings) in first.chain((1..=further_rounds).map(|round| (Effort::Young, 2 * round))) {
+            let Some(need) = error.need() else { break };
+            let need = Need { heap: need.heap.saturating_mul(1 << doublings), ..need };
+            if let Err(shortage) = self.collect_with(effort, Cause::Allocation, need) {
+                error = if doublings == 0 || need.heap == 0 { shortage } else { error };
                 break;
             }
-            result = attempt(self);
+            match self.attempt(&mut attempt) {
+                Err(next) => error = next,
+                success => return success,
+            }
         }
-        result.inspect_err(|error| self.seat.heap.0.note_out_of_memory(&mut self.active, error))
+        let (runtime, active) = self.runtime_and_active();
+        runtime.note_out_of_memory(active, &error);
+        Err(error)
+    }
+
+    /// Asks the next safepoint to make room for a request that has failed, if it can.
+    #[cold]
+    pub(crate) fn wish_for(&self, error: &OutOfMemory) {
+        if let Some(need) = error.need().filter(|_| !self.local().intentions.will_retry.get()) {
+            self.local().intentions.wish.update(|wish| wish.max(need.heap));
+            self.local().raise_poll();
+        }
+    }
+
+    /// For a collection whose growth has failed, and that has `left` spare places: whether to try again now. It does
+    /// each time that half have gone, so that a heap that really is full is not collected for each.
+    #[inline]
+    pub(crate) fn should_try_growth(&self, left: usize) -> bool {
+        left.is_power_of_two() || self.local().has_credit(CREDIT + 1)
     }
 
     /// Runs `work` without holding up collections: for I/O, sleeping, joining, and long computations off the heap.
@@ -146,7 +193,10 @@ impl Mutator {
     /// The thread is not active meanwhile, so it may attach to any heap. If it is still attached when `work` ends, the
     /// process aborts.
     pub fn blocking<R>(&mut self, work: impl FnOnce() -> R) -> R {
-        self.active.blocking(work)
+        let result = self.active.blocking(work);
+        let (runtime, active) = self.runtime_and_active();
+        runtime.welcome(active);
+        result
     }
 
     /// Takes a lock without holding up collections while it waits, so that the lock's holder may collect.
@@ -170,8 +220,9 @@ impl Mutator {
     /// Leaves the heap, until [`Parked::enter`] or [`Parked::unpark`].
     pub fn park(self) -> Parked {
         let Self { active, seat } = self;
+        seat.heap.0.spare_credits.take_from(active.local());
         drop(active);
-        seat.drop_mail();
+        seat.heap.0.drop_mail();
         Parked(Some(seat))
     }
 }
@@ -224,9 +275,10 @@ impl Parked {
 
     fn activate(&mut self) -> Result<Mutator, AlreadyActive> {
         let seat = self.0.as_ref().expect("it is not entered");
-        seat.drop_mail();
+        seat.heap.0.drop_mail();
         // SAFETY: the seat owns the state and keeps the heap alive, and goes into the same `Mutator`.
-        let active = unsafe { Active::enter(&seat.local) }?;
+        let mut active = unsafe { Active::enter(&seat.local) }?;
+        seat.heap.0.welcome(&mut active);
         Ok(Mutator { active, seat: self.0.take().expect("it was there a moment ago") })
     }
 }

@@ -25,7 +25,10 @@ impl Shared {
             self.eden_used.fetch_add(grant.span.len(), Relaxed);
             (grant, Cause::Allocation)
         } else {
-            self.world.request_pause(Cause::Allocation);
+            // With nothing to evacuate, a pause can wait until the last old region is full too.
+            if self.eden_used.load(Relaxed) + self.humongous_allocated.load(Relaxed) > 0 {
+                self.world.request_pause(Cause::Allocation);
+            }
             let span = self.allocate_destination(&mut lock(&self.sets), Generation::Old, least, desired, 0)?;
             return Some(Grant { span, took_lock: true });
         };

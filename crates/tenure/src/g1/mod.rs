@@ -201,7 +201,8 @@ impl Collector for G1 {
 
     fn available(&self) -> usize {
         let sets = lock(&self.0.sets);
-        (sets.available() + sets.island_regions.len()) * self.0.regions.size()
+        let in_old = sets.old_destination.map_or(0, |index| self.0.regions[index].space.free());
+        (sets.available() + sets.island_regions.len()) * self.0.regions.size() + in_old
     }
 
     fn spaces(&self, _pause: &Pause<'_>) -> Vec<Span> {

@@ -20,13 +20,15 @@ impl Runtime {
         active: &mut Active,
         look: impl FnOnce(&LiveHeap<'_>) -> R,
     ) -> Result<R, SafepointTimedOut> {
-        let (world, local, mut graveyard) = (&*self.world, active.local(), Graveyard::default());
+        let (world, local, mut batch) = (&*self.world, active.local(), None);
         let result = loop {
             match world.safepoints.stop(local.id, world.options.safepoint_timeout) {
                 Stop::Stopped(pause) => {
                     break Ok(abort_on_panic(|| {
                         let order = Order { is_full: true, cause: Cause::Inspection, need: CREDIT };
+                        let mut graveyard = Graveyard::default();
                         self.run_pause(&pause, local, order, &mut graveyard);
+                        batch = self.drops.admit(graveyard, true);
                         look(&LiveHeap::new(world, self.collector(), &pause))
                     }));
                 }
@@ -34,9 +36,8 @@ impl Runtime {
                 Stop::TimedOut(threads) => break Err(SafepointTimedOut { threads }),
             }
         };
-        self.run_drops(active, graveyard);
-        // If this leaves no credit, the next safepoint says so.
-        active.local().secure_credit(self, CREDIT);
+        self.run_batch(active, batch);
+        self.welcome(active);
         active.refresh();
         result
     }

@@ -1,5 +1,7 @@
 //! One heap, wired together: its memory and mutators, its collector, and those who watch it.
 
+mod drops;
+mod headroom;
 mod inspection;
 mod observers;
 mod pause;
@@ -9,6 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use self::drops::Drops;
+use self::headroom::Headroom;
 use self::observers::Observers;
 use self::pause::PauseState;
 pub(crate) use self::safepoint::Effort;
@@ -19,7 +23,7 @@ use crate::events::{Cause, Statistics, Usage};
 use crate::faults::Fault;
 use crate::g1::G1;
 use crate::memory::Memory;
-use crate::mutator::{Allocator, Grant, Local, World};
+use crate::mutator::{Allocator, CREDIT, Grant, Local, SpareCredits, World};
 use crate::object::TagScheme;
 use crate::options::{self, Options};
 use crate::parallel::Parallel;
@@ -30,6 +34,9 @@ const PRE_TOUCH_STEP: usize = 4 << 20;
 
 pub(crate) struct Runtime {
     pub world: Arc<World>,
+    pub drops: Drops,
+    pub spare_credits: SpareCredits,
+    headroom: Headroom,
     /// Taken only when the heap is dropped.
     collector: Option<Box<dyn Collector>>,
     /// Locked by whoever runs a pause.
@@ -75,6 +82,9 @@ impl Runtime {
         let observers = Observers::open(&world, created, usage).map_err(BuildError::Output)?;
         Ok(Self {
             world,
+            drops: Drops::default(),
+            spare_credits: SpareCredits::default(),
+            headroom: Headroom::default(),
             collector: Some(collector),
             pauses: Mutex::new(pauses),
             retry_stop_at: Mutex::default(),
@@ -89,11 +99,13 @@ impl Runtime {
 
     /// An inactive mutator's state, to be given back with `unregister`.
     pub fn register(&self) -> Arc<Local> {
+        self.spare_credits.mutators.fetch_add(1, Relaxed);
         // SAFETY: the world is in an `Arc`, and owns the state.
         self.world.safepoints.register(|id| unsafe { Local::new(&self.world, id) })
     }
 
     pub fn unregister(&self, local: &Local) {
+        self.spare_credits.mutators.fetch_sub(1, Relaxed);
         self.world.safepoints.unregister(local.id);
     }
 
@@ -105,14 +117,31 @@ impl Runtime {
         self.observers.statistics(|| self.usage())
     }
 
+    /// Learns from a request for `bytes` that cannot collect if it fails.
+    #[inline]
+    pub fn note_request(&self, local: &Local, bytes: usize) {
+        if bytes > CREDIT && bytes <= self.world.max_heap() && !local.intentions.will_retry.get() {
+            self.headroom.note_request(bytes, self.world.max_heap());
+        }
+    }
+
+    /// Asks for a pause if the next large request might not fit.
+    fn guard_headroom(&self) {
+        if self.headroom.wants_pause(|| self.collector().available().saturating_sub(self.world.external.bytes())) {
+            self.world.request_pause(Cause::LargeAllocation);
+        }
+    }
+
     /// Counts `bytes` that are owned outside the heap toward its limit.
-    pub fn add_external(&self, bytes: usize) -> Result<(), OutOfMemory> {
+    pub fn add_external(&self, local: &Local, bytes: usize) -> Result<(), OutOfMemory> {
+        self.note_request(local, bytes);
         let world = &self.world;
         let is_added = world.external.try_add(bytes, world.max_heap().saturating_sub(self.collector().usage().used()));
         let has_grown = world.external.wants_young_pause() || world.memory.hooks.strikes(Fault::ExternalLimit);
         if has_grown || !is_added && bytes <= world.max_heap() {
             world.request_pause(Cause::ExternalMemory);
         }
+        self.guard_headroom();
         if is_added { Ok(()) } else { Err(OutOfMemory::new(bytes, world.max_heap(), Reason::External)) }
     }
 }
@@ -123,12 +152,13 @@ impl Allocator for Runtime {
             return None;
         }
         self.observers.refresh(|| self.usage());
-        self.collector().allocate(least, desired)
+        self.collector().allocate(least, desired).inspect(|_| self.guard_headroom())
     }
 }
 
 impl Drop for Runtime {
     fn drop(&mut self) {
+        drop(self.drops.take_waiting());
         // This also ends concurrent marking, which could be reading what is about to be dropped.
         self.collector = None;
         let ledger = &mut lock(&self.pauses).engine.ledger;

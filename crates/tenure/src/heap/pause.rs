@@ -118,6 +118,7 @@ impl Runtime {
         let Collection { mut report, spared_something, .. } = collection;
         report.after = self.usage();
         if empties_eden {
+            self.headroom.note_allocation(before.eden.used, world.max_heap());
             let next_eden_capacity = report.after.eden.capacity;
             let interval =
                 Interval { eden_used: before.eden.used, eden_capacity: before.eden.capacity, next_eden_capacity };

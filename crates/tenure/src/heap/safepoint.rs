@@ -1,23 +1,45 @@
-//! What a mutator does at a safepoint, and how hard it tries before it is out of memory.
+//! What a mutator does at a safepoint, and the ladder that it climbs before it is out of memory.
 //!
-//! A collection escalates until the mutator has its credit: the pause that the collector plans, then a full collection,
-//! then one that spares nothing. The credit is taken before the others resume, so they cannot take it first. If even
-//! that leaves under 2% of the heap free, or nowhere to allocate, the mutator is told that memory is out, rather than
-//! collect for ever.
+//! A mutator has a *demand*: its credit, in one piece, and perhaps room for external bytes. It stops at the first rung
+//! that meets it:
+//!
+//! 1. **What is free**, with no pause.
+//! 2. **The pause that the collector plans.** Another thread's will do.
+//! 3. **A full collection.** From here on, it also takes 2% of the limit to be free, and somewhere to allocate, or the
+//!    program would do nothing but collect.
+//! 4. **The drops.** Dead objects keep their external bytes, the roots that they own, and perhaps their own memory,
+//!    until they have been dropped. So it waits for all that were unfinished at that pause, on any thread, and goes back
+//!    to rung 3 for as long as that frees something.
+//! 5. **A collection that spares nothing**, soft references included, and then rung 4 again.
+//! 6. **The error**, which says what holds the memory: live objects, drops that cannot be waited for, or threads that do
+//!    not stop.
+//!
+//! The credit is taken before the others resume, so that they cannot take it first. It lapses at the next pause, which
+//! may run whenever the mutator is inactive. So every call that may collect ends by making sure of it, and so does every
+//! way of becoming active.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::Runtime;
+use super::drops::{Batch, Ticket};
 use super::pause::Order;
 use crate::address::WORD;
 use crate::collect::Graveyard;
-use crate::error::{OutOfMemory, Reason};
+use crate::error::{Need, OutOfMemory, Reason};
 use crate::events::{Cause, Event, PauseKind};
 use crate::faults::{Fault, Rare};
 use crate::mutator::{Active, CREDIT, Local, Pause, Stop};
 use crate::sync::{abort_on_panic, lock};
 
+/// A full collection must leave one part in this many of the limit free.
+const LEAST_FREE: usize = 50;
+/// And one part in this many where objects can be put, and more than a credit: the ends of G1's regions are free, but of
+/// no use.
+const LEAST_USABLE: usize = 400;
+/// How often to wait for drops that free nothing, and for drops whose memory other threads take first.
+const FRUITLESS_WAITS: u32 = 3;
+const LOST_RACES: u32 = 64;
 /// When collecting at every safepoint, one pause in this many is a full collection.
 const STRESS_PAUSES_PER_FULL: u64 = 97;
 /// A slowed mutator looks this often for a pause that it should run.
@@ -32,41 +54,101 @@ pub(crate) enum Effort {
     LastResort,
 }
 
+/// What a mutator wants of the ladder.
+#[derive(Clone, Copy)]
+struct Demand {
+    /// The first pause, and the credit.
+    order: Order,
+    /// The bytes that it wants to own outside the heap.
+    external: usize,
+    /// Whether it wants a pause of its own, whatever is free.
+    insists: bool,
+    /// Whether it leaves drops to the next safepoint, so long as it gets its credit without them.
+    avoids_drops: bool,
+}
+
+impl Demand {
+    fn of_credit(need: usize) -> Self {
+        let order = Order { is_full: false, cause: Cause::Allocation, need };
+        Self { order, external: 0, insists: false, avoids_drops: false }
+    }
+}
+
 /// What one stop of the world came to.
+#[derive(Clone, Copy)]
 struct Stopover {
     /// The last pause that ran in it.
     kind: Option<PauseKind>,
     spared_something: bool,
     has_credit: bool,
     can_allocate_freely: bool,
-    /// The bytes that it left free, and those in use.
+    /// The bytes that it left to allocate, those in use, and those owned outside the heap.
     available: usize,
     used: usize,
+    external: usize,
+    /// The count of external bytes that had been given up by then.
+    released: usize,
+    /// The drops, its own among them, that were unfinished during it.
+    drops: Option<Ticket>,
+}
+
+/// What one climb's waits for drops have come to.
+struct Waits {
+    least_in_use: usize,
+    fruitless: u32,
+    lost: u32,
 }
 
 impl Runtime {
     /// Takes part in any pause that is due, and secures `need` bytes of credit.
     pub fn safepoint(&self, active: &mut Active, need: usize) -> Result<(), OutOfMemory> {
         let result = self.serve_requests(active, need).inspect_err(|error| self.note_out_of_memory(active, error));
-        active.refresh();
+        self.resume(active);
         result
     }
 
-    /// Runs a collection now, and secures `need` bytes of credit.
+    /// Runs a collection now, and meets `need`.
     pub fn collect_now(
         &self,
         active: &mut Active,
         effort: Effort,
         cause: Cause,
-        need: usize,
+        need: Need,
     ) -> Result<(), OutOfMemory> {
-        self.drop_mail(active);
+        self.run_due_drops(active);
         let cause = if effort == Effort::LastResort { Cause::LastResort } else { cause };
-        let result = self
-            .credit_for(need)
-            .and_then(|need| self.escalate(active, Order { is_full: effort != Effort::Young, cause, need }, true));
-        active.refresh();
+        let result = self.credit_for(need.heap).and_then(|credit| {
+            let order = Order { is_full: effort != Effort::Young, cause, need: credit };
+            self.climb(active, Demand { order, external: need.external, insists: true, avoids_drops: false })?;
+            self.renew_credit(active, Demand::of_credit(credit))
+        });
+        self.resume(active);
         result
+    }
+
+    /// Gives its credit to a mutator that has just become active. If memory is out, its next safepoint says so.
+    #[inline]
+    pub fn welcome(&self, active: &mut Active) {
+        if !active.local().has_credit(CREDIT) {
+            self.provide_credit(active);
+        }
+        if self.drops.are_due() {
+            active.local().raise_poll();
+        }
+    }
+
+    #[cold]
+    fn provide_credit(&self, active: &mut Active) {
+        if !self.spare_credits.give_to(active.local()) {
+            // The caller may have just taken a lock that a drop wants.
+            let _ = self.renew_credit(active, Demand { avoids_drops: true, ..Demand::of_credit(CREDIT) });
+            active.refresh();
+        }
+    }
+
+    /// Ends a call that may have collected.
+    fn resume(&self, active: &mut Active) {
+        active.refresh();
     }
 
     fn credit_for(&self, need: usize) -> Result<usize, OutOfMemory> {
@@ -83,17 +165,26 @@ impl Runtime {
         world.safepoints.poll(active.local().id);
         world.memory.hooks.delay(Fault::HandshakeDelay);
         self.wait_for_marking(active);
-        self.drop_mail(active);
-        let mut graveyard = Graveyard::default();
-        graveyard.root_values = world.roots.take_orphans();
-        self.run_drops(active, graveyard);
+        self.run_due_drops(active);
 
-        let mut cause = world.requested_pause().or(world.options.collect_at_every_safepoint.then_some(Cause::Stress));
-        while let Some(cause) =
-            cause.take().or_else(|| (!active.local().secure_credit(self, need)).then_some(Cause::Allocation))
-        {
+        let stress = world.options.collect_at_every_safepoint.then_some(Cause::Stress);
+        if let Some(cause) = world.requested_pause().or(stress) {
             let is_full = cause == Cause::Stress && world.pauses.load(Relaxed).is_multiple_of(STRESS_PAUSES_PER_FULL);
-            self.escalate(active, Order { is_full, cause, need }, false)?;
+            self.climb(active, Demand { order: Order { is_full, cause, need }, ..Demand::of_credit(need) })?;
+        }
+        let wish = active.local().intentions.wish.take();
+        if wish > 0
+            && let Ok(both) = self.credit_for(need.saturating_add(wish))
+        {
+            // Whoever wished can go on without it for now, and reports the failure when it cannot.
+            let _ = self.renew_credit(active, Demand::of_credit(both));
+        }
+        self.renew_credit(active, Demand::of_credit(need))
+    }
+
+    fn renew_credit(&self, active: &mut Active, demand: Demand) -> Result<(), OutOfMemory> {
+        while !active.local().secure_credit(self, demand.order.need) {
+            self.climb(active, demand)?;
         }
         Ok(())
     }
@@ -112,75 +203,136 @@ impl Runtime {
         }
     }
 
-    /// Drops run inactive, because they may wait for anything.
-    pub(super) fn run_drops(&self, active: &mut Active, graveyard: Graveyard) {
-        if !graveyard.is_empty() {
-            active.blocking(|| drop(graveyard));
-        }
-    }
-
-    /// Drops this thread's values that other threads found dead.
-    fn drop_mail(&self, active: &mut Active) {
-        if let Some(mail) = self.world.mailbox.take() {
-            active.blocking(|| drop(mail));
-        }
-    }
-
-    /// Collects until the credit is secured or nothing more can be freed. Unless the caller `insists` on a pause of its
-    /// own, another thread's will do.
-    fn escalate(&self, active: &mut Active, mut order: Order, mut insists: bool) -> Result<(), OutOfMemory> {
+    /// Climbs from rung 2. It also returns when another thread's pause has come first, and running drops may have cost
+    /// it the credit again, so the caller must look.
+    fn climb(&self, active: &mut Active, mut demand: Demand) -> Result<(), OutOfMemory> {
         let world = &self.world;
+        let mut waits = Waits { least_in_use: usize::MAX, fruitless: 0, lost: 0 };
         loop {
-            let local = active.local();
-            if !insists
+            let (local, Order { cause, need, .. }) = (active.local(), demand.order);
+            if !demand.insists
                 && lock(&self.retry_stop_at).is_some_and(|at| Instant::now() < at)
-                && local.secure_credit(self, order.need)
+                && local.secure_credit(self, need)
             {
                 world.withdraw_request();
                 return Ok(());
             }
             world.memory.hooks.delay(Fault::HandshakeDelay);
-            let mut graveyard = Graveyard::default();
-            let stopover = match world.safepoints.stop(local.id, world.options.safepoint_timeout) {
-                Stop::Stopped(pause) => abort_on_panic(|| self.stop_over(&pause, local, order, &mut graveyard)),
-                Stop::Yielded if insists => continue,
+            let (stopover, batch) = match world.safepoints.stop(local.id, world.options.safepoint_timeout) {
+                Stop::Stopped(pause) => abort_on_panic(|| self.stop_over(&pause, local, demand)),
+                Stop::Yielded if demand.insists => continue,
                 Stop::Yielded => return Ok(()),
-                Stop::TimedOut(threads) => return self.put_off(local, order.need, threads),
+                Stop::TimedOut(threads) => return self.put_off(local, need, threads),
             };
-            let external_before_drops = world.external.bytes();
-            self.run_drops(active, graveyard);
+            if demand.avoids_drops && stopover.has_credit {
+                return Ok(());
+            }
+            self.run_batch(active, batch);
 
-            let (external, was_full) = (world.external.bytes(), stopover.kind == Some(PauseKind::Full));
-            let wants_old_collection = !was_full && world.external.wants_old_collection();
-            let room = world.max_heap().saturating_sub(stopover.used);
-            world.external.rearm(room, was_full || stopover.kind == Some(PauseKind::Remark));
-            let is_voluntary = matches!(order.cause, Cause::Requested | Cause::Stress | Cause::Inspection);
-            let is_starved = world.options.overhead_limit
-                && !is_voluntary
-                && (!stopover.can_allocate_freely
-                    || stopover.available.saturating_sub(external) < world.max_heap() / 50);
-            let next_cause =
-                if wants_old_collection && (external > room / 2 || !self.collector().schedule_old_collection()) {
-                    Cause::ExternalMemory
-                } else if stopover.has_credit && !(was_full && is_starved) {
-                    return Ok(());
-                } else if !was_full || external < external_before_drops {
-                    Cause::Allocation
-                } else if stopover.spared_something && order.cause != Cause::LastResort {
-                    Cause::LastResort
-                } else {
-                    return Err(OutOfMemory::new(
-                        order.need,
-                        world.max_heap(),
-                        Reason::Live { bytes: stopover.used + external },
-                    ));
-                };
-            (order, insists) = (Order { is_full: true, cause: next_cause, ..order }, true);
+            let was_full = stopover.kind == Some(PauseKind::Full);
+            let next_cause = if let Some(cause) = self.plan_ahead(&stopover, cause) {
+                cause
+            } else if self.meets(&stopover, demand) {
+                return Ok(());
+            } else if !was_full {
+                Cause::Allocation
+            } else {
+                match self.await_drops(active, &stopover, demand, &mut waits) {
+                    Ok(()) if self.has_room_now(active.local(), &stopover, demand) => return Ok(()),
+                    Ok(()) if cause == Cause::LastResort => cause,
+                    Ok(()) => Cause::Allocation,
+                    Err(_) if stopover.spared_something && cause != Cause::LastResort => Cause::LastResort,
+                    Err(reason) => {
+                        let requested = if demand.external > 0 { demand.external } else { need };
+                        return Err(OutOfMemory::new(requested, world.max_heap(), reason));
+                    }
+                }
+            };
+            (demand.order, demand.insists) = (Order { is_full: true, cause: next_cause, need }, true);
         }
     }
 
+    /// Rung 4, after a full collection. If another is pointless, the error is what holds the memory.
+    fn await_drops(
+        &self,
+        active: &mut Active,
+        stopover: &Stopover,
+        demand: Demand,
+        waits: &mut Waits,
+    ) -> Result<(), Reason> {
+        let world = &self.world;
+        if stopover.drops.is_some_and(|ticket| !self.wait_for_drops(active, ticket)) {
+            return Err(Reason::SlowDrops);
+        }
+        // A token that is being added meanwhile can make the count run backwards.
+        let released = world.external.released().wrapping_sub(stopover.released).cast_signed().max(0).cast_unsigned();
+        let in_use = stopover.used + stopover.external.saturating_sub(released);
+        let wanted = demand.order.need + demand.external + world.max_heap() / LEAST_FREE;
+        if released > 0 && in_use + wanted <= world.max_heap() {
+            waits.lost += 1;
+        } else if self.drops.are_held_back() {
+            return Err(Reason::HeldDrops);
+        } else {
+            waits.fruitless = if in_use < waits.least_in_use { 0 } else { waits.fruitless + 1 };
+        }
+        waits.least_in_use = waits.least_in_use.min(in_use);
+        if (stopover.drops.is_some() || released > 0) && waits.fruitless < FRUITLESS_WAITS && waits.lost < LOST_RACES {
+            Ok(())
+        } else if demand.external > 0 {
+            Err(Reason::External)
+        } else {
+            Err(Reason::Live { bytes: in_use })
+        }
+    }
+
+    /// Whether drops have made room for the demand, so that it needs no further collection.
+    fn has_room_now(&self, local: &Local, stopover: &Stopover, demand: Demand) -> bool {
+        self.meets(&Stopover { has_credit: true, ..*stopover }, demand) && local.secure_credit(self, demand.order.need)
+    }
+
+    /// Once a pause's drops have run, the cause of a full collection that will soon be needed, demand or no demand.
+    fn plan_ahead(&self, stopover: &Stopover, cause: Cause) -> Option<Cause> {
+        let (world, was_full) = (&self.world, stopover.kind == Some(PauseKind::Full));
+        let (external, room) = (world.external.bytes(), world.max_heap().saturating_sub(stopover.used));
+        let wants_old_collection = !was_full && world.external.wants_old_collection();
+        world.external.rearm(room, was_full || stopover.kind == Some(PauseKind::Remark));
+        if wants_old_collection && (external > room / 2 || !self.collector().schedule_old_collection()) {
+            return Some(Cause::ExternalMemory);
+        }
+        let is_for_room = !is_voluntary(cause) && cause != Cause::Marking;
+        (is_for_room && self.headroom.wants_full_collection(stopover.available.saturating_sub(external), was_full))
+            .then_some(Cause::LargeAllocation)
+    }
+
+    /// Whether a stop and its drops have met the demand.
+    fn meets(&self, stopover: &Stopover, demand: Demand) -> bool {
+        let (limit, external) = (self.world.max_heap(), self.world.external.bytes());
+        let free = limit.saturating_sub(stopover.used + external);
+        let is_starved = self.world.options.overhead_limit
+            && stopover.kind == Some(PauseKind::Full)
+            && !is_voluntary(demand.order.cause)
+            && (!stopover.can_allocate_freely
+                || free < limit / LEAST_FREE
+                || stopover.available.saturating_sub(external) < (limit / LEAST_USABLE).max(CREDIT * 3 / 2));
+        stopover.has_credit && !is_starved && free.saturating_sub(demand.order.need) >= demand.external
+    }
+
+    fn stop_over(&self, pause: &Pause<'_>, local: &Local, demand: Demand) -> (Stopover, Option<Batch<'_>>) {
+        // Drops go on during a pause, and what they let go of after it has read the roots it still finds alive.
+        let (earlier_drops, mut graveyard) = (self.drops.unfinished(), Graveyard::default());
+        let stopover = self.collect_for_credit(pause, local, demand.order, &mut graveyard);
+        let batch = self.drops.admit(graveyard, !(demand.avoids_drops && stopover.has_credit));
+        (Stopover { drops: self.drops.unfinished().or(earlier_drops), ..stopover }, batch)
+    }
+
     /// Runs the pause, and a full collection after it if it leaves the heap in need of one.
-    fn stop_over(&self, pause: &Pause<'_>, local: &Local, order: Order, graveyard: &mut Graveyard) -> Stopover {
+    fn collect_for_credit(
+        &self,
+        pause: &Pause<'_>,
+        local: &Local,
+        order: Order,
+        graveyard: &mut Graveyard,
+    ) -> Stopover {
         *lock(&self.retry_stop_at) = None;
         let mut outcome = self.run_pause(pause, local, order, graveyard);
         if outcome.as_ref().is_some_and(|outcome| outcome.result.is_err()) {
@@ -191,8 +343,8 @@ impl Runtime {
                 graveyard,
             );
         }
-        let measure = || (self.collector().available(), self.collector().usage().used());
-        let (room, has_credit) = (measure(), local.secure_credit(self, order.need));
+        let (available, usage) = (self.collector().available(), self.usage());
+        let has_credit = local.secure_credit(self, order.need);
         // Where memory is short, the credit itself asks for a pause. That pause would only take it away again.
         let is_for_room = matches!(self.world.requested_pause(), Some(Cause::Allocation | Cause::LargeAllocation));
         if has_credit && order.need == CREDIT && is_for_room {
@@ -202,15 +354,18 @@ impl Runtime {
         if !has_credit
             && outcome.as_ref().is_none_or(|outcome| matches!(outcome.kind, PauseKind::Remark | PauseKind::Cleanup))
         {
-            return self.stop_over(pause, local, Order { cause: Cause::Allocation, ..order }, graveyard);
+            return self.collect_for_credit(pause, local, Order { cause: Cause::Allocation, ..order }, graveyard);
         }
         Stopover {
             kind: outcome.as_ref().map(|outcome| outcome.kind),
             spared_something: outcome.is_some_and(|outcome| outcome.spared_something),
             has_credit,
             can_allocate_freely: self.collector().can_allocate_freely(),
-            available: room.0,
-            used: room.1,
+            available,
+            used: usage.used(),
+            external: usage.external,
+            released: self.world.external.released(),
+            drops: None,
         }
     }
 
@@ -223,4 +378,9 @@ impl Runtime {
         world.withdraw_request();
         if has_credit { Ok(()) } else { Err(OutOfMemory::new(need, world.max_heap(), Reason::Blocked { threads })) }
     }
+}
+
+/// Whether a pause of this cause would have run however much was free.
+fn is_voluntary(cause: Cause) -> bool {
+    matches!(cause, Cause::Requested | Cause::Stress | Cause::Inspection)
 }

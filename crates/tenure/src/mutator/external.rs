@@ -9,6 +9,8 @@ const LEAST_GROWTH: usize = 32 << 20;
 pub(crate) struct ExternalMemory {
     /// Shared with the tokens, which must not keep the heap alive.
     pub counter: Arc<AtomicUsize>,
+    /// The bytes that have ever been added. It wraps.
+    added: AtomicUsize,
     /// The count that asks for a young pause.
     young_trigger: AtomicUsize,
     /// The count, after a young pause, that asks for the old generation to be collected too.
@@ -17,8 +19,12 @@ pub(crate) struct ExternalMemory {
 
 impl ExternalMemory {
     pub(super) fn new(max_heap: usize) -> Self {
-        let memory =
-            Self { counter: Arc::default(), young_trigger: AtomicUsize::new(0), old_trigger: AtomicUsize::new(0) };
+        let memory = Self {
+            counter: Arc::default(),
+            added: AtomicUsize::new(0),
+            young_trigger: AtomicUsize::new(0),
+            old_trigger: AtomicUsize::new(0),
+        };
         memory.rearm(max_heap, true);
         memory
     }
@@ -31,7 +37,13 @@ impl ExternalMemory {
     pub fn try_add(&self, bytes: usize, room: usize) -> bool {
         self.counter
             .fetch_update(Relaxed, Relaxed, |total| total.checked_add(bytes).filter(|&total| total <= room))
+            .inspect(|_| _ = self.added.fetch_add(bytes, Relaxed))
             .is_ok()
+    }
+
+    /// A wrapping count of the bytes that have been given up.
+    pub fn released(&self) -> usize {
+        self.added.load(Relaxed).wrapping_sub(self.bytes())
     }
 
     pub fn wants_young_pause(&self) -> bool {

@@ -4,6 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use super::credit::Intentions;
 use super::roots::LocalRoots;
 use super::safepoint::{MemberId, Poll};
 use super::tlab::Tlab;
@@ -53,6 +54,7 @@ pub(crate) struct Local {
     pub(super) roots: LocalRoots,
     /// Memory set aside so that the allocations after a safepoint cannot fail.
     pub(super) credit: Cell<Span>,
+    pub intentions: Intentions,
     pub(super) logs: RefCell<Logs>,
     /// How long to wait at the next safepoint.
     pub delay_nanos: AtomicU64,
@@ -89,6 +91,7 @@ impl Local {
             barrier: Cell::new(Barrier::new(world)),
             roots: LocalRoots::new(&world.roots),
             credit: Cell::new(Span::EMPTY),
+            intentions: Intentions::default(),
             logs: RefCell::default(),
             delay_nanos: AtomicU64::new(0),
             id,

@@ -2,6 +2,7 @@
 
 mod allocate;
 mod barrier;
+mod credit;
 mod external;
 mod finalizers;
 mod local;
@@ -20,6 +21,7 @@ mod world;
 
 pub(crate) use allocate::{Allocator, CREDIT, Grant};
 pub(crate) use barrier::Barrier;
+pub(crate) use credit::SpareCredits;
 pub(crate) use finalizers::{Finalizable, ReadyQueue};
 pub(crate) use local::{Active, Local, Logs};
 pub(crate) use mailbox::Mailbox;

@@ -56,10 +56,11 @@ pub unsafe fn allocate_bytes(m: &mut Mutator, size: usize) -> Result<NonNull<u8>
     #[inline(never)]
     fn collect_and_allocate(m: &mut Mutator, size: usize) -> Result<Address, OutOfMemory> {
         m.safepoint()?;
-        m.allocate(size).or_else(|_: OutOfMemory| {
-            m.reserve(size)?;
-            m.allocate(size)
-        })
+        if let Some(address) = m.local().allocate_slowly(m.runtime(), size) {
+            return Ok(address);
+        }
+        m.reserve(size)?;
+        m.allocate(size)
     }
     m.local().tlab.allocate(size).map_or_else(|| collect_and_allocate(m, size), Ok).map(non_null)
 }

@@ -6,10 +6,12 @@ mod support;
 mod bulk;
 mod collections;
 mod compile_fail;
+mod false_exhaustion;
 mod finalization;
 #[cfg(target_os = "linux")]
 mod footprint;
 mod g1;
+mod held_drops;
 mod inspection;
 mod locks;
 mod objects;

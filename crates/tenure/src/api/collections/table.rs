@@ -3,6 +3,7 @@
 //! A bucket keeps its hash when its entry is removed or dies, so that probes go on past it, and entries never move
 //! within an array. When three quarters of the buckets have a hash, the live entries go to a new array that they fill
 //! at most half of. That one step grows the table, shrinks it and purges it, in constant time for each insertion.
+//! If the heap has no room for it until the next safepoint, the table goes on to fill an eighth more.
 
 use crate::api::{Cell, Field, Gc, Mutator};
 use crate::error::OutOfMemory;
@@ -71,18 +72,31 @@ impl<'m, E: Entry<'m>> Table<'m, E> {
 
     /// A vacant entry, filed under `hash`, for the caller to fill.
     pub fn claim(&self, m: &'m Mutator, hash: u64) -> Result<&'m E, OutOfMemory> {
-        let mut buckets = self.buckets(m);
         loop {
+            let buckets = self.buckets(m);
             if let Some(bucket) = probe(buckets, hash).find(|bucket| !bucket.entry.is_live(m)) {
                 let used = self.used.get() + usize::from(bucket.hash.get() == UNUSED);
-                if used <= buckets.len() / 4 * 3 {
-                    self.used.set(used);
-                    bucket.hash.set(hash | USED);
-                    return Ok(&bucket.entry);
+                if used > buckets.len() / 4 * 3 && self.grow(m, (buckets.len() / 8 * 7).checked_sub(used))? {
+                    continue;
                 }
+                self.used.set(used);
+                bucket.hash.set(hash | USED);
+                return Ok(&bucket.entry);
             }
-            self.rebuild(m)?;
-            buckets = self.buckets(m);
+            self.grow(m, None)?;
+        }
+    }
+
+    /// Rebuilds the table, and says whether it did. It need not while it has spare buckets, of which some are `left`.
+    #[cold]
+    fn grow(&self, m: &'m Mutator, left: Option<usize>) -> Result<bool, OutOfMemory> {
+        let spare = self.buckets(m).len() / 8;
+        if left.is_some_and(|left| left + 1 < spare && !m.should_try_growth(left + 1)) {
+            return Ok(false);
+        }
+        match self.rebuild(m).inspect_err(|error| m.wish_for(error)) {
+            Err(_) if left.is_some() => Ok(false),
+            result => result.map(|()| true),
         }
     }
 

@@ -8,6 +8,12 @@ use crate::error::OutOfMemory;
 
 const LEAST_CAPACITY: usize = 4;
 
+/// How many of a large vector's places are spare: it tries to grow when it reaches them, and uses them while it cannot.
+#[inline]
+fn spare(places: usize) -> usize {
+    (places / 256 * 32).min(Mutator::CREDIT / 8)
+}
+
 /// A growable vector in the heap; see the [module](super) for what the collections share.
 #[derive(crate::Trace)]
 pub struct GcVec<'m, T> {
@@ -52,17 +58,29 @@ impl<'m, T: Element<'m>> GcVec<'m, T> {
     #[inline]
     fn extended(&self, m: &'m Mutator, additional: usize) -> Result<&'m [Place<'m, T>], OutOfMemory> {
         let length = self.len().saturating_add(additional);
-        self.places(m).get(..length).map_or_else(|| self.grow(m, length), Ok)
+        let places = self.places(m);
+        if length <= places.len() - spare(places.len()) { Ok(&places[..length]) } else { self.grow(m, length) }
     }
 
     #[cold]
     fn grow(&self, m: &'m Mutator, length: usize) -> Result<&'m [Place<'m, T>], OutOfMemory> {
         let old = self.places(m);
-        let capacity = length.max(2 * old.len()).max(LEAST_CAPACITY);
-        let places =
-            m.try_alloc_slice(capacity, |index| Place::new(old.get(index).map_or(word(None), |place| place.get(m))))?;
-        self.places.set(m, places);
-        Ok(&Gc::as_ref(places)[..length])
+        let left = old.len().saturating_sub(length);
+        if left > 0 && !m.should_try_growth(left + 1) {
+            return Ok(&old[..length]);
+        }
+        let wanted = length.max(2 * (old.len() - spare(old.len()))).max(LEAST_CAPACITY);
+        let capacity = wanted.saturating_add(spare(wanted.saturating_add(wanted / 7)));
+        match m.try_alloc_slice(capacity, |index| Place::new(old.get(index).map_or(word(None), |place| place.get(m)))) {
+            Ok(places) => {
+                self.places.set(m, places);
+                Ok(&Gc::as_ref(places)[..length])
+            }
+            Err(error) => {
+                m.wish_for(&error);
+                old.get(..length).ok_or(error)
+            }
+        }
     }
 
     /// The element at `index`; `None` past the end.

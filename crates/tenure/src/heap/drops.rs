@@ -1,0 +1,193 @@
+//! The drops that pauses have found and that have not finished: who runs them, and when.
+//!
+//! A pause's graveyard is *admitted* before the mutators resume, so the next pause always knows that it may still hold
+//! memory. As a rule it becomes a [`Batch`], which the thread that ran the pause drops at once. It *waits* instead
+//! while the host holds drops, or if that thread may be holding a lock that it did not expect drops under. The next
+//! safepoint runs whatever waits and is not held.
+//!
+//! Drops run inactive and outside the lock, since they may wait for anything and may use the heap themselves.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use super::Runtime;
+use crate::collect::Graveyard;
+use crate::mutator::Active;
+use crate::os;
+use crate::sync::lock;
+
+/// How often a thread that is short of memory looks whether others have finished their drops.
+const WAIT_STEP: Duration = Duration::from_micros(200);
+
+#[derive(Default)]
+pub(crate) struct Drops {
+    books: Mutex<Books>,
+    /// Whether a graveyard waits. Written under the lock, to spare the others from taking it.
+    has_waiting: AtomicBool,
+    /// The host's holds.
+    holds: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Books {
+    waiting: Vec<(Ticket, Graveyard)>,
+    /// The oldest ticket of each batch, and the thread that runs it.
+    running: Vec<(Ticket, u64)>,
+    next_ticket: Ticket,
+    /// The thread on which the host last asked for its held drops.
+    runner: Option<u64>,
+}
+
+/// Graveyards are numbered as they are admitted.
+pub(super) type Ticket = u64;
+
+/// Graveyards on their way to being dropped, which dropping it does.
+pub(super) struct Batch<'a> {
+    drops: &'a Drops,
+    ticket: Ticket,
+    graveyards: Vec<Graveyard>,
+}
+
+impl Drops {
+    /// Whether the library may run drops on this thread unasked.
+    fn may_run(&self) -> bool {
+        self.holds.load(Relaxed) == 0
+    }
+
+    /// Whether drops wait that the next safepoint would run.
+    #[inline]
+    pub(super) fn are_due(&self) -> bool {
+        self.has_waiting.load(Relaxed) && self.may_run()
+    }
+
+    pub(super) fn are_held_back(&self) -> bool {
+        self.are_waiting() && !self.may_run()
+    }
+
+    pub fn are_waiting(&self) -> bool {
+        self.has_waiting.load(Relaxed)
+    }
+
+    pub fn hold(&self) {
+        self.holds.fetch_add(1, Relaxed);
+    }
+
+    /// Takes charge of a graveyard. It comes back as a batch, unless it is empty or has to wait.
+    pub(super) fn admit(&self, graveyard: Graveyard, may_run_now: bool) -> Option<Batch<'_>> {
+        if graveyard.is_empty() {
+            return None;
+        }
+        let mut books = lock(&self.books);
+        let ticket = books.next_ticket;
+        books.next_ticket += 1;
+        if may_run_now && self.may_run() {
+            books.running.push((ticket, os::thread_id()));
+            return Some(Batch { drops: self, ticket, graveyards: vec![graveyard] });
+        }
+        books.waiting.push((ticket, graveyard));
+        self.has_waiting.store(true, Relaxed);
+        None
+    }
+
+    /// Everything that waits, held or not.
+    pub(super) fn take_waiting(&self) -> Option<Batch<'_>> {
+        let mut books = lock(&self.books);
+        let ticket = books.waiting.first()?.0;
+        books.running.push((ticket, os::thread_id()));
+        self.has_waiting.store(false, Relaxed);
+        let graveyards = std::mem::take(&mut books.waiting).into_iter().map(|(_, graveyard)| graveyard).collect();
+        Some(Batch { drops: self, ticket, graveyards })
+    }
+
+    /// If any drops are unfinished, a ticket that comes after all of them.
+    pub(super) fn unfinished(&self) -> Option<Ticket> {
+        let books = lock(&self.books);
+        (!books.waiting.is_empty() || !books.running.is_empty()).then_some(books.next_ticket)
+    }
+
+    /// Whether another thread can be expected to finish drops from before `ticket`. This thread's own batch is further
+    /// up its stack, and held drops will be run only if the host has a thread for that.
+    fn are_left_to_others(&self, ticket: Ticket) -> bool {
+        let (books, me) = (lock(&self.books), os::thread_id());
+        books.running.iter().any(|&(oldest, thread)| oldest < ticket && thread != me)
+            || books.waiting.first().is_some_and(|&(oldest, _)| oldest < ticket)
+                && books.runner.is_some_and(|runner| runner != me)
+                && !self.may_run()
+    }
+}
+
+impl Drop for Batch<'_> {
+    fn drop(&mut self) {
+        self.graveyards.clear();
+        lock(&self.drops.books).running.retain(|&(ticket, _)| ticket != self.ticket);
+    }
+}
+
+impl Runtime {
+    pub(super) fn run_batch(&self, active: &mut Active, batch: Option<Batch<'_>>) {
+        if let Some(batch) = batch {
+            active.blocking(|| drop(batch));
+        }
+    }
+
+    /// Runs the drops that wait, those of roots that went while inactive, and this thread's mail, unless they are held.
+    pub(super) fn run_due_drops(&self, active: &mut Active) {
+        let mut orphans = Graveyard::default();
+        orphans.root_values = self.world.roots.take_orphans();
+        self.run_batch(active, self.drops.admit(orphans, true));
+        if self.drops.are_due() {
+            self.run_batch(active, self.drops.take_waiting());
+        }
+        if self.drops.may_run()
+            && let Some(mail) = self.world.mailbox.take()
+        {
+            active.blocking(|| drop(mail));
+        }
+    }
+
+    /// Drops this thread's values that other threads found dead, unless drops are held. The thread is not active.
+    #[inline]
+    pub fn drop_mail(&self) {
+        if self.drops.may_run() {
+            drop(self.world.mailbox.take());
+        }
+    }
+
+    /// Runs what the host holds back. The thread is not active.
+    pub fn run_held_drops(&self) {
+        lock(&self.drops.books).runner = Some(os::thread_id());
+        drop(self.drops.take_waiting());
+        drop(self.world.mailbox.take());
+    }
+
+    /// Ends one of the host's holds.
+    pub fn release_drops(&self) {
+        if self.drops.holds.fetch_sub(1, Relaxed) == 1 {
+            lock(&self.drops.books).runner = None;
+            if self.drops.are_waiting() {
+                self.world.safepoints.for_each_running(|local| local.raise_poll());
+            }
+        }
+    }
+
+    /// Waits for other threads to finish the drops from before `ticket`, and says whether they did. One of those may
+    /// want a lock that this thread holds, so it gives up when no memory has come back for the safepoint timeout.
+    pub(super) fn wait_for_drops(&self, active: &mut Active, ticket: Ticket) -> bool {
+        self.run_due_drops(active);
+        let (world, is_pending) = (&self.world, || self.drops.are_left_to_others(ticket));
+        !is_pending()
+            || active.blocking(|| {
+                let (mut least, mut since) = (world.external.bytes(), Instant::now());
+                while is_pending() {
+                    if world.external.bytes() < least {
+                        (least, since) = (world.external.bytes(), Instant::now());
+                    } else if since.elapsed() > world.options.safepoint_timeout {
+                        return false;
+                    }
+                    std::thread::sleep(WAIT_STEP);
+                }
+                true
+            })
+    }
+}

@@ -1,0 +1,61 @@
+//! Credit beyond the ordinary: what a mutator would like to have, and what parked ones have passed on.
+
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::{CREDIT, Local};
+use crate::address::Span;
+use crate::object;
+use crate::sync::lock;
+
+/// With no more mutators than this, each keeps its credit while it is parked.
+const FEW_MUTATORS: usize = 32;
+
+/// What a mutator has told the heap about its large requests.
+#[derive(Default)]
+pub(crate) struct Intentions {
+    /// The bytes, in one piece, that its next safepoint should make room for if it can.
+    pub wish: Cell<usize>,
+    /// Whether it will collect and try again if a request fails.
+    pub will_retry: Cell<bool>,
+}
+
+/// The credits of mutators that have parked, for the next to enter. A mutator needs one whenever it is active, and
+/// thousands of tasks that each kept their own would fill eden with nothing.
+#[derive(Default)]
+pub(crate) struct SpareCredits {
+    pub mutators: AtomicUsize,
+    /// The number of pauses so far, and the credits, which the next one voids.
+    spares: Mutex<(u64, Vec<Span>)>,
+}
+
+impl SpareCredits {
+    fn with_spares<R>(&self, local: &Local, work: impl FnOnce(&mut Vec<Span>) -> R) -> R {
+        let ((pauses, spares), now) = (&mut *lock(&self.spares), local.world().pauses.load(Relaxed));
+        if std::mem::replace(pauses, now) != now {
+            spares.clear();
+        }
+        work(spares)
+    }
+
+    /// Takes the credit of an active mutator that is about to park.
+    #[inline]
+    pub fn take_from(&self, local: &Local) {
+        if self.mutators.load(Relaxed) > FEW_MUTATORS && local.has_credit(CREDIT) {
+            let credit = local.credit.take();
+            // SAFETY: the credit is the mutator's, and holds nothing.
+            unsafe { object::fill(credit) };
+            self.with_spares(local, |spares| spares.push(credit));
+        }
+    }
+
+    /// Gives an active mutator a spare credit, if there is one.
+    pub fn give_to(&self, local: &Local) -> bool {
+        let is_used = self.mutators.load(Relaxed) > FEW_MUTATORS;
+        let Some(credit) = is_used.then(|| self.with_spares(local, Vec::pop)).flatten() else { return false };
+        // SAFETY: what is left of the old credit is the mutator's, and holds nothing.
+        unsafe { object::fill(local.credit.replace(credit)) };
+        true
+    }
+}
