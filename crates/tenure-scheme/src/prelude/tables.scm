@@ -13,9 +13,10 @@
 (define (reference-barrier key) (if #f #f))
 
 ;; A bucket lists entries: (key . value) pairs, weakened in a weak table. `count` includes those that are gone.
-(define-record-type hash-table (%table same? hash weak? buckets count) hash-table?
+;; `census` is how many of them had gone, and after which pause that was.
+(define-record-type hash-table (%table same? hash weak? buckets count census) hash-table?
   (same? hash-table-equivalence-function) (hash hash-table-hash-function) (weak? hash-table-weak?)
-  (buckets %buckets %set-buckets!) (count %count %set-count!))
+  (buckets %buckets %set-buckets!) (count %count %set-count!) (census %census %set-census!))
 
 (define (string-ci-hash string . bound) (apply string-hash (string-foldcase string) bound))
 
@@ -34,7 +35,7 @@
                  (if (not (or (procedure? option) (integer? option) (eq? option 'weak-keys)))
                      (error "make-hash-table: the only option is weak-keys, got" option)))
                arguments)
-    (%table same? hash (and (memq 'weak-keys arguments) #t) (make-vector 7 '()) 0)))
+    (%table same? hash (and (memq 'weak-keys arguments) #t) (make-vector 7 '()) 0 #f)))
 
 ;; Hash procedures are written both with and without a bound.
 (define (%bucket-index table key buckets)
@@ -66,12 +67,21 @@
     (let ((buckets (make-vector (+ (* 2 (hash-table-size table)) 7) '())))
       (define (move entry pair count) (%link! table buckets (car pair) entry) (+ count 1))
       (%set-count! table (%fold-entries table move 0))
+      (%set-census! table #f)
       (%set-buckets! table buckets)))
   (%link! table (%buckets table) key (if (hash-table-weak? table) (%weaken (cons key value)) (cons key value)))
   (%set-count! table (+ (%count table) 1)))
 
-(define (hash-table-size table)
-  (if (hash-table-weak? table) (%fold-entries table (lambda (entry pair count) (+ count 1)) 0) (%count table)))
+;; Entries go only in a pause, so they are counted once after each, and asking in a loop is not quadratic.
+(define (%gone table)
+  (let ((census (%census table)) (pauses (%pauses)))
+    (if (and census (= (cdr census) pauses))
+        (car census)
+        (let ((gone (%fold-entries table (lambda (entry pair gone) (- gone 1)) (%count table))))
+          (%set-census! table (cons gone pauses))
+          gone))))
+
+(define (hash-table-size table) (- (%count table) (if (hash-table-weak? table) (%gone table) 0)))
 
 (define (hash-table-set! table key value)
   (let ((pair (%lookup table key))) (if pair (set-cdr! pair value) (%insert! table key value))))
@@ -123,5 +133,5 @@
 
 (define (hash-table-copy table . options)
   (hash-table-merge! (%table (hash-table-equivalence-function table) (hash-table-hash-function table)
-                             (hash-table-weak? table) (make-vector 7 '()) 0)
+                             (hash-table-weak? table) (make-vector 7 '()) 0 #f)
                      table))

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use tenure::events::Statistics;
 use tenure::{Cell, Ephemeron, Mutator};
 
 use super::{MANY, Outcome, Primitive, chain, leaf, predicate};
@@ -25,6 +26,10 @@ pub static TABLE: &[Primitive] = &[
     leaf("%weaken", 1..=1, |m, a| match a[0].pair()?.car.get(m).unpack().object() {
         Some(key) => Ok(Value::Ephemeron(Ephemeron::try_new(m, key, a[0])?).word()),
         None => Ok(a[0]),
+    }),
+    leaf("%pauses", 0..=0, |m, _| {
+        let Statistics { young, mixed, marking, full, .. } = m.heap().statistics();
+        Ok(value::small((young.count + mixed.count + marking.count + full.count) as usize))
     }),
     leaf("%strengthen", 1..=1, |m, a| match a[0].unpack() {
         Value::Ephemeron(ephemeron) => Ok(ephemeron.get(m).map_or(boolean(false), |(_, pair)| *pair)),

@@ -133,3 +133,18 @@ fn threads_allocate_and_collect_together() {
                    (display (map thread-join! (map start '(0 1 2 3))))";
     assert_prints("-Xmx8m -XX:+VerifyAfterGC", program, "(307200 307200 307200 307200)");
 }
+
+#[test]
+fn copying_a_table_in_its_own_order_compares_each_key_with_few_others() {
+    let program = "
+        (define (copy . options)
+          (let* ((comparisons 0) (keys (map list (make-list 20000)))
+                 (same? (lambda (a b) (set! comparisons (+ comparisons 1)) (eq? a b)))
+                 (table (apply make-hash-table same? hash-by-identity options)))
+            (for-each (lambda (key) (hash-table-set! table key (hash-table-size table))) keys)
+            (set! comparisons 0)
+            (write (list (hash-table-size (hash-table-copy table)) (< comparisons (* 2 (length keys)))))))
+        (copy)
+        (copy 'weak-keys)";
+    assert_prints("", program, "(20000 #t)(20000 #t)");
+}
