@@ -1,55 +1,47 @@
 //! `#[derive(Trace)]`.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Data, DataEnum, DeriveInput, Error, Field, Fields, Ident, Lifetime, Variant};
+use syn::{Data, DeriveInput, Error, Lifetime, Member, Type, parse_quote};
 
-use crate::generics::Parameters;
+use crate::fields::{self, Field, Variant, infer_types};
+use crate::generics::{Parameters, mentions};
+use crate::recursion::Substitution;
 
 pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
     refuse_packed(input)?;
-    let Parameters { lifetime, for_impl, projected, may_hold_references } = Parameters::new(&input.generics)?;
-    let (shape, visits) = match &input.data {
-        Data::Struct(data) => of_struct(&data.fields, &lifetime),
-        Data::Enum(data) => of_enum(data, &lifetime),
-        Data::Union(data) => return Err(Error::new(data.union_token.span, "a union cannot be traced; use an enum")),
-    };
-    let outline = match &input.data {
-        Data::Struct(data) => Some(outline(&data.fields, &lifetime)),
-        _ => None,
-    };
-    let field_check = field_check(&input.data, &lifetime);
-    let name = &input.ident;
-    let (impl_generics, _, where_clause) = for_impl.split_for_impl();
-    let (own_generics, type_generics, own_where_clause) = input.generics.split_for_impl();
-    // The two implementations conflict exactly if the type is `Drop`; the trait's name is the error message.
-    let drop_check = may_hold_references.then(|| {
-        quote! {
-            const _: () = {
-                trait DropWouldSeeStaleReferences {}
-                #[allow(drop_bounds)]
-                impl<T: ::core::ops::Drop + ?::core::marker::Sized> DropWouldSeeStaleReferences for T {}
-                impl #own_generics DropWouldSeeStaleReferences for #name #type_generics #own_where_clause {}
-            };
-        }
-    });
-    Ok(quote! {
-        #[automatically_derived]
-        unsafe impl #impl_generics ::tenure::Trace<#lifetime> for #name #type_generics #where_clause {
-            type At<'__at> = #name<#(#projected),*>;
-            const SHAPE: ::tenure::Shape = ::tenure::Shape::LEAF #shape;
-            #outline
+    let variants = fields::variants(input)?;
+    let Parameters { lifetime, for_impl, projected, may_hold_references } =
+        Parameters::new(&input.generics, &variants)?;
+    let derive = Derive { input, variants: &variants, lifetime: &lifetime, may_hold_references };
+    derive.fields().try_for_each(|field| refuse_bound_function(&field.text, &lifetime))?;
 
-            #[inline]
-            unsafe fn trace(__this: *const Self, __tracer: &mut ::tenure::Tracer<'_>) {
-                #field_check
-                #[allow(unused_unsafe)]
-                unsafe { #visits }
+    let (shape, confirmation) = derive.shape();
+    let (outline, visits, drop_check) = (derive.outline(), derive.visits(), derive.drop_check());
+    let (name, (impl_generics, _, where_clause), (_, type_generics, _)) =
+        (&input.ident, for_impl.split_for_impl(), input.generics.split_for_impl());
+    Ok(quote! {
+        const _: () = {
+            #[allow(unused_imports)]
+            use ::tenure::__private::Otherwise as _;
+
+            #[automatically_derived]
+            unsafe impl #impl_generics ::tenure::Trace<#lifetime> for #name #type_generics #where_clause {
+                type At<'__at> = #name<#(#projected),*>;
+                const SHAPE: ::tenure::Shape = #shape;
+                #outline
+
+                #[inline]
+                unsafe fn trace(__this: *const Self, __tracer: &mut ::tenure::Tracer<'_>) {
+                    #confirmation
+                    #[allow(unused_unsafe)]
+                    unsafe { #visits }
+                }
             }
-        }
-        #drop_check
+            #drop_check
+        };
     })
 }
 
@@ -67,64 +59,147 @@ fn refuse_packed(input: &DeriveInput) -> syn::Result<()> {
     }
 }
 
-/// A closure that never runs, and compiles only if these are all the fields, aligned, and `Trace` at this very lifetime.
-///
-/// The text that a derive sees proves none of that: a later attribute may rewrite the item, and a type's elided
-/// lifetimes mean something else in an expression.
-fn field_check(data: &Data, lifetime: &Lifetime) -> TokenStream {
-    let arm = |path: TokenStream, fields: &Fields| {
-        let (members, bindings) = (fields.members(), bindings(fields));
-        let checks = fields.iter().zip(&bindings).map(|(field, binding)| {
-            let check = quote_spanned!(field.ty.span()=> ::tenure::__private::require_trace::<#lifetime, _>);
-            quote!(#check(#binding);)
-        });
-        quote!(#path { #(#members: ref mut #bindings),* } => { #(#checks)* })
-    };
-    let arms = match data {
-        Data::Struct(data) => vec![arm(quote!(Self), &data.fields)],
-        Data::Enum(data) => {
-            data.variants.iter().map(|Variant { ident, fields, .. }| arm(quote!(Self::#ident), fields)).collect()
+/// The compiler refuses it too, but only says that a lifetime is too short.
+fn refuse_bound_function(text: &Type, lifetime: &Lifetime) -> syn::Result<()> {
+    if matches!(text, Type::FnPtr(_)) && mentions(text, &lifetime.to_string()) {
+        let advice = format!(
+            "a function in the heap is called at many lifetimes; write `for<'a> fn(..)`, with `'a` for `{lifetime}`"
+        );
+        return Err(Error::new_spanned(text, advice));
+    }
+    Ok(())
+}
+
+struct Derive<'a> {
+    input: &'a DeriveInput,
+    variants: &'a [Variant],
+    lifetime: &'a Lifetime,
+    may_hold_references: bool,
+}
+
+impl Derive<'_> {
+    fn fields(&self) -> impl Iterator<Item = &Field> {
+        self.variants.iter().flat_map(|variant| &variant.fields)
+    }
+
+    fn is_struct(&self) -> bool {
+        matches!(self.input.data, Data::Struct(_))
+    }
+
+    /// The shape of `field`, were it written as `text` and of the type in `inferred`.
+    fn shape_of(&self, field: &Field, text: &Type, inferred: impl ToTokens) -> TokenStream {
+        let (lifetime, how) = (self.lifetime, treatment(field, text, !self.may_hold_references));
+        let mut inferred = inferred.into_token_stream().into_iter().collect::<Vec<_>>();
+        inferred.iter_mut().for_each(|token| token.set_span(token.span().located_at(field.text.span())));
+        quote_spanned!(field.text.span()=> ::tenure::__private::Fields::<#lifetime>::shape(#how, #(#inferred)*))
+    }
+
+    fn compiled_shape_of(&self, field: &Field) -> TokenStream {
+        self.shape_of(field, &field.text, &field.inferred)
+    }
+
+    /// What is assumed of a field through which the type contains itself; `None` for any other.
+    fn assumed_shape_of(&self, field: &Field, stand_in: Type) -> Option<TokenStream> {
+        let (owns_references, is_local) = (self.may_hold_references, field.is_local);
+        if field.is_recursive {
+            return Some(quote!(::tenure::__private::assumed_shape(#owns_references, #is_local)));
         }
-        Data::Union(_) => Vec::new(),
-    };
-    quote!(let _ = |__value: &mut Self| match *__value { #(#arms)* };)
+        let substitution = Substitution { name: &self.input.ident, stand_in, enters_unknown: owns_references };
+        let text = substitution.apply(&field.text).filter(|_| !field.is_skipped)?;
+        Some(self.shape_of(field, &text, quote!(&::tenure::__private::Inferred::<#text>::TYPE)))
+    }
+
+    fn join(&self, shape_of: impl Fn(&Field) -> TokenStream) -> TokenStream {
+        let calls = self.fields().map(|field| match (&field.member, shape_of(field)) {
+            (member, shape) if self.is_struct() => quote!(.field(::core::mem::offset_of!(Self, #member), #shape)),
+            (_, shape) => quote!(.variant_field(#shape)),
+        });
+        quote!(::tenure::Shape::LEAF #(#calls)*)
+    }
+
+    /// The shape, and for a recursive type the statement that confirms it.
+    fn shape(&self) -> (TokenStream, Option<TokenStream>) {
+        let (types, lifetime) = (infer_types(self.variants), self.lifetime);
+        let compiled = self.join(|field| self.compiled_shape_of(field));
+        if !self.fields().any(|field| self.assumed_shape_of(field, parse_quote!(())).is_some()) {
+            return (quote!({ #types #compiled }), None);
+        }
+        let with = |stand_in: Type| {
+            self.join(|field| {
+                self.assumed_shape_of(field, stand_in.clone()).unwrap_or_else(|| self.compiled_shape_of(field))
+            })
+        };
+        let mut assumed = with(parse_quote!(()));
+        if self.may_hold_references {
+            let with_reference = with(parse_quote!(::tenure::__private::StandIn<#lifetime>));
+            assumed = quote!(::tenure::__private::recursive_shape(#assumed, #with_reference));
+        }
+        let confirmation = quote! {
+            const {
+                #types
+                ::tenure::__private::confirm_shape(<Self as ::tenure::Trace<#lifetime>>::SHAPE, #compiled)
+            };
+        };
+        (quote!({ #types #assumed }), Some(confirmation))
+    }
+
+    /// A struct's fields' names and places, for heap dumps. It is constant data, and adds no code.
+    fn outline(&self) -> Option<TokenStream> {
+        let (types, lifetime) = (infer_types(self.variants), self.lifetime);
+        let members = self.fields().map(|field @ Field { member, inferred, .. }| {
+            let name = match member {
+                Member::Named(name) => name.unraw().to_string(),
+                Member::Unnamed(index) => index.index.to_string(),
+            };
+            let (shape, how) = (self.compiled_shape_of(field), treatment(field, &field.text, false));
+            let outline =
+                quote_spanned!(field.text.span()=> ::tenure::__private::Fields::<#lifetime>::outline(#how, #inferred));
+            quote!(::tenure::__private::Member::new(#name, ::core::mem::offset_of!(Self, #member), #shape, #outline))
+        });
+        self.is_struct().then(|| {
+            quote! {
+                const OUTLINE: ::tenure::__private::Outline =
+                    ::tenure::__private::Outline::Struct(&{ #types [#(#members),*] });
+            }
+        })
+    }
+
+    fn visits(&self) -> TokenStream {
+        let visit = |field: &Field, place: TokenStream| {
+            let (lifetime, how) = (self.lifetime, treatment(field, &field.text, false));
+            let function = quote_spanned!(field.text.span()=> ::tenure::__private::Fields::<#lifetime>::visit);
+            quote!(#function(#how, &raw const #place, __tracer);)
+        };
+        if self.is_struct() {
+            return self.fields().map(|field @ Field { member, .. }| visit(field, quote!((*__this).#member))).collect();
+        }
+        let arms = self.variants.iter().map(|variant| {
+            let visits = variant.fields.iter().map(|field @ Field { binding, .. }| visit(field, quote!(*#binding)));
+            let pattern = variant.pattern(quote!(ref));
+            quote!(#pattern => { #(#visits)* })
+        });
+        quote!(match *__this { #(#arms)* })
+    }
+
+    /// The two implementations conflict exactly if the type is `Drop`; the trait's name is the error message.
+    fn drop_check(&self) -> Option<TokenStream> {
+        let (name, (generics, arguments, where_clause)) = (&self.input.ident, self.input.generics.split_for_impl());
+        self.may_hold_references.then(|| {
+            quote! {
+                trait DropWouldSeeStaleReferences {}
+                #[allow(drop_bounds)]
+                impl<T: ::core::ops::Drop + ?::core::marker::Sized> DropWouldSeeStaleReferences for T {}
+                impl #generics DropWouldSeeStaleReferences for #name #arguments #where_clause {}
+            }
+        })
+    }
 }
 
-fn bindings(fields: &Fields) -> Vec<Ident> {
-    (0..fields.len()).map(|index| format_ident!("__field_{index}")).collect()
-}
-
-fn shape_of(field: &Field, lifetime: &Lifetime) -> TokenStream {
-    let field_type = &field.ty;
-    quote_spanned!(field_type.span()=> <#field_type as ::tenure::Trace<#lifetime>>::SHAPE)
-}
-
-fn of_struct(fields: &Fields, lifetime: &Lifetime) -> (TokenStream, TokenStream) {
-    let members: Vec<_> = fields.members().collect();
-    let (shapes, types) = (fields.iter().map(|field| shape_of(field, lifetime)), fields.iter().map(|field| &field.ty));
-    (
-        quote!(#(.field(::core::mem::offset_of!(Self, #members), #shapes))*),
-        quote!(#(__tracer.visit::<#types>(&raw const (*__this).#members);)*),
-    )
-}
-
-/// The fields' names and places, for heap dumps. It is constant data, and adds no code.
-fn outline(fields: &Fields, lifetime: &Lifetime) -> TokenStream {
-    let members = fields.iter().zip(fields.members()).enumerate().map(|(index, (field, member))| {
-        let name = field.ident.as_ref().map_or_else(|| index.to_string(), |name| name.unraw().to_string());
-        let (field_type, shape) = (&field.ty, shape_of(field, lifetime));
-        let outline = quote_spanned!(field_type.span()=> <#field_type as ::tenure::Trace<#lifetime>>::OUTLINE);
-        quote!(::tenure::__private::Member::new(#name, ::core::mem::offset_of!(Self, #member), #shape, #outline))
-    });
-    quote!(const OUTLINE: ::tenure::__private::Outline = ::tenure::__private::Outline::Struct(&[#(#members),*]);)
-}
-
-fn of_enum(data: &DataEnum, lifetime: &Lifetime) -> (TokenStream, TokenStream) {
-    let shapes = data.variants.iter().flat_map(|variant| &variant.fields).map(|field| shape_of(field, lifetime));
-    let arms = data.variants.iter().map(|variant| {
-        let (name, members, bindings) = (&variant.ident, variant.fields.members(), bindings(&variant.fields));
-        let types = variant.fields.iter().map(|field| &field.ty);
-        quote!(Self::#name { #(#members: ref #bindings),* } => { #(__tracer.visit::<#types>(&raw const *#bindings);)* })
-    });
-    (quote!(#(.variant_field(#shapes))*), quote!(match *__this { #(#arms)* }))
+/// Whether a field written as `text` is traced or skipped. Where both are possible, they differ only in detail.
+fn treatment(field: &Field, text: &Type, prefers_skipping: bool) -> TokenStream {
+    match (field.is_skipped, prefers_skipping) {
+        (true, _) => quote!(::tenure::__private::Skipped),
+        (false, true) => quote!(::tenure::__private::Choose::<#text>::SKIPPED_IF_POSSIBLE),
+        (false, false) => quote!(::tenure::__private::Choose::<#text>::TRACED_IF_POSSIBLE),
+    }
 }

@@ -91,9 +91,7 @@ pub use tenure_derive::{Pack, Trace};
 /// What the macros expand to. It is no part of the API.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::api::derive::*;
     pub use crate::api::{Class, Payload, Pointee, dyn_payload};
     pub use crate::object::{Member, Outline};
-
-    /// Compiles only if a field's own type, to the very lifetime, is `Trace<'m>`, and the field is aligned.
-    pub fn require_trace<'m, T: crate::Trace<'m>>(_: *mut T) {}
 }

@@ -84,7 +84,7 @@ impl<'m, T: Trace<'m>> Lock<T> {
     #[inline]
     fn guard<'a>(&'a self, m: &'a Mutator, mut gate: MutexGuard<'a, u64>) -> LockGuard<'a, T> {
         self.holder.store(Address::of(m.local()).get(), Relaxed);
-        if !T::SHAPE.is_leaf() && m.barrier().is_marking {
+        if T::SHAPE.has_references() && m.barrier().is_marking {
             m.local().keep_contents(self.as_cell(), &mut gate);
         }
         LockGuard { cell: self, mutator: m, _held: Held { holder: &self.holder, _gate: gate } }
@@ -119,7 +119,7 @@ impl<'m, T: Trace<'m>> DerefMut for LockGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         // The barrier runs before the borrow is handed out, so forgetting the guard skips nothing.
         let anchor = self.cell.as_cell().anchor();
-        if !T::SHAPE.is_leaf() && self.mutator.barrier().is_clean(anchor) {
+        if T::SHAPE.has_references() && self.mutator.barrier().is_clean(anchor) {
             self.mutator.local().log_card(anchor);
         }
         // SAFETY: the gate is held.

@@ -4,6 +4,7 @@ mod alloc;
 mod bulk;
 mod cell;
 pub mod collections;
+pub mod derive;
 mod dyn_object;
 mod external;
 mod field;

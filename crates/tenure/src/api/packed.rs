@@ -27,6 +27,10 @@ const CANONICAL_NAN: u64 = 0x7ff8 << 48;
 /// # Safety
 /// It is implemented by the derive only.
 pub unsafe trait Pack<'m>: Trace<'m> + Copy {
+    /// The encoding of each variant.
+    #[doc(hidden)]
+    const CLASSES: &'static [Class];
+
     #[doc(hidden)]
     fn pack(self) -> u64;
 

@@ -3,7 +3,7 @@
 use std::any::{TypeId, type_name};
 use std::sync::atomic;
 
-use super::{Shape, Trace};
+use super::{Shape, Trace, TraceFn, trace_erased};
 
 /// How to read a number. The bytes of a `bool` and a `char` are those of an unsigned integer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,7 +75,7 @@ pub struct Member {
 
 impl Member {
     pub const fn new(name: &'static str, offset: usize, shape: Shape, outline: Outline) -> Self {
-        Self { name, offset, has_references: !shape.is_leaf(), outline }
+        Self { name, offset, has_references: shape.has_references(), outline }
     }
 }
 
@@ -87,6 +87,8 @@ pub(crate) struct Contents {
     pub head_identity: fn() -> TypeId,
     pub head: Outline,
     pub element: Outline,
+    /// A recursive type confirms its shape when its `trace` is compiled, which must happen even if no scan calls it.
+    _compiled: [TraceFn; 2],
 }
 
 impl Contents {
@@ -97,6 +99,7 @@ impl Contents {
                 head_identity: TypeId::of::<H::At<'static>>,
                 head: H::OUTLINE,
                 element: T::OUTLINE,
+                _compiled: [trace_erased::<H>, trace_erased::<T>],
             }
         }
     }

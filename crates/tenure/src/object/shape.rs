@@ -66,12 +66,22 @@ pub struct Shape {
     pub(crate) owns_references: bool,
     /// It is exactly one non-null reference, so `Option` stores `None` as null.
     pub(crate) is_reference: bool,
+    /// It must stay on one thread, and so may lie only in a local heap. A reference to it is not local.
+    pub(crate) is_local: bool,
 }
 
 impl Shape {
-    /// No references at all.
-    pub const LEAF: Self =
-        Self { map: Some(SlotMap::EMPTY), has_slot: false, owns_references: false, is_reference: false };
+    /// No references at all, and nothing that must stay on one thread.
+    pub const LEAF: Self = Self {
+        map: Some(SlotMap::EMPTY),
+        has_slot: false,
+        owns_references: false,
+        is_reference: false,
+        is_local: false,
+    };
+
+    /// No references, but data that must stay on one thread.
+    pub(crate) const LOCAL: Self = Self { is_local: true, ..Self::LEAF };
 
     /// One immutable reference.
     pub(crate) const fn reference(kind: SlotKind) -> Self {
@@ -86,7 +96,8 @@ impl Shape {
     /// A lock cell around a value of this shape.
     pub(crate) const fn cell(contents: Self) -> Self {
         assert!(!contents.has_slot, "a `Field` or `Lock` cannot live in a `Lock`; use a plain `Gc` there");
-        if contents.is_leaf() { Self::LEAF } else { Self { map: None, has_slot: true, ..Self::LEAF } }
+        let cell = Self { is_local: contents.is_local, ..Self::LEAF };
+        if contents.has_references() { Self { map: None, has_slot: true, ..cell } } else { cell }
     }
 
     /// An `Option` of a value of this shape.
@@ -96,18 +107,40 @@ impl Shape {
 
     /// An array of `count` values of this shape, `stride` bytes apart.
     pub(crate) const fn repeated(self, count: usize, stride: usize) -> Self {
-        let (mut array, mut index) = (Self::LEAF, 0);
-        while index < count && !self.is_leaf() && array.map.is_some() {
+        let (mut array, mut index) = (Self { is_local: self.is_local, ..Self::LEAF }, 0);
+        while index < count && self.has_references() && array.map.is_some() {
             array = array.field(index * stride, self);
             index += 1;
         }
         array
     }
 
-    /// Whether there are no references.
+    /// Whether it is as [`LEAF`](Self::LEAF): without references, and free to go to any thread.
     #[inline(always)]
     pub const fn is_leaf(self) -> bool {
-        matches!(self.map, Some(map) if map.is_empty())
+        !self.has_references() && !self.is_local
+    }
+
+    #[inline(always)]
+    pub(crate) const fn has_references(self) -> bool {
+        !matches!(self.map, Some(map) if map.is_empty())
+    }
+
+    /// Whether it is right, if more than is needed, for a value whose own shape is `other`.
+    pub(crate) const fn covers(self, other: Self) -> bool {
+        let finds_all = match (self.map, other.map) {
+            (Some(ours), Some(theirs)) => {
+                ours.narrow == theirs.narrow
+                    && ours.wide == theirs.wide
+                    && ours.packed == theirs.packed
+                    && ours.tagged == theirs.tagged
+            }
+            (ours, _) => ours.is_none(),
+        };
+        finds_all
+            && (self.has_slot || !other.has_slot)
+            && (self.owns_references || !other.owns_references)
+            && (self.is_local || !other.is_local)
     }
 
     /// Adds a field that every value has at `offset`.
@@ -121,12 +154,13 @@ impl Shape {
             has_slot: self.has_slot || field.has_slot,
             owns_references: self.owns_references || field.owns_references,
             is_reference: false,
+            is_local: self.is_local || field.is_local,
         }
     }
 
     /// Adds a field that only some values have, such as one of an enum's variant.
     pub const fn variant_field(self, field: Self) -> Self {
-        self.field(0, if field.is_leaf() { field } else { Self { map: None, ..field } })
+        self.field(0, if field.has_references() { Self { map: None, ..field } } else { field })
     }
 
     /// Adds values that are owned through a pointer, as by a `Vec` or a `Box`.
@@ -138,7 +172,7 @@ impl Shape {
             !element.has_slot,
             "a `Field` or `Lock` cannot live in a `Vec`, `Box` or map; allocate it in an object"
         );
-        self.variant_field(Self { owns_references: !element.is_leaf(), ..element })
+        self.variant_field(Self { owns_references: element.has_references(), ..element })
     }
 
     /// Refuses, at compile time, a value that cannot lie directly in an object.

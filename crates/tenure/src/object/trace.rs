@@ -56,7 +56,7 @@ impl Tracer<'_> {
     /// `part` points at a valid value that the traced value owns.
     #[inline(always)]
     pub unsafe fn visit<'m, T: Trace<'m>>(&mut self, part: *const T) {
-        if const { !T::SHAPE.is_leaf() } {
+        if const { T::SHAPE.has_references() } {
             // SAFETY: the caller's promise is `trace`'s requirement.
             unsafe { T::trace(part, self) }
         }

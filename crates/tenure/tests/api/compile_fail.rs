@@ -88,7 +88,13 @@ fn the_derive_judges_the_type_that_is_compiled_and_not_the_text_that_it_saw() {
 
     let directory = tempfile::tempdir().unwrap();
     let macros = "extern crate proc_macro; use proc_macro::TokenStream;
-        #[proc_macro_attribute] pub fn replace(with: TokenStream, _: TokenStream) -> TokenStream { with }";
+        #[proc_macro_attribute] pub fn replace(with: TokenStream, _: TokenStream) -> TokenStream { with }
+        static EXPANSIONS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+        #[proc_macro] pub fn once(input: TokenStream) -> TokenStream {
+            let (input, count) = (input.to_string(), EXPANSIONS.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
+            let [turn, rare, usual] = input.split(';').collect::<Vec<_>>()[..] else { panic!() };
+            if turn.trim().parse() == Ok(count) { rare } else { usual }.parse().unwrap()
+        }";
     rustc(directory.path(), &["--crate-type=proc-macro", "--crate-name=macros"], macros).unwrap();
     let rewritten = |item: &str| {
         let body =
@@ -103,6 +109,72 @@ fn the_derive_judges_the_type_that_is_compiled_and_not_the_text_that_it_saw() {
         let errors = rewritten(item).unwrap_err();
         assert!(errors.contains(expected), "{errors}");
     }
+
+    let compile = |body: &str| compile_in(directory.path(), &LIBRARY, &format!("extern crate macros; {body}"));
+    let union = "#[derive(Trace)] #[macros::replace(union S<'m> { shown: u64, hidden: Gc<'m, u8> })]
+        struct S<'m> { shown: u64 }";
+    assert!(compile(union).unwrap_err().contains("E0133"));
+
+    // The field has one type, and every copy of its text has another. Which expansion is the field's is found by trial.
+    for (field, copies, item, claim) in [
+        ("Gc<'m, u8>", "u32", "struct S<'m>(FIELD, std::marker::PhantomData<Gc<'m, u8>>);", "!S::SHAPE.is_leaf()"),
+        (
+            "Gc<'m, u8>",
+            "u32",
+            "enum S<'m> { A(FIELD), B(std::marker::PhantomData<Gc<'m, u8>>) }",
+            "!S::SHAPE.is_leaf()",
+        ),
+        (
+            "u32",
+            "Gc<'m, u8>",
+            "#[derive(Pack)] enum S<'m> { A(FIELD), B(Gc<'m, u8>) }",
+            "matches!(S::CLASSES[0], Small)",
+        ),
+    ] {
+        let pattern = if item.contains("enum") { "S::A(field)" } else { "S(field, _)" };
+        let rest = format!(
+            "impl Copy for S<'_> {{}} impl Clone for S<'_> {{ fn clone(&self) -> Self {{ *self }} }}
+             fn witness<'m>(value: S<'m>) {{ if let {pattern} = value {{ let _: {field} = field; }} }}
+             use __private::Class::Small; const _: () = assert!({claim});"
+        );
+        let holds = (0..8).any(|turn| {
+            let item = item.replace("FIELD", &format!("macros::once!({turn}; {field}; {copies})"));
+            compile(&format!("#[derive(Trace)] {item} {rest}")).is_ok()
+        });
+        assert!(holds, "{item}");
+    }
+
+    // A recursive type's stand-in is worked out from text, so the compiled field must confirm it.
+    for holder in ["m.alloc(S(Vec::new()));", "m.root(Some(S(Vec::new())));"] {
+        let program = "#[derive(Trace)] #[macros::replace(struct S<'m>(Vec<Gc<'m, u8>>);)] struct S<'m>(Vec<Self>);";
+        assert!(
+            compile(&format!("{program} {holder}")).unwrap_err().contains("references that its type does not show")
+        );
+    }
+}
+
+#[test]
+fn what_the_derive_does_not_trace_hides_no_reference_and_is_thread_safe() {
+    refused(
+        "cannot live in the heap",
+        &[
+            "#[derive(Trace)] struct S<'m>(#[trace(skip)] Gc<'m, u8>);",
+            "#[derive(Trace)] struct S(#[trace(skip)] Gc<'static, u8>);",
+            "#[derive(Trace)] struct S(#[trace(skip)] std::rc::Rc<u8>);",
+            "#[derive(Trace)] enum E { A(Box<dyn Fn()>) }",
+            "#[derive(Trace)] struct S<'m>(std::sync::Arc<Gc<'m, u8>>);",
+        ],
+    );
+    refused("lifetime may not live long enough", &["#[derive(Trace)] struct S<'m>(#[trace(skip)] &'m u8);"]);
+    refused("E0277", &["#[derive(Trace)] struct S<T>(#[trace(skip)] T); m.alloc(S(m.alloc(1)));"]);
+}
+
+#[test]
+fn where_the_derive_cannot_go_on_it_says_what_to_write() {
+    refused("write `for<'a> fn(..)`", &["#[derive(Trace)] struct S<'m>(fn(Gc<'m, u8>));"]);
+    refused("argument of a bounded parameter", &["#[derive(Trace)] struct S<T: Copy>(T); m.alloc(S(m.alloc(1)));"]);
+    refused("write `#[trace(skip)]`", &["#[derive(Trace)] struct S(#[trace(ignore)] u8);"]);
+    refused("goes on a field", &["#[derive(Trace)] enum E { #[trace(skip)] A(u8) }"]);
 }
 
 #[test]
