@@ -25,6 +25,8 @@ build=$(cargo rustc --locked --profile "${PROFILE:-release}" --crate-type static
 }
 static=$(sed -n 's/.*"\([^"]*libtenure_capi\.a\)".*/\1/p' <<<"$build")
 system_libraries=$(sed -n 's/.*"message":"native-static-libs: \([^"]*\)".*/\1/p' <<<"$build")
+# The compiler adds the unwinder by itself, and that name for it exists only as a shared library.
+system_libraries=${system_libraries//-lgcc_s /}
 version=$(cargo pkgid | sed 's/.*[#@]//')
 
 install -d "$root/include" "$root/lib/pkgconfig"

@@ -10,8 +10,8 @@
  *    and tenure_unpark.
  *
  * A call that fails returns a status other than TENURE_OK, or NULL, and tenure_error_message says why. The exported
- * functions refuse null pointers, except that freeing NULL does nothing and a handle may hold it. The inline ones check
- * only with assert.
+ * functions refuse null pointers, except that freeing NULL does nothing and a handle may hold it. The inline ones
+ * trust their pointers, and check the rest whatever NDEBUG says. No call changes errno, or is a cancellation point.
  *
  * A function whose name ends in _sized is also told the size of its struct, so that the struct can grow. A later library
  * accepts the sizes of earlier headers.
@@ -226,7 +226,8 @@ typedef struct tenure_mutator {
 
 /* Makes this thread active in the heap. A thread has at most one active mutator. */
 tenure_mutator *tenure_attach(const tenure_heap *heap);
-/* Frees an active mutator, and forgets its frames and its root callback. */
+/* Frees an active mutator, and forgets its frames and its root callback. A thread that exits does so by itself, after the
+ * destructors of its pthread keys. */
 tenure_status tenure_detach(tenure_mutator *m);
 
 /* MAY COLLECT. Between these two the thread holds up no collection, and must touch no root and no unpinned object. Its
@@ -257,6 +258,10 @@ TENURE_INLINE tenure_status tenure_safepoint(tenure_mutator *m) {
 TENURE_COLD void *tenure_alloc_slow(tenure_mutator *m, size_t size);
 TENURE_COLD void *tenure_try_alloc_slow(tenure_mutator *m, size_t size);
 
+/* For the inline functions, on arguments that would corrupt the heap. Those that cannot fail call the second. */
+TENURE_COLD void tenure_refuse_alloc_(const tenure_type *type, size_t size, bool is_array);
+TENURE_COLD void tenure_abort_(const char *reason) __attribute__((noreturn));
+
 /* The zeroing follows both paths, and goes word by word, so that the compiler can drop what the caller overwrites. */
 TENURE_INLINE void *tenure_alloc_(tenure_mutator *m, const tenure_type *type, size_t size, bool may_collect) {
     uint8_t *object = m->top;
@@ -280,18 +285,30 @@ TENURE_INLINE void *tenure_alloc_(tenure_mutator *m, const tenure_type *type, si
     return object;
 }
 
+TENURE_INLINE void *tenure_alloc_fixed_(tenure_mutator *m, const tenure_type *type, size_t size, bool may_collect) {
+    size_t rounded = (size + 7) & ~(size_t)7;
+    if (TENURE_UNLIKELY(!type || !rounded || ((type->size ^ rounded) | type->element_size))) {
+        tenure_refuse_alloc_(type, size, false);
+        return NULL;
+    }
+    return tenure_alloc_(m, type, rounded, may_collect);
+}
+
 TENURE_INLINE void *tenure_alloc_array_(tenure_mutator *m, const tenure_type *type, size_t length, bool may_collect) {
-    assert(type->element_size != 0);
+    if (TENURE_UNLIKELY(!type || !type->element_size)) {
+        tenure_refuse_alloc_(type, 0, true);
+        return NULL;
+    }
     size_t size = length >> 40 ? SIZE_MAX : (type->size + length * type->element_size + 7) & ~(size_t)7;
     tenure_array *array = (tenure_array *)tenure_alloc_(m, type, size, may_collect);
     if (array) array->length = length;
     return array;
 }
 
-/* MAY COLLECT. A zeroed object, or NULL if memory is out. `size` is type->size; pass sizeof, so that it is a constant. */
+/* MAY COLLECT. A zeroed object, or NULL if memory is out. `size` is the layout's; pass sizeof, so that it is a constant.
+ * It is rounded up to a multiple of 8, and one that is not then type->size is refused. */
 TENURE_INLINE void *tenure_alloc(tenure_mutator *m, const tenure_type *type, size_t size) {
-    assert(size == type->size && type->element_size == 0);
-    return tenure_alloc_(m, type, size, true);
+    return tenure_alloc_fixed_(m, type, size, true);
 }
 
 /* MAY COLLECT. A zeroed array, or NULL if memory is out. */
@@ -302,8 +319,7 @@ TENURE_INLINE void *tenure_alloc_array(tenure_mutator *m, const tenure_type *typ
 /* These two never collect, so references may stay in plain variables. They cannot fail within TENURE_CREDIT bytes of a
  * safepoint, nor within a reservation. */
 TENURE_INLINE void *tenure_try_alloc(tenure_mutator *m, const tenure_type *type, size_t size) {
-    assert(size == type->size && type->element_size == 0);
-    return tenure_alloc_(m, type, size, false);
+    return tenure_alloc_fixed_(m, type, size, false);
 }
 
 TENURE_INLINE void *tenure_try_alloc_array(tenure_mutator *m, const tenure_type *type, size_t length) {
@@ -331,7 +347,7 @@ TENURE_INLINE void tenure_after_store(tenure_mutator *m, void *slot, const void 
 }
 
 TENURE_INLINE tenure_narrow tenure_compress(const tenure_mutator *m, const void *object) {
-    assert(m->allows_narrow);
+    if (TENURE_UNLIKELY(!m->allows_narrow)) tenure_abort_("a narrow reference cannot reach a heap of over 32 GiB");
     return object ? (tenure_narrow)(((uintptr_t)object - (uintptr_t)m->narrow_base) >> TENURE_NARROW_SHIFT) : 0;
 }
 
@@ -395,7 +411,7 @@ TENURE_INLINE void *tenure_weak_key(tenure_mutator *m, tenure_weak *weak) {
  * are initialised, and outside the heap. After a longjmp, pop the oldest frame that it skipped by restoring m->frames to
  * what it was at the setjmp. */
 TENURE_INLINE void tenure_push(tenure_mutator *m, tenure_frame *frame, void *slots, tenure_slot_kind kind, uint32_t count) {
-    assert(kind <= TENURE_TAGGED);
+    if (TENURE_UNLIKELY(kind > TENURE_TAGGED)) tenure_abort_("tenure_push was given something that is no kind of slot");
     frame->previous = m->frames;
     frame->slots = slots;
     frame->count = count;

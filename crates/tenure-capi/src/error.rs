@@ -3,9 +3,11 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char};
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 
+use tenure::__private::without_cancellation;
 use tenure::raw::{HasReferences, LayoutError};
 use tenure::{AlreadyActive, BuildError, OptionError, OutOfMemory};
 
@@ -32,7 +34,8 @@ pub struct Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 thread_local! {
-    static LAST: RefCell<Option<Error>> = const { RefCell::new(None) };
+    /// `exit` frees it, later than a destructor of its own would.
+    static LAST: RefCell<ManuallyDrop<Option<Error>>> = const { RefCell::new(ManuallyDrop::new(None)) };
 }
 
 impl Error {
@@ -52,11 +55,12 @@ impl Error {
         Self::new(Status::Panic, text.unwrap_or("the library panicked"))
     }
 
-    /// Makes this the thread's last failure. A thread that is exiting keeps none.
+    /// Makes this the thread's last failure.
     #[cold]
     fn record(self) -> Status {
         let status = self.status;
-        let _ = LAST.try_with(|last| last.replace(Some(self)));
+        let _ = crate::exit::watch();
+        LAST.with_borrow_mut(|last| last.replace(self));
         status
     }
 }
@@ -90,10 +94,24 @@ impl From<BuildError> for Error {
     }
 }
 
-/// Runs the body of an exported function, and records its failure or its panic.
+/// Runs the body of an exported function, and records its failure or its panic. It leaves `errno` alone.
 #[inline(always)]
 pub fn guard<T>(body: impl FnOnce() -> Result<T>) -> std::result::Result<T, Status> {
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| Err(Error::of_panic(payload))).map_err(Error::record)
+    let hosts = errno::errno();
+    let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| Err(Error::of_panic(payload)));
+    let result = result.map_err(Error::record);
+    errno::set_errno(hosts);
+    result
+}
+
+/// [`guard`] for a function that may sleep or write a file, where `pthread_cancel` would strike half way.
+pub fn waiting_guard<T>(body: impl FnOnce() -> Result<T>) -> std::result::Result<T, Status> {
+    without_cancellation(|| guard(body))
+}
+
+/// [`waiting_guard`] for a function that returns a status.
+pub fn waiting_status(body: impl FnOnce() -> Result<()>) -> Status {
+    without_cancellation(|| status(body))
 }
 
 /// [`guard`] for a function that returns a status.
@@ -158,7 +176,11 @@ pub unsafe fn text<'a>(name: &str, start: *const c_char, status: Status) -> Resu
 }
 
 fn last<T>(read: impl FnOnce(&Error) -> T) -> Option<T> {
-    LAST.try_with(|last| last.borrow().as_ref().map(read)).ok().flatten()
+    LAST.with_borrow(|last| last.as_ref().map(read))
+}
+
+pub fn forget_last() {
+    LAST.with_borrow_mut(|last| last.take());
 }
 
 #[unsafe(no_mangle)]
@@ -173,5 +195,8 @@ extern "C" fn tenure_error_message() -> *const c_char {
 
 #[unsafe(no_mangle)]
 extern "C" fn tenure_error_clear() {
-    let _ = LAST.try_with(RefCell::take);
+    status(|| {
+        forget_last();
+        Ok(())
+    });
 }

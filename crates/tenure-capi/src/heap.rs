@@ -3,6 +3,7 @@
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
+use tenure::__private::without_cancellation;
 use tenure::Heap;
 use tenure::events::PauseTotals;
 use tenure::raw::{self, CONTRACT, Contract};
@@ -59,7 +60,7 @@ impl From<PauseTotals> for Pauses {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn tenure_heap_new_sized(options: *const Options, size: usize, contract_version: u32) -> *mut Heap {
-    boxed(|| {
+    let build = || {
         if contract_version != CONTRACT.version {
             let message = format!(
                 "the program was compiled for version {contract_version} of Tenure's contract, and the library has \
@@ -82,13 +83,14 @@ unsafe extern "C" fn tenure_heap_new_sized(options: *const Options, size: usize,
             };
             Ok(builder.build_with_tags(tags)?)
         }
-    })
+    };
+    without_cancellation(|| boxed(build))
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn tenure_heap_free(heap: *mut Heap) {
     // SAFETY: by the caller.
-    unsafe { free(heap) }
+    without_cancellation(|| unsafe { free(heap) });
 }
 
 #[unsafe(no_mangle)]

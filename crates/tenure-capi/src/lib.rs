@@ -1,10 +1,13 @@
 //! `libtenure`: the Tenure garbage collector as a C library.
 //!
 //! `include/tenure.h` is the interface and its reference; `docs/c-and-jits.md` is the manual. This crate has no Rust
-//! API. Every exported function runs inside `error::guard`, so that no panic leaves it, and trusts its caller for one
+//! API. Every exported function runs inside `error::guard`, so that no panic leaves it and `errno` stays as it was, and
+//! trusts its caller for one
 //! thing: that a pointer which is not null is what the header says it is.
 
+mod binding;
 mod error;
+mod exit;
 mod heap;
 mod mutator;
 mod objects;

@@ -6,8 +6,8 @@ use std::ptr::null_mut;
 use tenure::raw::{self, Context, Ref};
 use tenure::{External, FinalizationQueue, Heap, Opaque};
 
+use crate::binding::with_mutator;
 use crate::error::{Error, Result, Status, boxed, free, guard, required, status};
-use crate::mutator::with_mutator;
 
 type Finalizers = FinalizationQueue<Opaque>;
 

@@ -3,26 +3,21 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use tenure::raw::{Context, Handle, Ref, RootCallback, Scanner};
+use tenure::raw::{Context, Handle, Ref, Scanner};
 
+use crate::binding::{self, with_mutator};
 use crate::error::{Status, boxed, free, guard, required, status};
-use crate::mutator::{with_active, with_mutator};
 use crate::types::CallbackData;
 
 type RootFunction = Option<unsafe extern "C" fn(*mut Scanner<'_>, *mut c_void)>;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn tenure_set_root_callback(m: *mut Context, report: RootFunction, data: *mut c_void) -> Status {
-    let data = CallbackData(data);
-    status(|| {
-        with_active(m, |active| {
-            active.root_callback = report.map(|report| {
-                // SAFETY: by the caller.
-                unsafe { RootCallback::new(&active.mutator, move |scanner| report(scanner, data.get())) }
-            });
-            Ok(())
-        })
-    })
+    let (address, data) = (data.addr(), CallbackData(data));
+    // SAFETY: by the caller.
+    let report = report.map(|report| move |scanner: &mut Scanner<'_>| unsafe { report(scanner, data.get()) });
+    // SAFETY: by the caller.
+    status(|| unsafe { binding::set_root_callback(m, report, address) })
 }
 
 #[unsafe(no_mangle)]

@@ -88,10 +88,21 @@ pub use object::{Shape, Trace, Tracer};
 pub use options::{Collector, HeapBuilder, OptionError};
 pub use tenure_derive::{Pack, Trace};
 
-/// What the macros expand to. It is no part of the API.
+/// What the macros expand to, and what the C library needs beyond `raw`. It is no part of the API.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::api::derive::*;
     pub use crate::api::{Class, Payload, Pointee, dyn_payload};
     pub use crate::object::{Member, Outline};
+    // For the C library.
+    pub use crate::mutator::Tie;
+    pub use crate::os::{is_on_own_stack, stay_loaded, thread_key, without_cancellation};
+    pub use crate::sync::fatal;
+
+    /// # Safety
+    /// The context is that of a mutator whose heap lasts for `'a`.
+    pub unsafe fn tie_of<'a>(context: *mut crate::raw::Context) -> &'a Tie {
+        // SAFETY: by the caller.
+        unsafe { &(*context.cast::<crate::mutator::Local>()).tie }
+    }
 }

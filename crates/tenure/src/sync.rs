@@ -7,7 +7,7 @@ pub(crate) mod modelled;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::os::Shield;
+use crate::os::{self, Shield};
 
 /// A lock that is held, and that no fork can catch so.
 pub(crate) struct Guard<'a, T> {
@@ -62,9 +62,8 @@ pub(crate) fn abort_on_panic<R>(work: impl FnOnce() -> R) -> R {
 
 /// Ends the process.
 #[cold]
-pub(crate) fn fatal(reason: &str) -> ! {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "tenure: fatal: {reason}");
+pub fn fatal(reason: &str) -> ! {
+    let _ = os::write_directly(std::io::stderr(), format!("tenure: fatal: {reason}\n").as_bytes());
     std::process::abort()
 }
 

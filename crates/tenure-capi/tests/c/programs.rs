@@ -1,16 +1,24 @@
 //! C programs, linked with the shared library that Cargo has built beside this test.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::{compiler, output, read, scratch, source};
 
-fn build(path: &str) -> PathBuf {
-    let library = std::env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}tenure_capi{DLL_SUFFIX}"));
+fn library() -> PathBuf {
+    std::env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}tenure_capi{DLL_SUFFIX}"))
+}
+
+fn build_with(path: &str, arguments: &[&OsStr]) -> PathBuf {
     let program = scratch(Path::new(path).file_stem().unwrap().to_str().unwrap());
-    output(compiler().args(["-O2", "-pthread"]).arg(source(path)).arg(library).args(["-lm", "-o"]).arg(&program));
+    output(compiler().args(["-O2", "-pthread"]).arg(source(path)).args(arguments).args(["-lm", "-o"]).arg(&program));
     program
+}
+
+fn build(path: &str) -> PathBuf {
+    build_with(path, &[library().as_ref()])
 }
 
 /// What a program prints under each collector, with the verifier on.
@@ -58,6 +66,30 @@ fn every_kind_of_slot_root_and_reference_survives_collections() {
 fn threads_share_objects_while_the_heap_collects_and_marks() {
     let marking = "-XX:G1HeapRegionSize=64k -XX:InitiatingHeapOccupancyPercent=0 -XX:-G1UseAdaptiveIHOP";
     passes("threads", &format!("-Xmx16m -Xmn1m -XX:MaxTenuringThreshold=1 -XX:+VerifyBeforeGC {marking}"));
+}
+
+#[test]
+fn threads_exit_attached_parked_or_cancelled_and_use_the_heap_in_key_destructors() {
+    passes("exits", "-Xmx8m -XX:+VerifyBeforeGC -Xlog:gc:file=/dev/null");
+}
+
+#[test]
+fn errno_signals_and_fork_handlers_stay_the_hosts() {
+    passes("process", "-XX:ParallelGCThreads=2");
+}
+
+#[test]
+fn the_library_can_be_closed_while_it_is_in_use() {
+    let program = build_with("crates/tenure-capi/tests/c/programs/unload.c", &["-ldl".as_ref()]);
+    assert_eq!(run(&program, &format!("-XX:ParallelGCThreads=2 {}", library().display())), ["passed\n"; 2]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_leak_checker_sees_pointers_in_objects() {
+    let program =
+        build_with("crates/tenure-capi/tests/c/programs/leaks.c", &[library().as_ref(), "-fsanitize=leak".as_ref()]);
+    assert_eq!(run(&program, "-Xmx1g"), ["passed\n"; 2]);
 }
 
 #[test]

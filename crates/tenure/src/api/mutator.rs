@@ -47,6 +47,7 @@ impl Mutator {
 
     /// The heap that it belongs to.
     pub fn heap(&self) -> &Heap {
+        self.active.assert_at_home();
         &self.seat.heap
     }
 
@@ -62,10 +63,11 @@ impl Mutator {
 
     #[inline(always)]
     pub(crate) fn runtime(&self) -> &Runtime {
-        &self.seat.heap.0
+        &self.heap().0
     }
 
     pub(crate) fn runtime_and_active(&mut self) -> (&Runtime, &mut Active) {
+        self.active.assert_at_home();
         (&self.seat.heap.0, &mut self.active)
     }
 
@@ -98,7 +100,8 @@ impl Mutator {
     #[cold]
     #[inline(never)]
     fn serve(&mut self, need: usize) -> Result<(), OutOfMemory> {
-        self.seat.heap.0.safepoint(&mut self.active, need)
+        let (runtime, active) = self.runtime_and_active();
+        runtime.safepoint(active, need)
     }
 
     /// Collects the whole heap now, and runs the drops of what it finds dead.
@@ -115,7 +118,8 @@ impl Mutator {
     }
 
     pub(crate) fn collect_with(&mut self, effort: Effort, cause: Cause, need: Need) -> Result<(), OutOfMemory> {
-        self.seat.heap.0.collect_now(&mut self.active, effort, cause, need)
+        let (runtime, active) = self.runtime_and_active();
+        runtime.collect_now(active, effort, cause, need)
     }
 
     /// Runs `attempt`, and again after ever more thorough collections for as long as it runs out of memory.
@@ -190,8 +194,11 @@ impl Mutator {
 
     /// Runs `work` without holding up collections: for I/O, sleeping, joining, and long computations off the heap.
     ///
-    /// The thread is not active meanwhile, so it may attach to any heap. If it is still attached when `work` ends, the
-    /// process aborts.
+    /// The thread is not active meanwhile, so it may attach to any heap.
+    ///
+    /// # Panics
+    /// If it is still attached when `work` ends. This mutator can then only be parked or dropped. Every call that may
+    /// collect does the same if a `Drop` leaves the thread attached.
     pub fn blocking<R>(&mut self, work: impl FnOnce() -> R) -> R {
         let result = self.active.blocking(work);
         let (runtime, active) = self.runtime_and_active();
@@ -241,7 +248,9 @@ pub struct Parked(
 
 impl Parked {
     pub(super) fn new(heap: Heap) -> Self {
-        Self(Some(Seat { local: heap.0.register(), heap }))
+        let local = heap.0.register();
+        local.heap.get_or_init(|| Arc::<Runtime>::downgrade(&heap.0));
+        Self(Some(Seat { local, heap }))
     }
 
     /// Makes this thread active for the length of `work`: the way in from async code.

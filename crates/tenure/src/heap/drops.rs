@@ -33,10 +33,28 @@ pub(crate) struct Drops {
 struct Books {
     waiting: Vec<(Ticket, Graveyard)>,
     /// The oldest ticket of each batch, and the thread that runs it.
-    running: Vec<(Ticket, u64)>,
+    running: Vec<(Ticket, Runner)>,
     next_ticket: Ticket,
     /// The thread on which the host last asked for its held drops.
-    runner: Option<u64>,
+    runner: Option<Runner>,
+}
+
+/// A thread that runs drops.
+#[derive(Clone, Copy)]
+struct Runner {
+    key: u64,
+    generation: u64,
+}
+
+impl Runner {
+    fn this() -> Self {
+        Self { key: os::thread_key(), generation: os::fork_generation() }
+    }
+
+    /// Whether it is another thread of this process. A forked child must not wait for its parent's.
+    fn is_another(self) -> bool {
+        self.key != os::thread_key() && self.generation == os::fork_generation()
+    }
 }
 
 /// Graveyards are numbered as they are admitted.
@@ -82,7 +100,7 @@ impl Drops {
         let ticket = books.next_ticket;
         books.next_ticket += 1;
         if may_run_now && self.may_run() {
-            books.running.push((ticket, os::thread_id()));
+            books.running.push((ticket, Runner::this()));
             return Some(Batch { drops: self, ticket, graveyards: vec![graveyard] });
         }
         books.waiting.push((ticket, graveyard));
@@ -94,7 +112,7 @@ impl Drops {
     pub(super) fn take_waiting(&self) -> Option<Batch<'_>> {
         let mut books = lock(&self.books);
         let ticket = books.waiting.first()?.0;
-        books.running.push((ticket, os::thread_id()));
+        books.running.push((ticket, Runner::this()));
         self.has_waiting.store(false, Relaxed);
         let graveyards = std::mem::take(&mut books.waiting).into_iter().map(|(_, graveyard)| graveyard).collect();
         Some(Batch { drops: self, ticket, graveyards })
@@ -109,10 +127,10 @@ impl Drops {
     /// Whether another thread can be expected to finish drops from before `ticket`. This thread's own batch is further
     /// up its stack, and held drops will be run only if the host has a thread for that.
     fn are_left_to_others(&self, ticket: Ticket) -> bool {
-        let (books, me) = (lock(&self.books), os::thread_id());
-        books.running.iter().any(|&(oldest, thread)| oldest < ticket && thread != me)
+        let books = lock(&self.books);
+        books.running.iter().any(|&(oldest, thread)| oldest < ticket && thread.is_another())
             || books.waiting.first().is_some_and(|&(oldest, _)| oldest < ticket)
-                && books.runner.is_some_and(|runner| runner != me)
+                && books.runner.is_some_and(Runner::is_another)
                 && !self.may_run()
     }
 }
@@ -156,7 +174,7 @@ impl Runtime {
 
     /// Runs what the host holds back. The thread is not active.
     pub fn run_held_drops(&self) {
-        lock(&self.drops.books).runner = Some(os::thread_id());
+        lock(&self.drops.books).runner = Some(Runner::this());
         drop(self.drops.take_waiting());
         drop(self.world.mailbox.take());
     }
@@ -166,7 +184,7 @@ impl Runtime {
         if self.drops.holds.fetch_sub(1, Relaxed) == 1 {
             lock(&self.drops.books).runner = None;
             if self.drops.are_waiting() {
-                self.world.safepoints.for_each_running(|local| local.raise_poll());
+                self.world.safepoints.raise_polls();
             }
         }
     }

@@ -8,7 +8,7 @@ mod pause;
 mod safepoint;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use self::drops::Drops;
@@ -26,8 +26,8 @@ use crate::memory::Memory;
 use crate::mutator::{Allocator, CREDIT, Grant, Local, SpareCredits, World};
 use crate::object::TagScheme;
 use crate::options::{self, Options};
+use crate::os;
 use crate::parallel::Parallel;
-use crate::sync::lock;
 
 /// The bytes that one worker pre-touches at a time.
 const PRE_TOUCH_STEP: usize = 4 << 20;
@@ -46,11 +46,12 @@ pub(crate) struct Runtime {
     /// Whether running out of memory has led to a heap dump, which it does once.
     has_dumped: AtomicBool,
     observers: Observers,
+    _forks: os::Participation,
 }
 
 impl Runtime {
     pub fn new(options: Options, tags: TagScheme) -> Result<Self, BuildError> {
-        crate::os::stay_loaded();
+        os::stay_loaded();
         let created = Instant::now();
         let memory = Memory::reserve(&options, tags).map_err(BuildError::Memory)?;
         let world = Arc::new(World::new(options, memory));
@@ -81,6 +82,7 @@ impl Runtime {
         world.first_tlab_size.store(pauses.tlabs.first_size(usage.eden.capacity), Relaxed);
         let observers = Observers::open(&world, created, usage).map_err(BuildError::Output)?;
         Ok(Self {
+            _forks: os::Participation::new(Arc::<World>::downgrade(&world)),
             world,
             drops: Drops::default(),
             spare_credits: SpareCredits::default(),
@@ -161,7 +163,7 @@ impl Drop for Runtime {
         drop(self.drops.take_waiting());
         // This also ends concurrent marking, which could be reading what is about to be dropped.
         self.collector = None;
-        let ledger = &mut lock(&self.pauses).engine.ledger;
+        let ledger = &mut self.pauses.get_mut().unwrap_or_else(PoisonError::into_inner).engine.ledger;
         self.world.safepoints.members().iter().for_each(|local| local.drain_logs(&mut ledger.logs));
         for object in ledger.droppables.take(Reach::All).into_iter().chain(ledger.logs.droppables.drain(..)) {
             let mut graveyard = Graveyard::default();

@@ -10,6 +10,7 @@ use crate::inspect::facts::HeapFacts;
 use crate::inspect::log::Log;
 use crate::mutator::World;
 use crate::options::{Collector, Listener};
+use crate::os;
 use crate::sync::{contain_panic, lock};
 
 pub(super) struct Observers {
@@ -40,9 +41,13 @@ impl Observers {
         let (options, max_heap) = (&world.options, world.max_heap());
         let region_size = (options.collector == Collector::G1).then(|| world.memory.granule());
         let facts = HeapFacts { created, max_heap, region_size, usage };
+        let log = Log::open(options, &facts)?;
+        if world.memory.is_cut && options.is_max_heap_chosen {
+            log.warn_of_cut_limit(options.max_heap, max_heap);
+        }
         Ok(Self {
             created,
-            log: Log::open(options, &facts)?,
+            log,
             counters: options.perf_data.then(|| Counters::create(options, &facts)).transpose()?,
             listeners: options.listeners.clone(),
             totals: Mutex::new(Totals {
@@ -57,8 +62,8 @@ impl Observers {
         self.log.record(event);
         self.counters.iter().for_each(|counters| counters.record(event));
         #[cfg(feature = "tracing")]
-        contain_panic(|| crate::inspect::trace_events::record(event));
-        self.listeners.iter().for_each(|listener| contain_panic(|| listener(event)));
+        os::call_out(|| contain_panic(|| crate::inspect::trace_events::record(event)));
+        self.listeners.iter().for_each(|listener| os::call_out(|| contain_panic(|| listener(event))));
     }
 
     /// Keeps the counters live between pauses.

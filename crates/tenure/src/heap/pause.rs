@@ -62,7 +62,8 @@ impl Runtime {
     ) -> Option<Outcome> {
         let (started, collector) = (Instant::now(), self.collector());
         collector.suspend(pause);
-        let kind = if order.is_full { Some(PauseKind::Full) } else { collector.plan(pause, order.cause) };
+        let is_full = order.is_full || self.world.is_torn.load(Relaxed);
+        let kind = if is_full { Some(PauseKind::Full) } else { collector.plan(pause, order.cause) };
         let outcome = kind.map(|kind| self.collect(pause, local, order, kind, started, graveyard));
         self.world.withdraw_request();
         collector.resume(pause);
@@ -109,7 +110,8 @@ impl Runtime {
             phase_started: started,
         };
         collection.end_phase("Retire Buffers");
-        self.verify_if(world.options.verify_before, "before", &mut collection);
+        let is_torn = world.is_torn.swap(false, Relaxed);
+        self.verify_if(world.options.verify_before && !is_torn, "before", &mut collection);
         let result = self.collector().collect(&mut collection);
         #[cfg(tenure_asan)]
         world.memory.poison_outside(self.collector().spaces(pause));
@@ -125,6 +127,7 @@ impl Runtime {
             let threads =
                 pause.members.iter().filter_map(|(member, thread)| member.tlab.end_interval(thread, interval));
             report.tlabs = Some(state.tlabs.gather(threads.collect()));
+            pause.dismiss_members();
             world.first_tlab_size.store(state.tlabs.first_size(next_eden_capacity), Relaxed);
         }
         report.duration = started.elapsed();

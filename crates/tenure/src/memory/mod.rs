@@ -37,6 +37,8 @@ const MIB: usize = 1 << 20;
 /// One heap's memory.
 pub(crate) struct Memory {
     pub span: Span,
+    /// Whether the limit is lower than the options asked for, by more than rounding.
+    pub is_cut: bool,
     pub encoding: Encoding,
     pub granules: Granules,
     pub cards: CardTable,
@@ -49,9 +51,10 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
-    /// Reserves the heap. If the system refuses, the limit is halved for as long as that leaves the initial size.
+    /// Reserves the heap, within its share of any quota. If the system refuses, the limit is halved for as long as that
+    /// leaves the initial size.
     pub fn reserve(options: &Options, tags: TagScheme) -> io::Result<Self> {
-        let mut bytes = options.max_heap;
+        let mut bytes = os::quota_left().map_or(options.max_heap, |left| share_of_quota(left, options));
         loop {
             match Self::reserve_exactly(bytes, options, tags) {
                 Err(_) if bytes > options.initial_heap => bytes = (bytes / 2).max(options.initial_heap),
@@ -68,10 +71,11 @@ impl Memory {
         if bytes == NARROW_REACH {
             bytes -= granule;
         }
-        let mapping = Mapping::reserve(bytes, granule.max(os::HUGE_PAGE))?;
+        let mapping = Mapping::reserve(bytes, granule.max(os::HUGE_PAGE))?.for_objects();
         let span = Span::at(Address::new(mapping.start()), bytes);
         Ok(Self {
             span,
+            is_cut: limit < options.max_heap,
             encoding: Encoding { base: span.start - granule, tags },
             granules: Granules::new(mapping, span, granule, options)?,
             cards: CardTable::new(span)?,
@@ -177,6 +181,20 @@ impl Memory {
     }
 }
 
+/// The heap's limit in a process that may map only `left` more bytes.
+///
+/// A limit that was chosen stands if it leaves an eighth of that. Any other heap takes at most half, for the host's stacks
+/// and buffers, and the collector's own lists and threads, come out of the rest.
+fn share_of_quota(left: usize, options: &Options) -> usize {
+    // The side tables take less than a sixteenth as much as the heap.
+    let heap_within = |bytes: usize| bytes / 17 * 16 / MIB * MIB;
+    if options.is_max_heap_chosen && options.max_heap <= heap_within(left - left / 8) {
+        options.max_heap
+    } else {
+        heap_within(left / 2).clamp(options.initial_heap, options.max_heap)
+    }
+}
+
 /// About 2048 granules of 1 to 32 MiB, as HotSpot has regions; smaller ones where a heap would have fewer than 32.
 ///
 /// A mixed pause takes at least one region, whatever it costs. So a short goal keeps G1's regions small, for as long as
@@ -216,6 +234,15 @@ mod tests {
         let mib = |gib: usize, flags| default_granule(gib << 30, &Options::from_flags(flags)) / MIB;
         assert_eq!([16, 128].map(|gib| mib(gib, "-XX:MaxGCPauseMillis=10")), [1, 4]);
         assert_eq!(mib(16, "-XX:MaxGCPauseMillis=10 -XX:+UseParallelGC"), 8);
+    }
+
+    #[test]
+    fn under_a_quota_a_chosen_limit_may_take_most_and_any_other_takes_half() {
+        let share = |flags, is_max_heap_chosen| {
+            share_of_quota(1700 * MIB, &Options { is_max_heap_chosen, ..Options::from_flags(flags) }) / MIB
+        };
+        assert_eq!([share("-Xmx1400m", true), share("-Xmx1401m", true), share("-Xmx1400m", false)], [1400, 800, 800]);
+        assert_eq!([share("-Xmx64m", false), share("-Xmx4g -Xms1g", true)], [64, 1024]);
     }
 
     #[test]

@@ -37,6 +37,7 @@ impl Local {
 
     #[inline(never)]
     fn allocate_outside_buffer(&self, allocator: &dyn Allocator, size: usize) -> Option<Address> {
+        let _shield = crate::os::Shield::new();
         if size > self.world().max_heap() {
             return None;
         }

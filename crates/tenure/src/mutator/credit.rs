@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{CREDIT, Local};
 use crate::address::Span;
-use crate::object;
 use crate::sync::lock;
+use crate::{object, os};
 
 /// With no more mutators than this, each keeps its credit while it is parked.
 const FEW_MUTATORS: usize = 32;
@@ -26,13 +26,19 @@ pub(crate) struct Intentions {
 #[derive(Default)]
 pub(crate) struct SpareCredits {
     pub mutators: AtomicUsize,
-    /// The number of pauses so far, and the credits, which the next one voids.
-    spares: Mutex<(u64, Vec<Span>)>,
+    /// Threads are dealt out over these, so that entering and parking share no lock.
+    shelves: [Shelf; 32],
 }
+
+/// The number of pauses so far, and the credits, which the next one voids.
+#[derive(Default)]
+#[repr(align(128))]
+struct Shelf(Mutex<(u64, Vec<Span>)>);
 
 impl SpareCredits {
     fn with_spares<R>(&self, local: &Local, work: impl FnOnce(&mut Vec<Span>) -> R) -> R {
-        let ((pauses, spares), now) = (&mut *lock(&self.spares), local.world().pauses.load(Relaxed));
+        let shelf = &self.shelves[os::thread_key() as usize % self.shelves.len()];
+        let ((pauses, spares), now) = (&mut *lock(&shelf.0), local.world().pauses.load(Relaxed));
         if std::mem::replace(pauses, now) != now {
             spares.clear();
         }

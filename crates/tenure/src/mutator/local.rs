@@ -1,25 +1,21 @@
-//! One mutator's state, and the rule that a thread has at most one active.
+//! One mutator's state.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::Weak;
+use std::sync::atomic::Ordering::{self, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::credit::Intentions;
+use super::fork::Tie;
 use super::roots::LocalRoots;
 use super::safepoint::{MemberId, Poll};
 use super::tlab::Tlab;
 use super::{Barrier, Pause, Reporter, RootNode, Rooted, World};
 use crate::address::{Address, Span};
-use crate::error::AlreadyActive;
-use crate::faults::Fault;
 use crate::memory::Card;
 use crate::object::{ObjectRef, TagScheme};
-use crate::sync::fatal;
-
-thread_local! {
-    /// The library's only global state. It has no destructor, so other thread-locals' destructors can still read it.
-    static ACTIVE: Cell<Option<NonNull<Local>>> = const { Cell::new(None) };
-}
+use crate::os;
 
 /// What a mutator has done since the last pause that the next one must know.
 #[derive(Default)]
@@ -60,11 +56,16 @@ pub(crate) struct Local {
     pub delay_nanos: AtomicU64,
     pub id: MemberId,
     world: NonNull<World>,
+    /// What owns the world. Set before it is first active.
+    pub heap: OnceCell<Weak<dyn Send + Sync>>,
+    /// Whether its frames, if any, would go with the thread that last ran on it.
+    pub(super) has_frames_on_thread: Cell<bool>,
+    pub tie: Tie,
     /// The root that stands for `frames`, once they have been used.
     pub shadow_stack: OnceCell<Rooted<Reporter>>,
 }
 
-// SAFETY: the cells are used by one thread at a time, the active owner or a pause, and the safepoint lock orders the
+// SAFETY: the cells are used by one thread at a time, the active owner or a pause, and the safepoint protocol orders the
 // two. Other threads touch only the atomics.
 unsafe impl Sync for Local {}
 // SAFETY: as above; nothing in it belongs to a particular thread.
@@ -72,8 +73,8 @@ unsafe impl Send for Local {}
 
 impl Poll for Local {
     #[inline]
-    fn set_poll(&self, raised: bool) {
-        self.poll.store(u32::from(raised), Relaxed);
+    fn swap_poll(&self, raised: bool, order: Ordering) {
+        self.poll.swap(u32::from(raised), order);
     }
 }
 
@@ -96,6 +97,9 @@ impl Local {
             delay_nanos: AtomicU64::new(0),
             id,
             world: NonNull::from(world),
+            heap: OnceCell::new(),
+            has_frames_on_thread: Cell::new(false),
+            tie: Tie::default(),
             shadow_stack: OnceCell::new(),
         }
     }
@@ -111,15 +115,17 @@ impl Local {
         self.poll.load(Relaxed) != 0
     }
 
+    /// For its owner.
     pub fn raise_poll(&self) {
-        self.set_poll(true);
+        if !self.is_polled() {
+            self.set_poll(true);
+        }
     }
 
-    /// Calls `visit` on this thread's active mutator, if it has one.
-    #[inline(always)]
-    pub fn with_active<R>(visit: impl FnOnce(Option<&Local>) -> R) -> R {
-        // SAFETY: an `Active` is alive, or was forgotten; either way its heap keeps the state.
-        visit(ACTIVE.get().map(|local| unsafe { local.as_ref() }))
+    /// Whether its newest frame is on the calling thread's stack, and not on a fiber's.
+    #[inline]
+    pub fn has_frames_on_own_stack(&self) -> bool {
+        self.frames.get() != Address::NULL && os::is_on_own_stack(self.frames.get().get())
     }
 
     #[inline]
@@ -141,78 +147,5 @@ impl Local {
         all.old_allocations.append(&mut logs.old_allocations);
         all.droppables.append(&mut logs.droppables);
         all.overwritten.append(&mut logs.overwritten);
-    }
-}
-
-/// This thread's claim to run on a mutator. It holds up every pause until it polls or is dropped.
-///
-/// It holds no cell, so the compiler may keep `barrier` in registers for as long as a shared borrow lasts.
-pub(crate) struct Active {
-    local: NonNull<Local>,
-    pub barrier: Barrier,
-}
-
-impl Active {
-    /// # Safety
-    /// The caller owns `local`, and keeps it and its heap alive for longer than the result.
-    pub unsafe fn enter(local: &Local) -> Result<Self, AlreadyActive> {
-        if ACTIVE.get().is_some() {
-            return Err(AlreadyActive);
-        }
-        let mut active = Self { local: NonNull::from(local), barrier: Barrier::new(local.world()) };
-        active.step_in();
-        Ok(active)
-    }
-
-    #[inline(always)]
-    pub fn local(&self) -> &Local {
-        // SAFETY: by `enter`.
-        unsafe { self.local.as_ref() }
-    }
-
-    fn step_in(&mut self) {
-        let local = self.local();
-        local.world().safepoints.enter(local.id);
-        local.world().memory.hooks.delay(Fault::HandshakeDelay);
-        ACTIVE.set(Some(self.local));
-        self.refresh();
-    }
-
-    /// Catches up with any pause that has run. Every call that may collect ends with this.
-    pub fn refresh(&mut self) {
-        self.barrier = Barrier::new(self.local().world());
-        let (local, world) = (self.local(), self.local().world());
-        local.barrier.set(self.barrier);
-        if !local.has_credit(super::CREDIT) || world.is_pause_requested() || world.options.collect_at_every_safepoint {
-            local.raise_poll();
-        }
-    }
-
-    fn step_out(&self) {
-        ACTIVE.set(None);
-        self.local().world().safepoints.leave(self.local().id);
-    }
-
-    /// Runs `work` inactive.
-    pub fn blocking<R>(&mut self, work: impl FnOnce() -> R) -> R {
-        struct Return<'a>(&'a mut Active);
-        impl Drop for Return<'_> {
-            fn drop(&mut self) {
-                // Two active mutators would let references of two heaps meet, and unwinding cannot undo that.
-                if ACTIVE.get().is_some() {
-                    fatal("`blocking` ended while its thread had another active mutator");
-                }
-                self.0.step_in();
-            }
-        }
-        self.step_out();
-        let _return = Return(self);
-        work()
-    }
-}
-
-impl Drop for Active {
-    fn drop(&mut self) {
-        self.step_out();
     }
 }

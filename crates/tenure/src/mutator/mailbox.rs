@@ -8,8 +8,9 @@ use std::collections::HashMap;
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::{self, ThreadId};
+use std::thread::ThreadId;
 
+use crate::os;
 use crate::sync::{contain_panic, lock};
 
 /// A value that only its owner may touch.
@@ -46,7 +47,7 @@ impl Mailbox {
     #[cold]
     fn take_locked(&self) -> Option<Mail> {
         let mut letters = lock(&self.letters);
-        let ours = letters.remove(&thread::current().id())?;
+        let ours = letters.remove(&os::current_thread_id()?)?;
         self.has_letters.store(!letters.is_empty(), Relaxed);
         Some(Mail(ours.into_iter().map(|letter| ManuallyDrop::into_inner(letter.0)).collect()))
     }

@@ -1,10 +1,12 @@
 //! What a thread needs in order to run on the heap: its allocation buffer, barriers, safepoints and roots.
 
+mod active;
 mod allocate;
 mod barrier;
 mod credit;
 mod external;
 mod finalizers;
+mod fork;
 mod local;
 mod mailbox;
 #[cfg(all(test, loom))]
@@ -19,11 +21,13 @@ mod tlab;
 mod tlab_sizing;
 mod world;
 
+pub(crate) use active::Active;
 pub(crate) use allocate::{Allocator, CREDIT, Grant};
 pub(crate) use barrier::Barrier;
 pub(crate) use credit::SpareCredits;
 pub(crate) use finalizers::{Finalizable, ReadyQueue};
-pub(crate) use local::{Active, Local, Logs};
+pub use fork::Tie;
+pub(crate) use local::{Local, Logs};
 pub(crate) use mailbox::Mailbox;
 pub(crate) use roots::{Reporter, RootNode, RootValue, Rooted};
 pub(crate) use safepoint::{Stop, Stopped};

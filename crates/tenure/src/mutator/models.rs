@@ -2,7 +2,7 @@
 //! every pause writes, so loom reports any overlap, and any hand-over that the handshake fails to order.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{self, Relaxed};
 use std::time::Duration;
 
 use loom::cell::UnsafeCell;
@@ -22,8 +22,8 @@ struct Member {
 unsafe impl Sync for Member {}
 
 impl Poll for Member {
-    fn set_poll(&self, raised: bool) {
-        self.flag.store(raised, Relaxed);
+    fn swap_poll(&self, raised: bool, order: Ordering) {
+        self.flag.swap(raised, order);
     }
 }
 
@@ -80,6 +80,7 @@ impl Runner {
     fn pause(&self, timeout: Duration) -> bool {
         let Stop::Stopped(stopped) = self.safepoints.stop(self.member.id, timeout) else { return false };
         stopped.members.iter().for_each(|(member, _)| _ = member.add(1));
+        stopped.dismiss_members();
         true
     }
 }
@@ -141,4 +142,49 @@ fn a_stop_that_times_out_lets_the_others_go_and_the_next_succeeds() {
         assert!(stopper.pause(Duration::MAX));
         assert!(poller.join().unwrap() <= 1);
     });
+}
+
+#[test]
+fn a_listed_member_that_comes_back_without_the_lock_is_excluded_and_none_of_its_visits_is_missed() {
+    model(|| {
+        let [stopper, visitor] = runners();
+        let (stopper, visitor) = (stopper.enter(), visitor.enter());
+        visitor.leave();
+        let visitor = spawn(move || {
+            let visitor = visitor.enter();
+            (visitor.leave(), visitor)
+        });
+        assert!(stopper.pause(Duration::MAX));
+        let (pauses_before_visit, visitor) = visitor.join().unwrap();
+        // The second pause looks at it only if it ran after the first, and the third does not.
+        assert!(stopper.pause(Duration::MAX) && stopper.pause(Duration::MAX));
+        assert_eq!(visitor.enter().leave(), 1 + pauses_before_visit);
+    });
+}
+
+#[test]
+fn a_request_reaches_a_member_that_is_entering() {
+    for is_listed in [false, true] {
+        let body = if is_listed { enter_during_request::<true> } else { enter_during_request::<false> };
+        model(body);
+    }
+}
+
+fn enter_during_request<const IS_LISTED: bool>() {
+    let [mut runner] = runners();
+    if IS_LISTED {
+        runner = runner.enter();
+        runner.leave();
+    }
+    let (request, safepoints) = (Arc::new(AtomicBool::new(false)), Arc::clone(&runner.safepoints));
+    let requested = Arc::clone(&request);
+    let requester = spawn(move || {
+        request.store(true, Relaxed);
+        safepoints.raise_polls();
+    });
+    let runner = runner.enter();
+    runner.safepoint();
+    let has_seen = requested.load(Relaxed);
+    requester.join().unwrap();
+    assert!(has_seen || runner.member.flag.load(Relaxed));
 }

@@ -1,71 +1,77 @@
 //! Stopping every mutator for a pause.
 //!
-//! A member is *active* while a thread runs on it, and may then hold references that a pause would invalidate.
+//! A member is *active* while a thread runs on it, and may then hold references that a pause would invalidate. It is
+//! *listed* from the time that it becomes active until a pause dismisses it, and nothing here looks at the others. A
+//! listed member comes and goes by one compare-and-swap of its own status, and writes nothing that is shared.
 //!
-//! 1. A thread that wants a pause sets `stopping`, raises every active member's poll flag, and waits until it is the
-//!    only active member. If `stopping` was set already, it has lost the race, and yields like any other.
-//! 2. A member that sees its flag at a safepoint *yields*: it counts itself out, and waits for the epoch to change.
-//!    One that wants to become active during a pause waits in the same way.
-//! 3. The pause ends by counting every waiter back in and advancing the epoch. So each gets to run before the next
-//!    pause can start, however eagerly that is asked for.
+//! 1. A thread that wants a pause takes the lock and becomes the *stopper*. It swaps each listed member's status for one
+//!    that makes those compare-and-swaps fail: `Near` for `Away`, and `Active` for `Wanted`. It raises the poll flags of
+//!    the wanted, and waits until none is left. If there was a stopper already, it has lost the race, and yields.
+//! 2. A wanted member that reaches a safepoint *yields*: it counts itself out, and waits for the epoch to change. One that
+//!    wants to become active during a pause waits in the same way.
+//! 3. The pause ends by making every waiter active and advancing the epoch. So each gets to run before the next pause can
+//!    start, however eagerly that is asked for.
 //! 4. If some member does not yield in time, the stop is called off in the same way, and its thread is named.
 //!
-//! All of this is under one lock, which is also what orders a mutator's writes before the pause's reads, and back. The
-//! poll flag is only a hint to come and take the lock, so it is relaxed; it is lowered under the lock, so that no
-//! request is lost.
+//! A member's writes reach the pause through its status or the lock, and the pause's come back through the lock or the
+//! epoch. A member lowers its poll flag before it reads its status, and a stopper raises it after writing that; both
+//! swap the flag, so either the member sees that it is wanted, or the flag stays up.
+//!
+//! No code that can panic runs between two changes that belong together.
 
-use std::sync::atomic::Ordering::Relaxed;
+mod fork;
+mod seats;
+#[cfg(all(test, not(loom)))]
+mod tests;
+
+use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Arc, PoisonError};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
+pub(crate) use self::seats::MemberId;
+use self::seats::{Seat, Seats, Status};
+use crate::os::{PerProcess, Shield};
 use crate::sync::fatal;
 use crate::sync::modelled::atomic::{AtomicU64, AtomicUsize};
-use crate::sync::modelled::{Condvar, IS_MODEL, Mutex, MutexGuard, lock_unshielded as lock};
+use crate::sync::modelled::{Condvar, IS_MODEL, Mutex, lock, lock_unshielded};
 
 /// Most pauses end, and most threads stop, sooner than a sleeping thread wakes. So waits spin this long first.
 const SPIN: Duration = Duration::from_micros(if IS_MODEL { 0 } else { 100 });
 
 /// A member's poll flag.
 pub(crate) trait Poll {
-    fn set_poll(&self, raised: bool);
+    fn swap_poll(&self, raised: bool, order: Ordering);
+
+    #[inline]
+    fn set_poll(&self, raised: bool) {
+        // Whoever lowers the flag acquires what was written before any raising of it.
+        self.swap_poll(raised, AcqRel);
+    }
 }
 
-/// A member's place in the table.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct MemberId(usize);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Status {
-    Inactive,
-    Active,
-    /// It becomes active when the pause ends.
-    Waiting,
-}
-
-struct Member<T> {
-    state: Arc<T>,
-    status: Status,
-    /// The thread that last ran on it.
-    thread: Thread,
-}
-
-struct Table<T> {
-    members: Vec<Member<T>>,
+#[derive(Default)]
+struct Table {
+    /// The members so far.
+    count: usize,
     /// Members whose owners have gone. Their logs still count, so they are handed on rather than dropped.
     unowned: Vec<MemberId>,
-    stopping: bool,
-    sleepers: usize,
+    listed: Vec<MemberId>,
+    waiting: Vec<MemberId>,
+    stopper: Option<MemberId>,
 }
 
 pub(crate) struct Safepoints<T> {
-    table: Mutex<Table<T>>,
-    /// Written under the lock; read without it by threads that spin.
-    active: AtomicUsize,
-    /// As `active`. It counts the stops that have ended.
+    seats: Seats<T>,
+    table: Mutex<Table>,
+    /// The wanted members. Written under the lock; read without it by the stopper.
+    wanted: AtomicUsize,
+    /// As `wanted`, for the waiters. It counts the stops that have ended.
     epoch: AtomicU64,
-    all_stopped: Condvar,
-    resumed: Condvar,
+    all_stopped: PerProcess<Bell>,
+    resumed: PerProcess<Bell>,
+    /// Whether a fork has left this process with the heap in an unknown state.
+    is_lost: std::sync::atomic::AtomicBool,
 }
 
 /// The outcome of asking for a pause.
@@ -80,20 +86,23 @@ pub(crate) enum Stop<'a, T> {
 /// Every other member is stopped until this is dropped.
 pub(crate) struct Stopped<'a, T> {
     safepoints: &'a Safepoints<T>,
-    /// Every member, with the thread that last ran on it.
-    pub members: Vec<(Arc<T>, Thread)>,
+    /// The members that have run since they were last dismissed, each with its last thread, unless that was exiting.
+    pub members: Vec<(Arc<T>, Option<Thread>)>,
     /// How many of them were running.
     pub running: usize,
+    _shield: Shield,
 }
 
 impl<T> Default for Safepoints<T> {
     fn default() -> Self {
         Self {
-            table: Mutex::new(Table { members: Vec::new(), unowned: Vec::new(), stopping: false, sleepers: 0 }),
-            active: AtomicUsize::new(0),
+            seats: Seats::default(),
+            table: Mutex::new(Table::default()),
+            wanted: AtomicUsize::new(0),
             epoch: AtomicU64::new(0),
-            all_stopped: Condvar::new(),
-            resumed: Condvar::new(),
+            all_stopped: PerProcess::default(),
+            resumed: PerProcess::default(),
+            is_lost: false.into(),
         }
     }
 }
@@ -101,17 +110,14 @@ impl<T> Default for Safepoints<T> {
 impl<T: Poll> Safepoints<T> {
     /// An inactive member: one that was given up, or else a new one.
     pub fn register(&self, create: impl FnOnce(MemberId) -> T) -> Arc<T> {
+        self.refuse_if_lost();
         let mut table = lock(&self.table);
         let id = table.unowned.pop().unwrap_or_else(|| {
-            let id = MemberId(table.members.len());
-            table.members.push(Member {
-                state: Arc::new(create(id)),
-                status: Status::Inactive,
-                thread: std::thread::current(),
-            });
+            let id = self.seats.add(table.count, create);
+            table.count += 1;
             id
         });
-        Arc::clone(&table.members[id.0].state)
+        Arc::clone(self.seats[id].member())
     }
 
     /// Gives up an inactive member.
@@ -120,127 +126,205 @@ impl<T: Poll> Safepoints<T> {
     }
 
     /// Makes a member active on this thread, after any pause that is under way.
+    #[inline]
     pub fn enter(&self, id: MemberId) {
-        let mut table = lock(&self.table);
-        let member = &mut table.members[id.0];
-        if member.status != Status::Inactive {
+        self.seats[id].take_for_this_thread();
+        if let Some(epoch) = self.admit(id) {
+            self.wait_for_resume(epoch);
+        }
+        self.give_way_to_fork(id);
+    }
+
+    /// Makes a member active, or else a waiter for the end of the epoch that it returns.
+    #[inline]
+    fn admit(&self, id: MemberId) -> Option<u64> {
+        // Acquires from `leave`, which may have run on another thread. For the total order, see `os::fork_is_pending`.
+        if self.seats[id].change(Status::Near, Status::Active, SeqCst) { None } else { self.admit_under_lock(id) }
+    }
+
+    #[cold]
+    fn admit_under_lock(&self, id: MemberId) -> Option<u64> {
+        self.refuse_if_lost();
+        let table = &mut *lock(&self.table);
+        if self.seats[id].status() != Status::Away {
             fatal("a mutator became active on two threads");
         }
-        member.thread = std::thread::current();
-        if table.stopping {
-            return self.wait_for_resume(table, id);
+        if table.stopper.is_some() {
+            return Some(self.make_wait(table, id));
         }
-        table.members[id.0].status = Status::Active;
-        self.active.fetch_add(1, Relaxed);
+        self.activate(table, id);
+        None
     }
 
+    #[inline]
     pub fn leave(&self, id: MemberId) {
-        self.count_out(&mut lock(&self.table), id);
+        // Release pairs with `admit`, and with the stopper's exchange.
+        if !self.seats[id].change(Status::Active, Status::Near, Release) {
+            self.leave_under_lock(id);
+        }
     }
 
-    fn count_out(&self, table: &mut Table<T>, id: MemberId) {
-        table.members[id.0].status = Status::Inactive;
-        if self.active.fetch_sub(1, Relaxed) == 2 && table.stopping {
-            self.all_stopped.notify_one();
+    #[cold]
+    fn leave_under_lock(&self, id: MemberId) {
+        let _table = lock(&self.table);
+        // The stop may have been called off meanwhile.
+        if !self.seats[id].change(Status::Active, Status::Near, Release) {
+            self.count_out(id);
         }
+    }
+
+    /// Takes a wanted member off the stopper's hands. The caller has the lock.
+    fn count_out(&self, id: MemberId) {
+        self.seats[id].set_status(Status::Away);
+        if self.wanted.fetch_sub(1, Relaxed) == 1 {
+            self.all_stopped.ring();
+        }
+    }
+
+    fn make_wait(&self, table: &mut Table, id: MemberId) -> u64 {
+        self.seats[id].set_status(Status::Waiting);
+        table.waiting.push(id);
+        self.epoch.load(Relaxed)
+    }
+
+    fn wait_for_resume(&self, epoch: u64) {
+        // Acquire pairs with the release in `resume`.
+        self.resumed.wait_while(Duration::MAX, || self.epoch.load(Acquire) == epoch);
     }
 
     /// Lowers an active member's poll flag, and sits out the pause that it was raised for, if any.
     pub fn poll(&self, id: MemberId) {
-        let mut table = lock(&self.table);
-        table.members[id.0].state.set_poll(false);
-        if table.stopping {
-            self.count_out(&mut table, id);
-            self.wait_for_resume(table, id);
+        self.seats[id].member().set_poll(false);
+        if self.seats[id].status() == Status::Wanted {
+            self.yield_if_wanted(id);
         }
+        self.give_way_to_fork(id);
     }
 
-    fn wait_for_resume(&self, mut table: MutexGuard<'_, Table<T>>, id: MemberId) {
-        table.members[id.0].status = Status::Waiting;
-        let epoch = self.epoch.load(Relaxed);
-        drop(table);
-        let is_paused = || self.epoch.load(Relaxed) == epoch;
-        spin_while(is_paused);
+    fn yield_if_wanted(&self, id: MemberId) {
         let mut table = lock(&self.table);
-        table.sleepers += 1;
-        self.resumed.wait_while(table, |_| is_paused()).unwrap_or_else(PoisonError::into_inner).sleepers -= 1;
+        if self.seats[id].status() == Status::Wanted {
+            self.count_out(id);
+            let epoch = self.make_wait(&mut table, id);
+            drop(table);
+            self.wait_for_resume(epoch);
+        }
     }
 
     /// Stops every member but the active `id`.
     pub fn stop(&self, id: MemberId, timeout: Duration) -> Stop<'_, T> {
+        self.refuse_if_lost();
+        self.give_way_to_fork(id);
         let mut table = lock(&self.table);
-        if table.stopping {
-            self.count_out(&mut table, id);
-            self.wait_for_resume(table, id);
+        if table.stopper.is_some() {
+            drop(table);
+            self.yield_if_wanted(id);
+            self.give_way_to_fork(id);
             return Stop::Yielded;
         }
-        table.stopping = true;
-        let running = self.active.load(Relaxed);
-        let others_run = || self.active.load(Relaxed) > 1;
+        table.stopper = Some(id);
+        let others = table.listed.iter().filter(|&&other| other != id);
+        let wanted = others.filter(|&&other| self.seats[other].summon()).count();
+        self.wanted.store(wanted, Relaxed);
+        drop(table);
+        let others_run = || self.wanted.load(Relaxed) > 0;
+        self.all_stopped.wait_while(timeout, others_run);
+
+        let _shield = Shield::new();
+        let table = &mut *lock(&self.table);
         if others_run() {
-            table.others(id).for_each(|member| member.state.set_poll(true));
-            drop(table);
-            spin_while(others_run);
-            let waited = self.all_stopped.wait_timeout_while(lock(&self.table), timeout, |_| others_run());
-            table = waited.unwrap_or_else(PoisonError::into_inner).0;
-        }
-        if others_run() {
-            let names = table.others(id).map(|member| name_of(&member.thread)).collect();
+            let listed = table.listed.iter().map(|&other| &self.seats[other]);
+            let late: Vec<&Seat<T>> =
+                listed.filter(|seat| seat.change(Status::Wanted, Status::Active, Relaxed)).collect();
             self.resume(table);
-            return Stop::TimedOut(names);
+            return Stop::TimedOut(late.into_iter().map(Seat::thread_name).collect());
         }
-        let members = table.members.iter().map(|member| (Arc::clone(&member.state), member.thread.clone())).collect();
-        Stop::Stopped(Stopped { safepoints: self, members, running })
+        let listed = table.listed.iter().map(|&id| &self.seats[id]);
+        let members = listed.map(|seat| (Arc::clone(seat.member()), seat.thread())).collect();
+        Stop::Stopped(Stopped { safepoints: self, members, running: wanted + 1, _shield })
+    }
+
+    /// Raises the flag of every member that can run without taking the lock, which tells the others.
+    pub fn raise_polls(&self) {
+        lock(&self.table).listed.iter().for_each(|&id| self.seats[id].member().set_poll(true));
     }
 
     /// Calls `visit` on every member that is running, or is about to be.
     pub fn for_each_running(&self, visit: impl Fn(&T)) {
         let table = lock(&self.table);
-        table.members.iter().filter(|member| member.status != Status::Inactive).for_each(|member| visit(&member.state));
+        let seats = table.listed.iter().map(|&id| &self.seats[id]).filter(|seat| seat.is_running());
+        seats.chain(table.waiting.iter().map(|&id| &self.seats[id])).for_each(|seat| visit(seat.member()));
     }
 
     /// Every member. Only the heap's last owner may look into them without a pause.
     pub fn members(&self) -> Vec<Arc<T>> {
-        lock(&self.table).members.iter().map(|member| Arc::clone(&member.state)).collect()
+        self.seats.all().map(|(_, seat)| Arc::clone(seat.member())).collect()
     }
 }
 
 impl<T> Safepoints<T> {
-    fn resume(&self, mut table: MutexGuard<'_, Table<T>>) {
-        table.stopping = false;
-        for member in table.members.iter_mut().filter(|member| member.status == Status::Waiting) {
-            member.status = Status::Active;
-            self.active.fetch_add(1, Relaxed);
-        }
-        self.epoch.fetch_add(1, Relaxed);
-        if table.sleepers > 0 {
-            self.resumed.notify_all();
-        }
+    fn activate(&self, table: &mut Table, id: MemberId) {
+        self.seats[id].set_status(Status::Active);
+        self.seats[id].list(id, &mut table.listed);
+    }
+
+    fn resume(&self, table: &mut Table) {
+        let mut waiting = std::mem::take(&mut table.waiting);
+        table.stopper.take().into_iter().chain(waiting.drain(..)).for_each(|id| self.activate(table, id));
+        table.waiting = waiting;
+        self.wanted.store(0, Relaxed);
+        self.epoch.fetch_add(1, Release);
+        self.resumed.ring();
     }
 }
 
-impl<T> Table<T> {
-    fn others(&self, id: MemberId) -> impl Iterator<Item = &Member<T>> {
-        let members = self.members.iter().enumerate();
-        members
-            .filter(move |(index, member)| *index != id.0 && member.status == Status::Active)
-            .map(|(_, member)| member)
+impl<T> Stopped<'_, T> {
+    /// Lets later pauses pass the members by, until they run again. This one has taken all that they held.
+    pub fn dismiss_members(&self) {
+        lock(&self.safepoints.table).listed.drain(..).for_each(|id| self.safepoints.seats[id].unlist());
     }
 }
 
 impl<T> Drop for Stopped<'_, T> {
     fn drop(&mut self) {
-        self.safepoints.resume(lock(&self.safepoints.table));
+        self.safepoints.resume(&mut lock(&self.safepoints.table));
     }
 }
 
-fn spin_while(condition: impl Fn() -> bool) {
-    let start = Instant::now();
-    while condition() && start.elapsed() < SPIN {
-        std::thread::yield_now();
+/// Where threads sleep until an atomic changes.
+struct Bell {
+    sleepers: Mutex<usize>,
+    rung: Condvar,
+}
+
+impl Default for Bell {
+    fn default() -> Self {
+        Self { sleepers: Mutex::new(0), rung: Condvar::new() }
     }
 }
 
-fn name_of(thread: &Thread) -> String {
-    thread.name().map_or_else(|| format!("{:?}", thread.id()), str::to_owned)
+impl Bell {
+    fn wait_while(&self, timeout: Duration, condition: impl Fn() -> bool) {
+        if !condition() {
+            return;
+        }
+        let start = Instant::now();
+        while start.elapsed() < SPIN {
+            std::thread::yield_now();
+            if !condition() {
+                return;
+            }
+        }
+        let mut sleepers = lock_unshielded(&self.sleepers);
+        *sleepers += 1;
+        *self.rung.wait_timeout_while(sleepers, timeout, |_| condition()).unwrap_or_else(PoisonError::into_inner).0 -=
+            1;
+    }
+
+    /// For after the change.
+    fn ring(&self) {
+        if *lock_unshielded(&self.sleepers) > 0 {
+            self.rung.notify_all();
+        }
+    }
 }

@@ -108,12 +108,13 @@ impl Tlab {
         unused.len()
     }
 
-    /// Ends the interval that a collection closes, and adapts the size. `None` if the thread filled no buffer.
-    pub fn end_interval(&self, thread: &Thread, interval: Interval) -> Option<ThreadTlabReport> {
+    /// Ends the interval that a collection closes, and adapts the size. `None` if the thread filled no buffer, or
+    /// has no name to report it under.
+    pub fn end_interval(&self, thread: &Option<Thread>, interval: Interval) -> Option<ThreadTlabReport> {
         let (counts, mut sizer) = (self.counts.take(), self.sizer.borrow_mut());
         let desired_size = sizer.desired_size();
         sizer.adapt(counts.allocated, interval);
-        (counts.fills > 0).then(|| ThreadTlabReport {
+        thread.as_ref().filter(|_| counts.fills > 0).map(|thread| ThreadTlabReport {
             thread: thread.clone(),
             desired_size,
             share: sizer.share(),

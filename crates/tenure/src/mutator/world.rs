@@ -44,6 +44,8 @@ pub(crate) struct World {
     /// Why a pause has been asked for.
     request: Mutex<Option<Cause>>,
     is_requested: AtomicBool,
+    /// Whether a fork caught a mutator running, so that only a full collection can make sense of the heap.
+    pub is_torn: AtomicBool,
 }
 
 impl World {
@@ -66,6 +68,7 @@ impl World {
             card_limit: AtomicUsize::new(usize::MAX),
             request: Mutex::new(None),
             is_requested: AtomicBool::new(false),
+            is_torn: AtomicBool::new(false),
         }
     }
 
@@ -87,8 +90,7 @@ impl World {
             self.is_requested.store(true, Relaxed);
             drop(request);
             self.memory.hooks.delay(Fault::HandshakeDelay);
-            // The safepoint lock carries the request to whoever lowers a flag raised here.
-            self.safepoints.for_each_running(|local| local.set_poll(true));
+            self.safepoints.raise_polls();
         }
     }
 

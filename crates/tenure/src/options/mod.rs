@@ -48,6 +48,8 @@ pub(crate) type Listener = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 pub(crate) struct Options {
     pub collector: Collector,
     pub max_heap: usize,
+    /// Whether that was asked for, and is no default.
+    pub is_max_heap_chosen: bool,
     /// At least 1 MiB, above `young_size`, and at most `max_heap`.
     pub initial_heap: usize,
     /// A fixed size for the young generation; `None` leaves it to the policy.
@@ -100,6 +102,7 @@ impl Options {
         Options {
             collector: Collector::default(),
             max_heap: 0,
+            is_max_heap_chosen: false,
             initial_heap: 0,
             young_size: None,
             pause_goal: Duration::from_millis(200),

@@ -68,6 +68,7 @@ fn resolve_heap_size(options: &mut Options, chosen: &Chosen, memory: fn() -> usi
         "the initial heap (-Xms{initial}) is larger than the maximum (-Xmx{max}); lower -Xms or raise -Xmx"
     );
     options.max_heap = max.0;
+    options.is_max_heap_chosen = chosen.max_heap.is_some() || chosen.max_ram_percentage.is_some();
     options.initial_heap = chosen.initial_heap.unwrap_or(DEFAULT_INITIAL_HEAP).clamp(MIN_HEAP, max.0);
     Ok(())
 }

@@ -222,7 +222,7 @@ pub(super) mod handlers {
     use super::*;
 
     pub extern "C" fn prepare() {
-        FORK.set(Some(ManuallyDrop::new(Fork::prepare())));
+        FORK.set(Some(ManuallyDrop::new(crate::os::without_cancellation(Fork::prepare))));
     }
 
     pub extern "C" fn in_parent() {

@@ -5,7 +5,12 @@ use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use super::leak_checker::SearchedRange;
 use super::{page_size, system};
+
+/// Only a run of at least this share of a mapping becomes inaccessible again. Each such run is a mapping of its own to
+/// the system, which allows a process only so many.
+const MOST_CLOSED_RUNS: usize = 32;
 
 /// The NUMA nodes that should back a range.
 #[derive(Debug, Clone, Copy)]
@@ -16,7 +21,8 @@ pub enum Placement<'a> {
     Interleaved(&'a [u32]),
 }
 
-/// A range of address space, unmapped on drop. It gets huge pages only where they are advised.
+/// A range of address space, unmapped on drop. It gets huge pages only where they are advised, and a core dump has
+/// only what `commit` has been called on.
 ///
 /// The methods take absolute addresses inside the mapping, page-aligned unless they say otherwise.
 #[derive(Debug)]
@@ -24,6 +30,7 @@ pub struct Mapping {
     usable: Range<usize>,
     /// What the system handed out: `usable` and the padding that aligns it.
     reserved: Range<usize>,
+    searched: Option<SearchedRange>,
 }
 
 impl Mapping {
@@ -35,15 +42,22 @@ impl Mapping {
         let padded = length.checked_add(alignment - page_size()).ok_or(io::ErrorKind::OutOfMemory)?;
         let base = system::reserve(padded)?;
         let start = base.next_multiple_of(alignment);
-        Ok(Mapping { usable: start..start + length, reserved: base..base + padded })
+        Ok(Mapping { usable: start..start + length, reserved: base..base + padded, searched: None })
+    }
+
+    /// Says that it will hold the host's data, with pointers that a leak checker should find.
+    pub fn for_objects(mut self) -> Mapping {
+        self.searched = Some(SearchedRange::new(self.usable.clone()));
+        self
     }
 
     /// Maps zeros for a side table: readable, writable, and backed only where touched.
     ///
-    /// Windows counts the whole table against its commit limit; the other systems reserve no swap for it.
+    /// Windows, and Linux under strict overcommit, count the whole table against their commit limit.
     pub fn zeroed(bytes: usize, alignment: usize) -> io::Result<Mapping> {
         let mapping = Mapping::reserve(bytes, alignment)?;
-        mapping.commit(mapping.usable.clone())?;
+        // SAFETY: The pages belong to this mapping.
+        unsafe { system::commit(mapping.usable.clone()) }?;
         Ok(mapping)
     }
 
@@ -62,17 +76,22 @@ impl Mapping {
 
     /// Makes `range` readable and writable. New pages read zero; those already committed keep their contents.
     pub fn commit(&self, range: Range<usize>) -> io::Result<()> {
+        let Some(pages) = self.pages(range) else { return Ok(()) };
         // SAFETY: The pages belong to this mapping.
-        self.pages(range).map_or(Ok(()), |pages| unsafe { system::commit(pages) })
+        unsafe { system::commit(pages.clone()) }?;
+        system::include_in_core_dumps(pages);
+        Ok(())
     }
 
-    /// Gives `range` back at once and makes it inaccessible. After an error it is accessible, but may have been zeroed.
+    /// Gives `range` back at once, and may make it inaccessible. After an error it is accessible, and may have been zeroed.
     ///
     /// # Safety
     /// Nothing uses the range until it is committed again.
     pub unsafe fn uncommit(&self, range: Range<usize>) -> io::Result<()> {
+        let Some(pages) = self.pages(range) else { return Ok(()) };
+        let is_long = pages.len() >= self.usable.len() / MOST_CLOSED_RUNS;
         // SAFETY: The pages belong to this mapping, and the caller has finished with them.
-        self.pages(range).map_or(Ok(()), |pages| unsafe { system::uncommit(pages) })
+        unsafe { if is_long || cfg!(windows) { system::uncommit(pages) } else { system::discard(pages) } }
     }
 
     /// Makes `range`, of any alignment, read zero again, and gives back the whole pages in it.

@@ -8,8 +8,9 @@ compile_error!("Tenure needs a 64-bit target: it reserves a heap's whole address
 #[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
 compile_error!("Tenure runs on Linux, macOS and Windows");
 
-#[expect(dead_code, reason = "the heaps have yet to take part")]
 mod fork;
+mod identity;
+mod leak_checker;
 mod mapping;
 mod poison;
 mod prefetch;
@@ -22,47 +23,54 @@ mod unix;
 mod windows;
 
 use std::num::NonZero;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[cfg(unix)]
 use unix as system;
 #[cfg(windows)]
 use windows as system;
 
-pub use fork::{PerProcess, Shield, fork_generation, fork_is_pending, wait_for_fork};
+pub use fork::{
+    Motion, Participant, Participation, PerProcess, Shield, call_out, fork_generation, fork_is_pending, wait_for_fork,
+};
+pub use identity::{current_thread, current_thread_id, is_on_own_stack, stack_outlasts_fork, thread_key};
 pub use mapping::{Mapping, Placement};
 pub use poison::set_poisoned;
 pub use prefetch::{CACHE_LINE, prefetch_read, prefetch_write};
 pub use system::shared_file::{SharedFile, shared_directory};
 pub use system::stream::write_directly;
-pub use system::{current_node, host_name, numa_nodes, process_cpu_time, stay_loaded, thread_id};
+pub use system::thread::without_cancellation;
+pub use system::{
+    current_node, host_name, memory_limit, numa_nodes, process_cpu_time, quota_left, stay_loaded, thread_id,
+};
 pub use thread::{Thread, spawn};
 
 /// The size of a transparent huge page, and the alignment that memory needs to get one.
 pub const HUGE_PAGE: usize = 2 << 20;
 
+/// Remembers what `ask` first says. A `OnceLock` could be left half set by a fork.
+fn remembered(cache: &AtomicUsize, ask: impl FnOnce() -> usize) -> usize {
+    if cache.load(Relaxed) == usize::MAX {
+        cache.store(ask(), Relaxed);
+    }
+    cache.load(Relaxed)
+}
+
 /// The size of an ordinary page.
 pub fn page_size() -> usize {
-    static SIZE: OnceLock<usize> = OnceLock::new();
-    *SIZE.get_or_init(system::page_size)
+    static SIZE: AtomicUsize = AtomicUsize::new(usize::MAX);
+    remembered(&SIZE, system::page_size)
 }
 
-/// The machine's physical memory, or the container's limit if that is lower, as of the first call.
-pub fn memory_limit() -> usize {
-    static LIMIT: OnceLock<usize> = OnceLock::new();
-    *LIMIT.get_or_init(system::memory_limit)
-}
-
-/// The processors that affinity and the container's quota allow, as of the first call.
+/// The processors that this thread's affinity and the container's quota allow now.
 pub fn cpu_count() -> usize {
-    static COUNT: OnceLock<usize> = OnceLock::new();
-    *COUNT.get_or_init(|| std::thread::available_parallelism().map_or(1, NonZero::get))
+    std::thread::available_parallelism().map_or(1, NonZero::get)
 }
 
 /// The size of the largest processor cache, if the system tells.
 pub fn last_level_cache() -> Option<usize> {
-    static SIZE: OnceLock<Option<usize>> = OnceLock::new();
-    *SIZE.get_or_init(system::last_level_cache)
+    static SIZE: AtomicUsize = AtomicUsize::new(usize::MAX);
+    Some(remembered(&SIZE, || system::last_level_cache().unwrap_or(0))).filter(|&size| size > 0)
 }
 
 #[cfg(test)]

@@ -22,3 +22,11 @@ pub fn numa_nodes() -> Vec<u32> {
 pub fn current_node() -> u32 {
     0
 }
+
+/// The system decides.
+pub fn include_in_core_dumps(_: Range<usize>) {}
+
+/// The system has no limit that a reservation counts toward.
+pub fn quota_left() -> Option<usize> {
+    None
+}

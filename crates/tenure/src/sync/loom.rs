@@ -3,7 +3,8 @@
 use std::sync::LockResult;
 use std::time::Duration;
 
-pub(crate) use loom::sync::{Mutex, MutexGuard, atomic};
+use loom::sync::MutexGuard;
+pub(crate) use loom::sync::{Mutex, atomic};
 use loom::thread::JoinHandle;
 
 pub(crate) use self::lock as lock_unshielded;

@@ -7,7 +7,7 @@ pub(crate) use super::loom::*;
 pub(crate) use {
     super::{lock, lock_unshielded},
     std::sync::atomic as mapped,
-    std::sync::{Condvar, Mutex, MutexGuard, atomic},
+    std::sync::{Condvar, Mutex, atomic},
 };
 
 /// Whether this build runs the models, which need no spinning and small buffers.

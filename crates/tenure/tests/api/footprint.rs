@@ -133,7 +133,7 @@ fn a_refused_reservation_gives_a_smaller_heap_or_an_error() {
             let error = builder(collector, "-Xms1g -Xmx8g").build().unwrap_err();
             assert!(matches!(error, BuildError::Memory(_)), "{error}");
             under(collector, &format!("-Xmx8g {UNVERIFIED}"), |m, _| {
-                assert_eq!(m.heap().statistics().max_heap, 256 * MIB);
+                assert!((150 * MIB..200 * MIB).contains(&m.heap().statistics().max_heap));
                 let list = list(m, 100_000);
                 shake(m);
                 check_list(m, &list, 100_000);
@@ -159,6 +159,55 @@ fn a_refused_commit_is_out_of_memory_and_the_heap_goes_on() {
             });
             check_list(m, &list, 1000);
             assert!(pauses.count(PauseKind::Full) >= 3);
+        });
+    });
+}
+
+#[test]
+fn under_a_quota_a_heap_leaves_the_host_its_share_and_warns_if_a_chosen_limit_is_cut() {
+    alone(|collector| {
+        for (resource, used) in [(libc::RLIMIT_AS, "VmSize"), (libc::RLIMIT_DATA, "VmData")] {
+            for (flags, granted, warns) in
+                [("", 32..300, false), ("-Xmx400m", 400..401, false), ("-Xmx4g", 200..300, true)]
+            {
+                let log = tempfile::NamedTempFile::new().unwrap();
+                let logging = format!("-Xlog:disable -Xlog:gc=warning:file={}", log.path().display());
+                let builder =
+                    Heap::builder().collector(collector).flags(format!("{logging} {flags}").split_whitespace());
+                let limit = limited(resource as _, used, 600 * MIB, || {
+                    let heap = builder.unwrap().build().unwrap();
+                    Vec::<u8>::new().try_reserve(75 * MIB).unwrap();
+                    heap.statistics().max_heap / MIB
+                });
+                assert!(granted.contains(&limit), "`{flags}` got {limit} MiB");
+                assert_eq!(std::fs::read_to_string(log.path()).unwrap().contains("cut from 4096M"), warns);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_core_dump_would_hold_the_objects_but_not_the_reservation() {
+    // The size of each mapping that is not marked `dd`.
+    let dumped = || {
+        let (maps, mut range) = (std::fs::read_to_string("/proc/self/smaps").unwrap(), 0..0);
+        let address = |hex| usize::from_str_radix(hex, 16).ok();
+        let mut dumped = Vec::new();
+        for line in maps.lines() {
+            let bounds = line.split(' ').next().and_then(|word| word.split_once('-'));
+            range = bounds.and_then(|(start, end)| Some(address(start)?..address(end)?)).unwrap_or(range);
+            dumped.extend((line.starts_with("VmFlags:") && !line.contains(" dd")).then(|| range.clone()));
+        }
+        dumped
+    };
+    alone(|collector| {
+        let total = || dumped().iter().map(|range| range.len()).sum::<usize>();
+        let before = total();
+        under(collector, &format!("-Xmx64g -XX:ParallelGCThreads=1 {UNVERIFIED}"), |m, _| {
+            let kept = list(m, 1000);
+            m.collect();
+            assert!(dumped().iter().any(|range| range.contains(&address(kept.get(m)))));
+            assert!(total() < before + 128 * MIB, "{} MiB more", (total() - before) / MIB);
         });
     });
 }

@@ -11,6 +11,8 @@ mod false_exhaustion;
 mod finalization;
 #[cfg(target_os = "linux")]
 mod footprint;
+#[cfg(unix)]
+mod fork;
 mod g1;
 mod held_drops;
 mod inspection;

@@ -1,11 +1,12 @@
 //! Several mutators: attaching, parking, blocking, locking, and threads that do not stop.
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::thread::{self, scope};
 
 use tenure::events::{Event, PauseKind};
-use tenure::{Field, Heap, Lock, Mutator};
+use tenure::{Field, Heap, Lock, Mutator, Untraced};
 
 use crate::support::*;
 
@@ -31,26 +32,86 @@ fn a_thread_has_one_active_mutator_among_all_heaps() {
     }
 }
 
-fn aborts_for_two_mutators(output: std::process::Output) {
-    assert!(!output.status.success() && output.status.code() != Some(101), "{}", output.status);
-    assert!(String::from_utf8_lossy(&output.stderr).contains("another active mutator"));
+thread_local! {
+    static LEFT: RefCell<Option<Mutator>> = const { RefCell::new(None) };
+}
+
+struct Attaches(Heap);
+
+impl Drop for Attaches {
+    fn drop(&mut self) {
+        LEFT.set(self.0.attach().ok());
+    }
 }
 
 #[test]
-fn returning_from_blocking_with_another_mutator_active_aborts() {
-    let test = |m: &mut Mutator, _: &Pauses| drop(m.blocking(|| Heap::builder().build().unwrap().attach()));
-    in_child_processes(|collector| under(collector, "", test), aborts_for_two_mutators);
+fn leaving_another_mutator_active_is_a_panic_after_which_the_two_heaps_stay_apart() {
+    let ways: [fn(&mut Mutator, Attaches); 3] = [
+        |m, attaches| m.blocking(|| drop(attaches)),
+        |m, attaches| m.blocking(|| panic!("unwinding past {:?} with another mutator active", { attaches }.0)),
+        |m, attaches| {
+            m.alloc(Untraced(attaches));
+            m.collect();
+        },
+    ];
+    for (collector, leave) in collectors().flat_map(|collector| ways.map(|way| (collector, way))) {
+        let [own, other, third] = [(); 3].map(|()| builder(collector, "").build().unwrap());
+        let others = list(&mut other.attach().unwrap(), 1);
+        other.attach().unwrap().collect();
+        let mut m = own.attach().unwrap();
+        let owns = list(&mut m, 10);
+        assert!(panic_message(|| leave(&mut m, Attaches(other.clone()))).contains("another mutator active"));
+
+        assert!(panic_message(|| m.alloc(1u8)).contains("parked or dropped"));
+        assert!(panic_message(|| m.collect()).contains("parked or dropped"));
+        assert!(panic_message(|| owns.get(&m)).contains("another heap"));
+        // A store through the displaced mutator runs the barrier of the heap that the objects are in.
+        let left = LEFT.take().unwrap();
+        others.get(&left).next.set(&m, node(&left, 9, None));
+        drop(left);
+        assert!(third.attach().is_err());
+
+        let mut m = m.park().unpark().unwrap();
+        shake(&mut m);
+        check_list(&m, &owns, 10);
+        drop(m);
+        let m = &mut other.attach().unwrap();
+        shake(m);
+        assert_eq!((others.get(m).next.get(m).unwrap().value, other.statistics().full.count), (9, 2));
+    }
 }
 
+#[cfg(unix)]
 #[test]
-fn unwinding_from_blocking_with_another_mutator_active_aborts() {
-    let test = |m: &mut Mutator, _: &Pauses| {
-        m.blocking(|| {
-            std::mem::forget(Heap::builder().build().unwrap().attach());
-            panic!("unwinding")
-        })
-    };
-    in_child_processes(|collector| under(collector, "", test), aborts_for_two_mutators);
+fn a_thread_uses_the_heap_in_the_last_destructors_of_its_keys() {
+    static KEY: std::sync::OnceLock<libc::pthread_key_t> = std::sync::OnceLock::new();
+    unsafe extern "C" fn at_exit(value: *mut libc::c_void) {
+        // SAFETY: the value is the box below, which goes back in the key until its last round.
+        unsafe {
+            let (heap, rounds) = &mut *value.cast::<(Heap, u32)>();
+            heap.attach().unwrap().collect();
+            *rounds += 1;
+            if *rounds < 4 {
+                libc::pthread_setspecific(*KEY.wait(), value);
+            } else {
+                drop(Box::from_raw(value.cast::<(Heap, u32)>()));
+            }
+        }
+    }
+    let mut key = 0;
+    // SAFETY: the call writes only to `key`.
+    assert_eq!(unsafe { libc::pthread_key_create(&mut key, Some(at_exit)) }, 0);
+    KEY.set(key).unwrap();
+    for collector in collectors() {
+        let heap = builder(collector, "").build().unwrap();
+        let value = Box::new((heap.clone(), 0u32));
+        let work = move || {
+            value.0.attach().unwrap().alloc(1u8);
+            // SAFETY: the key exists.
+            unsafe { libc::pthread_setspecific(key, Box::into_raw(value).cast()) }
+        };
+        assert_eq!((thread::spawn(work).join().unwrap(), heap.statistics().full.count), (0, 4));
+    }
 }
 
 #[test]

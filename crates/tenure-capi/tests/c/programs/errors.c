@@ -1,4 +1,10 @@
 #define _POSIX_C_SOURCE 200809L
+#define NDEBUG
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -88,6 +94,35 @@ static void misuse(tenure_mutator *m) {
     tenure_handle_free(handle);
 }
 
+static void sizes(tenure_mutator *m) {
+    for (size_t size = 8; size <= 40; size++) {
+        const tenure_type *odd = define((tenure_layout){.name = "Odd", .size = size});
+        uintptr_t first = (uintptr_t)tenure_alloc(m, odd, size), second = (uintptr_t)tenure_try_alloc(m, odd, size);
+        CHECK(first && second && first % 8 == 0 && second % 8 == 0);
+    }
+    const tenure_type *array = define((tenure_layout){.name = "A", .shape = TENURE_ARRAY, .size = 16, .element_size = 1});
+    const size_t wrong[] = {0, 8, sizeof(Cell) + 1, SIZE_MAX};
+    for (int i = 0; i < 4; i++) REFUSED(!tenure_alloc(m, cell_type, wrong[i]), TENURE_BAD_ARGUMENT, "has 24 bytes");
+    REFUSED(!tenure_try_alloc(m, array, 16), TENURE_BAD_ARGUMENT, "tenure_alloc_array");
+    REFUSED(!tenure_alloc_array(m, cell_type, 1), TENURE_BAD_ARGUMENT, "no array");
+    REFUSES_NULL(!tenure_alloc(m, NULL, 8) && !tenure_try_alloc_array(m, NULL, 1));
+    OK(tenure_collect(m));
+}
+
+static void push_no_kind(tenure_mutator *m) { tenure_push(m, &(tenure_frame){0}, NULL, 3, 0); }
+
+static void compress_too_far(tenure_mutator *m) {
+    OK(tenure_park(m));
+    CHECK(m = tenure_attach(with_flag("-Xmx33g")));
+    tenure_compress(m, m);
+}
+
+static void aborts(void (*misuse)(tenure_mutator *), tenure_mutator *m) {
+    int status;
+    if (fork() == 0) setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), misuse(m), _exit(0);
+    CHECK(wait(&status) > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
+}
+
 static void out_of_memory(tenure_mutator *m) {
     const tenure_type *bytes = define((tenure_layout){.name = "Bytes", .shape = TENURE_ARRAY, .size = 16, .element_size = 1});
     REFUSED(!tenure_alloc_array(m, bytes, SIZE_MAX - 3), TENURE_OUT_OF_MEMORY, "-Xmx");
@@ -109,6 +144,9 @@ int main(int argc, const char *argv[]) {
     layouts();
     null_pointers(m);
     misuse(m);
+    sizes(m);
+    aborts(push_no_kind, m);
+    aborts(compress_too_far, m);
     out_of_memory(m);
     return finish(m);
 }

@@ -2,26 +2,33 @@
 //!
 //! The tools find one file a process, `hsperfdata_USER/PID`. Further heaps get `tenure_perfdata_USER/PID-2` and so on,
 //! which `jstat` reads by a `file://` address; a starting JVM would delete such names from the first directory.
+//!
+//! A forked child leaves its parent's file alone. It makes its own at its first pause, and counts pauses from there.
 
 mod layout;
 mod slots;
 
 use std::io;
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::facts::HeapFacts;
 use super::names::cause_name;
 use crate::events::{Event, PauseKind, PauseReport, Usage};
 use crate::options::{Collector, Options};
-use crate::os::{self, SharedFile};
+use crate::os::{self, PerProcess, SharedFile};
 use layout::{ACCESSIBLE, Layout, Number, Text};
 use slots::{IDLE, Slots, SpaceSlots, TLAB_COUNTERS};
 
 /// A heap's published counters. The file is removed on drop.
 pub(crate) struct Counters {
-    file: SharedFile,
+    /// `None` inside if a child could not make one.
+    file: PerProcess<OnceLock<Option<SharedFile>>>,
+    /// The two directories, and what a new file holds.
+    directories: [PathBuf; 2],
+    blank: Vec<u8>,
     slots: Slots,
     collector: Collector,
     created: Instant,
@@ -41,22 +48,41 @@ impl Counters {
         let mut layout = Layout::default();
         let slots = slots::declare(&mut layout, options, facts);
         let counters = Counters {
-            file: create_file(first, further, &layout.finish())?,
+            file: PerProcess::default(),
+            directories: [first.into(), further.into()],
+            blank: layout.finish(),
             slots,
             collector: options.collector,
             created: facts.created,
             survivors_in_first: AtomicBool::new(false),
         };
+        let file = counters.create_file()?;
+        counters.file.get_or_init(|| Some(file));
         counters.refresh(&facts.usage);
-        // The names and offsets are visible already: a system call wrote them.
-        counters.file.store_bytes(ACCESSIBLE, &[1]);
         Ok(counters)
+    }
+
+    fn create_file(&self) -> io::Result<SharedFile> {
+        let [first, further] = &self.directories;
+        let file = create_file(first, further, &self.blank)?;
+        // The names and offsets are visible already: a system call wrote them.
+        file.store_bytes(ACCESSIBLE, &[1]);
+        Ok(file)
+    }
+
+    fn file(&self) -> Option<&SharedFile> {
+        self.file.get()?.as_ref()
+    }
+
+    fn word(&self, number: Number) -> Option<&AtomicU64> {
+        Some(self.file()?.word(number.0))
     }
 
     /// Publishes what an event changes.
     pub fn record(&self, event: Event<'_>) {
         match event {
             Event::PauseStarted { kind, cause, .. } => {
+                self.file.get_or_init(|| self.create_file().ok());
                 self.set_text(self.slots.cause, cause_name(self.collector, kind, cause));
             }
             Event::PauseEnded(report) => self.record_pause(report),
@@ -71,8 +97,8 @@ impl Counters {
             PauseKind::Full => &slots.full_pauses,
             PauseKind::Remark | PauseKind::Cleanup => &slots.marking_pauses,
         };
-        self.file.word(pauses.invocations.0).fetch_add(1, Relaxed);
-        self.file.word(pauses.time.0).fetch_add(report.duration.as_nanos() as u64, Relaxed);
+        self.word(pauses.invocations).inspect(|word| _ = word.fetch_add(1, Relaxed));
+        self.word(pauses.time).inspect(|word| _ = word.fetch_add(report.duration.as_nanos() as u64, Relaxed));
         self.set_text(slots.last_cause, cause_name(self.collector, report.kind, report.cause));
         self.set_text(slots.cause, IDLE);
         if let Some(ages) = &report.ages {
@@ -93,7 +119,7 @@ impl Counters {
     /// Publishes the spaces' sizes and the time. Any thread may call it, at any time.
     pub fn refresh(&self, usage: &Usage) {
         let slots = &self.slots;
-        self.file.word(slots.ticks.0).fetch_max(self.created.elapsed().as_nanos() as u64, Relaxed);
+        self.word(slots.ticks).inspect(|word| _ = word.fetch_max(self.created.elapsed().as_nanos() as u64, Relaxed));
         let [first, second] = &slots.survivors;
         let (from, to) = if self.survivors_in_first.load(Relaxed) { (first, second) } else { (second, first) };
         let to_capacity = if self.collector == Collector::Parallel { usage.survivor.capacity } else { 0 };
@@ -116,8 +142,7 @@ impl Counters {
 
     fn set(&self, number: Number, value: usize) {
         // Most values stay the same between pauses, and a store would take their cache lines from other threads.
-        let word = self.file.word(number.0);
-        if word.load(Relaxed) != value as u64 {
+        if let Some(word) = self.word(number).filter(|word| word.load(Relaxed) != value as u64) {
             word.store(value as u64, Relaxed);
         }
     }
@@ -125,7 +150,7 @@ impl Counters {
     fn set_text(&self, text: Text, value: &str) {
         let mut buffer = [0; Text::CAPACITY];
         buffer[..value.len()].copy_from_slice(value.as_bytes());
-        self.file.store_bytes(text.0, &buffer);
+        self.file().inspect(|file| file.store_bytes(text.0, &buffer));
     }
 }
 

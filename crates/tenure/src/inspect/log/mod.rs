@@ -53,6 +53,10 @@ impl Log {
         Ok(log)
     }
 
+    pub fn warn_of_cut_limit(&self, asked: usize, granted: usize) {
+        self.publish(|page| summary::cut_limit(page, asked, granted));
+    }
+
     /// Writes the event's lines. Those that cannot be written are lost.
     #[inline]
     pub fn record(&self, event: Event<'_>) {

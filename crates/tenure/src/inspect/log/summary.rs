@@ -130,6 +130,18 @@ pub(super) fn timeout(page: &mut Page<'_>, threads: &[String], waited: Duration)
     );
 }
 
+pub(super) fn cut_limit(page: &mut Page<'_>, asked: usize, granted: usize) {
+    log!(
+        page,
+        Gc,
+        Warning,
+        "The maximum heap (-Xmx) was cut from {}M to {}M, for the process may not map that much. \
+         Lower -Xmx, or raise ulimit -v, ulimit -d or the system's commit limit.",
+        asked >> 20,
+        granted >> 20
+    );
+}
+
 pub(super) fn heap_dump(page: &mut Page<'_>, path: &Path, error: Option<&io::Error>) {
     match error {
         None => log!(page, Gc, Warning, "Out of memory; dumped the heap to {}", path.display()),

@@ -105,3 +105,17 @@ fn pages_are_resident_only_between_touching_and_giving_back() {
     unsafe { table.uncommit(all.clone()) }.unwrap();
     assert_eq!(resident(), 0);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn giving_back_scattered_pages_adds_no_mappings() {
+    let mapping = Mapping::reserve(1000 * page_size(), 1).unwrap();
+    mapping.commit(mapping.usable.clone()).unwrap();
+    for page in mapping.usable.clone().step_by(2 * page_size()) {
+        // SAFETY: Nothing uses the page.
+        unsafe { mapping.uncommit(page..page + page_size()) }.unwrap();
+    }
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let starts = maps.lines().map(|line| usize::from_str_radix(line.split('-').next().unwrap(), 16).unwrap());
+    assert!(starts.filter(|start| mapping.usable.contains(start)).count() <= 1);
+}

@@ -1,12 +1,13 @@
-//! Linux: giving pages back, huge pages, NUMA and the machine's limits.
+//! Linux: giving pages back, huge pages, core dumps, NUMA and threads.
 
 use std::ffi::{CStr, c_int, c_ulong, c_void};
 use std::ops::Range;
-use std::path::Path;
 use std::ptr::null_mut;
 use std::{fs, io};
 
-use super::{cgroup, check, physical_memory, pointer};
+use super::limits::is_overcommit_strict;
+pub use super::limits::{memory_limit, quota_left};
+use super::{ANONYMOUS, check, map, pointer};
 
 // From <linux/mempolicy.h>.
 const MPOL_MF_MOVE: c_ulong = 1 << 1;
@@ -35,18 +36,34 @@ pub unsafe fn discard(pages: Range<usize>) -> io::Result<()> {
 /// # Safety
 /// The pages belong to the caller, and nothing uses them until they are committed again.
 pub unsafe fn uncommit(pages: Range<usize>) -> io::Result<()> {
-    // Mapping afresh over the pages would forget their placement and their huge-page advice.
     // SAFETY: The caller's promise.
     unsafe {
         discard(pages.clone())?;
-        check(libc::mprotect(pointer(pages.start), pages.len(), libc::PROT_NONE)).map(drop)
+        // Only mapping afresh returns the charge, but that forgets the pages' placement. If the process has no mapping
+        // to spare, they stay accessible.
+        let closed = if is_overcommit_strict() {
+            map(pages.start, pages.len(), libc::PROT_NONE, ANONYMOUS | libc::MAP_FIXED, -1)
+                .map(|_| advise_unused(pages))
+        } else {
+            check(libc::mprotect(pointer(pages.start), pages.len(), libc::PROT_NONE))
+                .and_then(|_| advise(pages, libc::MADV_DONTDUMP))
+        };
+        drop(closed);
     }
+    Ok(())
 }
 
 /// Where the kernel uses huge pages unasked, one touched byte of each space and table would cost 2 MiB.
-pub(super) fn refuse_huge_pages(pages: Range<usize>) {
+pub(super) fn advise_unused(pages: Range<usize>) {
+    for advice in [libc::MADV_NOHUGEPAGE, libc::MADV_DONTDUMP] {
+        // SAFETY: The advice changes no contents.
+        let _ = unsafe { advise(pages.clone(), advice) };
+    }
+}
+
+pub fn include_in_core_dumps(pages: Range<usize>) {
     // SAFETY: The advice changes no contents.
-    let _ = unsafe { advise(pages, libc::MADV_NOHUGEPAGE) };
+    let _ = unsafe { advise(pages, libc::MADV_DODUMP) };
 }
 
 pub fn advise_huge_pages(pages: Range<usize>) {
@@ -100,10 +117,6 @@ pub fn current_node() -> u32 {
     node
 }
 
-pub fn memory_limit() -> usize {
-    physical_memory().min(cgroup::memory_limit(Path::new("/")).unwrap_or(usize::MAX))
-}
-
 pub fn last_level_cache() -> Option<usize> {
     let sizes = (0..).map_while(|index| {
         let size = fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size")).ok()?;
@@ -127,4 +140,23 @@ pub(super) fn name_this_thread(name: &CStr) {
 pub(super) fn address_in_program() -> *const c_void {
     // SAFETY: A query without side effects.
     pointer(unsafe { libc::getauxval(libc::AT_PHDR) } as usize)
+}
+
+pub(super) fn is_main_thread() -> bool {
+    thread_id() == u64::from(std::process::id())
+}
+
+/// For the main thread, the C library reads this from `/proc`.
+pub fn own_stack() -> Option<Range<usize>> {
+    let (mut start, mut size) = (null_mut(), 0);
+    // SAFETY: The calls write only to these locals.
+    unsafe {
+        let mut attributes = std::mem::zeroed();
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) != 0 {
+            return None;
+        }
+        libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
+        libc::pthread_attr_destroy(&mut attributes);
+    }
+    Some(start.addr()..start.addr() + size)
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::hint::black_box;
 use std::mem::zeroed;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use crate::os::fork::handlers;
 
@@ -12,9 +12,24 @@ use crate::os::fork::handlers;
 #[used]
 #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
 #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
-static AT_LOAD: extern "C" fn() = register_fork_handlers;
+static AT_LOAD: extern "C" fn() = at_load;
 
-extern "C" fn register_fork_handlers() {
+/// The thread that the process began with, if that loaded the library. In a child, the system would name another.
+static FIRST_THREAD: AtomicUsize = AtomicUsize::new(0);
+
+fn this_thread() -> usize {
+    // SAFETY: a query without side effects.
+    unsafe { libc::pthread_self() as usize }
+}
+
+pub fn is_first_thread() -> bool {
+    FIRST_THREAD.load(Relaxed) == this_thread()
+}
+
+extern "C" fn at_load() {
+    if super::is_main_thread() {
+        FIRST_THREAD.store(this_thread(), Relaxed);
+    }
     // An allocator registers its own on first use, and must lock up after us: a pause that we wait for allocates.
     drop(black_box(Box::new(0)));
     // SAFETY: the handlers last as long as the library, and the C library forgets them with it.
@@ -40,7 +55,7 @@ pub fn stay_loaded() {
     };
     // The program itself is never unloaded, and the loader does not know it by its name.
     if !IS_DONE.load(Relaxed)
-        && let Some(ours) = object_at(register_fork_handlers as *const c_void)
+        && let Some(ours) = object_at(at_load as *const c_void)
         && object_at(super::address_in_program()).is_none_or(|program| program.dli_fbase != ours.dli_fbase)
     {
         // SAFETY: the name is the loader's own, and nothing new is loaded.

@@ -59,3 +59,16 @@ pub(super) fn address_in_program() -> *const c_void {
     }
     _NSGetMachExecuteHeader()
 }
+
+pub(super) fn is_main_thread() -> bool {
+    // SAFETY: A query without side effects.
+    unsafe { libc::pthread_main_np() == 1 }
+}
+
+pub fn own_stack() -> Option<Range<usize>> {
+    // SAFETY: Queries without side effects. The address is the stack's high end.
+    unsafe {
+        let end = libc::pthread_get_stackaddr_np(libc::pthread_self()).addr();
+        Some(end - libc::pthread_get_stacksize_np(libc::pthread_self())..end)
+    }
+}

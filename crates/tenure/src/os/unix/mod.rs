@@ -3,6 +3,8 @@
 #[cfg(target_os = "linux")]
 mod cgroup;
 #[cfg(target_os = "linux")]
+mod limits;
+#[cfg(target_os = "linux")]
 mod linux;
 mod loader;
 #[cfg(target_os = "macos")]
@@ -18,7 +20,7 @@ use std::time::Duration;
 
 #[cfg(target_os = "linux")]
 pub use linux::*;
-pub use loader::{stay_loaded, watch_forks};
+pub use loader::{is_first_thread, stay_loaded, watch_forks};
 #[cfg(target_os = "macos")]
 pub use macos::*;
 
@@ -48,7 +50,7 @@ pub fn reserve(bytes: usize) -> io::Result<usize> {
     // SAFETY: The system chooses the address.
     let start = unsafe { map(0, bytes, libc::PROT_NONE, ANONYMOUS, -1) }?;
     #[cfg(target_os = "linux")]
-    refuse_huge_pages(start..start + bytes);
+    advise_unused(start..start + bytes);
     Ok(start)
 }
 
@@ -74,7 +76,8 @@ pub fn page_size() -> usize {
 fn physical_memory() -> usize {
     // SAFETY: A query without side effects.
     let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
-    usize::try_from(pages).expect("the system knows the size of its memory") * page_size()
+    // A sandbox may refuse to say.
+    usize::try_from(pages).map_or(1 << 30, |pages| pages * page_size())
 }
 
 /// The processor time that all of the process's threads have used: in user mode, and in the kernel.

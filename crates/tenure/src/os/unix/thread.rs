@@ -63,6 +63,20 @@ impl Handle {
     }
 }
 
+/// Runs `work` with any `pthread_cancel` of this thread put off, since that would unwind through a half-done change.
+#[inline]
+pub fn without_cancellation<R>(work: impl FnOnce() -> R) -> R {
+    unsafe extern "C" {
+        safe fn pthread_setcancelstate(state: c_int, previous: &mut c_int) -> c_int;
+    }
+    const DISABLE: c_int = if cfg!(target_os = "macos") { 0 } else { 1 };
+    let mut previous = DISABLE;
+    pthread_setcancelstate(DISABLE, &mut previous);
+    let result = work();
+    pthread_setcancelstate(previous, &mut 0);
+    result
+}
+
 extern "C" fn run(start: *mut c_void) -> *mut c_void {
     // SAFETY: `spawn` gave the box to this thread.
     let Start { name, body } = *unsafe { Box::from_raw(start.cast::<Start>()) };

@@ -25,7 +25,9 @@ use windows_sys::Win32::System::SystemInformation::{
     GetLogicalProcessorInformation, GetSystemInfo, GlobalMemoryStatusEx, MEMORYSTATUSEX, RelationCache, SYSTEM_INFO,
     SYSTEM_LOGICAL_PROCESSOR_INFORMATION,
 };
-use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetCurrentThreadId, GetProcessTimes};
+use windows_sys::Win32::System::Threading::{
+    GetCurrentProcess, GetCurrentThreadId, GetCurrentThreadStackLimits, GetProcessTimes,
+};
 
 pub use super::unadvised::*;
 
@@ -135,4 +137,16 @@ pub fn stay_loaded() {
     let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
     // SAFETY: With these flags the name is any address in the module, and the call writes only to the handle.
     unsafe { GetModuleHandleExW(flags, stay_loaded as *const u16, &mut null_mut()) };
+}
+
+/// It matters only to a fork.
+pub fn is_first_thread() -> bool {
+    false
+}
+
+pub fn own_stack() -> Option<Range<usize>> {
+    let (mut start, mut end) = (0, 0);
+    // SAFETY: The call writes only to the two.
+    unsafe { GetCurrentThreadStackLimits(&mut start, &mut end) };
+    Some(start..end)
 }

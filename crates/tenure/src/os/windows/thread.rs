@@ -21,3 +21,8 @@ impl Handle {
 
     pub fn detach(self) {}
 }
+
+/// Windows cancels no threads.
+pub fn without_cancellation<R>(work: impl FnOnce() -> R) -> R {
+    work()
+}

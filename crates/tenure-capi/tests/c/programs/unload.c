@@ -1,0 +1,45 @@
+/* Loads the library named by the last argument, and unloads it while its threads run and a thread that used it lives. */
+
+#define _GNU_SOURCE
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <tenure.h>
+#include <unistd.h>
+
+static void *library;
+
+#define CALL(name, ...) (*(__typeof__(name) **)&(void *){dlsym(library, #name)})(__VA_ARGS__)
+
+static void *use_and_unload(void *flags) {
+    enum { ARRAYS = 10000 };
+    static void *arrays[ARRAYS];
+    static tenure_frame frame;
+    tenure_options options = {.flags = flags, .flag_count = 3};
+    tenure_layout layout = {.name = "Bytes", .shape = TENURE_ARRAY, .size = 16, .element_size = 1};
+    tenure_heap *heap = CALL(tenure_heap_new_sized, &options, sizeof options, TENURE_CONTRACT_VERSION);
+    const tenure_type *type = CALL(tenure_type_new_sized, heap, &layout, sizeof layout);
+    tenure_mutator *m = CALL(tenure_attach, heap);
+    frame = (tenure_frame){NULL, arrays, ARRAYS, TENURE_WIDE};
+    m->frames = &frame;
+    for (int i = 0; i < ARRAYS; i++) {
+        tenure_array *array = arrays[i] = CALL(tenure_alloc_slow, m, 1024);
+        *array = (tenure_array){{(uintptr_t)type}, 1008};
+    }
+    CALL(tenure_collect, m);
+    dlclose(library);
+    return NULL;
+}
+
+int main(int argc, char *argv[]) {
+    pthread_t thread;
+    int status;
+    if (!(library = dlopen(argv[argc - 1], RTLD_NOW))) return 1;
+    if (pthread_create(&thread, NULL, use_and_unload, argv + 1) || pthread_join(thread, NULL)) return 2;
+    if (fork() == 0) _exit(0);
+    if (wait(&status) < 0 || status) return 3;
+    if (!dlopen(argv[argc - 1], RTLD_NOW | RTLD_NOLOAD)) return 4; /* Its idle workers are still in its code. */
+    return puts("passed") < 0;
+}

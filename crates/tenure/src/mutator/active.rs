@@ -1,0 +1,165 @@
+//! The rule that a thread is active in at most one heap, without which references of two heaps could meet.
+//!
+//! Entering is refused while the thread has an active mutator. Coming back from `blocking` cannot be refused, so if the
+//! work has left another one active, it panics. The panic may be caught, and the first mutator used again beside the
+//! second. So it is *displaced*: until it is dropped or parked, it acts through a stand-in in the second one's heap, and
+//! refuses whatever needs its own.
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::sync::{Arc, Weak};
+
+use super::{Barrier, CREDIT, Local};
+use crate::error::AlreadyActive;
+use crate::faults::Fault;
+
+// These have no destructors, so other thread-locals' destructors can still read them.
+thread_local! {
+    static ACTIVE: Cell<Option<NonNull<Local>>> = const { Cell::new(None) };
+    /// A mutator of the heap that this thread's stand-ins are in, and how many they are.
+    static STAND_INS: Cell<Option<(NonNull<Local>, usize)>> = const { Cell::new(None) };
+}
+
+impl Local {
+    /// Calls `visit` on this thread's active mutator, if it has one.
+    #[inline(always)]
+    pub fn with_active<R>(visit: impl FnOnce(Option<&Local>) -> R) -> R {
+        // SAFETY: an `Active` is alive, or was forgotten; either way its heap keeps the state.
+        visit(ACTIVE.get().map(|local| unsafe { local.as_ref() }))
+    }
+
+    #[inline]
+    fn enter_heap(&self) {
+        self.world().safepoints.enter(self.id);
+        self.has_frames_on_thread.set(true);
+        self.world().memory.hooks.delay(Fault::HandshakeDelay);
+    }
+
+    #[inline]
+    fn leave_heap(&self) {
+        self.has_frames_on_thread.set(self.has_frames_on_own_stack());
+        self.world().safepoints.leave(self.id);
+    }
+}
+
+/// This thread's claim to run on a mutator. It holds up every pause until it polls or is dropped.
+///
+/// It holds no cell, so the compiler may keep `barrier` in registers for as long as a shared borrow lasts.
+pub(crate) struct Active {
+    local: NonNull<Local>,
+    pub barrier: Barrier,
+    displaced: Option<Box<Displaced>>,
+}
+
+struct Displaced {
+    /// It is active too, so that no pause reads its frames as they unwind.
+    own: NonNull<Local>,
+    _other_heap: Arc<dyn Send + Sync>,
+}
+
+impl Active {
+    /// # Safety
+    /// The caller owns `local`, and keeps it and its heap alive for longer than the result.
+    pub unsafe fn enter(local: &Local) -> Result<Self, AlreadyActive> {
+        if ACTIVE.get().is_some() || STAND_INS.get().is_some() {
+            return Err(AlreadyActive);
+        }
+        local.enter_heap();
+        ACTIVE.set(Some(NonNull::from(local)));
+        let mut active = Self { local: NonNull::from(local), barrier: local.barrier.get(), displaced: None };
+        active.refresh();
+        Ok(active)
+    }
+
+    #[inline(always)]
+    pub fn local(&self) -> &Local {
+        // SAFETY: by `enter`, or `displaced` keeps the heap.
+        unsafe { self.local.as_ref() }
+    }
+
+    /// Catches up with any pause that has run. Every call that may collect ends with this.
+    pub fn refresh(&mut self) {
+        self.barrier = Barrier::new(self.local().world());
+        let (local, world) = (self.local(), self.local().world());
+        local.barrier.set(self.barrier);
+        if !local.has_credit(CREDIT) || world.is_pause_requested() || world.options.collect_at_every_safepoint {
+            local.raise_poll();
+        }
+    }
+
+    /// Runs `work` inactive.
+    ///
+    /// # Panics
+    /// If `work` leaves another mutator active.
+    pub fn blocking<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        struct Return<'a>(&'a mut Active);
+        impl Drop for Return<'_> {
+            fn drop(&mut self) {
+                self.0.come_back();
+            }
+        }
+        self.assert_at_home();
+        ACTIVE.set(None);
+        self.local().leave_heap();
+        let result = {
+            let _return = Return(self);
+            work()
+        };
+        self.assert_at_home();
+        result
+    }
+
+    /// Must come before any use of the mutator with the heap that it was made for.
+    #[inline(always)]
+    pub fn assert_at_home(&self) {
+        #[cold]
+        #[inline(never)]
+        fn refuse() -> ! {
+            panic!(
+                "`blocking` or a `Drop` left another mutator active on this thread; park or drop that one before it \
+                 returns. This mutator can now only be parked or dropped"
+            );
+        }
+        if self.displaced.is_some() {
+            refuse();
+        }
+    }
+
+    fn come_back(&mut self) {
+        self.local().enter_heap();
+        // SAFETY: an `Active` keeps each one's heap, or was forgotten.
+        let is_foreign =
+            |other: &NonNull<Local>| !std::ptr::eq(unsafe { other.as_ref() }.world(), self.local().world());
+        match ACTIVE.get().or(STAND_INS.get().map(|(other, _)| other).filter(is_foreign)) {
+            // SAFETY: as above.
+            Some(other) => self.displace(unsafe { other.as_ref() }),
+            None => ACTIVE.set(Some(self.local)),
+        }
+        self.refresh();
+    }
+
+    #[cold]
+    fn displace(&mut self, other: &Local) {
+        let heap = other.heap.get().and_then(Weak::upgrade).expect("an active mutator keeps its heap");
+        let world = other.world();
+        // SAFETY: the world is in an `Arc`, and owns the state.
+        let stand_in = world.safepoints.register(|id| unsafe { Local::new(world, id) });
+        stand_in.heap.get_or_init(|| Arc::downgrade(&heap));
+        stand_in.enter_heap();
+        stand_in.retire_buffers();
+        let own = std::mem::replace(&mut self.local, NonNull::from(&*stand_in));
+        STAND_INS.set(Some((self.local, STAND_INS.get().map_or(1, |(_, count)| count + 1))));
+        self.displaced = Some(Box::new(Displaced { own, _other_heap: heap }));
+    }
+}
+
+impl Drop for Active {
+    fn drop(&mut self) {
+        self.local().leave_heap();
+        let Some(displaced) = self.displaced.take() else { return ACTIVE.set(None) };
+        self.local().world().safepoints.unregister(self.local().id);
+        STAND_INS.set(STAND_INS.get().filter(|&(_, count)| count > 1).map(|(other, count)| (other, count - 1)));
+        // SAFETY: by `enter`.
+        unsafe { displaced.own.as_ref() }.leave_heap();
+    }
+}

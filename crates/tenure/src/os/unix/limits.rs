@@ -1,0 +1,71 @@
+//! How much memory and address space Linux allows the process now. Any of these limits may change while it runs.
+
+use std::fs;
+use std::path::Path;
+
+use super::{cgroup, physical_memory};
+
+/// The machine's physical memory, the container's limit, or what strict overcommit has left, whichever is least.
+pub fn memory_limit() -> usize {
+    memory_limit_under(Path::new("/"))
+}
+
+fn memory_limit_under(root: &Path) -> usize {
+    let uncommitted = || {
+        let sizes = fs::read_to_string(root.join("proc/meminfo")).ok()?;
+        Some(size_named(&sizes, "CommitLimit:")?.saturating_sub(size_named(&sizes, "Committed_AS:")?))
+    };
+    let limits = [cgroup::memory_limit(root), is_overcommit_strict_under(root).then(uncommitted).flatten()];
+    limits.into_iter().flatten().fold(physical_memory(), usize::min)
+}
+
+/// Whether the kernel charges for every writable page, touched or not.
+pub(super) fn is_overcommit_strict() -> bool {
+    is_overcommit_strict_under(Path::new("/"))
+}
+
+fn is_overcommit_strict_under(root: &Path) -> bool {
+    fs::read(root.join("proc/sys/vm/overcommit_memory")).is_ok_and(|mode| mode.starts_with(b"2"))
+}
+
+/// The bytes that `ulimit -v` and `ulimit -d` still allow the process to map, if either is set.
+pub fn quota_left() -> Option<usize> {
+    let left = [(libc::RLIMIT_AS, "VmSize:"), (libc::RLIMIT_DATA, "VmData:")].map(|(resource, name)| {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+        // SAFETY: The call writes only to `limit`.
+        unsafe { libc::getrlimit(resource, &mut limit) };
+        (limit.rlim_cur != libc::RLIM_INFINITY).then(|| {
+            let status = fs::read("/proc/self/status").unwrap_or_default();
+            (limit.rlim_cur as usize).saturating_sub(size_named(&String::from_utf8_lossy(&status), name).unwrap_or(0))
+        })
+    });
+    left.into_iter().flatten().min()
+}
+
+/// Reads the line `NAME 123 kB`.
+fn size_named(text: &str, name: &str) -> Option<usize> {
+    let kibibytes = text.lines().find_map(|line| line.strip_prefix(name))?.trim().strip_suffix(" kB")?;
+    kibibytes.parse::<usize>().ok()?.checked_mul(1024)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limit_follows_the_container_and_strict_overcommit_as_they_change() {
+        let root = tempfile::tempdir().unwrap();
+        let limit_after_writing = |name: &str, text: &str| {
+            let path = root.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+            memory_limit_under(root.path())
+        };
+        limit_after_writing("proc/self/cgroup", "0::/\n");
+        limit_after_writing("proc/self/mountinfo", "30 23 0:26 / /cg rw - cgroup2 cgroup2 rw\n");
+        assert_eq!(limit_after_writing("cg/memory.max", "4096\n"), 4096);
+        assert_eq!(limit_after_writing("cg/memory.max", "8192\n"), 8192);
+        assert_eq!(limit_after_writing("proc/meminfo", "CommitLimit:    9 kB\nCommitted_AS:   7 kB\n"), 8192);
+        assert_eq!(limit_after_writing("proc/sys/vm/overcommit_memory", "2\n"), 2048);
+    }
+}
