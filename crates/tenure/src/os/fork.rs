@@ -236,6 +236,7 @@ pub(super) mod handlers {
         WAITING.store(0, Relaxed);
         CALLOUTS[1].store(CALLOUTS[0].load(Relaxed), Relaxed);
         shield::forget_other_threads();
+        crate::os::thread::forget_starting_threads();
         fork.participants.iter().for_each(|participant| participant.continue_in_child(fork.closed_gate.is_some()));
     }
 }

@@ -3,10 +3,10 @@
 use std::ffi::CStr;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use super::fork_generation;
 use super::system::thread::Handle;
+use super::{fork_generation, system};
 
 /// A thread of the library's. Dropping this lets it run on. To a forked child, which lacks the thread, it has finished.
 pub struct Thread {
@@ -16,15 +16,32 @@ pub struct Thread {
     is_finished: Arc<AtomicBool>,
 }
 
+/// The threads that have been started, and have yet to allocate.
+static STARTING: AtomicUsize = AtomicUsize::new(0);
+
 /// Starts a thread that takes none of the process's signals. The system keeps 15 bytes of the name. A panic aborts.
+///
+/// It fails if the process is so near a limit that the thread, or the host after it, might be refused memory.
 pub fn spawn(name: &'static CStr, body: impl FnOnce() + Send + 'static) -> io::Result<Thread> {
+    if !system::has_room_for_threads(STARTING.load(Relaxed) + 1) {
+        return Err(io::ErrorKind::OutOfMemory.into());
+    }
     let is_finished = Arc::new(AtomicBool::new(false));
     let finished = Arc::clone(&is_finished);
     let run = move || {
+        drop(std::hint::black_box(Box::new(0)));
+        STARTING.fetch_sub(1, Relaxed);
         body();
         finished.store(true, Relaxed);
     };
-    Ok(Thread { handle: Some(Handle::spawn(name, Box::new(run))?), generation: fork_generation(), is_finished })
+    STARTING.fetch_add(1, Relaxed);
+    let handle = Handle::spawn(name, Box::new(run)).inspect_err(|_| _ = STARTING.fetch_sub(1, Relaxed))?;
+    Ok(Thread { handle: Some(handle), generation: fork_generation(), is_finished })
+}
+
+/// For a forked child.
+pub(super) fn forget_starting_threads() {
+    STARTING.store(0, Relaxed);
 }
 
 impl Thread {

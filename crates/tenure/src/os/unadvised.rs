@@ -30,3 +30,8 @@ pub fn include_in_core_dumps(_: Range<usize>) {}
 pub fn quota_left() -> Option<usize> {
     None
 }
+
+/// Starting one will tell.
+pub fn has_room_for_threads(_: usize) -> bool {
+    true
+}

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::{cgroup, physical_memory};
+use super::{ANONYMOUS, cgroup, map, page_size, physical_memory, pointer, release};
 
 /// The machine's physical memory, the container's limit, or what strict overcommit has left, whichever is least.
 pub fn memory_limit() -> usize {
@@ -30,16 +30,48 @@ fn is_overcommit_strict_under(root: &Path) -> bool {
 
 /// The bytes that `ulimit -v` and `ulimit -d` still allow the process to map, if either is set.
 pub fn quota_left() -> Option<usize> {
-    let left = [(libc::RLIMIT_AS, "VmSize:"), (libc::RLIMIT_DATA, "VmData:")].map(|(resource, name)| {
+    let quotas = [Quota::of(libc::RLIMIT_AS as _, "VmSize:"), Quota::of(libc::RLIMIT_DATA as _, "VmData:")];
+    quotas.into_iter().flatten().map(|quota| quota.left).min()
+}
+
+struct Quota {
+    whole: usize,
+    left: usize,
+}
+
+impl Quota {
+    /// `used` names the line of the process's status that counts toward the resource.
+    fn of(resource: u32, used: &str) -> Option<Self> {
         let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
         // SAFETY: The call writes only to `limit`.
-        unsafe { libc::getrlimit(resource, &mut limit) };
+        unsafe { libc::getrlimit(resource as _, &mut limit) };
         (limit.rlim_cur != libc::RLIM_INFINITY).then(|| {
-            let status = fs::read("/proc/self/status").unwrap_or_default();
-            (limit.rlim_cur as usize).saturating_sub(size_named(&String::from_utf8_lossy(&status), name).unwrap_or(0))
+            let (whole, status) = (limit.rlim_cur as usize, fs::read("/proc/self/status").unwrap_or_default());
+            Self { whole, left: whole.saturating_sub(size_named(&String::from_utf8_lossy(&status), used).unwrap_or(0)) }
         })
-    });
-    left.into_iter().flatten().min()
+    }
+}
+
+/// Whether `count` more threads would leave the host a quarter of its address space, and some mappings.
+///
+/// A thread takes a stack and its guard, and glibc gives it an arena of 64 MiB in two more mappings. If that fails, so
+/// may its every allocation, which aborts.
+pub fn has_room_for_threads(count: usize) -> bool {
+    let quota = Quota::of(libc::RLIMIT_AS as _, "VmSize:");
+    quota.is_none_or(|quota| quota.left >= quota.whole / 4 + count * (66 << 20)) && can_map(16 + 4 * count)
+}
+
+/// Whether `vm.max_map_count` allows `count` more mappings. Trying is quicker than counting those that there are.
+fn can_map(count: usize) -> bool {
+    let (page, bytes) = (page_size(), (count + 1) * page_size());
+    // SAFETY: The range is this function's own.
+    unsafe {
+        let Ok(start) = map(0, bytes, libc::PROT_NONE, ANONYMOUS, -1) else { return false };
+        let mut odd_pages = (start + page..start + bytes).step_by(2 * page);
+        let is_allowed = odd_pages.all(|odd| libc::mprotect(pointer(odd), page, libc::PROT_READ) == 0);
+        release(start..start + bytes);
+        is_allowed
+    }
 }
 
 /// Reads the line `NAME 123 kB`.
