@@ -20,10 +20,6 @@ impl Condvar {
         Self(loom::sync::Condvar::new())
     }
 
-    pub fn notify_one(&self) {
-        self.0.notify_one();
-    }
-
     pub fn notify_all(&self) {
         self.0.notify_all();
     }

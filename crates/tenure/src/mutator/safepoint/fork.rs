@@ -50,7 +50,12 @@ impl<T: Poll> Safepoints<T> {
             return Motion::Pausing;
         }
         let mut motion = Motion::AtRest;
-        for seat in self.in_motion(&table).filter(|seat| seat.thread_key.load(Relaxed) != os::thread_key()) {
+        for seat in self.in_motion(&table) {
+            if seat.thread_key.load(Relaxed) == os::thread_key() {
+                // It has had its turn, so the next fork does wait for it.
+                seat.is_excused.store(false, Relaxed);
+                continue;
+            }
             seat.member().set_poll(true);
             if !seat.is_excused.load(Relaxed) {
                 motion = Motion::Running;
