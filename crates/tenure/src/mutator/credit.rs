@@ -21,8 +21,8 @@ pub(crate) struct Intentions {
     pub will_retry: Cell<bool>,
 }
 
-/// The credits of mutators that have parked, for the next to enter. A mutator needs one whenever it is active, and
-/// thousands of tasks that each kept their own would fill eden with nothing.
+/// The credits and buffers of mutators that have parked, for the next to enter. A mutator needs them whenever it is
+/// active, and thousands of tasks that each kept their own would fill eden with nothing.
 #[derive(Default)]
 pub(crate) struct SpareCredits {
     pub mutators: AtomicUsize,
@@ -30,13 +30,19 @@ pub(crate) struct SpareCredits {
     shelves: [Shelf; 32],
 }
 
-/// The number of pauses so far, and the credits, which the next one voids.
+/// The number of pauses so far, and the spares, which the next one voids.
 #[derive(Default)]
 #[repr(align(128))]
-struct Shelf(Mutex<(u64, Vec<Span>)>);
+struct Shelf(Mutex<(u64, Vec<Spare>)>);
+
+/// Each is a filler.
+struct Spare {
+    credit: Span,
+    buffer: Span,
+}
 
 impl SpareCredits {
-    fn with_spares<R>(&self, local: &Local, work: impl FnOnce(&mut Vec<Span>) -> R) -> R {
+    fn with_spares<R>(&self, local: &Local, work: impl FnOnce(&mut Vec<Spare>) -> R) -> R {
         let shelf = &self.shelves[os::thread_key() as usize % self.shelves.len()];
         let ((pauses, spares), now) = (&mut *lock(&shelf.0), local.world().pauses.load(Relaxed));
         if std::mem::replace(pauses, now) != now {
@@ -45,23 +51,25 @@ impl SpareCredits {
         work(spares)
     }
 
-    /// Takes the credit of an active mutator that is about to park.
+    /// Takes the credit and the buffer of an active mutator that is about to park.
     #[inline]
     pub fn take_from(&self, local: &Local) {
         if self.mutators.load(Relaxed) > FEW_MUTATORS && local.has_credit(CREDIT) {
             let credit = local.credit.take();
             // SAFETY: the credit is the mutator's, and holds nothing.
             unsafe { object::fill(credit) };
-            self.with_spares(local, |spares| spares.push(credit));
+            let buffer = local.tlab.give_up();
+            self.with_spares(local, |spares| spares.push(Spare { credit, buffer }));
         }
     }
 
     /// Gives an active mutator a spare credit, if there is one.
     pub fn give_to(&self, local: &Local) -> bool {
         let is_used = self.mutators.load(Relaxed) > FEW_MUTATORS;
-        let Some(credit) = is_used.then(|| self.with_spares(local, Vec::pop)).flatten() else { return false };
+        let Some(spare) = is_used.then(|| self.with_spares(local, Vec::pop)).flatten() else { return false };
         // SAFETY: what is left of the old credit is the mutator's, and holds nothing.
-        unsafe { object::fill(local.credit.replace(credit)) };
+        unsafe { object::fill(local.credit.replace(spare.credit)) };
+        local.tlab.take_over(spare.buffer);
         true
     }
 }

@@ -100,12 +100,28 @@ impl Tlab {
 
     /// Gives up the buffer, leaving it walkable, and returns the bytes wasted.
     pub(super) fn retire(&self) -> usize {
+        self.give_up().len()
+    }
+
+    /// Goes on in what another has given up, if that is more than is left here. It counts as that one's allocation.
+    pub(super) fn take_over(&self, rest: Span) {
+        if rest.len() > self.free() {
+            self.retire();
+            self.start.set(rest.start);
+            self.top.set(rest.start);
+            self.end.set(rest.end);
+            self.allocate_past_watermark(0);
+        }
+    }
+
+    /// Makes the rest of the buffer a filler, and returns it.
+    pub(super) fn give_up(&self) -> Span {
         let unused = Span::new(self.top.take(), self.end.take());
         self.start.take();
         self.watermark.take();
         // SAFETY: the rest of the buffer is ours, and holds nothing.
         unsafe { object::fill(unused) };
-        unused.len()
+        unused
     }
 
     /// Ends the interval that a collection closes, and adapts the size. `None` if the thread filled no buffer, or

@@ -259,3 +259,15 @@ fn a_listener_that_panics_does_not_disturb_the_pause() {
         assert!(was_called.load(Relaxed));
     }
 }
+
+#[test]
+fn many_tasks_that_each_allocate_a_little_use_only_that_much_of_eden() {
+    for collector in collectors() {
+        let heap = builder(collector, "-Xmn4m").build().unwrap();
+        let mut tasks: Vec<_> = (0..50_000).map(|_| heap.parked()).collect();
+        let lists: Vec<_> = tasks.iter_mut().map(|task| task.enter(|m| list(m, 2)).unwrap()).collect();
+        assert_eq!(heap.statistics().young.count, 0);
+        shake(&mut heap.attach().unwrap());
+        tasks.iter_mut().zip(&lists).for_each(|(task, list)| task.enter(|m| check_list(m, list, 2)).unwrap());
+    }
+}
