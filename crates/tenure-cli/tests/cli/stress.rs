@@ -58,17 +58,24 @@ fn the_environment_is_split_as_the_library_splits_it() {
 #[cfg(unix)]
 #[test]
 fn a_round_that_a_signal_ends_gives_its_command_too() {
-    use std::io::{BufRead, BufReader, read_to_string};
+    use std::io::read_to_string;
     use std::process::{Command, Stdio};
 
-    // The round's log names its process, and is longer than the pipe, so the round cannot end before it is read.
-    let mut command = tenure(&["stress", "--seed=6", "--threads=1", "-XX:+GCALot", "-Xlog:all=debug:stderr:pid"]);
-    let mut run = command.stderr(Stdio::piped()).spawn().unwrap();
-    let mut messages = BufReader::new(run.stderr.take().unwrap());
-    let line = (&mut messages).lines().map(Result::unwrap).find(|line| line.starts_with('[')).unwrap();
-    let round = &line[1..line.find(']').unwrap()];
+    // The round's first log names its process. The second is a FIFO, so the round then waits for a reader.
+    let directory = tempfile::tempdir().unwrap();
+    assert!(Command::new("mkfifo").arg(directory.path().join("fifo")).status().unwrap().success());
+    let mut command = tenure(&["stress", "--seed=6", "--threads=1", "-Xlog:gc:%p.log", "-Xlog:gc:fifo"]);
+    let mut run = command.current_dir(&directory).stderr(Stdio::piped()).spawn().unwrap();
+    let named = || {
+        directory
+            .path()
+            .read_dir()
+            .unwrap()
+            .find_map(|file| Some(file.unwrap().file_name().to_str()?.strip_suffix(".log")?.to_owned()))
+    };
+    let round = &std::iter::repeat_with(named).inspect(|_| std::thread::yield_now()).flatten().next().unwrap();
     assert!(Command::new("sh").args(["-c", "kill -KILL $0", round]).status().unwrap().success());
-    let rest = read_to_string(messages).unwrap();
+    let rest = read_to_string(run.stderr.take().unwrap()).unwrap();
     assert_eq!(run.wait().unwrap().code(), Some(1));
     assert!(rest.contains("seed 6 failed (signal: 9") && rest.contains(" stress --seed 6 --threads 1 "), "{rest}");
 }

@@ -37,8 +37,9 @@ pub use identity::{current_thread, current_thread_id, is_on_own_stack, stack_out
 pub use mapping::{Mapping, Placement};
 pub use poison::set_poisoned;
 pub use prefetch::{CACHE_LINE, prefetch_read, prefetch_write};
+pub use system::outlet::{ATOMIC_WRITE, at_exit, join_writers, write_at_once};
 pub use system::shared_file::{SharedFile, shared_directory};
-pub use system::stream::write_directly;
+pub use system::stream::{write_directly, write_some};
 pub use system::thread::without_cancellation;
 pub use system::{
     current_node, host_name, memory_limit, numa_nodes, process_cpu_time, quota_left, stay_loaded, thread_id,

@@ -17,6 +17,8 @@ mod g1;
 mod held_drops;
 mod inspection;
 mod locks;
+#[cfg(unix)]
+mod log_files;
 mod objects;
 mod observing;
 mod other_crates;

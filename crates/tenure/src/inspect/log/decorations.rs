@@ -17,7 +17,12 @@ impl Moment {
         Moment { uptime: created.elapsed(), unix_time: unix_time() }
     }
 
-    pub fn decorate(&self, line: &mut String, decorator: Decorator, topic: Topic, level: Level) -> fmt::Result {
+    pub fn start_line(&self, line: &mut String, decorators: &[Decorator], topic: Topic, level: Level) -> fmt::Result {
+        decorators.iter().try_for_each(|&decorator| self.decorate(line, decorator, topic, level))?;
+        line.write_str(if decorators.is_empty() { "" } else { " " })
+    }
+
+    fn decorate(&self, line: &mut String, decorator: Decorator, topic: Topic, level: Level) -> fmt::Result {
         match decorator {
             Decorator::Time | Decorator::UtcTime => {
                 let millis = self.unix_time.subsec_millis();

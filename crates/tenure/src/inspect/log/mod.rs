@@ -1,11 +1,15 @@
 //! The `-Xlog` log, in the JDK's unified format.
 //!
-//! An event is set out on a [`Page`] for each output, which keeps the lines that the output selects, and each page is
-//! written in one piece.
+//! An event is set out on a [`Page`] for each output, which keeps the lines that the output selects, and each page goes
+//! to its [`Sink`] in one piece. No pause waits for a reader: see [`backlog`].
 
+mod backlog;
 mod decorations;
 mod details;
+mod file;
+mod outlet;
 mod page;
+mod process;
 mod sink;
 mod summary;
 
@@ -15,7 +19,7 @@ use std::time::{Duration, Instant};
 
 use super::facts::HeapFacts;
 use crate::events::Event;
-use crate::options::log::{Level, LogSpec, Topic};
+use crate::options::log::{Level, LogSpec, Output, Topic};
 use crate::options::{Collector, Options};
 use crate::os;
 use crate::sync::lock;
@@ -37,7 +41,8 @@ pub(crate) struct Log {
 impl Log {
     /// Opens the outputs and writes the opening lines. An error names the file.
     pub fn open(options: &Options, facts: &HeapFacts) -> io::Result<Log> {
-        let outputs = options.logs.iter().map(|spec| Ok((spec.clone(), Mutex::new(Sink::open(spec)?))));
+        let may_warn = options.logs.iter().any(|log| log.output == Output::Stderr && log.wants_any(Level::Warning));
+        let outputs = options.logs.iter().map(|spec| Ok((spec.clone(), Mutex::new(Sink::open(spec, may_warn)?))));
         let wants_cpu_time = options.logs.iter().any(|spec| spec.wants(Topic::Cpu, Level::Info));
         let log = Log {
             outputs: outputs.collect::<io::Result<_>>()?,
@@ -57,7 +62,7 @@ impl Log {
         self.publish(|page| summary::cut_limit(page, asked, granted));
     }
 
-    /// Writes the event's lines. Those that cannot be written are lost.
+    /// Writes the event's lines. Those that cannot be written are counted, and a later line says how many.
     #[inline]
     pub fn record(&self, event: Event<'_>) {
         if self.verbose || matches!(event, Event::SafepointTimedOut { .. } | Event::HeapDumped { .. }) {
@@ -104,7 +109,7 @@ impl Log {
             let mut sink = lock(sink);
             let mut page = Page::new(spec, self.created);
             write(&mut page);
-            sink.write(page.text());
+            sink.write(page);
         }
     }
 }

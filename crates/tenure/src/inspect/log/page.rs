@@ -45,20 +45,30 @@ impl<'a> Page<'a> {
     }
 
     fn try_add(&mut self, topic: Topic, level: Level, message: fmt::Arguments<'_>) -> fmt::Result {
-        for &decorator in &self.spec.decorators {
-            self.moment.decorate(&mut self.text, decorator, topic, level)?;
-        }
-        if !self.spec.decorators.is_empty() {
-            self.text.push(' ');
-        }
+        self.moment.start_line(&mut self.text, &self.spec.decorators, topic, level)?;
         if let Some(id) = self.collection {
             write!(self.text, "GC({id}) ")?;
         }
         writeln!(self.text, "{message}")
     }
 
-    pub fn text(&self) -> &str {
-        &self.text
+    pub fn spec(&self) -> &'a LogSpec {
+        self.spec
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.text.is_empty()
+    }
+
+    /// How a warning would start on this page.
+    pub fn warning_prefix(&self) -> String {
+        let mut prefix = String::new();
+        let written = self.moment.start_line(&mut prefix, &self.spec.decorators, Topic::Gc, Level::Warning);
+        written.map(|()| prefix).expect("formatting into a string succeeds")
+    }
+
+    pub fn into_text(self) -> String {
+        self.text
     }
 }
 

@@ -1,81 +1,96 @@
-//! Where a log's text goes: a standard stream, or a file that may rotate.
+//! Where one heap's log goes: a standard stream, or a file that may rotate.
 
-use std::fs::{self, File};
 use std::io;
 use std::path::{self, PathBuf};
+use std::sync::Arc;
 
 use super::decorations::{date_and_time, unix_time};
-use crate::options::log::{LogSpec, Output, Rotation};
+use super::file::LogFile;
+use super::outlet::{Destination, Message, Outlet};
+use super::page::Page;
+use super::process::Process;
+use crate::options::log::{LogSpec, Output};
 use crate::os;
 
-pub(super) enum Sink {
-    Stderr,
-    Stdout,
-    File(LogFile),
+pub(super) struct Sink {
+    outlet: Arc<Outlet>,
+    file: Option<LogFile>,
+    /// What a relative path starts from, should a forked child need a file of its own.
+    directory: PathBuf,
+    may_warn: bool,
+    /// That of the process which last used it.
+    generation: u64,
 }
 
 impl Sink {
-    pub fn open(spec: &LogSpec) -> io::Result<Sink> {
-        let pattern = match &spec.output {
-            Output::Stderr => return Ok(Sink::Stderr),
-            Output::Stdout => return Ok(Sink::Stdout),
-            Output::File(pattern) => pattern,
-        };
-        let time = date_and_time(unix_time(), '_', '-');
-        let name = pattern.replace("%p", &std::process::id().to_string()).replace("%t", &time);
-        LogFile::create(&name, spec.rotation)
-            .map(Sink::File)
-            .map_err(|error| io::Error::new(error.kind(), format!("cannot create the log file {name}: {error}")))
+    /// If it `may_warn`, standard error hears of lost lines that the log could not tell of.
+    pub fn open(spec: &LogSpec, may_warn: bool) -> io::Result<Sink> {
+        let directory = if names_process(spec) { std::env::current_dir().unwrap_or_default() } else { PathBuf::new() };
+        Sink::open_in(directory, spec, may_warn)
     }
 
-    /// Ignores a failure: the program matters more than its log, and the next write may succeed.
-    pub fn write(&mut self, text: &str) {
-        let _ = match self {
-            _ if text.is_empty() => Ok(()),
-            Sink::Stderr => os::write_directly(io::stderr(), text.as_bytes()),
-            Sink::Stdout => os::write_directly(io::stdout(), text.as_bytes()),
-            Sink::File(file) => file.write(text),
+    fn open_in(directory: PathBuf, spec: &LogSpec, may_warn: bool) -> io::Result<Sink> {
+        let (destination, file) = match &spec.output {
+            Output::Stderr => (Destination::Stderr, None),
+            Output::Stdout => (Destination::Stdout, None),
+            Output::File(pattern) => {
+                let time = date_and_time(unix_time(), '_', '-');
+                let name = pattern.replace("%p", &std::process::id().to_string()).replace("%t", &time);
+                let file = path::absolute(directory.join(&name)).and_then(|path| LogFile::open(path, spec.rotation));
+                let file = file.map_err(|error| {
+                    io::Error::new(error.kind(), format!("cannot create the log file {name}: {error}"))
+                })?;
+                (Destination::File(file.path.clone()), Some(file))
+            }
         };
+        Ok(Sink {
+            outlet: Outlet::new(destination, may_warn),
+            file,
+            directory,
+            may_warn,
+            generation: os::fork_generation(),
+        })
+    }
+
+    /// A failure only loses lines: the program matters more than its log, and the next write may succeed.
+    pub fn write(&mut self, page: Page<'_>) {
+        if page.is_empty() {
+            return;
+        }
+        if self.generation != os::fork_generation() {
+            self.go_on_in_child(page.spec());
+        }
+        if let Some(file) = &mut self.file {
+            let _ = file.make_room();
+        }
+        let (outlet, file) = (Arc::clone(&self.outlet), self.file.as_ref().map(|file| Arc::clone(&file.file)));
+        let warning_prefix = page.warning_prefix();
+        Process::current().backlogs.send(Message { outlet, file, warning_prefix, text: page.into_text().into() });
+    }
+
+    fn go_on_in_child(&mut self, spec: &LogSpec) {
+        match names_process(spec).then(|| Sink::open_in(self.directory.clone(), spec, self.may_warn)) {
+            Some(Ok(own)) => *self = own,
+            // The parent's losses are the parent's to say.
+            _ => self.outlet = Outlet::new(self.outlet.destination.clone(), self.may_warn),
+        }
+        self.generation = os::fork_generation();
     }
 }
 
-pub(super) struct LogFile {
-    file: File,
-    /// Absolute, in case the program changes its directory.
-    path: PathBuf,
-    rotation: Option<Rotation>,
-    /// Bytes since the last rotation.
-    written: usize,
-    next_archive: usize,
+fn names_process(spec: &LogSpec) -> bool {
+    matches!(&spec.output, Output::File(pattern) if pattern.contains("%p"))
 }
 
-impl LogFile {
-    fn create(name: &str, rotation: Option<Rotation>) -> io::Result<LogFile> {
-        let path = path::absolute(name)?;
-        let file = File::create(&path)?;
-        // A device, a pipe or a link such as `/dev/stderr` must keep its name.
-        let rotation = rotation.filter(|_| fs::symlink_metadata(&path).is_ok_and(|metadata| metadata.is_file()));
-        Ok(LogFile { file, path, rotation, written: 0, next_archive: 0 })
-    }
-
-    fn write(&mut self, text: &str) -> io::Result<()> {
-        self.written += text.len();
-        os::write_directly(&self.file, text.as_bytes())?;
-        match self.rotation {
-            Some(rotation) if self.written >= rotation.bytes => self.rotate(rotation),
-            _ => Ok(()),
+impl Drop for Sink {
+    fn drop(&mut self) {
+        if self.generation != os::fork_generation() {
+            return;
         }
-    }
-
-    /// After a failure the old file stays open, and the next write tries again.
-    fn rotate(&mut self, rotation: Rotation) -> io::Result<()> {
-        match fs::rename(&self.path, self.path.with_added_extension(self.next_archive.to_string())) {
-            Ok(()) => self.next_archive = (self.next_archive + 1) % rotation.files,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => return Err(error),
+        // Each message in a backlog holds the outlet.
+        if Arc::strong_count(&self.outlet) > 1 {
+            Process::current().backlogs.finish(&self.outlet.destination);
         }
-        self.file = File::create(&self.path)?;
-        self.written = 0;
-        Ok(())
+        self.outlet.confess();
     }
 }

@@ -9,6 +9,7 @@ mod linux;
 mod loader;
 #[cfg(target_os = "macos")]
 mod macos;
+pub mod outlet;
 pub mod shared_file;
 pub mod stream;
 pub mod thread;

@@ -12,12 +12,21 @@ const WRITE_SIGNALS: [c_int; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
 
 /// Writes without taking a standard stream's lock, which a stopped thread may hold. A failure raises no signal.
 pub fn write_directly(stream: impl AsFd, bytes: &[u8]) -> io::Result<()> {
+    without_signals(stream, |file| file.write_all(bytes))
+}
+
+/// As [`write_directly`], but it may write only the first bytes, and says how many.
+pub fn write_some(stream: impl AsFd, bytes: &[u8]) -> io::Result<usize> {
+    without_signals(stream, |file| file.write(bytes))
+}
+
+fn without_signals<T>(stream: impl AsFd, write: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
     // SAFETY: `stream` keeps the descriptor open, and the `File` is never dropped.
     let mut file = ManuallyDrop::new(unsafe { File::from_raw_fd(stream.as_fd().as_raw_fd()) });
     let mut previous = signal_set(&[]);
     // SAFETY: Both sets are valid, and only this thread's mask changes.
     unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &signal_set(&WRITE_SIGNALS), &mut previous) };
-    let result = file.write_all(bytes);
+    let result = write(&mut file);
     if result.is_err() {
         WRITE_SIGNALS.into_iter().for_each(forget_if_pending);
     }

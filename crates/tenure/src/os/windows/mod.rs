@@ -3,6 +3,7 @@
 //! Large pages and a preferred node can be chosen only when address space is reserved, not for part of a reservation,
 //! so a heap gets neither, and sees a single node.
 
+pub mod outlet;
 pub mod shared_file;
 pub mod stream;
 pub mod thread;
