@@ -185,5 +185,7 @@ impl Options {
     }
 }
 
+#[cfg(all(test, not(loom)))]
+mod properties;
 #[cfg(test)]
 mod tests;

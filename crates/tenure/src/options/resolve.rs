@@ -1,5 +1,7 @@
 //! Applying the defaults that depend on the machine or on other settings, and checking the combination.
 
+use std::time::Duration;
+
 use super::builder::Chosen;
 use super::syntax::WithUnit;
 use super::{Collector, HeapBuilder, OptionError, Options};
@@ -15,6 +17,10 @@ const MAX_REGION_SIZE: usize = 512 << 20;
 pub(crate) const MIN_REGIONS: usize = 8;
 const DEFAULT_TENURING_THRESHOLD: u8 = 7;
 pub(super) const MAX_WORKERS: usize = 256;
+/// As good as no goal, and short enough to add to any clock's time.
+const LONGEST_PAUSE_GOAL: Duration = Duration::from_secs(1 << 20);
+/// In all the workers' rings together. They are allocated in a pause, where a refusal would abort.
+const MOST_QUEUED_TASKS: usize = 1 << 24;
 
 /// Returns an error with the given message unless the condition holds.
 macro_rules! require {
@@ -40,6 +46,15 @@ impl HeapBuilder {
         resolve_workers(&mut options, &chosen, cpus)?;
         resolve_tenuring(&mut options, &chosen)?;
         require!(!options.pause_goal.is_zero(), "the pause goal (-XX:MaxGCPauseMillis) must be above zero");
+        options.pause_goal = options.pause_goal.min(LONGEST_PAUSE_GOAL);
+        options.task_queue_size = options.task_queue_size.min(1 << (MOST_QUEUED_TASKS / options.workers).ilog2());
+        require!(
+            !options.pre_touch || options.initial_heap <= memory(),
+            "-XX:+AlwaysPreTouch would touch an initial heap (-Xms{}) that is larger than the {} bytes of memory; \
+             lower -Xms and -Xmn",
+            WithUnit(options.initial_heap),
+            memory()
+        );
         if let Some(size) = options.tlab.size {
             let (size, least) = (WithUnit(size), WithUnit(options.tlab.min_size));
             require!(size.0 >= least.0, "-XX:TLABSize={size} is below -XX:MinTLABSize={least}");

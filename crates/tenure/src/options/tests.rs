@@ -183,6 +183,7 @@ fn a_wrong_combination_names_its_flags() {
         ("-XX:InitialTenuringThreshold=5 -XX:MaxTenuringThreshold=4", "is above -XX:MaxTenuringThreshold=4"),
         ("-XX:TLABSize=1k", "below -XX:MinTLABSize=2k"),
         ("-XX:MaxGCPauseMillis=0", "above zero"),
+        ("-Xms5g -XX:+AlwaysPreTouch", "(-Xms5g) that is larger than the 4294967296 bytes of memory"),
     ]);
 }
 
