@@ -143,6 +143,31 @@ fn a_map_by_identity_tells_equal_objects_apart_after_they_move() {
 }
 
 #[test]
+fn a_map_keyed_by_the_identity_of_a_million_objects_finds_them_after_many_collections() {
+    const BATCH: u32 = 50_000;
+    under_both("-Xmx512m -XX:-VerifyBeforeGC -XX:-VerifyAfterGC", |m, pauses| {
+        let (map, mut keys) = (m.root(m.alloc(GcMap::<Identity<u8>, u32>::new())), m.root(Vec::<Gc<u8>>::new()));
+        for batch in 0..20 {
+            // When it dies, compaction moves every key that came after it.
+            let padding = m.root(m.alloc([0u64; 100]));
+            for index in batch * BATCH..(batch + 1) * BATCH {
+                let key = m.alloc(0);
+                map.get(m).insert(m, Identity(key), index).unwrap();
+                keys.borrow_mut(m).push(key);
+            }
+            (0..2).for_each(|_| m.collect_young());
+            if batch % 4 == 3 {
+                m.collect();
+            }
+            drop(padding);
+        }
+        assert!(pauses.take().len() >= 45);
+        let map = map.get(m);
+        assert!(keys.borrow(m).iter().map(|&key| map.get(m, Identity(key))).eq((0..20 * BATCH).map(Some)));
+    });
+}
+
+#[test]
 fn keys_that_all_collide_stay_apart_and_can_be_removed_while_iterating() {
     under_both("", |m, _| {
         let map = m.alloc(GcMap::new());

@@ -282,9 +282,13 @@ fn a_pin_lends_only_data_without_references() {
 
 #[test]
 fn a_type_aligned_beyond_a_word_is_refused() {
+    let program = |alignment, call| format!("#[derive(Trace)] #[repr(align({alignment}))] struct S(u8); {call};");
     for alignment in [16, 64, 4096] {
-        let program = format!("#[derive(Trace)] #[repr(align({alignment}))] struct S(u8); m.alloc_slice(1, |_| S(1));");
-        refused("aligned to 8 bytes", &[&program]);
+        refused("aligned to 8 bytes", &[&program(alignment, "m.alloc(S(1))")]);
+    }
+    for call in ["m.alloc_slice(1, |_| S(1))", "m.alloc_tailed(S(1), 1, |_| 1)", "Ephemeron::new(m, m.alloc(1), S(1))"]
+    {
+        refused("aligned to 8 bytes", &[&program(16, call)]);
     }
 }
 

@@ -1,7 +1,9 @@
 //! What a heap takes from the system, as Linux reports it. Each test has a process to itself.
 
-use tenure::events::PauseKind;
-use tenure::{BuildError, Heap, Weak};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use tenure::events::{Event, PauseKind};
+use tenure::{BuildError, Collector, Heap, Weak};
 
 use crate::out_of_memory::fill;
 use crate::support::*;
@@ -70,14 +72,46 @@ fn ten_thousand_heaps_leave_nothing_behind() {
 
 #[test]
 fn a_megabyte_live_and_ten_gigabytes_of_garbage_take_little_memory_and_little_copying() {
+    static COPIED: AtomicUsize = AtomicUsize::new(0);
     alone(|collector| {
-        let m = &mut Heap::builder().collector(collector).build().unwrap().attach().unwrap();
+        let heap = Heap::builder().collector(collector).listener(|event| {
+            if let Event::PauseEnded(pause) = event {
+                COPIED.fetch_add(pause.survived + pause.promoted, Relaxed);
+            }
+        });
+        let m = &mut heap.build().unwrap().attach().unwrap();
         let list = list(m, 44_000);
         churn(m, 10 << 30);
         check_list(m, &list, 44_000);
-        let statistics = m.heap().statistics();
+        let totals = m.heap().statistics();
         assert!(status("VmHWM") * KIB < 64 * MIB, "{} KiB", status("VmHWM"));
-        assert!(statistics.promoted < 4 * MIB as u64 && statistics.full.count <= 1, "{statistics:?}");
+        // The time is that of the copying, of tracing the old generation, and of each pause's fixed cost.
+        assert!(COPIED.load(Relaxed) < 20 * MIB && totals.full.count + totals.marking_cycles <= 2, "{totals:?}");
+        assert!(totals.young.count + totals.mixed.count < 10 * 1024, "{totals:?}");
+    });
+}
+
+#[test]
+fn tracing_a_heap_that_one_reference_array_fills_takes_bounded_memory() {
+    const LENGTH: usize = 6_000_000;
+    alone(|collector| {
+        let flags = "-Xms448m -Xmx448m -XX:+AlwaysPreTouch -XX:InitiatingHeapOccupancyPercent=0 -XX:-G1UseAdaptiveIHOP -XX:ConcGCThreads=0";
+        under(collector, &format!("{flags} {UNVERIFIED}"), |m, _| {
+            let before = status("VmHWM") * KIB;
+            // Every element has a slot to scan, so a tracer that took the array whole would stack 48 MB of them.
+            let array = m.root(m.alloc_slice(LENGTH, |index| node(m, index as u64, None)));
+            m.collect_young();
+            for _ in (0..2000).take_while(|_| collector == Collector::G1) {
+                if m.heap().statistics().marking_cycles == 0 {
+                    drop(list(m, 40_000));
+                }
+            }
+            assert_eq!(m.heap().statistics().marking_cycles > 0, collector == Collector::G1);
+            m.collect();
+            assert!(array.get(m).iter().map(|node| node.value).eq(0..LENGTH as u64));
+            let growth = status("VmHWM") * KIB - before;
+            assert!(growth < 16 * MIB, "{growth} bytes");
+        });
     });
 }
 

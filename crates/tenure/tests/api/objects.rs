@@ -337,18 +337,25 @@ fn a_lock_guard_that_is_narrowed_and_forgotten_has_run_its_barrier() {
     });
 }
 
-#[derive(Trace)]
-#[repr(align(4096))]
-struct PageAligned(u8);
-
 #[test]
 fn overaligned_data_stays_aligned_in_a_box_or_a_root() {
-    under_both("", |m, _| {
-        let (mut boxed, rooted) = (m.alloc(Box::new(PageAligned(1))), m.root((PageAligned(2), m.alloc(3))));
-        keep!(m, boxed => shake(m));
-        let both = [&**boxed, &rooted.borrow(m).0].map(|page| (std::ptr::from_ref(page).addr() % 4096, page.0));
-        assert_eq!((both, *rooted.borrow(m).1), ([(0, 1), (0, 2)], 3));
-    });
+    macro_rules! aligned_to {
+        ($($alignment:literal),+) => {$({
+            #[derive(Trace)]
+            #[repr(align($alignment))]
+            struct Aligned(u8);
+
+            under_both("", |m, _| {
+                let (mut boxed, rooted) = (m.alloc(Box::new(Aligned(1))), m.root((Aligned(2), m.alloc(3))));
+                for _ in 0..10 {
+                    keep!(m, boxed => shake(m));
+                    let both = [&**boxed, &rooted.borrow(m).0].map(|it| (std::ptr::from_ref(it).addr() % $alignment, it.0));
+                    assert_eq!((both, *rooted.borrow(m).1), ([(0, 1), (0, 2)], 3));
+                }
+            });
+        })+};
+    }
+    aligned_to!(16, 64, 4096);
 }
 
 #[test]

@@ -123,22 +123,25 @@ fn threads_that_poll_reserve_or_retry_never_fail_on_garbage_alone() {
 #[test]
 fn compaction_makes_room_for_a_larger_array_among_large_ones() {
     under_both("-Xmx32m", |m, pauses| {
-        let arrays: Vec<_> = (0..14).map(|index| rooted_block(m, 2 * MIB, index)).collect();
+        let array = |index| m.retry(|m| Ok(m.root(block(m, 2 * MIB, index)?))).ok();
+        let arrays: Vec<_> = (0..).map_while(array).collect();
+        assert!(arrays.len() >= 15, "{}", arrays.len());
         let kept: Vec<_> = arrays.into_iter().step_by(2).collect();
-        let larger = rooted_block(m, 15 * MIB, 99);
+        pauses.take();
+        let larger = rooted_block(m, 14 * MIB, 99);
         assert!(pauses.count(PauseKind::Full) > 0 && larger.get(m).last() == Some(&99));
         assert!(kept.iter().zip(0..).all(|(array, index)| array.get(m).iter().all(|&word| word == 2 * index)));
     });
 }
 
 #[test]
-fn a_heap_that_is_over_98_percent_live_fails_rather_than_collect_for_ever() {
+fn a_heap_that_is_99_percent_live_fails_rather_than_collect_for_ever() {
     under_both(&format!("-Xmx64m -XX:-UseGCOverheadLimit {UNVERIFIED}"), |m, _| {
         assert!(fill(m, 4 * KIB).0.len() * 4 * KIB > 64 * MIB / 100 * 97);
     });
     under_both(&format!("-Xmx64m {UNVERIFIED}"), |m, pauses| {
         let mut kept = Vec::new();
-        while kept.len() < 64 * 256 * 985 / 1000 {
+        while kept.len() < 64 * 256 * 99 / 100 {
             match block(m, 4 * KIB, 0) {
                 Ok(block) => kept.push(m.root(block)),
                 Err(_) if pauses.count(PauseKind::Full) < 20 => m.collect(),

@@ -127,14 +127,20 @@ fn a_young_pause_looks_at_no_old_root_weak_reference_or_droppable_object() {
 
 #[test]
 fn sparse_stores_into_a_huge_old_array_cost_their_cards_however_many_workers_there_are() {
-    for workers in [1, 4] {
-        under_both(&format!("-Xmx64m -XX:ParallelGCThreads={workers}"), |m, pauses| {
-            let mut array = m.alloc_slice(2_000_000, |_| Field::<usize>::null());
-            keep!(m, array => m.collect());
-            (0..100).for_each(|index| array[index * 20_000].set(m, m.alloc(index)));
-            keep!(m, array => m.collect_young());
-            assert_eq!((sources(&pauses.last()).1, pauses.last().workers.len()), (100, 1));
-            assert!((0..100).all(|index| *array[index * 20_000].get(m).unwrap() == index));
+    const LENGTH: usize = 20_000_000;
+    for workers in [1, 2, 16] {
+        under_both(&format!("-Xms512m -Xmx512m -XX:ParallelGCThreads={workers} {UNVERIFIED}"), |m, pauses| {
+            let mut array = m.alloc_slice(LENGTH, |_| Field::<usize>::null());
+            for stores in [100, 5000] {
+                keep!(m, array => m.collect());
+                (0..stores).for_each(|index| array[index * (LENGTH / stores)].set(m, m.alloc(index)));
+                keep!(m, array => m.collect_young());
+                let pause = pauses.last();
+                assert_eq!((sources(&pause).1, pause.survived + pause.promoted), (stores, 16 * stores));
+                // Waking another would take longer than so little work does.
+                assert!(stores > 100 || pause.workers.len() == 1);
+                assert!((0..stores).all(|index| *array[index * (LENGTH / stores)].get(m).unwrap() == index));
+            }
         });
     }
 }

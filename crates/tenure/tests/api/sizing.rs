@@ -1,7 +1,7 @@
 //! Generations, buffers and the heap's size.
 
-use tenure::Collector;
 use tenure::events::{Cause, PauseKind};
+use tenure::{Collector, Field, Gc, Mutator, Trace};
 
 use crate::support::*;
 use crate::threads::on_threads;
@@ -45,13 +45,19 @@ fn an_object_larger_than_eden_keeps_the_young_objects_that_it_was_born_with() {
 
 #[test]
 fn large_short_lived_arrays_are_reclaimed_without_a_full_collection() {
-    for size in [600 * KIB, 3 * MIB, 12 * MIB] {
-        under_both("-Xmx128m", |m, pauses| {
-            for _ in 0..256 * MIB / size {
+    for (size, has_references) in
+        [600 * KIB, 3 * MIB, 12 * MIB].into_iter().flat_map(|size| [(size, false), (size, true)])
+    {
+        under_both(&format!("-Xmx128m {UNVERIFIED}"), |m, pauses| {
+            for _ in 0..1024 * MIB / size {
                 m.safepoint().unwrap();
-                block(m, size, 0).unwrap();
+                if has_references {
+                    m.alloc_slice(size / 8, |_| Field::<u8>::null());
+                } else {
+                    block(m, size, 0).unwrap();
+                }
             }
-            assert_eq!(pauses.count(PauseKind::Full), 0, "with arrays of {size} bytes");
+            assert_eq!(pauses.count(PauseKind::Full), 0, "{size} bytes, with references: {has_references}");
         });
     }
 }
@@ -83,7 +89,7 @@ fn a_young_pause_without_room_for_its_survivors_loses_nothing() {
 #[test]
 fn the_heap_grows_with_its_live_data_and_shrinks_to_its_initial_size() {
     under_both(&format!("-Xms32m -Xmx512m {UNVERIFIED}"), |m, pauses| {
-        let capacity = |m: &tenure::Mutator| m.heap().statistics().usage.capacity / MIB;
+        let capacity = |m: &Mutator| m.heap().statistics().usage.capacity / MIB;
         assert_eq!(capacity(m), 32);
         let kept: Vec<_> = (0..6400).map(|_| m.safepoint().map(|()| m.root(m.alloc([0u64; 2047]))).unwrap()).collect();
         assert!((100..=512).contains(&capacity(m)));
@@ -165,16 +171,29 @@ fn the_statistics_are_the_sum_of_the_events() {
 }
 
 #[test]
-fn a_list_of_ten_million_is_collected_and_freed_on_a_small_stack() {
+fn a_list_of_ten_million_is_collected_dropped_and_torn_down_on_a_small_stack() {
+    const LENGTH: usize = 10_000_000;
+    #[derive(Trace)]
+    struct Link<'m>(Option<Gc<'m, Link<'m>>>, Token);
+
     let test = || {
-        under_both(&format!("-Xms512m -Xmx512m {UNVERIFIED}"), |m, _| {
-            let list = list(m, 10_000_000);
-            m.collect();
-            check_list(m, &list, 10_000_000);
-            drop(list);
-            m.collect();
-            assert!(m.heap().statistics().usage.used() < MIB);
-        });
+        for collector in collectors() {
+            let drops = Drops::default();
+            let list = |m: &Mutator| m.root((0..LENGTH).fold(None, |next, _| Some(m.alloc(Link(next, drops.token())))));
+            let flags = format!("-Xms768m -Xmx768m -Xmn256m {UNVERIFIED}");
+            under(collector, &flags, |m, _| {
+                let list = list(m);
+                m.collect_young();
+                m.collect();
+                assert_eq!((std::iter::successors(list.get(m), |link| link.0).count(), drops.count()), (LENGTH, 0));
+                drop(list);
+                m.collect();
+                assert!(m.heap().statistics().usage.used() < MIB && drops.count() == LENGTH);
+            });
+            let mut outliving = None;
+            under(collector, &flags, |m, _| outliving = Some(list(m)));
+            assert_eq!(drops.count(), 2 * LENGTH);
+        }
     };
     std::thread::Builder::new().stack_size(256 * KIB).spawn(test).unwrap().join().unwrap();
 }

@@ -1,7 +1,8 @@
 //! Several mutators: attaching, parking, blocking, locking, and threads that do not stop.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::thread::{self, scope};
 
@@ -156,16 +157,25 @@ fn threads_see_each_others_objects_whole_through_shared_slots() {
 
 #[test]
 fn threads_attach_and_exit_under_constant_collection() {
-    under_both("-XX:+GCALot -Xmx4m", |m, pauses| {
-        on_threads(m, 3, |m, _| {
-            for _ in 0..15 {
-                on_threads(m, 1, |m, _| {
-                    let list = list(m, 6);
-                    check_list(m, &list, 6);
-                });
+    under_both(&format!("-XX:+GCALot -Xmx4m {UNVERIFIED}"), |m, _| {
+        let spawners = AtomicUsize::new(3);
+        on_threads(m, 4, |m, thread| {
+            if thread == 0 {
+                while spawners.load(Relaxed) > 0 {
+                    shake(m);
+                }
+                return;
             }
+            let visit = |m: &mut Mutator, _| {
+                let list = list(m, 3);
+                check_list(m, &list, 3);
+            };
+            let outcome = catch_unwind(AssertUnwindSafe(|| (0..100).for_each(|_| on_threads(m, 2, visit))));
+            spawners.fetch_sub(1, Relaxed);
+            outcome.unwrap();
         });
-        assert!(pauses.take().len() >= 75);
+        let totals = m.heap().statistics();
+        assert!(totals.young.count >= 300 && totals.full.count > 0, "{totals:?}");
     });
 }
 

@@ -1,5 +1,7 @@
 //! Weak and soft references, and ephemerons.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use tenure::events::Cause;
 use tenure::{Ephemeron, Field, Gc, Mutator, Soft, Weak, keep};
 
@@ -69,19 +71,24 @@ fn an_old_ephemeron_keeps_a_young_value_in_its_slot() {
 /// A quadratic pass over the longest chain would take hours, so to finish at all is to be linear.
 #[test]
 fn a_chain_of_ephemerons_is_intact_in_any_order_and_dies_with_its_first_key() {
-    let orders: [fn(usize, usize) -> usize; 3] =
-        [|index, _| index, |index, length| length - 1 - index, |index, length| index * 7919 % length];
-    let short = orders.into_iter().flat_map(|order| COLLECTIONS.map(|collect| (10_000, "", order, collect)));
-    for (length, flags, order, collect) in short.chain([(1_000_000, UNVERIFIED, orders[2], COLLECTIONS[1])]) {
-        under_both(&format!("-Xmx128m {flags}"), |m, _| {
-            let keys: Vec<Gc<usize>> = (0..=length).map(|index| m.alloc(index)).collect();
-            let link = |index| Ephemeron::new(m, keys[index], keys[index + 1]);
-            let (mut first, mut links) = (keys[0], m.alloc_slice(length, |index| link(order(index, length))));
-            keep!(m, first, links => collect(m));
-            assert!(*first == 0 && links.iter().all(|link| link.get(m).is_some_and(|(key, next)| **next == *key + 1)));
-            keep!(m, links => m.collect());
-            assert!(links.iter().all(|link| link.get(m).is_none()));
-        });
+    for (length, flags) in [(10_000, ""), (1_000_000, UNVERIFIED)] {
+        let mut shuffled = Vec::from_iter(0..length);
+        shuffled.sort_by_cached_key(|index| BuildHasherDefault::<DefaultHasher>::new().hash_one(index));
+        for (turn, order) in [(0..length).collect(), (0..length).rev().collect(), shuffled].iter().enumerate() {
+            let collections = if length < 1_000_000 { &COLLECTIONS[..] } else { &[COLLECTIONS[turn % 2]] };
+            under_both(&format!("-Xmx256m -Xmn96m {flags}"), |m, _| {
+                let keys: Vec<Gc<usize>> = (0..=length).map(|index| m.alloc(index)).collect();
+                let link = |index| Ephemeron::new(m, keys[index], keys[index + 1]);
+                let (mut first, mut links) = (keys[0], m.alloc_slice(length, |index| link(order[index])));
+                for collect in collections {
+                    keep!(m, first, links => collect(m));
+                    let is_linked = |(key, next): (Gc<usize>, &Gc<usize>)| **next == *key + 1;
+                    assert!(*first == 0 && links.iter().all(|link| link.get(m).is_some_and(is_linked)));
+                }
+                keep!(m, links => m.collect());
+                assert!(links.iter().all(|link| link.get(m).is_none()));
+            });
+        }
     }
 }
 
