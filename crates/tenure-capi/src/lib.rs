@@ -13,3 +13,9 @@ mod mutator;
 mod objects;
 mod roots;
 mod types;
+
+/// A `tenure_heap` for a heap that was built in Rust, which lets `tenure stress` watch it and inject faults.
+#[doc(hidden)]
+pub fn adopt(heap: tenure::Heap) -> *mut std::ffi::c_void {
+    Box::into_raw(Box::new(heap)).cast()
+}

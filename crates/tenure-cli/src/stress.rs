@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use tenure::BuildError;
-use tenure_stress::Round;
+use tenure_stress::{Api, Round};
 
 use crate::exit::{BAD_USAGE, BadUsage};
 use crate::heap_flags::HeapFlags;
@@ -32,6 +32,9 @@ pub struct Arguments {
     /// Mutator threads [default: from 1 to 8, by the seed]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
+    /// The API that the programs use: safe, raw or c [default: by the seed]
+    #[arg(long, value_name = "NAME", value_parser = parse_api)]
+    api: Option<(&'static str, Api)>,
     /// Fail unless every count is above zero
     #[arg(long)]
     every_path: bool,
@@ -48,24 +51,34 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds, from 0 to 1000000000")
 }
 
+fn parse_api(text: &str) -> Result<(&'static str, Api), &'static str> {
+    Api::ALL.into_iter().find(|api| api.0 == text).ok_or("expected safe, raw or c")
+}
+
 /// Runs rounds until one fails or the limit is reached, and prints the sum of their counts.
 pub fn run(arguments: &Arguments, flags: &HeapFlags) -> anyhow::Result<()> {
     drop(flags.builder()?);
     // The environment's flags join the others, so that the command which repeats a round is complete.
     let user_flags = flags.with_environment()?;
     let (first_seed, started) = (arguments.seed.unwrap_or_else(|| fastrand::u32(..).into()), Instant::now());
-    let round_of = |seed| Round::new(seed, arguments.threads.map(usize::from), &user_flags);
+    let threads = arguments.threads.map(usize::from);
+    let round_of = |seed| match arguments.api {
+        Some((_, api)) => Round::over(api, seed, threads, &user_flags),
+        None => Round::new(seed, threads, &user_flags),
+    };
     if arguments.in_process {
         return run_here(&round_of(first_seed), arguments.seconds.map(|time| started + time));
     }
 
+    let api = arguments.api.map(|(name, _)| format!("--api={name}"));
+    let choices = Vec::from_iter(api.into_iter().chain(user_flags.iter().cloned()));
     let limit = arguments.seconds.or(arguments.rounds.is_none().then_some(DEFAULT_TIME));
     let time_left = || limit.map(|limit| limit.saturating_sub(started.elapsed()));
     let (mut totals, mut rounds) = (Vec::<(String, u64)>::new(), 0);
     while rounds == 0 || time_left() != Some(Duration::ZERO) && arguments.rounds.is_none_or(|most| rounds < most.get())
     {
         let seed = first_seed.wrapping_add(rounds);
-        let (counts, digest) = run_apart(&round_of(seed), seed, &user_flags, time_left())?;
+        let (counts, digest) = run_apart(&round_of(seed), seed, &choices, time_left())?;
         if let Some(digest) = digest {
             writeln!(io::stderr(), "seed {seed}: digest {digest:016x}")?;
         }
@@ -85,11 +98,11 @@ pub fn run(arguments: &Arguments, flags: &HeapFlags) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn run_apart(round: &Round, seed: u64, user_flags: &[String], time: Option<Duration>) -> anyhow::Result<Findings> {
+fn run_apart(round: &Round, seed: u64, choices: &[String], time: Option<Duration>) -> anyhow::Result<Findings> {
     writeln!(io::stderr(), "seed {seed}: {round}")?;
     let mut words =
         ["stress", "--seed", &seed.to_string(), "--threads", &round.threads().to_string()].map(String::from).to_vec();
-    words.extend_from_slice(user_flags);
+    words.extend_from_slice(choices);
     let program = std::env::current_exe().context("cannot find this program's file")?;
     let mut command = Command::new(&program);
     command.args(&words).arg("--in-process").args(time.map(|time| format!("--seconds={}", time.as_secs_f64())));

@@ -1,4 +1,4 @@
-//! Seeded random programs over Tenure's safe API, checked against an independent model: the engine of `tenure stress`.
+//! Seeded random programs over Tenure's APIs, checked against an independent model: the engine of `tenure stress`.
 //! It follows the collector's internals, so it is a part of that program, and no API.
 //!
 //! A [`Round`] is one heap, with settings drawn from a seed, and one program on it.
@@ -7,7 +7,7 @@
 //!   plain Rust. Threads take turns at a graph, and make every change to both.
 //! - Every reference that a step follows is compared with the model. From time to time an *audit* compares them all,
 //!   and judges the weak references, finalizers and drops by what the model says is reachable.
-//! - Threads also race, with no lock, on a *commons* of objects that prove their own integrity.
+//! - The programs in `safe` use the safe API, and those in `raw` the raw API or the C API.
 //!
 //! ```
 //! let round = tenure_stress::Round::new(7, Some(1), &["-Xmx2m".into()]);
@@ -16,31 +16,20 @@
 //! # Ok::<(), Box<dyn std::error::Error + Send + Sync>>(())
 //! ```
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 #[cfg(feature = "fault-injection")]
 mod faults;
+mod mood;
+mod slab;
 mod tally;
-mod tokens;
 mod watchdog;
 
-mod parcel;
-mod slots;
+mod program;
 
-mod collections;
-mod objects;
-
-mod model;
-mod mood;
-
-mod commons;
-
-mod graph;
-
-mod audit;
-mod steps;
+mod raw;
+mod safe;
 
 mod round;
-mod threads;
 
-pub use round::{Outcome, Round};
+pub use round::{Api, Outcome, Round};

@@ -7,14 +7,16 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use tenure::{BuildError, Heap};
 
+use crate::program::Program;
+use crate::raw::{self, CMutator, RustMutator, Tagging};
+use crate::safe;
 use crate::tally::{Happening, Tally};
-use crate::threads::Program;
-use crate::tokens::Mint;
 use crate::watchdog::watch;
 
 const MOST_THREADS: usize = 8;
-/// The program is sized for its heap, up to this.
-const LARGEST_HEAP: usize = 64 << 20;
+/// A program is sized for its heap, up to these. The safe one's model takes more memory and time.
+const LARGEST_SAFE_HEAP: usize = 64 << 20;
+const LARGEST_RAW_HEAP: usize = 1 << 30;
 /// A program that takes no step for this long has hung.
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -25,9 +27,27 @@ const WORKERS: &[&str] = &["ParallelGCThreads", "ConcGCThreads"];
 const TENURING: &[&str] = &["TenuringThreshold"];
 const BUFFERS: &[&str] = &["TLAB"];
 
+/// What a program is written against.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Api {
+    /// `tenure`.
+    Safe,
+    /// `tenure::raw`.
+    Raw,
+    /// `tenure.h`.
+    C,
+}
+
+impl Api {
+    /// Each with its name on the command line.
+    pub const ALL: [(&str, Api); 3] = [("safe", Api::Safe), ("raw", Api::Raw), ("c", Api::C)];
+}
+
 /// One heap, and one program on it.
 #[derive(Debug)]
 pub struct Round {
+    api: Api,
     seed: u64,
     threads: usize,
     flags: Vec<String>,
@@ -46,20 +66,26 @@ pub struct Outcome {
 
 impl Round {
     /// The round of this seed: G1 for an even one, Parallel for an odd one. The seed chooses every setting that `threads`
-    /// and `user_flags` leave open.
+    /// and `user_flags` leave open. Of each eight seeds, two are for the raw API and two for the C API.
     pub fn new(seed: u64, threads: Option<usize>, user_flags: &[String]) -> Self {
+        Self::over([Api::Safe, Api::Raw, Api::Safe, Api::C][(seed / 2 % 4) as usize], seed, threads, user_flags)
+    }
+
+    /// As [`new`](Self::new), over this API.
+    pub fn over(api: Api, seed: u64, threads: Option<usize>, user_flags: &[String]) -> Self {
         let random = &mut Rng::with_seed(seed);
         let drawn_threads = if random.u8(..3) == 0 { 1 } else { random.usize(1..=MOST_THREADS) };
         let threads = threads.unwrap_or(drawn_threads);
         let is_named = |names: &[&str]| user_flags.iter().any(|flag| names.iter().any(|name| flag.contains(name)));
-        let open = draw_flags(random, seed, threads).into_iter().filter(|(names, _)| !is_named(names));
+        let is_large = api != Api::Safe && !is_named(SIZES) && random.u8(..5) == 0;
+        let open = draw_flags(random, seed, threads, is_large).into_iter().filter(|(names, _)| !is_named(names));
         let mut flags: Vec<String> = open.flat_map(|(_, flags)| flags).chain(user_flags.iter().cloned()).collect();
         let workers = flags.iter().rev().find_map(|flag| flag.strip_prefix("-XX:ParallelGCThreads="));
         let is_repeatable = threads == 1 && workers == Some("1") && !is_named(&["-UseModelledClock"]);
         if is_repeatable {
             flags.push("-XX:+UseModelledClock".into());
         }
-        Self { seed, threads, flags, is_repeatable }
+        Self { api, seed, threads, flags, is_repeatable }
     }
 
     /// How many mutators it runs.
@@ -82,8 +108,8 @@ impl Round {
     /// so give each round one of its own, with a panic hook that ends it.
     pub fn run(&self, deadline: Option<Instant>) -> Result<Outcome, BuildError> {
         let ring = self.flags.iter().rev().find_map(|flag| flag.strip_prefix("-XX:TaskQueueSize=")?.parse().ok());
-        let (tally, mint) = (Arc::new(Tally::new(ring.expect("every round draws one"))), Mint::default());
-        let random = Rng::with_seed(!self.seed);
+        let tally = Arc::new(Tally::new(ring.expect("every round draws one")));
+        let mut random = Rng::with_seed(!self.seed);
         let listener = Arc::clone(&tally);
         let builder = Heap::builder().flags(&self.flags)?.listener(move |event| listener.record(event));
         #[cfg(feature = "fault-injection")]
@@ -92,18 +118,18 @@ impl Round {
         let builder = builder.probe(Arc::clone(&probe));
         #[cfg(not(feature = "fault-injection"))]
         let may_refuse_memory = false;
-        let heap = builder.build()?;
-        let limit = heap.statistics().max_heap;
-        let program = Program {
-            tally: &tally,
-            mint: &mint,
-            threads: self.threads,
-            heap: limit.min(LARGEST_HEAP),
-            may_refuse_memory,
-            deadline,
+        let tagging = Tagging::draw(&mut random);
+        let heap = if self.api == Api::Safe { builder.build() } else { builder.build_with_tags(tagging.tags()) }?;
+        let largest = if self.api == Api::Safe { LARGEST_SAFE_HEAP } else { LARGEST_RAW_HEAP };
+        let size = heap.statistics().max_heap.min(largest);
+        let program = &Program { tally: &tally, threads: self.threads, heap: size, may_refuse_memory, deadline };
+        let run = || match self.api {
+            Api::Safe => safe::run(program, heap, random),
+            Api::Raw => raw::run::<RustMutator>(program, heap, tagging, random),
+            Api::C => raw::run::<CMutator>(program, heap, tagging, random),
         };
-        watch(PATIENCE, || tally.get(Happening::Step), || program.run(heap, random));
-        tally.add(Happening::Dropped, mint.assert_all_dropped());
+        watch(PATIENCE, || tally.get(Happening::Step), run);
+        tally.add([Happening::SafeRound, Happening::RawRound, Happening::CRound][self.api as usize], 1);
         let counts = tally.counts();
         #[cfg(feature = "fault-injection")]
         let counts = [counts, probe.counts()].concat();
@@ -116,14 +142,21 @@ impl fmt::Display for Round {
         write!(f, "--threads {}", self.threads)?;
         let is_chief =
             |flag: &&String| ["-Xmx", COLLECTOR[0], COLLECTOR[1], WORKERS[0]].iter().any(|name| flag.contains(name));
-        self.flags.iter().filter(is_chief).try_for_each(|flag| write!(f, " {flag}"))
+        self.flags.iter().filter(is_chief).try_for_each(|flag| write!(f, " {flag}"))?;
+        write!(f, " --api {}", Api::ALL[self.api as usize].0)
     }
 }
 
 /// The flags of a round, in groups, each with the names by which a user takes it over.
-fn draw_flags(random: &mut Rng, seed: u64, threads: usize) -> Vec<(&'static [&'static str], Vec<String>)> {
+fn draw_flags(
+    random: &mut Rng,
+    seed: u64,
+    threads: usize,
+    is_large: bool,
+) -> Vec<(&'static [&'static str], Vec<String>)> {
     let mut pick = |choices: &[usize]| choices[random.usize(..choices.len())];
-    let heap = (pick(&[2, 3, 4, 6, 8, 12, 16, 24, 24, 32, 48]) << 10).max(threads * 512);
+    let mebibytes: &[usize] = if is_large { &[200, 300, 400, 600] } else { &[2, 3, 4, 6, 8, 12, 16, 24, 24, 32, 48] };
+    let heap = (pick(mebibytes) << 10).max(threads * 512);
     let region = pick(&[64, 64, 64, 128, 256, 1024]).min(1 << (heap / 16).ilog2());
     let mut sizes = vec![format!("-Xmx{heap}k"), format!("-Xms{}k", heap / pick(&[1, 2, 64]))];
     sizes.push(format!("-XX:G1HeapRegionSize={region}k"));
@@ -147,7 +180,8 @@ fn draw_flags(random: &mut Rng, seed: u64, threads: usize) -> Vec<(&'static [&'s
         ("-XX:+AlwaysPreTouch", 16),
         ("-XX:+GCALot", 32),
     ] {
-        others.extend((pick(&Vec::from_iter(0..one_in)) == 0).then(|| flag.to_owned()));
+        let is_too_slow = is_large && (flag.contains("Verify") || flag.contains("GCALot"));
+        others.extend((pick(&Vec::from_iter(0..one_in)) == 0 && !is_too_slow).then(|| flag.to_owned()));
     }
     if pick(&[0, 0, 0, 0, 0, 0, 0, 1]) == 1 && threads > 1 {
         others.extend(["-XX:SafepointTimeoutDelay=2".into(), "-Xlog:disable".into()]);

@@ -1,21 +1,23 @@
 //! How often each thing happened in a round, as the heap's events and the program itself show it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tenure::events::{Cause, Event, PauseKind, PauseReport};
 
 macro_rules! happenings {
-    ($($variant:ident $name:literal,)+) => {
+    ($($(#[$only:meta])? $variant:ident $name:literal,)+) => {
         #[derive(Debug, Clone, Copy)]
-        pub enum Happening { $($variant),+ }
+        pub enum Happening { $($(#[$only])? $variant),+ }
 
-        const NAMES: &[&str] = &[$($name),+];
+        const NAMES: &[&str] = &[$($(#[$only])? $name),+];
     };
 }
 
 happenings! {
+    SafeRound "round over the safe API",
+    RawRound "round over the raw API",
+    CRound "round over the C API",
     Step "step",
     Audit "audit",
     ExactAudit "audit after a full collection",
@@ -27,6 +29,12 @@ happenings! {
     Reservation "large reservation",
     OutOfMemory "out of memory",
     Handover "mutator moved to another thread",
+    RawPin "pin through the raw or the C API",
+    ExitAttached "thread that exits attached",
+    #[cfg(unix)]
+    Fork "fork",
+    #[cfg(unix)]
+    ForkInMarking "fork during marking",
     Pause "pause",
     Young "pause: young",
     ConcurrentStart "pause: concurrent start",
@@ -34,6 +42,7 @@ happenings! {
     Remark "pause: remark",
     Cleanup "pause: clean-up",
     Full "pause: full",
+    Large "pause that leaves over 100 MiB in use",
     Shared "pause with several workers",
     QueueOverflow "pause with more to share than a queue holds",
     ForLargeAllocation "pause for a large allocation",
@@ -53,13 +62,13 @@ pub struct Tally {
     counts: [AtomicU64; NAMES.len()],
     /// The tasks that a worker's queue can offer to the others.
     ring: u64,
-    /// Of every pause's report, times aside.
-    digest: Mutex<DefaultHasher>,
+    /// Of every pause's report, times aside. Only a pause writes it; a lock could stay taken in a forked child.
+    digest: AtomicU64,
 }
 
 impl Tally {
     pub fn new(ring: u64) -> Self {
-        Self { counts: [const { AtomicU64::new(0) }; NAMES.len()], ring, digest: Mutex::default() }
+        Self { counts: [const { AtomicU64::new(0) }; NAMES.len()], ring, digest: AtomicU64::new(0) }
     }
 
     pub fn add(&self, happening: Happening, times: usize) {
@@ -76,7 +85,7 @@ impl Tally {
     }
 
     pub fn digest(&self) -> u64 {
-        self.digest.lock().unwrap().finish()
+        self.digest.load(Relaxed)
     }
 
     pub fn record(&self, event: Event<'_>) {
@@ -99,6 +108,7 @@ impl Tally {
             (Happening::Remark, report.kind == PauseKind::Remark),
             (Happening::Cleanup, report.kind == PauseKind::Cleanup),
             (Happening::Full, report.kind == PauseKind::Full),
+            (Happening::Large, report.after.used() > 100 << 20),
             (Happening::Shared, report.workers.len() > 1),
             (
                 Happening::QueueOverflow,
@@ -117,6 +127,8 @@ impl Tally {
             self.add(happening, usize::from(happened));
         }
         let sizes = [report.before.used(), report.after.used(), report.survived, report.promoted];
-        (report.id, report.kind, report.cause, sizes).hash(&mut *self.digest.lock().unwrap());
+        let mut hasher = DefaultHasher::new();
+        (self.digest(), report.id, report.kind, report.cause, sizes).hash(&mut hasher);
+        self.digest.store(hasher.finish(), Relaxed);
     }
 }

@@ -21,6 +21,18 @@ fn rounds_alternate_the_collectors_and_find_no_fault() {
 }
 
 #[test]
+fn programs_over_the_raw_and_the_c_api_fork_exit_attached_and_find_no_fault() {
+    for (api, name) in [("raw", "round over the raw API"), ("c", "round over the C API")] {
+        let arguments = ["stress", "--seed=12", "--rounds=2", "--threads=2", "--api", api, "-Xmx8m"];
+        let output = tenure(&arguments).output().unwrap();
+        let [summary, progress] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+        assert!(output.status.success() && count_of(&summary, name) == 2, "{progress}");
+        let names = ["object finalized", "thread that exits attached"].into_iter().chain(cfg!(unix).then_some("fork"));
+        names.for_each(|name| assert!(count_of(&summary, name) > 0, "{summary}"));
+    }
+}
+
+#[test]
 fn one_thread_and_one_worker_repeat_exactly() {
     let digests = || {
         let arguments = ["stress", "--seed=20", "--rounds=2", "--threads=1", "-XX:ParallelGCThreads=1", "-Xmx2m"];
@@ -83,6 +95,7 @@ fn a_round_that_a_signal_ends_gives_its_command_too() {
 #[test]
 fn bad_arguments_and_flags_are_bad_usage() {
     assert_fails(&mut tenure(&["stress", "--threads", "0"]), 2, "--threads");
+    assert_fails(&mut tenure(&["stress", "--api", "java"]), 2, "safe, raw or c");
     assert_fails(&mut tenure(&["stress", "--seconds", "NaN"]), 2, "a number of seconds");
     assert_fails(&mut tenure(&["stress", "-XX:+UseG2GC"]), 2, "UseG1GC");
     assert_fails(&mut tenure(&["stress", "-Xms8m", "-Xmx4m"]), 2, "larger than the maximum");

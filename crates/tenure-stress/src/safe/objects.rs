@@ -7,10 +7,10 @@ use tenure::{
     Tailed, Trace, Weak,
 };
 
-use crate::collections::{self, KeyedWeakly, Map, Vector};
-use crate::parcel::{BRANCH_BYTES, Parcel, next_stamp};
-use crate::slots::{Body, Choice, Edge, Slot, Sprawl, Value};
-use crate::tokens::{Mint, Token, Witness};
+use super::collections::{self, KeyedWeakly, Map, Vector};
+use super::parcel::{BRANCH_BYTES, Parcel, next_stamp};
+use super::slots::{Body, Choice, Edge, Slot, Sprawl, Value};
+use super::tokens::{Mint, Token, Witness};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

@@ -5,12 +5,12 @@ use std::thread;
 
 use tenure::{FinalizationQueue, Gc, Mutator, OutOfMemory, ThreadBound};
 
-use crate::graph::{Graph, Known, Pin, Place};
+use super::graph::{Graph, Known, Pin, Place};
+use super::objects::{Kind, Recipe};
+use super::parcel::Parcel;
+use super::tokens::Homebody;
 use crate::mood::{Action, Mood};
-use crate::objects::{Kind, Recipe};
-use crate::parcel::Parcel;
 use crate::tally::Happening;
-use crate::tokens::Homebody;
 
 /// The least steps between two audits. A large graph waits longer, so that audits take a fixed share of the time.
 const STEPS_PER_AUDIT: usize = 2000;

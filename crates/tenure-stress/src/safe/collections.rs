@@ -3,7 +3,7 @@
 use tenure::collections::{GcMap, GcVec, WeakMap};
 use tenure::{Gc, Mutator, Opaque, OutOfMemory, Trace};
 
-use crate::slots::{Body, Edge, Value};
+use super::slots::{Body, Edge, Value};
 
 /// At least the heap that an element takes in any of these, with the smaller tables that it has outgrown.
 pub const ELEMENT_BYTES: usize = 512;

@@ -1,13 +1,11 @@
 //! What the heap should hold: a graph in plain Rust, which shares no code with the collector.
 
 use std::collections::HashMap;
-use std::ops::{Index, IndexMut};
 
-use crate::objects::{Kind, Recipe};
-use crate::tokens::Witness;
-
-/// An entry's place. It is reused only once the program can never meet that object again.
-pub type Id = u32;
+use super::objects::{Kind, Recipe};
+use super::tokens::Witness;
+pub use crate::slab::Id;
+use crate::slab::Slab;
 
 #[derive(Debug)]
 pub struct Entry {
@@ -41,35 +39,11 @@ pub enum Through {
     Everything,
 }
 
-#[derive(Default)]
-pub struct Model {
-    entries: Vec<Option<Entry>>,
-    free: Vec<Id>,
-}
+pub type Model = Slab<Entry>;
 
 impl Model {
     pub fn add(&mut self, recipe: Recipe, edges: Vec<Option<Id>>, witness: Option<Witness>) -> Id {
-        let id = self.free.pop().unwrap_or_else(|| {
-            self.entries.push(None);
-            self.entries.len() as Id - 1
-        });
-        self.entries[id as usize] =
-            Some(Entry { recipe, edges, witness, hash: None, registrations: 0, was_hidden: false, lost_keys: 0 });
-        id
-    }
-
-    pub fn remove(&mut self, id: Id) -> Entry {
-        self.free.push(id);
-        self.entries[id as usize].take().expect("an entry is removed once")
-    }
-
-    /// Every id is below this.
-    pub fn bound(&self) -> usize {
-        self.entries.len()
-    }
-
-    pub fn ids(&self) -> impl Iterator<Item = Id> {
-        (0..self.bound() as Id).filter(|&id| self.entries[id as usize].is_some())
+        self.insert(Entry { recipe, edges, witness, hash: None, registrations: 0, was_hidden: false, lost_keys: 0 })
     }
 
     /// For each id, whether `starts` lead to it.
@@ -90,20 +64,6 @@ impl Model {
             }
         }
         reached
-    }
-}
-
-impl Index<Id> for Model {
-    type Output = Entry;
-
-    fn index(&self, id: Id) -> &Entry {
-        self.entries[id as usize].as_ref().expect("nothing refers to a removed entry")
-    }
-}
-
-impl IndexMut<Id> for Model {
-    fn index_mut(&mut self, id: Id) -> &mut Entry {
-        self.entries[id as usize].as_mut().expect("nothing refers to a removed entry")
     }
 }
 

@@ -3,7 +3,7 @@
 
 use tenure::{Gc, Mutator, OutOfMemory, Trace};
 
-use crate::tokens::Token;
+use super::tokens::Token;
 
 /// The heap that a branch takes.
 pub const BRANCH_BYTES: usize = 8 + size_of::<Branch<'static>>();

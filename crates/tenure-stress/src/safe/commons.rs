@@ -3,9 +3,9 @@
 use fastrand::Rng;
 use tenure::{Gc, GcRoot, Mutator, Opaque, OutOfMemory};
 
-use crate::objects::{Kind, Recipe};
-use crate::parcel::Parcel;
-use crate::tokens::Mint;
+use super::objects::{Kind, Recipe};
+use super::parcel::Parcel;
+use super::tokens::Mint;
 
 const KINDS: [Kind; 6] =
     [Kind::WideArray, Kind::NarrowArray, Kind::PackedArray, Kind::LockArray, Kind::ChoiceArray, Kind::Owner];

@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 
 use tenure::{Gc, Mutator};
 
-use crate::graph::{Graph, Known, Place, SinceAudit};
-use crate::model::{Id, Through};
-use crate::objects::Kind;
-use crate::slots::Edge;
+use super::graph::{Graph, Known, Place, SinceAudit};
+use super::model::{Id, Through};
+use super::objects::Kind;
+use super::slots::Edge;
 use crate::tally::Happening;
 
 /// How long another thread may take over the drops of a collection that it ran.

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use tenure::{FinalizationQueue, Gc, Mutator, Opaque, Pinned, Root};
 
-use crate::commons::Commons;
-use crate::model::{Id, Model};
-use crate::slots::Edge;
+use super::commons::Commons;
+use super::model::{Id, Model};
+use super::slots::Edge;
+use super::tokens::{Mint, Witness};
 use crate::tally::Tally;
-use crate::tokens::{Mint, Witness};
 
 /// What a round's graphs share.
 #[derive(Clone, Copy)]

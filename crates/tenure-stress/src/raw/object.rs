@@ -1,0 +1,73 @@
+//! A reference beside its entry in the model, and the places that hold one.
+
+use std::marker::PhantomData;
+
+use tenure::raw::Ref;
+
+use super::forms::{SECOND_WORD, Shape};
+use super::model::{Entry, Id};
+
+/// Like a `Gc`, it borrows its mutator, and so is valid.
+#[derive(Clone, Copy)]
+pub struct Object<'m> {
+    pub id: Id,
+    pub at: Ref,
+    mutator: PhantomData<&'m ()>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Place<'m> {
+    Root(usize),
+    /// If the object has a key, it has been read since the last call that may collect.
+    Slot(Object<'m>, usize),
+}
+
+fn plain_byte(stamp: u64, offset: usize) -> u8 {
+    ((stamp ^ offset as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8 | 1
+}
+
+impl<'m> Object<'m> {
+    /// Checks that it is zeroed, and writes everything but its slots and its key.
+    ///
+    /// # Safety
+    /// The mutator has just allocated it, with the entry's form and length.
+    pub unsafe fn initialize<B>(_: &'m B, at: Ref, entry: &Entry) -> Self {
+        // SAFETY: by the caller.
+        unsafe {
+            let mut old = at.field::<u64>(entry.form.shape.stamp_offset()).replace(entry.stamp);
+            for offset in entry.form.plain_bytes(entry.length) {
+                old |= u64::from(at.field::<u8>(offset).replace(plain_byte(entry.stamp, offset)));
+            }
+            assert_eq!(old, 0, "a new object is not zeroed");
+        }
+        Self { id: entry.stamp as Id, at, mutator: PhantomData }
+    }
+
+    /// Checks that it is the entry's object.
+    ///
+    /// # Safety
+    /// The mutator has just been given it by the heap, unless that is damaged.
+    pub unsafe fn found<B>(_: &'m B, at: Ref, entry: &Entry) -> Self {
+        // SAFETY: by the caller.
+        let stamp = unsafe { at.field::<u64>(entry.form.shape.stamp_offset()).read() };
+        assert_eq!(stamp, entry.stamp, "{at:?} is not the object that the model has there: {:?}", entry.form);
+        Self { id: stamp as Id, at, mutator: PhantomData }
+    }
+}
+
+/// Checks an object's length and its plain bytes.
+///
+/// # Safety
+/// The reference is valid or pinned, and is the entry's.
+pub unsafe fn assert_intact(at: Ref, entry: &Entry) {
+    // SAFETY: by the caller.
+    unsafe {
+        if entry.form.shape == Shape::Array {
+            assert_eq!(at.field::<usize>(SECOND_WORD).read(), entry.length, "the length of {at:?} has changed");
+        }
+        for offset in entry.form.plain_bytes(entry.length) {
+            let byte = at.field::<u8>(offset).read();
+            assert_eq!(byte, plain_byte(entry.stamp, offset), "byte {offset} of {at:?} has changed: {:?}", entry.form);
+        }
+    }
+}

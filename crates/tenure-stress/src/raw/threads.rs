@@ -1,0 +1,149 @@
+//! A program's threads: they take turns at the graphs, start others that exit attached, and fork.
+
+use std::sync::Mutex;
+use std::thread;
+
+use fastrand::Rng;
+use tenure::raw::{Frame, SlotKind};
+use tenure::{Heap, Mutator};
+
+use super::binding::Binding;
+use super::forms::Form;
+use super::graph::{Graph, Stage};
+use super::roots::{HANDLE_ROOTS, ROOTS, push_frame, release_frames};
+use super::tagging::Tagging;
+use crate::program::{Program, Schedule};
+use crate::tally::Happening;
+
+const LONGEST_TURN: usize = 400;
+
+/// A graph, and between turns its mutator.
+struct Seat<'r, B: Binding> {
+    graph: Graph<'r, B>,
+    parked: Option<B::Parked>,
+}
+
+/// Runs the program on a heap that has those tags, and drops the heap.
+pub fn run<B: Binding>(program: &Program<'_>, heap: Heap, tagging: Tagging, mut random: Rng) {
+    let forms: &[Form] = Form::draw_all(&mut random).leak();
+    let (observed, heap) = (heap.clone(), B::adopt(heap));
+    let graphs = program.threads + usize::from(program.threads > 1);
+    let (percent, most_pins) = (random.usize(15..60), [0, 16, 16, 16][random.usize(..4)]);
+    let stage = Stage::<B> {
+        tally: program.tally,
+        types: forms.iter().map(|form| B::define(&heap, form)).collect(),
+        heap,
+        forms,
+        tagging,
+        size: program.heap,
+        budget: program.heap / 100 * percent / graphs,
+        has_room: percent < 25 && most_pins == 0 && program.threads == 1 && !program.may_refuse_memory,
+        most_pins,
+    };
+    let seat = |_| {
+        let mut m = B::attach(&stage.heap);
+        Mutex::new(Seat { graph: Graph::new(&mut m, &stage, random.fork()), parked: Some(m.park()) })
+    };
+    let seats = Vec::from_iter((0..graphs).map(seat));
+    let schedule = Schedule::draw(program, &mut random);
+    schedule.on_each_thread(&mut random, |random| {
+        while !schedule.is_over() {
+            let Ok(mut seat) = seats[random.usize(..graphs)].lock() else { return };
+            let Seat { graph, parked } = &mut *seat;
+            *parked = Some(take_turn(graph, parked.take().expect("it is parked between turns"), &schedule));
+        }
+    });
+
+    for seat in seats {
+        let Seat { mut graph, parked } = seat.into_inner().expect("no thread has panicked");
+        let mut m = B::unpark(parked.expect("it is parked between turns"));
+        graph.audit(&m, false);
+        graph.collect_and_audit(&mut m);
+        graph.unpin(graph.pins.len());
+        release_frames(&m);
+    }
+    B::attach(&stage.heap).collect();
+    let usage = observed.statistics().usage;
+    assert!(usage.used() <= Mutator::CREDIT, "nothing is reachable, and yet: {usage:?}");
+}
+
+fn play<B: Binding>(graph: &mut Graph<'_, B>, m: &mut B, schedule: &Schedule<'_>) {
+    let phase = schedule.phase();
+    for _ in (0..graph.random.usize(1..=LONGEST_TURN)).take_while(|_| !schedule.is_over()) {
+        graph.stage.tally.add(Happening::Step, 1);
+        if let Err(shortage) = graph.step(m, phase.mood()) {
+            phase.note_shortage();
+            return graph.recover(m, shortage);
+        }
+    }
+}
+
+fn take_turn<B: Binding>(graph: &mut Graph<'_, B>, parked: B::Parked, schedule: &Schedule<'_>) -> B::Parked {
+    let mut m = B::unpark(parked);
+    play(graph, &mut m, schedule);
+    match graph.random.u32(..300) {
+        0 => graph.collect_and_audit(&mut m),
+        1..10 => m.collect_young(),
+        10..20 => graph.audit(&m, false),
+        20..50 => {
+            // A handle is freed, and a pin is read and undone, while a pause may be running.
+            let handle = graph.renew_handle(&m);
+            let parked = m.park();
+            drop(handle);
+            graph.unpin(graph.pins.len().min(1));
+            return parked;
+        }
+        50..70 => {
+            let parked = m.park();
+            thread::scope(|scope| scope.spawn(|| visit(graph, schedule)).join()).expect("the visitor finds no fault");
+            return parked;
+        }
+        #[cfg(unix)]
+        70..73 => return fork(graph, m, schedule),
+        _ => {}
+    }
+    m.park()
+}
+
+/// Plays with a mutator of this thread's own, and leaves it active, with a frame on a stack that is about to go.
+fn visit<B: Binding>(graph: &mut Graph<'_, B>, schedule: &Schedule<'_>) {
+    let mut m = B::attach(&graph.stage.heap);
+    graph.usable_roots = HANDLE_ROOTS.end;
+    play(graph, &mut m, schedule);
+    let mut slot = graph.some_object(&m).map(|object| object.at);
+    let mut frame =
+        Frame { previous: std::ptr::null_mut(), slots: (&raw mut slot).cast(), count: 1, kind: SlotKind::Wide };
+    // SAFETY: no pause sees the frame, since the thread stays active until its mutator has gone.
+    unsafe { push_frame(&m, &mut frame) };
+    graph.usable_roots = ROOTS;
+    graph.stage.tally.add(Happening::ExitAttached, 1);
+    m.abandon();
+}
+
+/// Forks with the mutator active or parked. The child plays on, collects and audits, while the parent's other threads do
+/// the same to their own heap.
+#[cfg(unix)]
+fn fork<B: Binding>(graph: &mut Graph<'_, B>, m: B, schedule: &Schedule<'_>) -> B::Parked {
+    use super::fork::{Side, finish, fork};
+
+    // SAFETY: the mutator is active.
+    let is_marking = unsafe { (*m.context().as_ptr()).is_marking } != 0;
+    let active_or_parked = if graph.random.bool() { Ok(m) } else { Err(m.park()) };
+    // SAFETY: the child uses only the graph that this thread has locked, and atomics.
+    match unsafe { fork() } {
+        Side::Child => finish(|| {
+            let mut m = active_or_parked.unwrap_or_else(B::unpark);
+            graph.audit(&m, false);
+            (0..12).for_each(|_| play(graph, &mut m, schedule));
+            graph.collect_and_audit(&mut m);
+            release_frames(&m);
+        }),
+        Side::Parent(child) => {
+            let parked = active_or_parked.map_or_else(|parked| parked, B::park);
+            child.assert_succeeds();
+            graph.stage.tally.add(Happening::Fork, 1);
+            graph.stage.tally.add(Happening::ForkInMarking, is_marking.into());
+            parked
+        }
+    }
+}

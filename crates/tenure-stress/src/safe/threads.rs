@@ -1,0 +1,126 @@
+//! A program's threads: they take turns at the graphs, and between turns leave the heap in every way there is.
+
+use std::sync::Mutex;
+use std::thread;
+
+use fastrand::Rng;
+use tenure::{Heap, Mutator};
+
+use super::commons::Commons;
+use super::graph::{Graph, Stage};
+use super::tokens::Mint;
+use crate::program::{Program, Schedule};
+use crate::tally::{Happening, Tally};
+
+/// A phase of hoarding allocates about this share of the heap.
+const PORTIONS_PER_HEAP: usize = 10_000;
+const LONGEST_TURN: usize = 400;
+
+/// What the threads share.
+struct Table<'r> {
+    tally: &'r Tally,
+    graphs: Vec<Mutex<Graph<'r>>>,
+    schedule: Schedule<'r>,
+}
+
+/// Runs the program, and drops the heap.
+pub fn run(program: &Program<'_>, heap: Heap, random: Rng) {
+    let mint = Mint::default();
+    play(program, &mint, heap, random);
+    program.tally.add(Happening::Dropped, mint.assert_all_dropped());
+}
+
+fn play(program: &Program<'_>, mint: &Mint, heap: Heap, mut random: Rng) {
+    let mut mutator = heap.attach().expect("the thread is not active");
+    let m = &mut mutator;
+    let mut attempts = std::iter::repeat_with(|| m.retry(|m| Commons::new(m, mint)));
+    let commons = attempts.find(|made| made.is_ok() || !program.may_refuse_memory).and_then(Result::ok);
+    let commons = commons.expect("an empty heap has room");
+    let graphs = program.threads + usize::from(program.threads > 1);
+    let stage = Stage {
+        tally: program.tally,
+        mint,
+        commons: &commons,
+        threads: program.threads,
+        judges_shortage: program.threads == 1 && !program.may_refuse_memory,
+        heap: program.heap,
+        budget: program.heap / 100 * random.usize(15..70) / graphs,
+        portion: program.heap / PORTIONS_PER_HEAP,
+    };
+    let table = Table {
+        tally: program.tally,
+        graphs: (0..graphs).map(|_| Mutex::new(Graph::new(m, stage, random.fork()))).collect(),
+        schedule: Schedule::draw(program, &mut random),
+    };
+    m.blocking(|| table.schedule.on_each_thread(&mut random, |random| table.play(&heap, random)));
+
+    let mut graphs: Vec<Graph<'_>> = table.graphs.into_iter().map(|graph| graph.into_inner().unwrap()).collect();
+    graphs.iter_mut().for_each(|graph| graph.audit(m, false));
+    if random.bool() {
+        // The heap goes with its objects alive, and before its roots.
+        graphs.iter_mut().for_each(|graph| graph.pins.clear());
+        return drop((mutator, heap));
+    }
+    graphs.iter_mut().for_each(|graph| graph.collect_and_audit(m));
+    drop(graphs);
+    drop(commons);
+    m.collect();
+    mint.assert_all_dropped();
+    let usage = heap.statistics().usage;
+    assert!(usage.used() <= Mutator::CREDIT && usage.external == 0, "nothing is reachable, and yet: {usage:?}");
+}
+
+impl Table<'_> {
+    fn play(&self, heap: &Heap, random: &mut Rng) {
+        let mut m = heap.attach().expect("the thread is new");
+        while !self.schedule.is_over() {
+            self.take_turn(&mut m, random);
+            m = self.step_outside(m, random);
+        }
+    }
+
+    fn take_turn(&self, m: &mut Mutator, random: &mut Rng) {
+        let Ok(mut graph) = m.lock(&self.graphs[random.usize(..self.graphs.len())]) else { return };
+        let phase = self.schedule.phase();
+        for _ in (0..random.usize(1..=LONGEST_TURN)).take_while(|_| !self.schedule.is_over()) {
+            self.tally.add(Happening::Step, 1);
+            if let Err(error) = graph.step(m, phase.mood()) {
+                phase.note_shortage();
+                return graph.recover(m, &error);
+            }
+        }
+        match random.u32(..300) {
+            0 => graph.collect_and_audit(m),
+            1..10 => m.collect_young(),
+            10..40 => {
+                // A root is dropped, and the pins are read, while a pause may be running.
+                let index = random.usize(..graph.registers.len());
+                let copy = m.root(graph.registers[index].get(m));
+                let (original, graph) = (std::mem::replace(&mut graph.registers[index], copy), &*graph);
+                m.blocking(|| {
+                    drop(original);
+                    graph.pins.iter().for_each(|pin| pin.assert_in_place(&graph.model));
+                });
+            }
+            _ => {}
+        }
+    }
+
+    fn step_outside(&self, m: Mutator, random: &mut Rng) -> Mutator {
+        match random.u32(..40) {
+            0 => {
+                let heap = m.heap().clone();
+                drop(m);
+                heap.attach().expect("the mutator has gone")
+            }
+            1 | 2 => {
+                let mut parked = m.park();
+                let visit = || parked.enter(|m| self.take_turn(m, random)).expect("the thread is new");
+                thread::scope(|scope| drop(scope.spawn(visit)));
+                self.tally.add(Happening::Handover, 1);
+                parked.unpark().expect("the thread is not active")
+            }
+            _ => m,
+        }
+    }
+}
