@@ -2,14 +2,18 @@
 //!
 //! Every figure is a median, beside its ratio to a baseline from the same run.
 
+mod features;
+mod fill;
 mod measure;
 mod old_generation;
 mod rivals;
+mod shared_work;
 mod small_costs;
 mod workers;
 
 use clap::{Parser, Subcommand};
 
+use features::{Feature, dying, untouched};
 use measure::Plan;
 
 /// Measures how Tenure's costs scale. Build it with --release, and run it on a quiet machine.
@@ -25,12 +29,18 @@ struct Arguments {
 enum Benchmark {
     /// Every benchmark below
     All,
-    /// A young pause with none and with a million old roots, weak references and droppable objects
-    OldHandles,
+    /// Each kind of young and mixed pause beside a million untouched instances of each feature, and beside none
+    Untouched { feature: Option<Feature> },
+    /// A million instances of each feature dying at once, against a tenth as many, and the peak of resident memory
+    Dying { feature: Option<Feature> },
     /// A young pause with nothing alive, beside 10 MiB and 4 GiB of old data
     OldData,
     /// One worker against two, on the young and the full collection of a tree and of a list
     Workers,
+    /// One worker against two, on pauses that are mostly weak references, drops, roots or cards
+    SharedWork { work: Option<shared_work::Work> },
+    /// The share of its limit that G1 fills with live objects of each size
+    Fill,
     /// Creating and dropping a small heap
     Heaps,
     /// Making and dropping a root
@@ -40,23 +50,33 @@ enum Benchmark {
     /// One run of one rival, in a process of its own
     #[command(hide = true)]
     Rival { rival: rivals::Rival, workload: rivals::Workload },
+    /// One run of `dying`, in a process of its own
+    #[command(hide = true)]
+    DyingRun(dying::Run),
 }
 
 fn main() -> anyhow::Result<()> {
     let Arguments { plan, benchmark } = Arguments::parse();
-    if cfg!(debug_assertions) && !matches!(benchmark, Benchmark::Rival { .. }) {
+    if cfg!(debug_assertions) && !matches!(benchmark, Benchmark::Rival { .. } | Benchmark::DyingRun(_)) {
         eprintln!("warning: this is a debug build, so its figures mean little; build with --release");
     }
     match benchmark {
         Benchmark::All => {
-            old_generation::handles(plan)?;
+            untouched::run(plan, None)?;
+            dying::run(plan, None)?;
             old_generation::data(plan)?;
             workers::run(plan)?;
+            shared_work::run(plan, None)?;
+            fill::run(plan)?;
             small_costs::heaps(plan)?;
             small_costs::roots(plan)?;
             rivals::compare(plan)
         }
-        Benchmark::OldHandles => old_generation::handles(plan),
+        Benchmark::Untouched { feature } => untouched::run(plan, feature),
+        Benchmark::Dying { feature } => dying::run(plan, feature),
+        Benchmark::DyingRun(run) => run.here(),
+        Benchmark::SharedWork { work } => shared_work::run(plan, work),
+        Benchmark::Fill => fill::run(plan),
         Benchmark::OldData => old_generation::data(plan),
         Benchmark::Workers => workers::run(plan),
         Benchmark::Heaps => small_costs::heaps(plan),

@@ -1,10 +1,11 @@
-//! Sizes, medians and the table that every benchmark prints.
+//! Sizes, medians and the tables that the benchmarks print.
 
 use std::io::{self, Write};
 use std::time::Instant;
 
 use tenure::Collector;
 
+pub const MIB: usize = 1 << 20;
 pub const COLLECTORS: [Collector; 2] = [Collector::Parallel, Collector::G1];
 
 /// How much to measure.
@@ -52,14 +53,33 @@ pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     samples[samples.len() / 2]
 }
 
+pub fn format_time(seconds: f64) -> String {
+    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "us")];
+    let (unit, symbol) = units.into_iter().find(|(unit, _)| seconds >= *unit).unwrap_or((1e-9, "ns"));
+    format!("{:.2} {symbol:<2}", seconds / unit)
+}
+
 /// Prints times in seconds, each with its ratio to the first.
 pub fn print_table(title: &str, rows: &[(impl AsRef<str>, f64)]) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     writeln!(out, "{title}")?;
     for (name, seconds) in rows {
-        let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "us")];
-        let (unit, symbol) = units.into_iter().find(|(unit, _)| seconds >= unit).unwrap_or((1e-9, "ns"));
-        writeln!(out, "  {:<36}{:>8.2} {symbol:<2}{:>9.2}x", name.as_ref(), seconds / unit, seconds / rows[0].1)?;
+        writeln!(out, "  {:<36}{:>11}{:>9.2}x", name.as_ref(), format_time(*seconds), seconds / rows[0].1)?;
+    }
+    Ok(writeln!(out)?)
+}
+
+/// Prints rows that each start with a name, and go on with a cell for each column.
+pub fn print_grid(title: &str, columns: &[&str], rows: &[Vec<String>]) -> anyhow::Result<()> {
+    let mut out = io::stdout().lock();
+    writeln!(out, "{title}")?;
+    let heading = Vec::from_iter([""].iter().chain(columns).map(|&column| column.to_owned()));
+    let rows = || std::iter::once(&heading).chain(rows);
+    let width = |column| rows().filter_map(|row| row.get(column).map(String::len)).max().unwrap_or(0);
+    for row in rows() {
+        write!(out, "  {:<1$}", row[0], width(0))?;
+        (1..row.len()).try_for_each(|column| write!(out, "   {:>1$}", row[column], width(column)))?;
+        writeln!(out)?;
     }
     Ok(writeln!(out)?)
 }
