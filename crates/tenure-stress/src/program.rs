@@ -21,6 +21,8 @@ pub struct Program<'r> {
     pub heap: usize,
     /// Whether the heap may run out of memory whatever is alive.
     pub may_refuse_memory: bool,
+    /// Whether its pauses must be the same in every run.
+    pub is_repeatable: bool,
     pub deadline: Option<Instant>,
 }
 

@@ -122,7 +122,14 @@ impl Round {
         let heap = if self.api == Api::Safe { builder.build() } else { builder.build_with_tags(tagging.tags()) }?;
         let largest = if self.api == Api::Safe { LARGEST_SAFE_HEAP } else { LARGEST_RAW_HEAP };
         let size = heap.statistics().max_heap.min(largest);
-        let program = &Program { tally: &tally, threads: self.threads, heap: size, may_refuse_memory, deadline };
+        let program = &Program {
+            tally: &tally,
+            threads: self.threads,
+            heap: size,
+            may_refuse_memory,
+            is_repeatable: self.is_repeatable,
+            deadline,
+        };
         let run = || match self.api {
             Api::Safe => safe::run(program, heap, random),
             Api::Raw => raw::run::<RustMutator>(program, heap, tagging, random),

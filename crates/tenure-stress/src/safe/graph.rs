@@ -25,6 +25,8 @@ pub struct Stage<'r> {
     pub budget: usize,
     /// The bytes of a typical bulky object.
     pub portion: usize,
+    /// The order of a map's entries differs from run to run, and the order of copying with it.
+    pub uses_maps: bool,
 }
 
 /// An object in the heap, and the entry that it should match.

@@ -7,7 +7,7 @@ use crate::mood::{Mood, weighted};
 
 impl Mood {
     /// An object to allocate. Bulk takes about `portion` bytes, and a giant up to `largest`.
-    pub fn recipe(self, random: &mut Rng, portion: usize, largest: usize) -> Recipe {
+    pub fn recipe(self, random: &mut Rng, portion: usize, largest: usize, uses_maps: bool) -> Recipe {
         let frail = if self == Self::Frail { 20 } else { 2 };
         let kinds = [
             (Kind::Record, 20),
@@ -22,8 +22,8 @@ impl Mood {
             (Kind::ChoiceArray, 2),
             (Kind::SprawlArray, 1),
             (Kind::Vector, 1),
-            (Kind::Map, 1),
-            (Kind::KeyedWeakly, 1),
+            (Kind::Map, uses_maps.into()),
+            (Kind::KeyedWeakly, uses_maps.into()),
             (Kind::Weak, frail),
             (Kind::Ephemeron, frail),
             (Kind::Soft, if self == Self::Squeeze { 20 } else { 2 }),

@@ -27,7 +27,8 @@ impl Graph<'_> {
         let is_short_of_pins = self.pins.len() < self.usual_pins && self.one_in(8);
         match if is_short_of_pins { Action::Pin } else { mood.action(&mut self.random) } {
             action @ (Action::Replace | Action::Insert) => {
-                let recipe = mood.recipe(&mut self.random, self.stage.portion, self.stage.heap / 8);
+                let recipe =
+                    mood.recipe(&mut self.random, self.stage.portion, self.stage.heap / 8, self.stage.uses_maps);
                 let keeps = matches!(action, Action::Insert);
                 self.with_room(m, recipe.bytes(), |graph, m| graph.create(m, root, recipe, keeps))?;
             }

@@ -46,6 +46,7 @@ fn play(program: &Program<'_>, mint: &Mint, heap: Heap, mut random: Rng) {
         heap: program.heap,
         budget: program.heap / 100 * random.usize(15..70) / graphs,
         portion: program.heap / PORTIONS_PER_HEAP,
+        uses_maps: !program.is_repeatable,
     };
     let table = Table {
         tally: program.tally,
