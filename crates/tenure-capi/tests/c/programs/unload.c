@@ -33,13 +33,19 @@ static void *use_and_unload(void *flags) {
     return NULL;
 }
 
+static bool forks(void) {
+    int status;
+    if (fork() == 0) _exit(0);
+    return wait(&status) > 0 && status == 0;
+}
+
 int main(int argc, char *argv[]) {
     pthread_t thread;
-    int status;
-    if (!(library = dlopen(argv[argc - 1], RTLD_NOW))) return 1;
+    /* Before its first heap it really goes, and must take its fork handlers with it. */
+    if (!(library = dlopen(argv[argc - 1], RTLD_NOW)) || dlclose(library) || !forks()) return 1;
+    library = dlopen(argv[argc - 1], RTLD_NOW);
     if (pthread_create(&thread, NULL, use_and_unload, argv + 1) || pthread_join(thread, NULL)) return 2;
-    if (fork() == 0) _exit(0);
-    if (wait(&status) < 0 || status) return 3;
+    if (!forks()) return 3;
     if (!dlopen(argv[argc - 1], RTLD_NOW | RTLD_NOLOAD)) return 4; /* Its idle workers are still in its code. */
     return puts("passed") < 0;
 }
