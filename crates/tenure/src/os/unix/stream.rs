@@ -26,9 +26,14 @@ fn without_signals<T>(stream: impl AsFd, write: impl FnOnce(&mut File) -> io::Re
     let mut previous = signal_set(&[]);
     // SAFETY: Both sets are valid, and only this thread's mask changes.
     unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &signal_set(&WRITE_SIGNALS), &mut previous) };
-    let result = write(&mut file);
-    if result.is_err() {
-        WRITE_SIGNALS.into_iter().for_each(forget_if_pending);
+    // One that is pending already is the host's.
+    let were_pending = WRITE_SIGNALS.map(|signal| contains(&previous, signal) && is_pending(signal));
+    let result = without_process_signal(file.as_raw_fd(), || write(&mut file));
+    for (signal, was_pending) in WRITE_SIGNALS.into_iter().zip(were_pending) {
+        if result.is_err() && !was_pending && is_pending(signal) {
+            // SAFETY: The set is valid. The signal is blocked and pending, so the wait returns at once.
+            unsafe { libc::sigwait(&signal_set(&[signal]), &mut 0) };
+        }
     }
     // SAFETY: As above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &previous, null_mut()) };
@@ -47,17 +52,41 @@ fn signal_set(signals: &[c_int]) -> libc::sigset_t {
     }
 }
 
-fn forget_if_pending(signal: c_int) {
-    let mut pending = signal_set(&[]);
-    // SAFETY: The sets are valid. The signal is blocked and pending, so the wait returns at once.
-    unsafe {
-        if libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal) == 1 {
-            libc::sigwait(&signal_set(&[signal]), &mut 0);
-        }
-    }
+fn contains(set: &libc::sigset_t, signal: c_int) -> bool {
+    // SAFETY: The set is valid.
+    unsafe { libc::sigismember(set, signal) == 1 }
 }
 
-#[cfg(all(test, target_os = "linux"))]
+fn is_pending(signal: c_int) -> bool {
+    let mut pending = signal_set(&[]);
+    // SAFETY: The call writes only to the set.
+    unsafe { libc::sigpending(&mut pending) };
+    contains(&pending, signal)
+}
+
+/// Linux sends the signals to the thread that writes, so blocking them there is enough.
+#[cfg(target_os = "linux")]
+fn without_process_signal<T>(_: c_int, write: impl FnOnce() -> T) -> T {
+    write()
+}
+
+/// macOS sends `SIGPIPE` to the whole process, unless the open file says not to. That is the host's, so it is put back.
+#[cfg(target_os = "macos")]
+fn without_process_signal<T>(descriptor: c_int, write: impl FnOnce() -> T) -> T {
+    // From <sys/fcntl.h>.
+    const F_SETNOSIGPIPE: c_int = 73;
+    const F_GETNOSIGPIPE: c_int = 74;
+    // SAFETY: The descriptor is open, and only that one flag of it changes.
+    let control = |command, value: c_int| unsafe { libc::fcntl(descriptor, command, value) };
+    let is_changed = control(F_GETNOSIGPIPE, 0) == 0 && control(F_SETNOSIGPIPE, 1) == 0;
+    let result = write();
+    if is_changed {
+        control(F_SETNOSIGPIPE, 0);
+    }
+    result
+}
+
+#[cfg(test)]
 mod tests {
     use std::os::unix::net::UnixStream;
 
@@ -73,5 +102,20 @@ mod tests {
         // SAFETY: As above.
         unsafe { libc::signal(libc::SIGPIPE, previous) };
         assert_eq!(result.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+    }
+
+    #[test]
+    fn a_failed_write_does_not_swallow_the_hosts_own_signal() {
+        let test = || {
+            let (reader, writer) = io::pipe().unwrap();
+            drop(reader);
+            // SAFETY: The signal stays blocked until this thread ends, and goes with it.
+            unsafe {
+                libc::pthread_sigmask(libc::SIG_BLOCK, &signal_set(&[libc::SIGXFSZ]), null_mut());
+                libc::raise(libc::SIGXFSZ);
+            }
+            write_directly(&writer, b"lost").is_err() && is_pending(libc::SIGXFSZ)
+        };
+        assert!(std::thread::spawn(test).join().unwrap());
     }
 }
