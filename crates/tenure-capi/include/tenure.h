@@ -240,6 +240,10 @@ tenure_status tenure_reserve(tenure_mutator *m, size_t bytes);
 /* MAY COLLECT, and does, unless another thread does not stop within -XX:SafepointTimeoutDelay, which is logged. */
 tenure_status tenure_collect(tenure_mutator *m);
 tenure_status tenure_collect_young(tenure_mutator *m);
+/* MAY COLLECT. Offers time that the program has no use for, to run a young pause that is near and to give memory back.
+ * It returns by about the end of the time, and at once if there is nothing to do. `wants_more`, which may be NULL, is
+ * told whether more time would be used. After an offer of a second or more, all that is free has gone back. */
+tenure_status tenure_collect_idle(tenure_mutator *m, uint64_t nanos, bool *wants_more);
 
 TENURE_COLD tenure_status tenure_safepoint_slow(tenure_mutator *m);
 

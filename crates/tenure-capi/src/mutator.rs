@@ -1,7 +1,9 @@
 //! Threads, and the slow paths of the header's inline functions.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
+use std::time::Duration;
 
 use tenure::raw::{self, Context, Type};
 use tenure::{Heap, Mutator, OutOfMemory};
@@ -58,6 +60,15 @@ extern "C" fn tenure_collect(m: *mut Context) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn tenure_collect_young(m: *mut Context) -> Status {
     collect(m, Mutator::collect_young)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tenure_collect_idle(m: *mut Context, nanos: u64, wants_more: Option<&mut MaybeUninit<bool>>) -> Status {
+    waiting_status(|| {
+        let answer = with_mutator(m, |m| Ok(m.collect_idle(Duration::from_nanos(nanos))))?;
+        wants_more.into_iter().for_each(|place| _ = place.write(answer));
+        Ok(())
+    })
 }
 
 #[inline(always)]

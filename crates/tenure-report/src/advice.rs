@@ -26,7 +26,9 @@ pub fn advise(run: &Run, summary: &Summary) -> Vec<Advice> {
 
 fn full_pauses(run: &Run, requested: bool) -> impl Iterator<Item = &Pause> + Clone {
     let is_requested = |pause: &Pause| REQUEST_WORDS.iter().any(|word| pause.cause.contains(word));
-    run.pauses.iter().filter(move |pause| pause.kind == PauseKind::Full && is_requested(pause) == requested)
+    // One that gives memory back is no sign of trouble.
+    let full = run.pauses.iter().filter(|pause| pause.kind == PauseKind::Full && !pause.cause.contains("Periodic"));
+    full.filter(move |pause| is_requested(pause) == requested)
 }
 
 /// The pauses' number and time in words, and their share of all pause time.

@@ -94,6 +94,8 @@ pub enum Cause {
     Stress,
     /// A heap dump or a histogram wants live objects only.
     Inspection,
+    /// The heap is giving memory back, or using idle time.
+    Idle,
 }
 
 /// How full one part of the heap is.

@@ -93,6 +93,11 @@ fn the_leak_checker_sees_pointers_in_objects() {
 }
 
 #[test]
+fn idle_time_collects_what_a_phase_has_left() {
+    passes("idle", "-Xmx64m -XX:UncommitDelay=0");
+}
+
+#[test]
 fn the_manual_shows_the_example_which_is_short_and_works() {
     let (manual, example) = (read("docs/c-and-jits.md"), read("crates/tenure-capi/examples/list.c"));
     let samples: Vec<_> = manual.split("```c\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();

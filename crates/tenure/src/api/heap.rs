@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Mutator, Parked};
 use crate::error::{AlreadyActive, BuildError};
 use crate::events::Statistics;
-use crate::heap::Runtime;
+use crate::heap::{Lease, Runtime};
 use crate::object::TagScheme;
 use crate::options::{Collector, HeapBuilder};
 
@@ -15,7 +15,7 @@ use crate::options::{Collector, HeapBuilder};
 /// When the last handle, mutator and pin have gone, every object is dropped and the memory is returned. An object that
 /// owns one of those to its own heap therefore leaks the heap.
 #[derive(Clone)]
-pub struct Heap(pub(crate) Arc<Runtime>);
+pub struct Heap(pub(crate) Arc<Runtime>, #[expect(dead_code, reason = "it acts when it is dropped")] Arc<Lease>);
 
 impl HeapBuilder {
     /// Creates the heap.
@@ -23,11 +23,16 @@ impl HeapBuilder {
     /// # Errors
     /// If the options contradict each other, the system refuses the initial memory, or an output cannot be opened.
     pub fn build(self) -> Result<Heap, BuildError> {
-        Ok(Heap(Arc::new(Runtime::new(self.resolve()?, TagScheme::default())?)))
+        Runtime::new(self.resolve()?, TagScheme::default()).map(Heap::new)
     }
 }
 
 impl Heap {
+    pub(crate) fn new(runtime: Runtime) -> Self {
+        let runtime = Arc::new(runtime);
+        Self(Arc::clone(&runtime), Arc::new(Lease(runtime)))
+    }
+
     /// The default options, to adjust and then [`build`](HeapBuilder::build).
     pub fn builder() -> HeapBuilder {
         HeapBuilder::default()

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LockResult, Mutex, MutexGuard, TryLockError};
+use std::time::Duration;
 
 use super::{Gc, Heap};
 use crate::error::{AlreadyActive, Need, OutOfMemory};
@@ -18,6 +19,7 @@ struct Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
+        self.heap.0.note_activity();
         self.heap.0.drop_mail();
         self.heap.0.unregister(&self.local);
     }
@@ -104,7 +106,7 @@ impl Mutator {
         runtime.safepoint(active, need)
     }
 
-    /// Collects the whole heap now, and runs the drops of what it finds dead.
+    /// Collects the whole heap now, runs the drops of what it finds dead, and gives the free memory back.
     ///
     /// If another thread does not stop in time, nothing is collected, and the log and the listeners name that thread.
     pub fn collect(&mut self) {
@@ -115,6 +117,24 @@ impl Mutator {
     /// Collects the young generation now, on the same terms as [`collect`](Self::collect).
     pub fn collect_young(&mut self) {
         let _ = self.collect_with(Effort::Young, Cause::Requested, Need::default());
+    }
+
+    /// Offers `time` that the program has no use for, as an event loop has between events. Says whether more would be used.
+    ///
+    /// It does what fits of the work that would otherwise come at a worse moment: a young pause that is near, waiting
+    /// drops, and the steps of giving memory back. It returns by about the end of the time, and at once if there is
+    /// nothing to do. An offer of a second or more means that the program is quiet, and so all that is free goes back.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let m = &mut tenure::Heap::builder().build()?.attach()?;
+    /// # let has_event = || false;
+    /// while !has_event() && m.collect_idle(Duration::from_millis(5)) {}
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn collect_idle(&mut self, time: Duration) -> bool {
+        let (runtime, active) = self.runtime_and_active();
+        runtime.collect_idle(active, time)
     }
 
     pub(crate) fn collect_with(&mut self, effort: Effort, cause: Cause, need: Need) -> Result<(), OutOfMemory> {
@@ -200,6 +220,7 @@ impl Mutator {
     /// If it is still attached when `work` ends. This mutator can then only be parked or dropped. Every call that may
     /// collect does the same if a `Drop` leaves the thread attached.
     pub fn blocking<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        self.runtime().note_activity();
         let result = self.active.blocking(work);
         let (runtime, active) = self.runtime_and_active();
         runtime.welcome(active);
@@ -229,6 +250,7 @@ impl Mutator {
         let Self { active, seat } = self;
         seat.heap.0.spare_credits.take_from(active.local());
         drop(active);
+        seat.heap.0.note_activity();
         seat.heap.0.drop_mail();
         Parked(Some(seat))
     }

@@ -118,6 +118,7 @@ impl<T: ?Sized> Clone for Pinned<T> {
 impl<T: ?Sized> Drop for Pinned<T> {
     fn drop(&mut self) {
         self.heap.0.world.pins.remove(self.object);
+        self.heap.0.note_activity();
     }
 }
 

@@ -14,6 +14,14 @@ use crate::object::ObjectRef;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Shortfall;
 
+/// How far a collection of the old generation has got, where that takes several pauses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OldCollection {
+    Over,
+    Concurrent,
+    AwaitingPause,
+}
+
 pub(crate) trait Collector: Allocator + Send + Sync {
     /// Stops any concurrent work until `resume`.
     fn suspend(&self, _pause: &Pause<'_>) {}
@@ -30,6 +38,13 @@ pub(crate) trait Collector: Allocator + Send + Sync {
     fn schedule_old_collection(&self) -> bool {
         false
     }
+
+    fn old_collection(&self) -> OldCollection {
+        OldCollection::Over
+    }
+
+    /// Uncommits free memory, eden's last, until about `keep` bytes are committed. Eden is empty.
+    fn give_back(&self, pause: &Pause<'_>, keep: usize);
 
     fn usage(&self) -> Usage;
 

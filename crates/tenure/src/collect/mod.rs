@@ -25,7 +25,7 @@ mod tracing;
 mod workers;
 
 pub(crate) use ages::Tenuring;
-pub(crate) use collection::{Collection, Collector, Engine, Shortfall};
+pub(crate) use collection::{Collection, Collector, Engine, OldCollection, Shortfall};
 pub(crate) use compact::Compaction;
 pub(crate) use destination::{Destinations, Generation};
 pub(crate) use evacuate::{Evacuated, Evacuation};

@@ -36,7 +36,7 @@ use self::cycle::{Cycle, Phase};
 use self::policy::{Policy, Situation};
 use self::sets::Sets;
 use crate::address::{Address, Span};
-use crate::collect::{Collection, Collector, Queues, Shortfall, Spill, Workers};
+use crate::collect::{Collection, Collector, OldCollection, Queues, Shortfall, Spill, Workers};
 use crate::events::{Cause, PauseKind, SpaceUsage, Usage};
 use crate::memory::{CardState, Label, RegionKind, Regions, Tally};
 use crate::mutator::{Allocator, Grant, Pause, World};
@@ -176,6 +176,20 @@ impl Collector for G1 {
     fn schedule_old_collection(&self) -> bool {
         lock(&self.0.policy).demand_marking();
         true
+    }
+
+    fn old_collection(&self) -> OldCollection {
+        let _shield = crate::os::Shield::new();
+        // The background thread holds the lock while it works.
+        let Ok(cycle) = self.0.cycle.try_lock() else { return OldCollection::Concurrent };
+        let is_over =
+            cycle.phase == Phase::Idle && cycle.candidates.is_empty() && !lock(&self.0.policy).wants_marking();
+        if is_over { OldCollection::Over } else { OldCollection::AwaitingPause }
+    }
+
+    fn give_back(&self, _pause: &Pause<'_>, keep: usize) {
+        let (memory, regions) = (&self.0.world.memory, &self.0.regions);
+        lock(&self.0.sets).shrink_by(memory, regions, memory.granules.committed_bytes().saturating_sub(keep));
     }
 
     fn usage(&self) -> Usage {

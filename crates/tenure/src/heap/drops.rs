@@ -12,6 +12,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::Runtime;
+use super::reducer::WORTH_WATCHING;
+use super::timer::Host;
 use crate::collect::Graveyard;
 use crate::mutator::Active;
 use crate::os;
@@ -149,11 +151,25 @@ impl Runtime {
         }
     }
 
-    /// Runs the drops that wait, those of roots that went while inactive, and this thread's mail, unless they are held.
-    pub(super) fn run_due_drops(&self, active: &mut Active) {
+    /// Makes the values of the roots that went while inactive wait, and says whether there were any. The caller is active.
+    pub(super) fn admit_orphans(&self) -> bool {
         let mut orphans = Graveyard::default();
         orphans.root_values = self.world.roots.take_orphans();
-        self.run_batch(active, self.drops.admit(orphans, true));
+        let has_any = !orphans.is_empty();
+        self.drops.admit(orphans, false);
+        has_any
+    }
+
+    /// Runs the drops that wait, unless they are held. The thread is not active.
+    pub(super) fn run_waiting_drops(&self) {
+        if self.drops.are_due() {
+            drop(self.drops.take_waiting());
+        }
+    }
+
+    /// Runs the drops that wait, those of roots that went while inactive, and this thread's mail, unless they are held.
+    pub(super) fn run_due_drops(&self, active: &mut Active) {
+        self.admit_orphans();
         if self.drops.are_due() {
             self.run_batch(active, self.drops.take_waiting());
         }
@@ -185,15 +201,29 @@ impl Runtime {
             lock(&self.drops.books).runner = None;
             if self.drops.are_waiting() {
                 self.world.safepoints.raise_polls();
+                // There may never be another safepoint.
+                self.note_growth(WORTH_WATCHING);
             }
         }
     }
 
-    /// Waits for other threads to finish the drops from before `ticket`, and says whether they did. One of those may
-    /// want a lock that this thread holds, so it gives up when no memory has come back for the safepoint timeout.
+    /// Waits for other threads to finish the drops from before `ticket`, and says whether they did.
     pub(super) fn wait_for_drops(&self, active: &mut Active, ticket: Ticket) -> bool {
         self.run_due_drops(active);
-        let (world, is_pending) = (&self.world, || self.drops.are_left_to_others(ticket));
+        self.wait_while_dropping(active, || self.drops.are_left_to_others(ticket))
+    }
+
+    /// Waits for the drops of pauses that the library ran by itself, which the program cannot know of.
+    pub(super) fn wait_for_own_drops(&self, active: &mut Active) {
+        if self.was_ever_watched() && !Host::of(self).is_being_visited_here() {
+            self.wait_while_dropping(active, || self.is_dropper_at_work());
+        }
+    }
+
+    /// A drop may want a lock that this thread holds, so it gives up when no memory has come back for the safepoint
+    /// timeout.
+    fn wait_while_dropping(&self, active: &mut Active, is_pending: impl Fn() -> bool) -> bool {
+        let world = &self.world;
         !is_pending()
             || active.blocking(|| {
                 let (mut least, mut since) = (world.external.bytes(), Instant::now());

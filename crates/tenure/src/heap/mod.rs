@@ -2,10 +2,14 @@
 
 mod drops;
 mod headroom;
+mod idle;
 mod inspection;
 mod observers;
 mod pause;
+mod reducer;
 mod safepoint;
+mod survey;
+mod timer;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -13,9 +17,11 @@ use std::time::Instant;
 
 use self::drops::Drops;
 use self::headroom::Headroom;
+use self::idle::Watch;
 use self::observers::Observers;
 use self::pause::PauseState;
 pub(crate) use self::safepoint::Effort;
+pub(crate) use self::timer::Lease;
 use crate::address::Span;
 use crate::collect::{Collector, Engine, Graveyard, Reach};
 use crate::error::{BuildError, OutOfMemory, Reason};
@@ -37,6 +43,7 @@ pub(crate) struct Runtime {
     pub drops: Drops,
     pub spare_credits: SpareCredits,
     headroom: Headroom,
+    watch: Watch,
     /// Taken only when the heap is dropped.
     collector: Option<Box<dyn Collector>>,
     /// Locked by whoever runs a pause.
@@ -83,6 +90,7 @@ impl Runtime {
         let observers = Observers::open(&world, created, usage).map_err(BuildError::Output)?;
         Ok(Self {
             _forks: os::Participation::new(Arc::<World>::downgrade(&world)),
+            watch: Watch::new(&world.options),
             world,
             drops: Drops::default(),
             spare_credits: SpareCredits::default(),
@@ -144,6 +152,7 @@ impl Runtime {
             world.request_pause(Cause::ExternalMemory);
         }
         self.guard_headroom();
+        self.note_growth(if is_added { bytes } else { 0 });
         if is_added { Ok(()) } else { Err(OutOfMemory::new(bytes, world.max_heap(), Reason::External)) }
     }
 }
@@ -154,7 +163,10 @@ impl Allocator for Runtime {
             return None;
         }
         self.observers.refresh(|| self.usage());
-        self.collector().allocate(least, desired).inspect(|_| self.guard_headroom())
+        let grant = self.collector().allocate(least, desired)?;
+        self.guard_headroom();
+        self.note_growth(grant.span.len());
+        Some(grant)
     }
 }
 

@@ -113,6 +113,9 @@ impl Runtime {
         let is_torn = world.is_torn.swap(false, Relaxed);
         self.verify_if(world.options.verify_before && !is_torn, "before", &mut collection);
         let result = self.collector().collect(&mut collection);
+        if result.is_ok() {
+            self.tend_in_pause(&mut collection);
+        }
         #[cfg(tenure_asan)]
         world.memory.poison_outside(self.collector().spaces(pause));
         self.verify_if(world.options.verify_after, "after", &mut collection);

@@ -115,6 +115,9 @@ impl Runtime {
         cause: Cause,
         need: Need,
     ) -> Result<(), OutOfMemory> {
+        if cause == Cause::Requested {
+            self.wait_for_own_drops(active);
+        }
         self.run_due_drops(active);
         let cause = if effort == Effort::LastResort { Cause::LastResort } else { cause };
         let result = self.credit_for(need.heap).and_then(|credit| {
@@ -126,15 +129,23 @@ impl Runtime {
         result
     }
 
+    /// Does what is due and whatever else fits in `time`, and says whether more time would be used.
+    pub fn collect_idle(&self, active: &mut Active, time: Duration) -> bool {
+        self.run_due_drops(active);
+        let wants_more = self.use_idle_time(active, time);
+        // If this leaves no credit, the next safepoint says so.
+        let _ = self.renew_credit(active, Demand::of_credit(CREDIT));
+        self.resume(active);
+        wants_more
+    }
+
     /// Gives its credit to a mutator that has just become active. If memory is out, its next safepoint says so.
     #[inline]
     pub fn welcome(&self, active: &mut Active) {
         if !active.local().has_credit(CREDIT) {
             self.provide_credit(active);
         }
-        if self.drops.are_due() {
-            active.local().raise_poll();
-        }
+        self.note_presence(active);
     }
 
     #[cold]
@@ -149,6 +160,15 @@ impl Runtime {
     /// Ends a call that may have collected.
     fn resume(&self, active: &mut Active) {
         active.refresh();
+        self.note_presence(active);
+    }
+
+    #[inline]
+    fn note_presence(&self, active: &Active) {
+        self.note_activity();
+        if self.drops.are_due() || self.watch.is_due() {
+            active.local().raise_poll();
+        }
     }
 
     fn credit_for(&self, need: usize) -> Result<usize, OutOfMemory> {
@@ -172,6 +192,7 @@ impl Runtime {
             let is_full = cause == Cause::Stress && world.pauses.load(Relaxed).is_multiple_of(STRESS_PAUSES_PER_FULL);
             self.climb(active, Demand { order: Order { is_full, cause, need }, ..Demand::of_credit(need) })?;
         }
+        self.tend_if_due(active);
         let wish = active.local().intentions.wish.take();
         if wish > 0
             && let Ok(both) = self.credit_for(need.saturating_add(wish))
@@ -252,6 +273,34 @@ impl Runtime {
         }
     }
 
+    /// Runs a pause that nobody needs, and says so, unless some thread takes longer than `timeout` to stop.
+    pub(super) fn pause_if_easy(
+        &self,
+        active: &mut Active,
+        is_full: bool,
+        cause: Cause,
+        timeout: Duration,
+        may_drop: bool,
+    ) -> bool {
+        let (local, order) = (active.local(), Order { is_full, cause, need: CREDIT });
+        let (mut graveyard, safepoints) = (Graveyard::default(), &self.world.safepoints);
+        let (stopover, batch) = match safepoints.stop(local.id, timeout) {
+            Stop::Stopped(pause) => abort_on_panic(|| {
+                (self.collect_for_credit(&pause, local, order, &mut graveyard), self.drops.admit(graveyard, may_drop))
+            }),
+            Stop::Yielded => return true,
+            Stop::TimedOut(_) => return false,
+        };
+        self.run_batch(active, batch);
+        self.rearm_external(&stopover);
+        true
+    }
+
+    fn rearm_external(&self, stopover: &Stopover) {
+        let has_marked = matches!(stopover.kind, Some(PauseKind::Full | PauseKind::Remark));
+        self.world.external.rearm(self.world.max_heap().saturating_sub(stopover.used), has_marked);
+    }
+
     /// Rung 4, after a full collection. If another is pointless, the error is what holds the memory.
     fn await_drops(
         &self,
@@ -295,7 +344,7 @@ impl Runtime {
         let (world, was_full) = (&self.world, stopover.kind == Some(PauseKind::Full));
         let (external, room) = (world.external.bytes(), world.max_heap().saturating_sub(stopover.used));
         let wants_old_collection = !was_full && world.external.wants_old_collection();
-        world.external.rearm(room, was_full || stopover.kind == Some(PauseKind::Remark));
+        self.rearm_external(stopover);
         if wants_old_collection && (external > room / 2 || !self.collector().schedule_old_collection()) {
             return Some(Cause::ExternalMemory);
         }
@@ -382,5 +431,5 @@ impl Runtime {
 
 /// Whether a pause of this cause would have run however much was free.
 fn is_voluntary(cause: Cause) -> bool {
-    matches!(cause, Cause::Requested | Cause::Stress | Cause::Inspection)
+    matches!(cause, Cause::Requested | Cause::Stress | Cause::Inspection | Cause::Idle)
 }

@@ -20,6 +20,8 @@ pub(super) fn cause_name(collector: Collector, kind: PauseKind, cause: Cause) ->
         Cause::Marking => "G1 Marking",
         Cause::Stress if full => "FullGCAlot",
         Cause::Stress => "ScavengeAlot",
+        Cause::Idle if g1 => "G1 Periodic Collection",
+        Cause::Idle => "Periodic Collection",
         Cause::Inspection => "Heap Inspection Initiated GC",
     }
 }

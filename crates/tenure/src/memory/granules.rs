@@ -82,6 +82,8 @@ pub(crate) struct Granules {
     /// Serialises committing. It holds whether huge pages have been asked for.
     committing: Mutex<bool>,
     huge_pages: Option<bool>,
+    /// Left to itself, the committed bytes beyond which it asks for them. Written under the lock.
+    huge_pages_beyond: AtomicUsize,
     pre_touch: bool,
     /// The NUMA nodes in use; empty without `UseNUMA`.
     pub nodes: Vec<u32>,
@@ -101,6 +103,7 @@ impl Granules {
             committed_bytes: AtomicUsize::new(0),
             committing: Mutex::new(false),
             huge_pages: options.huge_pages,
+            huge_pages_beyond: AtomicUsize::new(AUTOMATIC_HUGE_PAGES),
             pre_touch: options.pre_touch,
             nodes,
         })
@@ -220,7 +223,7 @@ impl Memory {
             let total = granules.committed_bytes.fetch_add(run.len(), Relaxed) + run.len();
             if *has_huge_pages {
                 granules.mapping.advise_huge_pages(run.range());
-            } else if granules.huge_pages.unwrap_or(total > AUTOMATIC_HUGE_PAGES) {
+            } else if granules.huge_pages.unwrap_or(total > granules.huge_pages_beyond.load(Relaxed)) {
                 granules.mapping.advise_huge_pages(granules.heap.range());
                 *has_huge_pages = true;
             }
@@ -231,6 +234,40 @@ impl Memory {
             granules.committed.over(run).iter().for_each(|entry| entry.store(1, Release));
         }
         Ok(runs)
+    }
+
+    /// Gives back the pages outside `spaces` of the granules that stay committed, and their entries in the tables. A heap
+    /// that has become small stops asking for huge pages, which would bring them all back.
+    ///
+    /// # Safety
+    /// Nothing else holds an object, and no other thread is using the heap.
+    pub unsafe fn trim_outside(&self, mut spaces: Vec<Span>) {
+        let granules = &self.granules;
+        spaces.extend(self.islands.all());
+        Span::coalesce(&mut spaces);
+        let mut has_huge_pages = lock(&granules.committing);
+        if granules.huge_pages.is_none()
+            && spaces.iter().map(|space| space.len()).sum::<usize>() <= AUTOMATIC_HUGE_PAGES
+        {
+            let growth = AUTOMATIC_HUGE_PAGES.max(2 * granules.size());
+            granules.huge_pages_beyond.store(granules.committed_bytes() + growth, Relaxed);
+            if std::mem::take(&mut *has_huge_pages) {
+                granules.mapping.refuse_huge_pages();
+                self.cards.table.refuse_huge_pages();
+                self.marks.0.refuse_huge_pages();
+            }
+        }
+        let mut start = self.span.start;
+        for space in spaces.into_iter().chain([Span::at(self.span.end, 0)]) {
+            let kept = space.align_outward(os::page_size());
+            for free in granules.committed_parts(Span::new(start.min(kept.start), kept.start)) {
+                // SAFETY: by the caller.
+                unsafe { granules.mapping.discard(free.range()) };
+                self.starts.discard(free);
+                self.marks.discard(free);
+            }
+            start = kept.end;
+        }
     }
 
     /// Under `AlwaysPreTouch`, faults in committed memory and the table entries that go with it.

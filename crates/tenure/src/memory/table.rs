@@ -99,6 +99,10 @@ impl<T: Zeroed> SideTable<T> {
         self.mapping.advise_huge_pages(self.pages_over(self.heap));
     }
 
+    pub fn refuse_huge_pages(&self) {
+        self.mapping.refuse_huge_pages();
+    }
+
     /// Faults in the entries over `span`.
     pub fn pre_touch(&self, span: Span) {
         self.mapping.pre_touch(self.pages_over(span));

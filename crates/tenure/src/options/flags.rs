@@ -36,6 +36,7 @@ pub(super) const FLAGS: &[(&str, Setter)] = &[
     ("-Xms", Size(0, ANY, |b, bytes| b.chosen.initial_heap = unless_zero(bytes))),
     ("InitialHeapSize", Size(0, ANY, |b, bytes| b.chosen.initial_heap = unless_zero(bytes))),
     ("-Xmn", Size(0, ANY, |b, bytes| b.options.young_size = Some(bytes))),
+    ("UncommitDelay", Number(0, GIB, |b, count| b.options.uncommit_delay = unless_zero(count).map(milliseconds))),
     ("AlwaysPreTouch", Switch(|b, on| b.options.pre_touch = on)),
     ("UseTransparentHugePages", Switch(|b, on| b.options.huge_pages = Some(on))),
     ("UseNUMA", Switch(|b, on| b.options.numa = on)),

@@ -54,6 +54,10 @@ pub(crate) struct Options {
     pub initial_heap: usize,
     /// A fixed size for the young generation; `None` leaves it to the policy.
     pub young_size: Option<usize>,
+    /// The bytes that are never given back: the initial heap, if that was chosen or is pre-touched.
+    pub kept_heap: usize,
+    /// How long memory lies unused before it is given back unasked; `None` for never.
+    pub uncommit_delay: Option<Duration>,
     pub pause_goal: Duration,
     /// The most threads that work in a pause, the one that asked for it included.
     pub workers: usize,
@@ -97,6 +101,8 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    pub const UNCOMMIT_DELAY: Duration = Duration::from_secs(1);
+
     /// The defaults that depend on nothing else. Resolving fills in the fields that are 0 here.
     fn unresolved() -> Options {
         Options {
@@ -105,6 +111,8 @@ impl Options {
             is_max_heap_chosen: false,
             initial_heap: 0,
             young_size: None,
+            kept_heap: 0,
+            uncommit_delay: Some(Options::UNCOMMIT_DELAY),
             pause_goal: Duration::from_millis(200),
             workers: 0,
             concurrent_workers: 0,

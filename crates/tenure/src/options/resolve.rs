@@ -42,6 +42,7 @@ impl HeapBuilder {
         let HeapBuilder { mut options, chosen } = self;
         resolve_heap_size(&mut options, &chosen, memory)?;
         resolve_young_size(&mut options)?;
+        options.kept_heap = if chosen.initial_heap.is_some() || options.pre_touch { options.initial_heap } else { 0 };
         check_region_size(&options)?;
         resolve_workers(&mut options, &chosen, cpus)?;
         resolve_tenuring(&mut options, &chosen)?;

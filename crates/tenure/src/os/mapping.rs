@@ -121,6 +121,11 @@ impl Mapping {
         }
     }
 
+    /// Takes back all advice to use huge pages.
+    pub fn refuse_huge_pages(&self) {
+        system::refuse_huge_pages(self.usable.clone());
+    }
+
     /// Backs the committed `range` with memory now, so that no write faults later. Other threads may be using it.
     pub fn pre_touch(&self, range: Range<usize>) {
         if let Some(pages) = self.pages(range)

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 pub fn advise_huge_pages(_: Range<usize>) {}
 
+pub fn refuse_huge_pages(_: Range<usize>) {}
+
 pub fn populate(_: Range<usize>) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }

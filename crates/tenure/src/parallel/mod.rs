@@ -81,19 +81,24 @@ impl Parallel {
 
     /// The memory that the heap's present size stands for: what is in use, eden, and then room for the old generation.
     pub fn budgeted_memory(&self) -> Vec<Span> {
-        self.budget(&lock(&self.state))
+        self.budget(lock(&self.state).policy.capacity())
     }
 
-    fn budget(&self, state: &State) -> Vec<Span> {
+    /// What is in use, and as much of eden, the to-space and the old generation's room as makes `size` bytes.
+    fn budget(&self, size: usize) -> Vec<Span> {
         let heap = self.world.memory.span;
-        if state.policy.capacity() >= heap.len() {
+        if size >= heap.len() {
             return vec![heap];
         }
-        let mut spans = self.eden.below_triggers();
-        spans.extend([self.from.used(), self.to.range()]);
-        let young: usize = spans.iter().map(|span| span.len()).sum();
-        let old = state.policy.capacity().saturating_sub(young).min(self.old.range().len());
-        spans.push(Span::new(heap.start, self.old.prepared_end().max(heap.start + old)));
+        let old = Span::new(heap.start, self.old.prepared_end());
+        let mut spans = vec![old, self.from.used()];
+        let mut left = size.saturating_sub(old.len() + self.from.used().len());
+        for room in
+            self.eden.below_triggers().into_iter().chain([self.to.range(), Span::new(old.end, self.old.range().end)])
+        {
+            spans.push(Span::at(room.start, room.len().min(left)));
+            left = left.saturating_sub(room.len());
+        }
         Span::coalesce(&mut spans);
         spans
     }
@@ -138,12 +143,19 @@ impl Parallel {
     fn shrink(&self, state: &State) {
         let memory = &self.world.memory;
         if memory.granules.committed_bytes() > state.policy.capacity() / 4 * 5 + 6 * memory.granule() {
-            let mut start = memory.span.start;
-            for kept in self.budget(state).into_iter().chain([Span::at(memory.span.end, 0)]) {
-                // SAFETY: every object but the islands is in the budgeted memory.
-                unsafe { memory.uncommit(Span::new(start, kept.start)) };
-                start = kept.end;
-            }
+            let young = self.eden.capacity() + self.from.used().len() + self.to.range().len();
+            self.shrink_to(state.policy.capacity().max(self.old.used().len() + young));
+        }
+    }
+
+    /// Eden and the to-space are empty.
+    fn shrink_to(&self, size: usize) {
+        let memory = &self.world.memory;
+        let mut start = memory.span.start;
+        for kept in self.budget(size).into_iter().chain([Span::at(memory.span.end, 0)]) {
+            // SAFETY: every object but the islands is in the budgeted memory.
+            unsafe { memory.uncommit(Span::new(start, kept.start)) };
+            start = kept.end;
         }
     }
 
@@ -258,7 +270,7 @@ impl Collector for Parallel {
     fn plan(&self, _pause: &Pause<'_>, cause: Cause) -> Option<PauseKind> {
         let state = lock(&self.state);
         let is_over_budget = self.old.used().len() > state.policy.capacity();
-        let is_full = cause != Cause::Requested && (state.sizes.next_is_full || is_over_budget);
+        let is_full = !matches!(cause, Cause::Requested | Cause::Idle) && (state.sizes.next_is_full || is_over_budget);
         self.world.memory.hooks.count_if(Rare::YoungPauseSkipped, || is_full && state.sizes.next_is_full);
         Some(if is_full { PauseKind::Full } else { PauseKind::Young })
     }
@@ -275,6 +287,10 @@ impl Collector for Parallel {
         self.shrink(state);
         collection.end_phase("Resize");
         Ok(())
+    }
+
+    fn give_back(&self, _pause: &Pause<'_>, keep: usize) {
+        self.shrink_to(keep);
     }
 
     fn usage(&self) -> Usage {

@@ -110,6 +110,7 @@ pub unsafe fn pin(m: &Mutator, object: Ref) -> Result<(), HasReferences> {
 /// # Safety
 /// The reference is aligned, and the pin is not that of a [`Pinned`](crate::Pinned).
 pub unsafe fn unpin(heap: &Heap, object: Ref) -> bool {
+    heap.0.note_activity();
     // SAFETY: the address is only compared.
     heap.0.world.pins.remove(unsafe { object.object() })
 }

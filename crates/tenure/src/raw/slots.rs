@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use super::{LayoutError, Ref};
 use crate::address::ADDRESS_BITS;
@@ -89,7 +88,7 @@ impl HeapBuilder {
     /// # Errors
     /// As [`build`](Self::build).
     pub fn build_with_tags(self, tags: Tags) -> Result<Heap, BuildError> {
-        Ok(Heap(Arc::new(Runtime::new(self.resolve()?, tags.0)?)))
+        Runtime::new(self.resolve()?, tags.0).map(Heap::new)
     }
 }
 

@@ -8,13 +8,13 @@ use tenure::{BuildError, Collector, Heap, Weak};
 use crate::out_of_memory::fill;
 use crate::support::*;
 
-fn status(name: &str) -> usize {
+pub fn status(name: &str) -> usize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap();
     line.split_whitespace().next().unwrap().parse().unwrap()
 }
 
-fn resident() -> usize {
+pub fn resident() -> usize {
     status("RssAnon") * KIB
 }
 

@@ -14,6 +14,8 @@ mod footprint;
 #[cfg(unix)]
 mod fork;
 mod g1;
+#[cfg(target_os = "linux")]
+mod giving_back;
 mod held_drops;
 mod inspection;
 mod locks;

@@ -18,10 +18,11 @@ pub fn collectors() -> impl Iterator<Item = Collector> {
     [Collector::Parallel, Collector::G1].into_iter().inspect(|collector| println!("under {collector:?}"))
 }
 
-/// A verified heap of 16 MiB with two workers, unless `flags`, which white space separates, say otherwise.
+/// A verified heap of 16 MiB with two workers, and no pause by the clock, unless `flags`, which white space
+/// separates, say otherwise.
 pub fn builder(collector: Collector, flags: &str) -> HeapBuilder {
     let defaults = Heap::builder().collector(collector).max_heap(16 << 20).workers(2).verify(true);
-    defaults.flags(flags.split_whitespace()).unwrap()
+    defaults.flag("-XX:UncommitDelay=0").unwrap().flags(flags.split_whitespace()).unwrap()
 }
 
 /// Runs `test` on a heap from [`builder`].

@@ -66,6 +66,11 @@ pub fn include_in_core_dumps(pages: Range<usize>) {
     let _ = unsafe { advise(pages, libc::MADV_DODUMP) };
 }
 
+pub fn refuse_huge_pages(pages: Range<usize>) {
+    // SAFETY: The advice changes no contents.
+    let _ = unsafe { advise(pages, libc::MADV_NOHUGEPAGE) };
+}
+
 pub fn advise_huge_pages(pages: Range<usize>) {
     // SAFETY: The advice changes no contents.
     let _ = unsafe { advise(pages, libc::MADV_HUGEPAGE) };

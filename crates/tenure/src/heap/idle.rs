@@ -1,0 +1,477 @@
+//! Giving memory back: carrying out the tasks that the `reducer` sets.
+//!
+//! Looking and releasing ride on the end of whatever pause comes next, so a busy heap gets no pause for them. When a
+//! task needs a pause of its own, the first of these runs it:
+//!
+//! - a mutator to which the host has given idle time;
+//! - a mutator at its next safepoint, if any is active;
+//! - the `timer`'s thread, as a mutator of its own. Listeners and root callbacks then run on that thread. Drops run on
+//!   another, which lives for as long as they take, so that one that blocks holds up no other heap.
+//!
+//! Nobody needs such a pause, so it gives up at once, and silently, on a thread that does not stop.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use super::Runtime;
+use super::reducer::{Reading, Reducer, Task, WORTH_WATCHING};
+use super::survey::survey;
+use super::timer::{self, Host};
+use crate::collect::{Collection, OldCollection};
+use crate::events::{Cause, PauseKind, Usage};
+use crate::mutator::Active;
+use crate::options::{Collector, Options};
+use crate::os;
+use crate::sync::lock;
+
+/// Periods pass at least as fast as if allocating this many bytes took a nanosecond.
+const BYTES_PER_NANOSECOND: u64 = 2;
+/// The longest that such a pause waits for the other threads, and the time between the steps of a task.
+const STEP: Duration = Duration::from_millis(20);
+/// How often a thread that has time to spare looks whether another has finished.
+const NAP: Duration = Duration::from_micros(500);
+/// A survey gets at least this long, however little the pause has left.
+const LEAST_SURVEY: Duration = Duration::from_micros(200);
+/// The bytes that are given back between two looks at the clock.
+const RELEASE_STEP: usize = 16 << 20;
+/// Mutators that do not poll are reminded this often at the pace of steps, and then once in a period.
+const MOST_REMINDERS: u32 = 10;
+/// The requested collections in one period that give memory back. A program that asks for more is using it.
+const RELEASING_REQUESTS: u32 = 4;
+
+/// One heap's part in all this.
+pub(super) struct Watch {
+    state: Mutex<State>,
+    /// Whether anything may have died since the last reading.
+    has_run: AtomicBool,
+    /// Whether the next safepoint should take a step.
+    is_due: AtomicBool,
+    /// Whether the timer should be visiting, and the bytes that have been allocated while it had no appointment.
+    wants_timer: AtomicBool,
+    unwatched: AtomicUsize,
+    /// One more than the fork generation in which it has an appointment; 0 for none.
+    booked_in: AtomicU64,
+    was_ever_booked: AtomicBool,
+    dropper: Mutex<Dropper>,
+}
+
+struct State {
+    reducer: Reducer,
+    /// The two clocks of a reading, and the real time and the count of allocation that they have caught up with.
+    now: Duration,
+    progress: Duration,
+    read_at: Instant,
+    allocated: u64,
+    fork_generation: u64,
+    /// While a mutator uses idle time, when that ends.
+    offer: Option<Instant>,
+    /// Whether marking has ended, and the old generation's collection has yet to.
+    has_marked: bool,
+    /// After a stop has failed, when to try again.
+    blocked_until: Duration,
+    /// The visits in a row at which active mutators had not taken the step that was due.
+    ignored_visits: u32,
+    /// When a run of requested collections began, and their number.
+    requests: (Duration, u32),
+}
+
+/// The thread that runs the drops of the timer's pauses.
+#[derive(Default)]
+struct Dropper {
+    thread: Option<os::Thread>,
+    is_forbidden: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Taken,
+    /// The collector is at work on another thread.
+    Awaited,
+    /// There is nothing to do, or nothing that can be done now.
+    None,
+}
+
+impl Watch {
+    pub fn new(options: &Options) -> Self {
+        let is_concurrent = options.collector == Collector::G1;
+        let state = State {
+            reducer: Reducer::new(
+                options.uncommit_delay.unwrap_or(Options::UNCOMMIT_DELAY),
+                options.kept_heap,
+                is_concurrent,
+            ),
+            now: Duration::ZERO,
+            progress: Duration::ZERO,
+            read_at: Instant::now(),
+            allocated: 0,
+            fork_generation: os::fork_generation(),
+            offer: None,
+            has_marked: false,
+            blocked_until: Duration::ZERO,
+            ignored_visits: 0,
+            requests: (Duration::ZERO, 0),
+        };
+        Self {
+            state: Mutex::new(state),
+            has_run: AtomicBool::new(false),
+            is_due: AtomicBool::new(false),
+            wants_timer: AtomicBool::new(false),
+            unwatched: AtomicUsize::new(0),
+            booked_in: AtomicU64::new(0),
+            was_ever_booked: AtomicBool::new(false),
+            dropper: Mutex::default(),
+        }
+    }
+
+    #[inline]
+    pub fn is_due(&self) -> bool {
+        self.is_due.load(Relaxed)
+    }
+}
+
+/// What the mutators tell the watch.
+impl Runtime {
+    fn gives_back_unasked(&self) -> bool {
+        self.world.options.uncommit_delay.is_some() && self.world.options.kept_heap < self.world.max_heap()
+    }
+
+    /// Notes that objects may die. The caller has a handle to the heap.
+    #[inline]
+    pub fn note_activity(&self) {
+        let watch = &self.watch;
+        if !watch.has_run.load(Relaxed) {
+            watch.has_run.store(true, Relaxed);
+        }
+        if watch.wants_timer.load(Relaxed) && watch.booked_in.load(Relaxed) != os::fork_generation() + 1 {
+            self.book_timer();
+        }
+    }
+
+    /// Counts memory that has been handed out, until there is enough for the timer to look after.
+    #[inline]
+    pub(super) fn note_growth(&self, bytes: usize) {
+        let watch = &self.watch;
+        if watch.booked_in.load(Relaxed) != os::fork_generation() + 1
+            && self.gives_back_unasked()
+            && !self.world.options.deterministic
+            && watch.unwatched.fetch_add(bytes, Relaxed) + bytes >= WORTH_WATCHING
+            && !Host::of(self).is_being_visited_here()
+        {
+            watch.wants_timer.store(true, Relaxed);
+            self.book_timer();
+        }
+    }
+
+    #[cold]
+    fn book_timer(&self) {
+        let (watch, generation) = (&self.watch, os::fork_generation() + 1);
+        if let Some(period) = self.world.options.uncommit_delay
+            && watch.booked_in.swap(generation, Relaxed) != generation
+        {
+            watch.was_ever_booked.store(true, Relaxed);
+            // SAFETY: only a handle's owner gets here.
+            unsafe { timer::book(self, period) };
+        }
+    }
+
+    pub(super) fn was_ever_watched(&self) -> bool {
+        self.watch.was_ever_booked.load(Relaxed)
+    }
+
+    /// Brings the clock up to date, and gives the reducer a reading. `usage` is for a pause, which freezes the totals.
+    fn take_reading(&self, state: &mut State, usage: Option<Usage>) {
+        let (statistics, last_read_at) = (self.statistics(), std::mem::replace(&mut state.read_at, Instant::now()));
+        let (usage, allocated) = (usage.unwrap_or(statistics.usage), statistics.allocated.max(state.allocated));
+        let modelled = Duration::from_nanos((allocated - state.allocated) / BYTES_PER_NANOSECOND);
+        let passed = if self.world.options.deterministic { modelled } else { state.read_at - last_read_at };
+        (state.now, state.progress) = (state.now + passed, state.progress + passed.max(modelled));
+        state.allocated = allocated;
+        let reading = Reading {
+            now: state.now,
+            progress: state.progress,
+            allocated,
+            held: usage.used() - usage.eden.used + usage.external,
+            external: usage.external,
+            committed: self.world.memory.granules.committed_bytes(),
+            has_run: self.watch.has_run.swap(false, Relaxed),
+        };
+        if std::mem::replace(&mut state.fork_generation, os::fork_generation()) != state.fork_generation {
+            state.reducer.note_fork(reading);
+        }
+        state.reducer.read(reading);
+    }
+}
+
+/// What rides on a pause.
+impl Runtime {
+    /// For the end of every pause that has succeeded.
+    pub(super) fn tend_in_pause(&self, collection: &mut Collection<'_>) {
+        let (kind, cause) = (collection.report.kind, collection.report.cause);
+        let is_request = kind == PauseKind::Full && cause == Cause::Requested;
+        let state = &mut *lock(&self.watch.state);
+        if !self.gives_back_unasked() && !is_request && state.offer.is_none() {
+            return;
+        }
+        let usage = self.usage();
+        self.take_reading(state, Some(usage));
+        state.has_marked |= kind == PauseKind::Cleanup;
+        let is_awaited = state.has_marked || matches!(state.reducer.task(), Some(Task::AwaitCollection { .. }));
+        if kind == PauseKind::Full || is_awaited && self.collector().old_collection() == OldCollection::Over {
+            state.has_marked = false;
+            state.reducer.note_collection(kind == PauseKind::Full);
+        }
+        let needed = usage.used() + usage.eden.capacity + usage.survivor.capacity + collection.need;
+        let before = if cause == Cause::Idle { 0 } else { collection.report.before.used() };
+        state.reducer.note_pause(needed.max(before), cause == Cause::Idle);
+
+        let has_found_much =
+            matches!(kind, PauseKind::Full | PauseKind::Remark) || state.reducer.touched() >= WORTH_WATCHING;
+        // The other kinds have emptied eden.
+        if !matches!(kind, PauseKind::Remark | PauseKind::Cleanup) {
+            let is_looking = state.reducer.task() == Some(Task::Look);
+            if is_looking {
+                self.look(state, collection);
+            }
+            let is_collecting = matches!(state.reducer.task(), Some(Task::Collect { .. }));
+            if is_collecting && (is_looking || cause != Cause::Idle) {
+                self.watch.is_due.store(self.gives_back_unasked(), Relaxed);
+            }
+            if is_request && state.admits_request() {
+                self.release(state, collection, self.world.options.kept_heap, None);
+            } else if let Some(keep) = state.reducer.release_target() {
+                let has_goal = self.world.options.collector == Collector::G1 || state.offer.is_some();
+                self.release(state, collection, keep, has_goal.then(|| self.deadline(state, collection.started)));
+            }
+        }
+        if has_found_much && !collection.graveyard.is_empty() {
+            state.reducer.note_drops();
+        }
+    }
+
+    /// When work that nobody needs should end, in a pause that has `started`.
+    fn deadline(&self, state: &State, started: Instant) -> Instant {
+        state.offer.unwrap_or_else(|| started + self.world.options.pause_goal.min(Duration::from_secs(60)) / 2)
+    }
+
+    fn look(&self, state: &mut State, collection: &mut Collection<'_>) {
+        let options = &self.world.options;
+        let now = if options.deterministic { collection.started } else { Instant::now() };
+        let deadline = self.deadline(state, if options.collector == Collector::G1 { collection.started } else { now });
+        let left = deadline.saturating_duration_since(now).max(LEAST_SURVEY);
+        let live = state.reducer.survey_time().and_then(|time| {
+            let live = survey(collection, time.min(left));
+            collection.end_phase("Survey");
+            live
+        });
+        state.reducer.note_look(live, self.collector().old_collection() != OldCollection::Over);
+    }
+
+    /// Gives back free memory until `keep` bytes are committed, or what it can by the deadline.
+    fn release(&self, state: &mut State, collection: &mut Collection<'_>, keep: usize, deadline: Option<Instant>) {
+        let (world, collector, pause) = (&self.world, self.collector(), collection.pause);
+        let deadline = deadline.filter(|_| !world.options.deterministic);
+        let step = if deadline.is_some() { RELEASE_STEP } else { usize::MAX };
+        let mut target = world.memory.granules.committed_bytes();
+        while target > keep {
+            target = target.saturating_sub(step).max(keep);
+            collector.give_back(pause, target);
+            if deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                break;
+            }
+        }
+        if target == 0 {
+            // SAFETY: eden has just been emptied, and no mutator has a buffer.
+            unsafe { world.memory.trim_outside(collector.spaces(pause)) };
+        }
+        if target <= keep {
+            state.reducer.note_release(keep);
+        }
+        collection.end_phase("Give Back");
+    }
+}
+
+impl State {
+    fn admits_request(&mut self) -> bool {
+        if self.now - self.requests.0 > self.reducer.period() {
+            self.requests = (self.now, 0);
+        }
+        self.requests.1 = self.requests.1.saturating_add(1);
+        self.reducer.note_reduction();
+        self.requests.1 <= RELEASING_REQUESTS
+    }
+}
+
+/// Pauses of its own.
+impl Runtime {
+    /// For a safepoint.
+    pub(super) fn tend_if_due(&self, active: &mut Active) {
+        if self.watch.is_due() && self.watch.is_due.swap(false, Relaxed) {
+            self.take_step(active, true);
+        }
+    }
+
+    /// Runs the pause that the task needs next.
+    fn take_step(&self, active: &mut Active, may_drop: bool) -> Step {
+        let (collector, goal) = (self.collector(), self.world.options.pause_goal);
+        let mut state = lock(&self.watch.state);
+        let Some(task) = state.reducer.task() else { return Step::None };
+        let limit = state.offer.map_or(goal, |end| end.saturating_duration_since(Instant::now()));
+        let is_full = match (task, collector.old_collection()) {
+            (Task::Collect { live }, _) if state.reducer.full_collection_time(live) <= limit => true,
+            (Task::Collect { .. } | Task::AwaitCollection { .. }, OldCollection::Concurrent) => return Step::Awaited,
+            (Task::Collect { live }, OldCollection::Over) if collector.schedule_old_collection() => {
+                state.reducer.note_collection_start(live);
+                false
+            }
+            (Task::Collect { .. }, OldCollection::Over) if state.offer.is_some() => return Step::None,
+            (Task::Collect { .. }, OldCollection::Over) => true,
+            _ => false,
+        };
+        drop(state);
+        let is_for_marking = !is_full && self.world.requested_pause() == Some(Cause::Marking);
+        let cause = if is_for_marking { Cause::Marking } else { Cause::Idle };
+        if self.pause_if_easy(active, is_full, cause, STEP.min(limit / 2), may_drop) {
+            return Step::Taken;
+        }
+        let state = &mut *lock(&self.watch.state);
+        state.blocked_until = state.now + state.reducer.period();
+        Step::None
+    }
+
+    /// Uses about `time` for work that would otherwise interrupt the program. Says whether more time would be used.
+    pub(super) fn use_idle_time(&self, active: &mut Active, time: Duration) -> bool {
+        let time = time.min(Duration::from_secs(24 * 60 * 60));
+        let end = Instant::now() + time;
+        let mut state = lock(&self.watch.state);
+        // The host need not really wait for as long as it has offered.
+        (state.offer, state.now, state.progress) = (Some(end), state.now + time, state.progress + time);
+        self.watch.has_run.store(true, Relaxed);
+        self.take_reading(&mut state, None);
+        if time >= state.reducer.period() {
+            state.reducer.expect_quiet();
+        }
+        drop(state);
+
+        let mut step = Step::Taken;
+        while step != Step::None && Instant::now() < end {
+            step = self.take_step(active, true);
+            if step != Step::None && self.collector().old_collection() != OldCollection::Over {
+                active.blocking(|| std::thread::sleep(NAP.min(end.saturating_duration_since(Instant::now()))));
+            }
+        }
+        if step == Step::None && self.has_time_for_young_pause(end) {
+            self.pause_if_easy(active, false, Cause::Idle, STEP.min(time / 2), true);
+        }
+        let state = &mut *lock(&self.watch.state);
+        state.offer = None;
+        let is_settling = state.reducer.task().is_none() && state.reducer.is_unsettled();
+        !time.is_zero() && (step != Step::None || is_settling && state.now >= state.blocked_until)
+    }
+
+    /// Whether a young pause is near, and would be over by `end`.
+    fn has_time_for_young_pause(&self, end: Instant) -> bool {
+        let statistics = self.statistics();
+        let (eden, young) = (statistics.usage.eden, statistics.young);
+        let usual = young.total.div_f64(young.count.max(1) as f64);
+        eden.used > eden.capacity / 4 * 3 && Instant::now() + 2 * usual < end
+    }
+}
+
+/// The library's own threads.
+impl Runtime {
+    /// Does what is due, and says when to come again.
+    pub(super) fn receive_timer(&self) -> Option<Duration> {
+        let (world, watch) = (&self.world, &self.watch);
+        // What is allocated after the reading must be counted by the mutators, in case this visit is the last.
+        watch.booked_in.store(0, Relaxed);
+        watch.unwatched.store(0, Relaxed);
+        let is_in_use = AtomicBool::new(false);
+        world.safepoints.for_each_running(|_| is_in_use.store(true, Relaxed));
+        let step = if is_in_use.into_inner() { self.nudge_mutators() } else { self.stand_in_for_mutators() };
+
+        let state = lock(&watch.state);
+        let next = match (step, state.reducer.task()) {
+            (Step::Taken, Some(Task::Collect { live: Some(_) })) => Some(Duration::from_millis(1)),
+            (Step::Taken | Step::Awaited, Some(_)) => Some(STEP.min(world.options.pause_goal)),
+            _ if self.drops.are_due() => Some(state.reducer.period()),
+            _ => state.reducer.next_reading(),
+        };
+        watch.wants_timer.store(next.is_some(), Relaxed);
+        if next.is_some() {
+            watch.booked_in.store(os::fork_generation() + 1, Relaxed);
+        } else {
+            watch.unwatched.fetch_add(state.reducer.touched(), Relaxed);
+        }
+        next
+    }
+
+    fn read_for_timer(&self) -> bool {
+        let state = &mut *lock(&self.watch.state);
+        self.take_reading(state, None);
+        state.reducer.wants_pause() && state.now >= state.blocked_until && state.offer.is_none()
+    }
+
+    fn nudge_mutators(&self) -> Step {
+        self.watch.has_run.store(true, Relaxed);
+        if !self.read_for_timer() {
+            return Step::None;
+        }
+        let was_ignored = self.watch.is_due.swap(true, Relaxed);
+        self.world.safepoints.raise_polls();
+        let ignored = &mut lock(&self.watch.state).ignored_visits;
+        *ignored = if was_ignored { ignored.saturating_add(1) } else { 0 };
+        if *ignored > MOST_REMINDERS { Step::None } else { Step::Awaited }
+    }
+
+    fn stand_in_for_mutators(&self) -> Step {
+        let local = self.register();
+        // SAFETY: the state is ours until it is unregistered, and the heap outlives the visit.
+        let step = unsafe { Active::enter(&local) }.map_or(Step::None, |mut active| {
+            if self.admit_orphans() {
+                self.watch.has_run.store(true, Relaxed);
+            }
+            if !self.read_for_timer() {
+                return Step::None;
+            }
+            self.watch.is_due.store(false, Relaxed);
+            lock(&self.watch.state).ignored_visits = 0;
+            self.take_step(&mut active, false)
+        });
+        self.unregister(&local);
+        if self.drops.are_due() {
+            self.start_dropper();
+        }
+        step
+    }
+
+    /// Starts the thread, unless it is still at work, and gives it a moment, so that many heaps do not have one each.
+    fn start_dropper(&self) {
+        let (host, mut dropper) = (Host::of(self), lock(&self.watch.dropper));
+        if dropper.is_forbidden || dropper.thread.as_ref().is_some_and(|thread| !thread.is_finished()) {
+            return;
+        }
+        // SAFETY: the end of the lease joins this thread.
+        let run = move || drop(unsafe { host.visit(Runtime::run_waiting_drops) });
+        let finished = std::mem::replace(&mut dropper.thread, os::spawn(c"tenure-dropper", run).ok());
+        drop(dropper);
+        finished.into_iter().for_each(os::Thread::join);
+        let started = Instant::now();
+        while self.is_dropper_at_work() && started.elapsed() < 5 * STEP {
+            std::thread::sleep(NAP.min(started.elapsed()));
+        }
+        // Until it is joined, a thread keeps its stack.
+        let finished = lock(&self.watch.dropper).thread.take_if(|thread| thread.is_finished());
+        finished.into_iter().for_each(os::Thread::join);
+    }
+
+    /// Whether the thread is running drops.
+    pub(super) fn is_dropper_at_work(&self) -> bool {
+        lock(&self.watch.dropper).thread.as_ref().is_some_and(|thread| !thread.is_finished())
+    }
+
+    pub(super) fn join_dropper(&self) {
+        let dropper = std::mem::replace(&mut *lock(&self.watch.dropper), Dropper { thread: None, is_forbidden: true });
+        dropper.thread.into_iter().for_each(os::Thread::join);
+    }
+}
