@@ -451,7 +451,8 @@ void tenure_handle_free(tenure_handle *handle);
 /* A well-mixed hash that stays the same however often the object moves; 0 on failure. */
 uint64_t tenure_identity_hash(tenure_mutator *m, void *object);
 
-/* Keeps an object without slots alive and in place, until it is unpinned as many times. Any thread may unpin. */
+/* Keeps any object alive and in place, until it is unpinned as many times. Any thread may unpin. What the object refers
+ * to still moves, so only an active thread may touch its slots, or whatever its scan callback reads. */
 tenure_status tenure_pin(tenure_mutator *m, void *object);
 tenure_status tenure_unpin(const tenure_heap *heap, void *object);
 

@@ -6,9 +6,10 @@ use fastrand::Rng;
 use tenure::faults::{Fault, Probe};
 
 /// For each fault, the rates that a round chooses from: once in so many chances, or with 0 never.
-const RATES: [(Fault, &[u64]); 11] = [
+const RATES: [(Fault, &[u64]); 12] = [
     (Fault::Copy, &[0, 0, 0, 0, 0, 0, 50, 5000, 200_000]),
     (Fault::Destination, &[0, 0, 0, 0, 0, 0, 20, 1000]),
+    (Fault::Burial, &[0, 0, 2, 20]),
     (Fault::WorkerStart, &[0, 0, 0, 0, 0, 1, 2]),
     (Fault::MarkerStart, &[0, 0, 0, 0, 0, 2]),
     (Fault::CardLimit, &[0, 0, 0, 2000]),

@@ -196,6 +196,17 @@ impl Span {
         self.range().step_by(bytes).map(move |start| Self::new(Address(start), self.end.min(Address(start + bytes))))
     }
 
+    /// What is left of it without `others`, which are in address order and do not overlap. No piece is empty.
+    pub fn without(self, others: &[Self]) -> impl Iterator<Item = Self> {
+        let others = others[others.partition_point(|other| other.end <= self.start)..].iter().copied();
+        let others = others.take_while(move |other| other.start < self.end).chain([Self::at(self.end, 0)]);
+        let before_each = others.scan(self.start, |start, other| {
+            let start = std::mem::replace(start, other.end);
+            Some((start < other.start).then_some(Self { start, end: other.start }))
+        });
+        before_each.flatten()
+    }
+
     pub fn range(self) -> Range<usize> {
         self.start.0..self.end.0
     }

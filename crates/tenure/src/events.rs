@@ -165,6 +165,8 @@ pub struct PauseReport {
     pub phases: Vec<(&'static str, Duration)>,
     /// What each worker that took part did.
     pub workers: Vec<WorkerReport>,
+    /// What it looked at, beside the objects that it traced and the cards.
+    pub visits: Visits,
     /// Allocation since the last collection; `None` for a pause that leaves eden alone.
     pub tlabs: Option<TlabReport>,
     /// The survivors' ages; `None` for a pause that evacuates nothing.
@@ -190,11 +192,30 @@ impl PauseReport {
             eagerly_reclaimed: 0,
             phases: Vec::with_capacity(8),
             workers: Vec::new(),
+            visits: Visits::default(),
             tlabs: None,
             ages: None,
             region_sets: Vec::new(),
         }
     }
+}
+
+/// How many of each thing a pause looked at. A young or mixed pause visits only those that concern what it collects.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Visits {
+    /// Entries of the table of roots, however many references each holds.
+    pub roots: usize,
+    /// References in lock cells, for an evacuation.
+    pub cell_slots: usize,
+    /// Pinned objects.
+    pub pins: usize,
+    /// Weak references and ephemerons whose keys were not plainly alive, once for each look.
+    pub weak_references: usize,
+    /// Registrations for finalization.
+    pub finalizers: usize,
+    /// Objects that need dropping, dead or alive.
+    pub drops: usize,
 }
 
 /// One worker's share of a pause.
@@ -345,4 +366,15 @@ pub struct Statistics {
     pub allocated: u64,
     /// Bytes that went from the young generation to the old.
     pub promoted: u64,
+}
+
+impl Statistics {
+    pub(crate) fn pauses_of(&mut self, kind: PauseKind) -> &mut PauseTotals {
+        match kind {
+            PauseKind::Young | PauseKind::ConcurrentStart => &mut self.young,
+            PauseKind::Mixed => &mut self.mixed,
+            PauseKind::Remark | PauseKind::Cleanup => &mut self.marking,
+            PauseKind::Full => &mut self.full,
+        }
+    }
 }

@@ -9,6 +9,20 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::os::{self, Shield};
 
+/// A value that threads write often, on cache lines of its own. Processors fetch lines in pairs.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Padded<T>(pub T);
+
+impl<T> Deref for Padded<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
 /// A lock that is held, and that no fork can catch so.
 pub(crate) struct Guard<'a, T> {
     guard: MutexGuard<'a, T>,
@@ -43,6 +57,8 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> Guard<'_, T> {
 /// with a condition variable must be, or that the host's code runs under.
 #[inline]
 pub(crate) fn lock_unshielded<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    #[cfg(test)]
+    LOCKS_TAKEN.set(LOCKS_TAKEN.get() + 1);
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -75,4 +91,10 @@ pub(crate) fn contain_panic(work: impl FnOnce()) {
     {
         std::mem::forget(nested);
     }
+}
+
+#[cfg(test)]
+thread_local! {
+    /// By this thread, for the tests of what would keep many threads from scaling.
+    pub(crate) static LOCKS_TAKEN: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }

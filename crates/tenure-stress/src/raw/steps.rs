@@ -232,8 +232,7 @@ impl<B: Binding> Graph<'_, B> {
     }
 
     fn pin(&mut self, m: &B, object: Object<'_>) {
-        let has_references = self.model[object.id].form.has_references();
-        if has_references || self.stage.most_pins == 0 {
+        if self.stage.most_pins == 0 {
             return;
         }
         self.unpin(usize::from(self.pins.len() >= self.stage.most_pins));

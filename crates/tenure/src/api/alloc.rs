@@ -159,7 +159,7 @@ impl Mutator {
     #[inline(never)]
     fn allocate_slowly<E: Failure>(&self, size: usize) -> Result<Address, E> {
         let runtime = self.runtime();
-        if !self.local().has_credit(size) {
+        if !self.local().has_reserved(size) {
             runtime.note_request(self.local(), size);
         }
         let error = || E::of(OutOfMemory::new(size, runtime.world.max_heap(), Reason::NotCollected));

@@ -7,7 +7,6 @@ use std::sync::{Arc, Weak};
 use super::{Gc, Mutator, Object};
 use crate::heap::Runtime;
 use crate::mutator::{Finalizable, ReadyQueue};
-use crate::sync::lock;
 
 /// Hands back registered objects once they have become unreachable, whole, for the runtime to finalize when it chooses.
 ///
@@ -28,7 +27,11 @@ pub struct FinalizationQueue<T: ?Sized> {
 impl<T: ?Sized + Object<'static>> FinalizationQueue<T> {
     /// An empty queue for the mutator's heap.
     pub fn new(m: &Mutator) -> Self {
-        Self { ready: Arc::default(), heap: Arc::downgrade(&m.heap().0), object_type: PhantomData }
+        Self {
+            ready: m.runtime().world.ready_queues.create(),
+            heap: Arc::downgrade(&m.heap().0),
+            object_type: PhantomData,
+        }
     }
 
     fn check_heap(&self, m: &Mutator) {
@@ -41,8 +44,7 @@ impl<T: ?Sized + Object<'static>> FinalizationQueue<T> {
     /// Asks for `object` to be queued when it becomes unreachable.
     pub fn register<'m>(&self, m: &'m Mutator, object: Gc<'m, T::ObjectAt<'m>>) {
         self.check_heap(m);
-        lock(&m.runtime().world.new_finalizables)
-            .push(Finalizable { object: object.object(), queue: Arc::downgrade(&self.ready) });
+        m.local().register_finalizable(Finalizable { object: object.object(), queue: self.ready.id });
     }
 
     /// The next unreachable object, if there is one.

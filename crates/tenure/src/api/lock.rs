@@ -3,7 +3,7 @@
 use std::cell::UnsafeCell;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
 use super::Mutator;
@@ -26,6 +26,8 @@ pub struct Lock<T> {
     /// The address of the state of the mutator that holds the gate. Written under the gate, and relaxed: a mutator
     /// finds its own address here only if it was the last to write.
     holder: AtomicUsize,
+    /// Whether a pause may pass over the value.
+    is_clean: AtomicBool,
     value: UnsafeCell<T>,
 }
 
@@ -45,13 +47,19 @@ struct Held<'a> {
 impl<'m, T: Trace<'m>> Lock<T> {
     /// A cell that holds `value`.
     pub fn new(value: T) -> Self {
-        Self { gate: Mutex::new(0), holder: AtomicUsize::new(NOBODY), value: UnsafeCell::new(value) }
+        Self {
+            gate: Mutex::new(0),
+            holder: AtomicUsize::new(NOBODY),
+            is_clean: AtomicBool::new(false),
+            value: UnsafeCell::new(value),
+        }
     }
 
     fn as_cell(&self) -> LockedCell<'_> {
         let span = Span::at(Address::of(self.value.get()), size_of::<T>());
         // SAFETY: the value is a `T`, and is scanned only under the gate or in a pause.
-        LockedCell { gate: &self.gate, contents: unsafe { Traced::new(span, trace_erased::<T>) } }
+        let contents = unsafe { Traced::new(span, trace_erased::<T>) };
+        LockedCell { gate: &self.gate, is_clean: &self.is_clean, contents }
     }
 
     /// Takes the lock.
@@ -118,9 +126,8 @@ impl<'m, T: Trace<'m>> DerefMut for LockGuard<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // The barrier runs before the borrow is handed out, so forgetting the guard skips nothing.
-        let anchor = self.cell.as_cell().anchor();
-        if T::SHAPE.has_references() && self.mutator.barrier().is_clean(anchor) {
-            self.mutator.local().log_card(anchor);
+        if T::SHAPE.has_references() {
+            self.mutator.barrier().before_cell_write(self.mutator.local(), self.cell.as_cell().card());
         }
         // SAFETY: the gate is held.
         unsafe { &mut *self.cell.value.get() }

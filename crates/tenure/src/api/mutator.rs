@@ -42,7 +42,7 @@ pub struct Mutator {
 impl Mutator {
     /// The bytes that cannot fail to be allocated after [`safepoint`](Self::safepoint) returns `Ok`, whatever other
     /// threads do. So it is after every other call that may collect, and on becoming active, unless live objects fill
-    /// the heap.
+    /// the heap. Where pins leave no piece of the heap this long, it holds for objects that fit between them.
     ///
     /// An object takes 8 bytes more than its value, a slice 16, and each is rounded up to a multiple of 8.
     pub const CREDIT: usize = CREDIT;
@@ -96,7 +96,7 @@ impl Mutator {
     /// If a full collection could not free that much in one piece.
     #[inline]
     pub fn reserve(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
-        if self.safepoint_due() || !self.local().has_credit(bytes) { self.serve(bytes) } else { Ok(()) }
+        if self.safepoint_due() || !self.local().has_reserved(bytes) { self.serve(bytes) } else { Ok(()) }
     }
 
     #[cold]

@@ -37,8 +37,7 @@ unsafe impl<'m, T: Trace<'m>, const N: usize> Trace<'m> for smallvec::SmallVec<[
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
         // SAFETY: by the caller. Inline elements are rewritten, so no borrow of the vector lasts across a visit.
         unsafe {
-            let (elements, length) = ((*this).as_ptr(), (*this).len());
-            (0..length).for_each(|index| tracer.visit(elements.add(index)));
+            tracer.values(std::ptr::slice_from_raw_parts((*this).as_ptr(), (*this).len()));
         }
     }
 }

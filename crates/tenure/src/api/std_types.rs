@@ -179,12 +179,33 @@ macro_rules! collection {
 #[cfg(any(feature = "hashbrown", feature = "indexmap"))]
 pub(super) use collection;
 
-collection!([T] Vec<T> => Vec<T::At<'a>>, |element| element);
-collection!([T] Box<[T]> => Box<[T::At<'a>]>, |element| element);
-collection!([T] VecDeque<T> => VecDeque<T::At<'a>>, |element| element);
 collection!([T] LinkedList<T> => LinkedList<T::At<'a>>, |element| element);
 collection!([T] BinaryHeap<T> => BinaryHeap<T::At<'a>>, |element| element);
 collection!([T] BTreeSet<T> => BTreeSet<T::At<'a>>, |element| element);
 collection!([T; S] HashSet<T, S> => HashSet<T::At<'a>, S>, |element| element);
 collection!([K, V] BTreeMap<K, V> => BTreeMap<K::At<'a>, V::At<'a>>, |(key, value)| key, value);
 collection!([K, V; S] HashMap<K, V, S> => HashMap<K::At<'a>, V::At<'a>, S>, |(key, value)| key, value);
+
+/// Implements `Trace` for a collection that keeps its elements in the given slices.
+macro_rules! sequence {
+    ($sequence:ty => $at:ty, |$this:ident| $slices:expr) => {
+        // SAFETY: it visits every element.
+        unsafe impl<'m, T: Trace<'m>> Trace<'m> for $sequence {
+            type At<'a> = $at;
+            const SHAPE: Shape = Shape::LEAF.owning(T::SHAPE);
+
+            #[inline]
+            unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
+                // SAFETY: by the caller. The elements are outside the value, and `owning` has refused any with a cell.
+                unsafe {
+                    let $this = &*this;
+                    $slices.map(std::ptr::from_ref::<[T]>).into_iter().for_each(|slice| tracer.values(slice));
+                }
+            }
+        }
+    };
+}
+
+sequence!(Vec<T> => Vec<T::At<'a>>, |vector| [vector.as_slice()]);
+sequence!(Box<[T]> => Box<[T::At<'a>]>, |boxed| [&**boxed]);
+sequence!(VecDeque<T> => VecDeque<T::At<'a>>, |deque| <[&[T]; 2]>::from(deque.as_slices()));

@@ -1,13 +1,14 @@
 //! What a collector is, and what it is given to work with in a pause.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::forwarding::Forwarding;
 use super::ledger::Ledger;
-use super::{Graveyard, Queues, Reach, Workers};
-use crate::address::{Address, Span};
+use super::{Graveyard, Queues, Referrer, Workers};
+use crate::address::Span;
 use crate::events::{Cause, PauseKind, PauseReport, Usage};
-use crate::mutator::{Allocator, Local, Pause, RootNode, World};
+use crate::mutator::{Allocator, Local, Pause, RootBlock, RootNode, World};
 use crate::object::ObjectRef;
 
 /// What a pause could not do, and only a full collection can.
@@ -22,6 +23,28 @@ pub(crate) enum OldCollection {
     AwaitingPause,
 }
 
+/// A pause that a collector means to run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct PausePlan {
+    /// What the log and the statistics call it.
+    pub kind: PauseKind,
+    /// One that does not is a step of a concurrent cycle.
+    pub empties_eden: bool,
+}
+
+impl PausePlan {
+    pub const FULL: Self = Self { kind: PauseKind::Full, empties_eden: true };
+}
+
+/// What a pause has done to its collector's concurrent cycle.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CycleChange {
+    Started,
+    Ended,
+    /// If there was one.
+    Aborted,
+}
+
 pub(crate) trait Collector: Allocator + Send + Sync {
     /// Stops any concurrent work until `resume`.
     fn suspend(&self, _pause: &Pause<'_>) {}
@@ -29,10 +52,15 @@ pub(crate) trait Collector: Allocator + Send + Sync {
     fn resume(&self, _pause: &Pause<'_>) {}
 
     /// The pause that best answers `cause`; `None` if it needs none after all.
-    fn plan(&self, pause: &Pause<'_>, cause: Cause) -> Option<PauseKind>;
+    fn plan(&self, pause: &Pause<'_>, cause: Cause) -> Option<PausePlan>;
 
     /// Runs the pause that `collection.report` names.
     fn collect(&self, collection: &mut Collection<'_>) -> Result<(), Shortfall>;
+
+    /// Whether it collects the old generation beside the program, to keep every pause within the goal.
+    fn is_concurrent(&self) -> bool {
+        false
+    }
 
     /// Arranges for the old generation to be collected soon. Says whether it can, short of a full collection.
     fn schedule_old_collection(&self) -> bool {
@@ -45,6 +73,14 @@ pub(crate) trait Collector: Allocator + Send + Sync {
 
     /// Uncommits free memory, eden's last, until about `keep` bytes are committed. Eden is empty.
     fn give_back(&self, pause: &Pause<'_>, keep: usize);
+
+    /// Commits the memory that the heap's present size stands for, and returns what is new of it, untouched.
+    fn commit_budget(&self) -> std::io::Result<Vec<Span>>;
+
+    /// For the log, if the heap is divided into regions.
+    fn region_size(&self) -> Option<usize> {
+        None
+    }
 
     fn usage(&self) -> Usage;
 
@@ -62,8 +98,9 @@ pub(crate) trait Collector: Allocator + Send + Sync {
     /// Checks the collector's own books.
     fn verify(&self, pause: &Pause<'_>) -> Result<(), String>;
 
-    /// Checks that the collector knows what it must about a reference from the heap to a live object.
-    fn verify_reference(&self, _anchor: Option<Address>, _target: ObjectRef) -> Result<(), String> {
+    /// Checks that the collector knows what it must about a reference to a live object. `from` is where it lies, unless
+    /// every evacuation looks there anyway.
+    fn verify_reference(&self, _from: Option<Referrer>, _target: ObjectRef) -> Result<(), String> {
         Ok(())
     }
 }
@@ -91,7 +128,7 @@ impl Engine {
 /// One pause in progress.
 pub(crate) struct Collection<'a> {
     pub pause: &'a Pause<'a>,
-    pub world: &'a World,
+    pub world: &'a Arc<World>,
     /// The mutator that runs the pause.
     pub local: &'a Local,
     pub workers: &'a Workers,
@@ -99,24 +136,27 @@ pub(crate) struct Collection<'a> {
     pub forwarding: &'a Forwarding,
     pub ledger: &'a mut Ledger,
     pub graveyard: &'a mut Graveyard,
-    /// In address order.
-    pub pins: Vec<ObjectRef>,
     /// The bytes, in one piece, that the mutator is waiting for.
     pub need: usize,
     /// How long the mutators ran since the pause before.
     pub mutator_time: Duration,
     /// Whether an even more thorough full collection could free more than this one did.
     pub spared_something: bool,
+    /// Whether it has found the dead of the old generation too, so that their drops follow.
+    pub has_judged_old: bool,
+    pub cycle_change: Option<CycleChange>,
     pub report: PauseReport,
     pub started: Instant,
     pub phase_started: Instant,
 }
 
 impl Collection<'_> {
-    /// Names the time since the last phase ended.
-    pub fn end_phase(&mut self, name: &'static str) {
+    /// Names the time since the last phase ended, and returns it.
+    pub fn end_phase(&mut self, phase: impl Into<&'static str>) -> Duration {
         let now = Instant::now();
-        self.report.phases.push((name, now - std::mem::replace(&mut self.phase_started, now)));
+        let time = now - std::mem::replace(&mut self.phase_started, now);
+        self.report.phases.push((phase.into(), time));
+        time
     }
 
     /// A time for a policy to learn from: as measured, or with the modelled clock a nanosecond for each byte of work.
@@ -124,13 +164,25 @@ impl Collection<'_> {
         if self.world.options.deterministic { Duration::from_nanos(work as u64 + 1) } else { measured }
     }
 
-    /// The roots to scan. The caller unlists each, and lists again those that it must.
-    pub fn take_roots(&mut self, reach: Reach) -> Vec<RootNode> {
-        let listed = std::mem::take(&mut self.ledger.logs.roots);
-        if reach == Reach::Watched {
-            return listed;
-        }
-        listed.into_iter().for_each(|root| root.unlist(&mut Vec::new()));
-        self.world.roots.in_use(self.pause)
+    /// The whole table of roots, as work items.
+    pub(super) fn root_blocks(&mut self) -> Vec<RootBlock> {
+        let blocks = self.world.roots.blocks(self.pause);
+        self.report.visits.roots += blocks.len() * RootBlock::NODES;
+        blocks
+    }
+
+    /// Shares out every root. Each worker folds its own into a state from `new`.
+    pub fn fold_roots<S: Send>(
+        &mut self,
+        new: impl Fn() -> S + Sync,
+        step: impl Fn(&mut S, RootNode) + Sync,
+    ) -> Vec<S> {
+        let blocks = self.root_blocks();
+        let items: Vec<&[RootBlock]> = blocks.chunks(16).collect();
+        let states = self.workers.fold(&items, items.len() >= 16, |state: &mut Option<S>, blocks| {
+            let state = state.get_or_insert_with(&new);
+            blocks.iter().flat_map(|block| block.in_use()).for_each(|root| step(state, root));
+        });
+        states.into_iter().flatten().collect()
     }
 }

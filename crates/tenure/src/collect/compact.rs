@@ -6,15 +6,17 @@
 //! 2. **Count**, in parallel, the live bytes before each block of each unit. From here on the bitmap must not change.
 //! 3. **Place** the units (see `placement`).
 //! 4. **Update and move** them (see `mover`).
-//! 5. **Fill** the gaps, and hand the collector the new runs of old memory.
+//! 5. **Sweep** the gaps that are left, and hand the collector the extents of memory that are in use.
 
-use super::mover::{Moved, Mover};
-use super::placement::{Layout, Placer, Run, Unit};
-use super::{Collection, Marking, Reach, Spill};
+use super::filed::Scope;
+use super::mover::Mover;
+use super::placement::{Extent, Layout, Placer, Unit};
+use super::{Collection, Marking, Phase, Spill, least_young_memory};
 use crate::address::{Address, Span};
 use crate::events::Cause;
 use crate::faults::Rare;
-use crate::memory::{Label, Memory};
+use crate::memory::{Label, Memory, SMALLEST_HOLE, Sweep};
+use crate::mutator::{RootNode, World};
 use crate::object::ObjectRef;
 use crate::os;
 
@@ -29,12 +31,10 @@ pub(crate) struct Compaction {
     pub by_region: bool,
 }
 
-/// What a full collection did. Outside the runs and the islands, nothing is left.
+/// What a full collection did.
 pub(crate) struct Compacted {
-    /// In address order, and labelled old.
-    pub runs: Vec<Run>,
-    /// If there are pins and no regions, the committed stretches of fillers inside the runs.
-    pub gaps: Vec<Span>,
+    /// In address order, and labelled for their age. Outside them, nothing is left.
+    pub extents: Vec<Extent>,
     units: Vec<Unit>,
 }
 
@@ -50,67 +50,85 @@ impl Compacted {
 }
 
 impl Compaction {
+    /// No remembered set is left.
     pub fn run(mut self, collection: &mut Collection<'_>) -> Compacted {
-        let (world, memory, forwarding) = (collection.world, &collection.world.memory, collection.forwarding);
-        let cause = collection.report.cause;
-        self.sources.extend(memory.islands.all());
+        let (world, memory, forwarding) = (&**collection.world, &collection.world.memory, collection.forwarding);
         self.sources.iter_mut().for_each(|source| *source = source.align_outward(forwarding.unit()));
         Span::coalesce(&mut self.sources);
+        collection.ledger.forget_young(memory);
+        memory.old_holes.clear();
+        // SAFETY: by the above.
+        unsafe { world.roots.trim(collection.pause) };
 
-        let clears_soft = cause == Cause::LastResort;
         let marking = Marking {
             world,
             spill: &Spill::new(world),
             workers: collection.workers.count(),
-            clears_soft,
+            clears_soft: collection.report.cause == Cause::LastResort,
             is_concurrent: false,
             unit: forwarding.unit(),
         };
-        let mut findings = marking.mark_all(collection);
-        let pins: Vec<Span> = collection.pins.iter().map(|pin| pin.span()).collect();
+        let pins = world.pins.all(collection.pause);
+        collection.report.visits.pins = pins.len();
+        let mut findings = marking.mark_all(collection, &pins);
+        let pins: Vec<Span> = pins.iter().map(|pin| pin.span()).collect();
         pins.iter().for_each(|&pin| memory.marks.clear(pin));
 
         findings.crossing.sort_unstable();
         let mut units = self.count_units(collection, &findings.crossing);
-        let may_waste = matches!(cause, Cause::Allocation | Cause::EvacuationFailure) && !self.by_region;
-        let staying = if may_waste { dense_prefix(memory, &units) } else { 0 };
-        let placer =
-            Placer { heap_start: memory.span.start, region: self.by_region.then(|| memory.granule()), pins: &pins };
-        placer.place(&mut units, staying, |target| memory.commit(target).is_ok());
-        memory.hooks.count_if(Rare::UnitStays, || units[staying..].iter().any(|unit| unit.destination.is_none()));
-        let layout = placer.lay_out(units.iter().map(Unit::target));
-        units.iter().for_each(|unit| forwarding.direct(memory, unit));
-        units.iter().for_each(|unit| os::set_poisoned(unit.target().range(), false));
-        collection.spared_something = findings.kept_soft || staying > 0;
-        collection.end_phase("Plan");
+        let layout = self.plan(collection, &mut units, &pins);
+        collection.spared_something |= findings.kept_soft;
+        for extent in &layout.extents {
+            memory.label(extent.span, if extent.is_young { Label::Young } else { Label::Old });
+        }
+        collection.end_phase(Phase::Plan);
 
-        relabel(collection, &layout);
-        let mover = Mover::new(world, forwarding, &units, &pins, !layout.islands.is_empty());
-        let mut moved = Moved::default();
-        collection.pins.iter().for_each(|&pin| mover.keep_hash(pin, pin.header(), pin.address(), &mut moved));
-        mover.run(collection, &mut moved);
+        let mover = Mover::new(world, forwarding, &units, &pins, layout.extents.iter().any(|extent| extent.is_young));
+        let (pinned, moved) = (mover.update_pins(collection), mover.run(collection));
         update_outside(collection, &mover);
-        collection.end_phase("Compact");
+        collection.end_phase(Phase::Compact);
 
         for source in &self.sources {
             memory.marks.clear(*source);
             forwarding.clear(*source);
         }
-        let mut gaps = Vec::new();
-        if !self.by_region && !pins.is_empty() {
-            gaps = moved.gaps;
-            for &gap in &layout.gaps {
-                // What the system refuses is just not offered.
-                let _ = memory.commit(gap);
-                gaps.extend(memory.granules.committed_parts(gap));
-            }
+        sweep_gaps(memory, &layout.gaps);
+        memory.offer(&moved.holes);
+        for &place in [&pinned, &moved].into_iter().flat_map(|moved| &moved.young_referrers) {
+            memory.cards.dirty(place, &mut collection.ledger.logs.cards);
         }
-        layout.gaps.iter().for_each(|&gap| fill_committed(memory, gap));
-        pins.iter().for_each(|pin| memory.starts.record(pin.start, pin.len()));
-        moved.island_referrers.iter().for_each(|&anchor| memory.cards.dirty(anchor, &mut collection.ledger.logs.cards));
-        world.hashes.replace(moved.hashes);
-        memory.islands.replace(layout.islands);
-        Compacted { runs: layout.runs, gaps, units }
+        // SAFETY: the workers are done.
+        unsafe { world.hashes.replace([moved.origins, pinned.origins]) };
+        Compacted { extents: layout.extents, units }
+    }
+
+    /// Gives each unit its destination.
+    fn plan(&self, collection: &mut Collection<'_>, units: &mut [Unit], pins: &[Span]) -> Layout {
+        let (world, memory, by_region) = (&**collection.world, &collection.world.memory, self.by_region);
+        let may_waste = matches!(collection.report.cause, Cause::Allocation | Cause::EvacuationFailure) && !by_region;
+        let staying = if may_waste { dense_prefix(memory, units) } else { 0 };
+        collection.spared_something = staying > 0;
+
+        let (heap_start, granule, graves) = (memory.span.start, memory.granule(), &memory.graves.extents());
+        let mut placer = Placer { heap_start, granule, by_region, is_tight: false, pins, graves };
+        let live = units.iter().map(|unit| unit.live).chain(pins.iter().map(|pin| pin.len())).sum::<usize>();
+        let free = world.room_for_objects().saturating_sub(live + collection.need);
+        // Respecting regions wastes no more than it places.
+        if by_region && live > free / 4 {
+            placer.place(units, 0, |_| true);
+            let waste = footprint(memory, &placer.lay_out(units).extents).saturating_sub(live);
+            placer.is_tight = waste > free / 4;
+            memory.hooks.count_if(Rare::TightPacking, || placer.is_tight);
+        }
+        placer.place(units, staying, |target| memory.commit(target).is_ok());
+        memory.hooks.count_if(Rare::UnitStays, || units[staying..].iter().any(|unit| unit.destination.is_none()));
+        for unit in &*units {
+            collection.forwarding.direct(memory, unit);
+            os::set_poisoned(unit.target().range(), false);
+        }
+        let mut layout = placer.lay_out(units);
+        choose_young(world, &mut layout.extents);
+        layout
     }
 
     /// The units that hold marked objects, with their live bytes. `crossing` is in address order.
@@ -125,14 +143,14 @@ impl Compaction {
         let is_long = stretches.len() * 64 * size > WORTH_SHARING;
         let counted = collection.workers.fold(&stretches, is_long, |units: &mut Vec<Unit>, stretch| {
             for piece in stretch.pieces(size).filter(|&piece| memory.marks.next_marked(piece) < piece.end) {
-                let source = Span::new(first_object_from(piece.start), first_object_from(piece.end));
-                if source.start < piece.end {
+                let objects = Span::new(first_object_from(piece.start), first_object_from(piece.end));
+                if let Some(source) = memory.marks.hull(objects) {
                     let unit = Unit { piece: piece.start, source, ..Unit::default() };
                     units.push(Unit { live: forwarding.count(memory, &unit), ..unit });
                 }
             }
         });
-        let mut units: Vec<Unit> = counted.into_iter().flatten().filter(|unit| unit.live > 0).collect();
+        let mut units: Vec<Unit> = counted.into_iter().flatten().collect();
         units.sort_by_key(|unit| unit.piece);
         units
     }
@@ -156,54 +174,71 @@ fn dense_prefix(memory: &Memory, units: &[Unit]) -> usize {
     staying
 }
 
-/// Gives the memory its labels for after the compaction, and cleans the cards: no old object will refer to a young one,
-/// unless that is an island.
-fn relabel(collection: &mut Collection<'_>, layout: &Layout) {
-    let memory = &collection.world.memory;
-    collection.ledger.clean_cards(memory);
-    layout.islands.iter().for_each(|&island| memory.label(island, Label::Young));
-    layout.runs.iter().for_each(|run| memory.label(run.span, Label::Old));
+/// The bytes of the extents' granules.
+fn footprint(memory: &Memory, extents: &[Extent]) -> usize {
+    extents.iter().map(|extent| extent.span.align_outward(memory.granule()).len()).sum()
 }
 
-/// Fills a gap that may hold memory which the system refused to commit. Walks skip that memory.
-fn fill_committed(memory: &Memory, gap: Span) {
-    for committed in memory.granules.committed_parts(gap) {
-        // SAFETY: everything has moved, so the gap holds nothing.
-        unsafe { memory.fill_old(committed) };
+/// Makes extents young that hold only graves, which the next young pause can then free. And if pins would otherwise
+/// leave the young generation too few granules, it gets those with the fewest.
+fn choose_young(world: &World, extents: &mut [Extent]) {
+    let mut lack = (footprint(&world.memory, extents) + least_young_memory(world)).saturating_sub(world.max_heap());
+    let mut eligible: Vec<&mut Extent> =
+        extents.iter_mut().filter(|extent| !extent.has_units && !extent.is_large).collect();
+    eligible.sort_by_key(|extent| extent.pins);
+    for extent in eligible {
+        extent.is_young = extent.pins == 0 || lack > 0;
+        world.memory.hooks.count_if(Rare::StayersMadeYoung, || extent.is_young && extent.pins > 0);
+        lack = lack.saturating_sub(extent.span.len());
     }
-    memory.granules.runs(gap, false).iter().for_each(|hole| memory.starts.record_restart(hole.end));
+}
+
+/// Fills and offers the gaps between units. Walks skip any memory in them that the system refuses to commit.
+fn sweep_gaps(memory: &Memory, gaps: &[Span]) {
+    let mut sweep = Sweep::new(memory, SMALLEST_HOLE);
+    for &gap in gaps {
+        // SAFETY: everything has moved, so the gap holds nothing that lives.
+        let mut fill = |committed| unsafe { sweep.gap(committed) };
+        if memory.commit(gap).is_ok() {
+            fill(gap);
+        } else {
+            memory.granules.committed_parts(gap).for_each(fill);
+            memory.granules.runs(gap, false).iter().for_each(|refused| memory.starts.record_restart(refused.end));
+        }
+    }
+    sweep.offer();
 }
 
 /// Updates the roots and the side lists.
 fn update_outside(collection: &mut Collection<'_>, mover: &Mover<'_>) {
-    let (memory, forwarding) = (&collection.world.memory, collection.forwarding);
-    collection.local.hand_over(collection.pause, &mut collection.ledger.logs);
-    let roots = collection.take_roots(Reach::All);
-    let listed = &mut collection.ledger.logs.roots;
-    let mut reported = Vec::new();
-    for root in roots {
-        root.unlist(listed);
-        if root.is_reporter() {
-            root.for_each_slot(|slot| reported.push(slot));
-            continue;
-        }
-        root.for_each_slot(|slot| {
-            if mover.update(slot) {
-                root.list(listed);
+    let (memory, forwarding, workers) = (&collection.world.memory, collection.forwarding, collection.workers);
+    let results =
+        collection.fold_roots(Default::default, |(listed, reporters): &mut (Vec<RootNode>, Vec<RootNode>), root| {
+            if root.is_reporter() {
+                return reporters.push(root);
             }
+            root.for_each_slot(|slot| {
+                if mover.update(slot) {
+                    root.list(listed);
+                }
+            });
         });
-    }
+    let (listed, reporters): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+    let logged = &mut collection.ledger.logs.roots;
+    logged.extend(listed.into_iter().flatten());
+
     // Several frames and callbacks may name one slot, and forwarding it twice would lead to another object.
-    reported.sort_unstable_by_key(|slot| slot.address());
-    reported.dedup_by_key(|slot| slot.address());
-    for slot in reported {
-        mover.update(slot);
+    let mut reported = Vec::new();
+    reporters.into_iter().flatten().for_each(|root| root.for_each_slot(|slot| reported.push((slot, root))));
+    reported.sort_unstable_by_key(|(slot, _)| slot.address());
+    for same in reported.chunk_by(|a, b| a.0.address() == b.0.address()) {
+        if mover.update(same[0].0) {
+            same.iter().for_each(|(_, root)| root.list(logged));
+        }
     }
-    let forward = |object: &mut ObjectRef| {
-        // SAFETY: the lists hold only live objects now, and this is where one has gone.
-        *object = unsafe { ObjectRef::new(forwarding.forward(memory, object.address())) };
-        *object
-    };
-    collection.ledger.droppables.refile(memory, Reach::All, forward);
-    collection.ledger.finalizables.refile(memory, Reach::All, |entry| forward(&mut entry.object));
+
+    // SAFETY: the lists hold only live objects now, and this is where one has gone.
+    let forward = |object: ObjectRef| unsafe { ObjectRef::new(forwarding.forward(memory, object.address())) };
+    collection.ledger.droppables.refile(workers, memory, Scope::All, forward);
+    collection.ledger.finalizables.refile(workers, memory, Scope::All, forward);
 }

@@ -1,9 +1,12 @@
-//! Where evacuation copies to: the collector's spaces, and each worker's promotion buffers in them.
+//! Where evacuation copies to: holes, the collector's spaces, and each worker's promotion buffers in them.
 
 use crate::address::{Address, Span};
-use crate::faults::Fault;
-use crate::memory::Memory;
+use crate::faults::{Fault, Rare};
+use crate::memory::{BUFFER_HOLE, Memory, Request};
 use crate::object;
+
+/// A worker takes one hole for its first buffer, and twice as many for each lock after that, up to this many.
+const MOST_HOLES: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Generation {
@@ -13,24 +16,46 @@ pub(crate) enum Generation {
 
 /// The spaces that a collector offers to one evacuation.
 pub(crate) trait Destinations: Sync {
-    /// From `least` to `desired` bytes, labelled for the generation.
+    /// From `least` to `desired` bytes of fresh memory, labelled for the generation.
     fn allocate(&self, generation: Generation, least: usize, desired: usize) -> Option<Span>;
 
-    /// Takes back the unused end of a buffer, if it can.
+    /// Takes back the unused end of what `allocate` gave, if it can.
     fn give_back(&self, generation: Generation, unused: Span) -> bool;
+
+    /// The used part of the old space around an address, unless that is being evacuated. Asked before any `allocate`.
+    fn old_space_at(&self, address: Address) -> Option<Span>;
+
+    /// Whether an old space has grown round these evacuated granules, so that they cannot stay young.
+    fn is_inside_old_space(&self, _granules: Span) -> bool {
+        false
+    }
 }
 
 /// A worker's buffer in one generation.
 pub(super) struct PromotionBuffer {
     pub free: Span,
+    is_hole: bool,
     generation: Generation,
     /// The least that the generation has refused. Asking again would only contend for its lock.
     refused: usize,
+    /// Holes that it has taken for its next buffers, and how many it takes next.
+    spare_holes: Vec<Span>,
+    holes_per_lock: usize,
+    /// The fillers that it has left in old memory and that would make buffers.
+    pub leftovers: Vec<Span>,
 }
 
 impl PromotionBuffer {
     pub fn new(generation: Generation) -> Self {
-        Self { free: Span::EMPTY, generation, refused: usize::MAX }
+        Self {
+            free: Span::EMPTY,
+            is_hole: false,
+            generation,
+            refused: usize::MAX,
+            spare_holes: Vec::new(),
+            holes_per_lock: 1,
+            leftovers: Vec::new(),
+        }
     }
 
     /// Allocates when `free` is too short.
@@ -43,41 +68,69 @@ impl PromotionBuffer {
         // An object gets memory of its own rather than waste much of a buffer.
         let is_direct = self.free.len() > buffer_size / 16 || size > buffer_size;
         if !is_direct {
-            self.retire(memory, spaces);
+            self.retire_buffer(memory, spaces);
         }
-        let Some(mut granted) = spaces.allocate(self.generation, size, if is_direct { size } else { buffer_size })
-        else {
+        // Other workers are scanning cards.
+        let request = Request { least: size, desired: if is_direct { size } else { buffer_size }, is_walked: true };
+        let Some((mut granted, is_hole)) = self.obtain(memory, spaces, request) else {
             self.refused = size;
             return None;
         };
+        memory.hooks.count_if(Rare::PromotionInHole, || is_hole);
         let address = granted.take(size);
         if !is_direct {
-            self.free = granted;
+            (self.free, self.is_hole) = (granted, is_hole);
         }
         address
     }
 
+    /// A good hole, else fresh memory, else any hole. Says whether it is a hole.
+    fn obtain(&mut self, memory: &Memory, spaces: &dyn Destinations, request: Request) -> Option<(Span, bool)> {
+        let fresh = |generation| spaces.allocate(generation, request.least, request.desired).map(|span| (span, false));
+        if self.generation == Generation::Survivor {
+            return fresh(Generation::Survivor);
+        }
+        let (holes, is_buffer) = (&memory.old_holes, request.desired > request.least);
+        if is_buffer && self.spare_holes.is_empty() {
+            holes.take_several(request.for_buffer(), self.holes_per_lock, &mut self.spare_holes);
+            self.holes_per_lock = (2 * self.holes_per_lock).min(MOST_HOLES);
+        }
+        let good_hole = self.spare_holes.pop_if(|hole| is_buffer && hole.len() >= request.least);
+        let in_hole = |hole: Option<Span>| hole.map(|hole| (hole, true));
+        in_hole(good_hole.or_else(|| holes.take(request.for_buffer())))
+            .or_else(|| fresh(Generation::Old))
+            .or_else(|| in_hole(holes.take(request)))
+    }
+
     /// Takes back the latest allocation, which lost the race to forward its object.
-    pub fn undo(&mut self, memory: &Memory, spaces: &dyn Destinations, copy: Span) {
-        if copy.end == self.free.start {
+    pub fn undo(&mut self, memory: &Memory, copy: Span) {
+        if copy.end == self.free.start && !self.free.is_empty() {
             self.free.start = copy.start;
         } else {
-            self.release(memory, spaces, copy);
+            self.abandon(memory, copy);
         }
     }
 
     pub fn retire(&mut self, memory: &Memory, spaces: &dyn Destinations) {
-        let unused = std::mem::take(&mut self.free);
-        self.release(memory, spaces, unused);
+        self.retire_buffer(memory, spaces);
+        std::mem::take(&mut self.spare_holes).into_iter().for_each(|hole| self.abandon(memory, hole));
     }
 
-    fn release(&self, memory: &Memory, spaces: &dyn Destinations, unused: Span) {
-        if !unused.is_empty() && !spaces.give_back(self.generation, unused) {
-            match self.generation {
-                // SAFETY: the memory is this worker's, and nothing refers to it.
-                Generation::Survivor => unsafe { object::fill(unused) },
+    fn retire_buffer(&mut self, memory: &Memory, spaces: &dyn Destinations) {
+        let unused = std::mem::take(&mut self.free);
+        if !unused.is_empty() && (self.is_hole || !spaces.give_back(self.generation, unused)) {
+            self.abandon(memory, unused);
+        }
+    }
+
+    fn abandon(&mut self, memory: &Memory, unused: Span) {
+        match self.generation {
+            // SAFETY: the memory is this worker's, and nothing refers to it.
+            Generation::Survivor => unsafe { object::fill(unused) },
+            Generation::Old => {
                 // SAFETY: as above.
-                Generation::Old => unsafe { memory.fill_old(unused) },
+                unsafe { memory.fill_old(unused) };
+                self.leftovers.extend(Some(unused).filter(|unused| unused.len() >= BUFFER_HOLE));
             }
         }
     }

@@ -1,227 +1,278 @@
-//! An evacuating pause, young or mixed, from the point where a collector has labelled what is to move.
+//! An evacuating pause, from the point where a collector has labelled what is to move. It is a few stages, each a list
+//! of items that any worker may take:
 //!
-//! 1. Pinned objects are retained where they are, and the dirty cards become runs.
-//! 2. The workers follow the listed roots and the cards, and copy what they reach.
-//! 3. If room ran out, a second round scans the retained objects and retains all that is left.
-//! 4. Weak references, finalizers and drops are settled.
-//! 5. What stayed behind outside any failed granule becomes the islands.
+//! 1. The cards become runs (`card_runs`), and the pinned objects are made to stay (`stay`).
+//! 2. The workers follow the roots, the pins and the cards, and copy what they reach (`evacuator`). If room runs out, a
+//!    further round scans what has stayed, and leaves everything else in place too.
+//! 3. Weak references, finalizers and drops are settled (`references`).
+//! 4. The granules in which something has stayed are swept (`stay`).
+
+use std::sync::Mutex;
+use std::time::Duration;
 
 use super::buffered::Buffered;
-use super::card_scan::{CardRun, CardScanner, Straddlers, take_runs};
+use super::card_runs::{self, CardRun};
+use super::card_scan::{CardScanner, Straddlers};
+use super::closure::{Closure, Extensible, Seed, Sharing, Undecided};
 use super::evacuator::{Evacuator, Harvest, Plan};
-use super::references::{self, Reach};
-use super::tracing::{Driver, run_alone, run_together};
+use super::filed::Scope;
+use super::outside::{Finder, Holder};
+use super::remembered::{RememberedSet, RememberedSets};
+use super::stay::{self, Run};
+use super::tracing::{Driver, run_together};
 use super::workers::Batches;
-use super::{Collection, Destinations};
+use super::{Collection, Destinations, Phase, Queues, Workers, references};
 use crate::address::{Address, Span};
+use crate::events::WorkerReport;
 use crate::faults::Rare;
-use crate::memory::{CARD, Card, Label};
+use crate::memory::CARD;
 use crate::mutator::RootNode;
 use crate::object::{MAX_AGE, ObjectRef};
+use crate::sync::lock_unshielded;
 
-/// With this many cards or roots to look at, finding them is worth sharing even if little is alive.
-const MANY_CARDS: usize = 2048;
+/// With this many runs of cards or roots to look at, finding them is worth sharing even if little is alive.
+const MANY_RUNS: usize = 2048;
 const MANY_ROOTS: usize = 16 << 10;
+/// What a card and a slot outside the heap cost, in bytes that could be copied instead.
+const CARD_WORK: usize = CARD / 2;
+const SLOT_WORK: usize = 8;
 
 /// A collector's orders for one evacuation.
 pub(crate) struct Evacuation<'a> {
+    /// What is in use of the granules that are labelled for it.
+    pub sources: &'a [Span],
+    /// The remembered sets of the old ones among them.
+    pub referrers: &'a [RememberedSet],
+    /// Where references into granules that are labelled `Remembered` go, if the collector has any.
+    pub remembered: Option<&'a RememberedSets>,
     pub spaces: &'a dyn Destinations,
     pub tenuring_threshold: u8,
-    /// `All` if old regions are to move, since any root may refer to those.
-    pub reach: Reach,
+    /// What the old generation takes of the heap; `None` if nothing may stay in place and young.
+    pub old_bytes: Option<usize>,
+}
+
+/// Part of a pause: how long it took, and that in bytes copied, or in as many as would have taken as long.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Cost {
+    pub time: Duration,
+    pub work: usize,
 }
 
 /// What an evacuation did.
-#[derive(Default)]
 pub(crate) struct Evacuated {
     /// Bytes copied to the survivor space, by their new age.
     pub ages: [usize; MAX_AGE as usize + 1],
     /// Bytes copied to old memory.
     pub tenured: usize,
+    /// The cards that were scanned, and those of them that were dirty.
     pub cards: usize,
-    pub root_slots: usize,
-    /// References into candidate regions: the region's start, and the card of the slot.
-    pub candidate_references: Vec<(Address, Card)>,
-    /// A target for each reference to a humongous object.
-    pub humongous_references: Vec<Address>,
-    /// The granules where objects were retained for want of room. Their spaces need `repair`.
-    pub failed: Vec<Address>,
-    /// The pinned objects and former islands that stayed where they were.
-    stranded: Vec<Span>,
+    pub dirty_cards: usize,
+    pub copying: Cost,
+    pub card_scanning: Cost,
+    /// Large roots and lock cells, and root callbacks: what a smaller eden would not make less.
+    pub bulk: Cost,
+    /// The other roots and cells, and the side lists. They follow eden, whether their objects live or die.
+    pub bookkeeping: Cost,
+    /// A target for each reference into a granule that is labelled `Counted`.
+    pub counted_references: Vec<Address>,
+    /// The granules among the sources that cannot be freed, in address order, and labelled for their age.
+    pub kept: Vec<Run>,
 }
 
 impl Evacuated {
-    /// Bytes copied to the survivor space.
-    pub fn survived(&self) -> usize {
-        self.ages.iter().sum()
-    }
-
-    pub fn copied(&self) -> usize {
-        self.survived() + self.tenured
-    }
-
-    /// The pause's effort in bytes copied, or in as many as would have taken as long.
-    pub fn work(&self) -> usize {
-        self.copied() + self.cards * CARD / 2 + self.root_slots * 8
-    }
-
-    /// Adds the objects that stayed behind to the islands. The collector has repaired the failed spaces by now.
-    pub fn settle_islands(&mut self, collection: &Collection<'_>) {
-        let memory = &collection.world.memory;
-        let mut islands = memory.islands.all();
-        for span in self.stranded.drain(..) {
-            // SAFETY: it was retained, so it is still there.
-            let object = unsafe { ObjectRef::new(span.start) };
-            if object.header().is_retained() {
-                object.set_header(object.header().with_retained(false));
-                memory.marks.clear(span);
-                islands.push(span);
-            }
-        }
-        memory.islands.replace(islands);
+    /// The effort that the young generation took, given the bytes that came from old granules.
+    pub fn young_work(&self, old_live: usize) -> usize {
+        let slots = self.bulk.work + self.bookkeeping.work;
+        self.copying.work.saturating_sub(old_live) + self.dirty_cards * CARD_WORK + slots
     }
 }
 
 impl Evacuation<'_> {
-    /// `old_space_at` gives the used part of the old space around an address, unless that is being evacuated.
-    pub fn run(self, collection: &mut Collection<'_>, old_space_at: impl Fn(Address) -> Option<Span>) -> Evacuated {
-        let (world, memory) = (collection.world, &collection.world.memory);
-        let is_evacuated = |address| memory.granules.label_of(address).is_evacuated();
-        let mut evacuated = Evacuated::default();
+    pub fn run(self, collection: &mut Collection<'_>) -> Evacuated {
+        let (world, memory, workers) = (&**collection.world, &collection.world.memory, collection.workers);
+        memory.young_holes.clear();
+        let pins = world.pins.within(collection.pause, self.sources);
+        let mut stays = stay::hold(memory, &pins);
+        let logs = &mut collection.ledger.logs;
+        let remembered_cards = self.referrers.iter().map(|set| set.cards.as_slice());
+        let runs = card_runs::gather(memory, workers, self.spaces, &logs.cards, remembered_cards);
+        logs.cards.clear();
+        let mut roots = std::mem::take(&mut logs.roots);
+        self.referrers.iter().flat_map(|set| &set.roots).for_each(|root| root.list(&mut roots));
+        (collection.report.visits.roots, collection.report.visits.pins) = (roots.len(), pins.len());
+        let preparing = collection.end_phase(Phase::Prepare);
 
-        for &pin in &collection.pins {
-            if is_evacuated(pin.address()) {
-                pin.set_header(pin.header().with_retained(true));
-                memory.marks.mark::<false>(pin.address(), pin.span().len());
-                evacuated.stranded.push(pin.span());
-            } else if memory.granules.label_of(pin.address()) == Label::Humongous {
-                evacuated.humongous_references.push(pin.address());
-            }
-        }
-        let islands: Vec<Span> = memory.islands.all().into_iter().filter(|island| is_evacuated(island.start)).collect();
-        let runs = take_runs(memory, &collection.ledger.logs.cards, old_space_at);
-        collection.ledger.logs.cards.clear();
-        let roots = collection.take_roots(self.reach);
-        collection.end_phase("Prepare");
-
-        let workers = collection.workers;
-        let plan =
-            Plan { world, spaces: self.spaces, tenuring_threshold: self.tenuring_threshold, workers: workers.count() };
+        let Self { spaces, remembered, tenuring_threshold, .. } = self;
+        let plan = Plan { world, spaces, remembered, tenuring_threshold, workers: workers.count() };
+        let stages = Stages { plan: &plan, workers, queues: collection.queues, harvests: Mutex::default() };
+        let run_items: Vec<&[CardRun]> = runs.iter().flat_map(|runs| runs.chunks(128)).collect();
         let sources = Sources {
-            is_long: runs.len() >= MANY_CARDS || roots.len() >= MANY_ROOTS,
+            is_long: runs.iter().map(Vec::len).sum::<usize>() >= MANY_RUNS || roots.len() + pins.len() >= MANY_ROOTS,
             roots: Batches::new(&roots, 256),
-            runs: Batches::new(&runs, 128),
-            straddlers: Straddlers::default(),
+            pins: Batches::new(&pins, 256),
+            runs: Batches::new(&run_items, 1),
+            straddlers: Straddlers::new(!self.referrers.is_empty()),
         };
-        let results = run_together(workers, collection.queues, &|| false, |queue, driver| {
-            let mut evacuator = Evacuator::new(&plan, queue, false);
-            sources.follow(&mut evacuator, driver);
-            driver.finish(&mut evacuator);
-            (evacuator.finish(), driver.report)
-        });
-        let mut harvests: Vec<Harvest>;
-        (harvests, collection.report.workers) = results.into_iter().unzip();
-        evacuated.cards = collection.report.workers.iter().map(|worker| worker.cards).sum();
-        evacuated.root_slots = collection.report.workers.iter().map(|worker| worker.roots).sum();
+        let weak;
+        (weak, collection.report.workers) = stages.trace(|evacuator, driver| sources.follow(evacuator, driver));
+        let tracing = collection.end_phase(Phase::Evacuate);
 
+        references::settle(collection, &stages, weak, Scope::Young(self.sources));
+        let settling = collection.end_phase(Phase::References);
+
+        let mut all = Harvest::default();
+        lock_unshielded(&stages.harvests).drain(..).for_each(|harvest| all.absorb(harvest));
+        collection.ledger.logs.cards.append(&mut all.cards);
+        collection.ledger.logs.roots.append(&mut all.roots);
+        // SAFETY: the workers are done, and have retired their buffers.
+        unsafe { memory.settle_holes() };
+        memory.offer(&all.leftovers);
+        collection.report.evacuation_failed = !all.failed.is_empty();
+        stays.append(&mut all.failed);
+        let kept = stay::settle(collection, stays, self.spaces, self.old_bytes);
+
+        let report = &mut collection.report;
+        (report.survived, report.promoted) = (all.ages.iter().sum(), all.tenured);
+        report.visits.cell_slots = all.slots.in_cells;
+        let cards = report.workers.iter().map(|worker| worker.cards).sum();
+        let finding = report.workers.iter().map(|worker| worker.root_finding + worker.card_scanning);
+        let finding = finding.sum::<Duration>() / report.workers.len() as u32;
+        // A cell is scanned in the midst of cards, so the time of finding is divided by the work.
+        let small_slots = all.slots.in_roots + all.slots.in_cells - all.slots.in_bulk;
+        let found = [cards * CARD_WORK, all.slots.in_bulk * SLOT_WORK, small_slots * SLOT_WORK];
+        let total = found.iter().sum::<usize>().max(1) as f64;
+        let [card_scanning, bulk, small] =
+            found.map(|work| Cost { time: (preparing + finding).mul_f64(work as f64 / total), work });
+        let dirty_runs = runs.iter().flatten().filter(|run| run.reasons.is_dirty);
+        Evacuated {
+            ages: all.ages,
+            tenured: all.tenured,
+            cards,
+            dirty_cards: if self.referrers.is_empty() { cards } else { dirty_runs.map(CardRun::cards).sum() },
+            copying: Cost { time: tracing.saturating_sub(finding), work: report.survived + all.tenured },
+            card_scanning,
+            bulk,
+            bookkeeping: Cost { time: small.time + settling, work: small.work },
+            counted_references: all.counted_references,
+            kept,
+        }
+    }
+}
+
+/// The rounds of one evacuation, and what their workers have reported so far.
+struct Stages<'a> {
+    plan: &'a Plan<'a>,
+    workers: &'a Workers,
+    queues: &'a Queues,
+    harvests: Mutex<Vec<Harvest>>,
+}
+
+impl Stages<'_> {
+    /// Runs `work` on each worker. Returns the weak objects that they have met, and their reports.
+    fn trace<const SETTLING: bool>(
+        &self,
+        work: impl Fn(&mut Evacuator<'_, SETTLING>, &mut Driver<'_, '_>) + Sync,
+    ) -> (Undecided, Vec<WorkerReport>) {
+        let (mut harvests, reports): (Vec<Harvest>, _) = self.round(false, work).into_iter().unzip();
         let unscanned: Vec<ObjectRef> = harvests.iter_mut().flat_map(|harvest| harvest.unscanned.drain(..)).collect();
         if !unscanned.is_empty() {
-            memory.hooks.count(Rare::SecondRound);
+            self.plan.world.memory.hooks.count(Rare::SecondRound);
             let unscanned = Batches::new(&unscanned, 64);
-            harvests.extend(run_together(workers, collection.queues, &|| false, |queue, driver| {
-                let mut evacuator = Evacuator::<false>::new(&plan, queue, true);
-                while let Some(batch) = unscanned.claim() {
-                    batch.iter().for_each(|object| object.scan(object.header().descriptor(), &mut evacuator));
-                    driver.drain(&mut evacuator);
-                }
-                driver.finish(&mut evacuator);
-                evacuator.finish()
-            }));
+            let results = self.round::<false>(true, |evacuator, driver| {
+                scan_in_place(&unscanned, evacuator, driver);
+                driver.finish(evacuator);
+            });
+            harvests.extend(results.into_iter().map(|(harvest, _)| harvest));
         }
-        collection.end_phase("Evacuate");
+        let mut weak = Undecided::default();
+        harvests.iter_mut().for_each(|harvest| weak.append(&mut harvest.weak));
+        lock_unshielded(&self.harvests).append(&mut harvests);
+        (weak, reports)
+    }
 
-        let weak = harvests.iter_mut().flat_map(|harvest| harvest.weak.drain(..)).collect();
-        harvests.push(run_alone(collection.queues, |queue, driver| {
-            let mut evacuator = Evacuator::new(&plan, queue, false);
-            let revived = references::settle(collection, &mut evacuator, driver, weak, self.reach);
-            evacuated.humongous_references.extend(revived);
-            evacuator.finish()
-        }));
-        collection.end_phase("Weak References");
+    fn round<const SETTLING: bool>(
+        &self,
+        is_out_of_room: bool,
+        work: impl Fn(&mut Evacuator<'_, SETTLING>, &mut Driver<'_, '_>) + Sync,
+    ) -> Vec<(Harvest, WorkerReport)> {
+        run_together(self.workers, self.queues, &|| false, |queue, driver| {
+            let mut evacuator = Evacuator::new(self.plan, queue, is_out_of_room);
+            work(&mut evacuator, driver);
+            let (harvest, report) = (evacuator.finish(), &mut driver.report);
+            report.roots = harvest.slots.in_roots;
+            report.root_finding += harvest.finding_in_tasks;
+            report.tracing = report.tracing.saturating_sub(harvest.finding_in_tasks);
+            (harvest, *report)
+        })
+    }
+}
 
-        for mut harvest in harvests {
-            evacuated.ages.iter_mut().zip(harvest.ages).for_each(|(total, bytes)| *total += bytes);
-            evacuated.tenured += harvest.tenured;
-            evacuated.candidate_references.append(&mut harvest.candidate_references);
-            evacuated.humongous_references.append(&mut harvest.humongous_references);
-            evacuated.failed.append(&mut harvest.failed);
-            collection.ledger.logs.cards.append(&mut harvest.cards);
-            collection.ledger.logs.roots.append(&mut harvest.roots);
-        }
-        evacuated.failed.sort_unstable();
-        evacuated.failed.dedup();
-        // SAFETY: an island is an object, and its header has not been overwritten, even if it is dead.
-        evacuated
-            .stranded
-            .extend(islands.iter().filter(|island| unsafe { ObjectRef::new(island.start) }.header().is_retained()));
-        memory.islands.retain(|island| islands.binary_search(island).is_err());
-        collection.report.survived = evacuated.survived();
-        collection.report.promoted = evacuated.tenured;
-        collection.report.evacuation_failed = !evacuated.failed.is_empty();
-        evacuated
+impl Closure for Stages<'_> {
+    #[inline]
+    fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
+        Evacuator::<false>::survivor(self.plan.world.memory.granules.labels(), object)
+    }
+
+    fn extend(&self, sharing: Sharing, seed: Seed<'_>) -> Undecided {
+        self.trace::<true>(|evacuator, driver| evacuator.run_stage(driver, sharing, seed)).0
+    }
+}
+
+/// Scans objects that have stayed, and that no worker can be copying.
+fn scan_in_place(objects: &Batches<'_, ObjectRef>, evacuator: &mut Evacuator<'_>, driver: &mut Driver<'_, '_>) {
+    while let Some(batch) = objects.claim() {
+        batch.iter().for_each(|object| object.scan(object.header().descriptor(), evacuator));
+        evacuator.drain(driver);
     }
 }
 
 /// Where the references into the evacuated granules come from.
 struct Sources<'a> {
     roots: Batches<'a, RootNode>,
-    runs: Batches<'a, CardRun>,
+    pins: Batches<'a, ObjectRef>,
+    runs: Batches<'a, &'a [CardRun]>,
     straddlers: Straddlers,
     is_long: bool,
 }
 
 impl Sources<'_> {
-    /// Takes batches of roots and cards until none is left, and copies what they reach.
+    /// Takes items until none is left, and copies what they reach.
     fn follow(&self, evacuator: &mut Evacuator<'_>, driver: &mut Driver<'_, '_>) {
         if self.is_long {
             driver.go_shared();
         }
-        evacuator.follow(driver);
-        let (mut root_slots, mut cards) = (0, 0);
+        evacuator.drain(driver);
         let roots = Buffered::scope(
             evacuator,
             |evacuator, found| {
-                found.iter().flatten().for_each(|&(slot, root)| evacuator.update_root(slot, root));
-                driver.drain(evacuator);
-                evacuator.follow(driver);
+                found.iter().flatten().for_each(|&(slot, holder)| evacuator.update_outside(slot, holder));
+                evacuator.drain(driver);
             },
             |buffer| {
                 for &root in std::iter::from_fn(|| self.roots.claim()).flatten() {
                     root.unlist(&mut buffer.context.harvest.roots);
-                    root.for_each_slot(|slot| {
-                        root_slots += 1;
-                        buffer.record(slot, root);
-                    });
+                    Finder::run(buffer, Holder::Root(root), false, |finder| root.scan(finder));
                 }
             },
         );
+        scan_in_place(&self.pins, evacuator, driver);
+        let mut cards = 0;
         let card_scan = Buffered::scope(
             evacuator,
             |evacuator, found| {
-                found.iter().flatten().for_each(|&(slot, anchor)| evacuator.update_in_heap(slot, anchor));
-                driver.drain(evacuator);
-                evacuator.follow(driver);
+                found.iter().flatten().for_each(|&(slot, ())| evacuator.update_in_heap(slot));
+                evacuator.drain(driver);
             },
             |buffer| {
-                while let Some(runs) = self.runs.claim() {
-                    cards += runs.iter().map(|run| run.span.len().div_ceil(CARD)).sum::<usize>();
+                while let Some([runs]) = self.runs.claim() {
+                    cards += runs.iter().map(CardRun::cards).sum::<usize>();
                     CardScanner::scan(buffer, &self.straddlers, runs);
                 }
             },
         );
         let report = &mut driver.report;
-        (report.roots, report.root_finding) = (root_slots, roots.finding);
-        (report.cards, report.card_scanning) = (cards, card_scan.finding);
+        (report.root_finding, report.cards, report.card_scanning) = (roots.finding, cards, card_scan.finding);
         report.tracing += roots.applying + card_scan.applying;
+        driver.finish(evacuator);
     }
 }

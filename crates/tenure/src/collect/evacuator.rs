@@ -8,21 +8,25 @@
 //! 3. The winner scans the copy, and pushes its slots.
 //! 4. If the slot is in old memory and its target stays young, its card is dirtied for the next pause.
 //!
-//! With no room for a copy, the object is *retained*: forwarded to itself, marked in the bitmap, and scanned in place.
-//! While workers race, that scan is put off to a later round, because a loser could still be copying the object's body.
+//! With no room for a copy, the object *stays* (see `stay`). While workers race, its scan is put off to a later round,
+//! because a loser could still be copying the object's body.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use super::closure::{Extensible, Undecided};
 use super::destination::{Destinations, Generation, PromotionBuffer};
-use super::references::Closure;
-use super::task::{ArrayCursor, Queue, Task};
+use super::outside::{Finder, Holder, Sink, SlotCounts};
+use super::remembered::{Recorder, Referrer, RememberedSets};
+use super::stay::Stay;
+use super::task::{Cursor, Queue, Sequence, Task};
 use super::tracing::{Driver, Tracing};
 use crate::address::{Address, Span, WORD};
 use crate::faults::{Fault, Rare};
 use crate::memory::{Card, CardState, Label, LabelView, Memory};
 use crate::mutator::{RootNode, World};
 use crate::object::{
-    Descriptor, EachSlot, Encoding, HashState, Header, Kind, LockedCell, MAX_AGE, ObjectRef, Slot, Visitor,
+    Descriptor, Encoding, HashState, Header, Kind, LockedCell, MAX_AGE, ObjectRef, Slot, Values, Visitor,
 };
 use crate::os;
 
@@ -30,6 +34,7 @@ use crate::os;
 pub(super) struct Plan<'a> {
     pub world: &'a World,
     pub spaces: &'a dyn Destinations,
+    pub remembered: Option<&'a RememberedSets>,
     /// Younger objects go to the survivor space.
     pub tenuring_threshold: u8,
     pub workers: usize,
@@ -45,20 +50,37 @@ pub(super) struct Harvest {
     pub cards: Vec<Card>,
     /// Roots that the next young pause must scan.
     pub roots: Vec<RootNode>,
-    /// References into candidate regions: the region's start, and the card of the slot.
-    pub candidate_references: Vec<(Address, Card)>,
-    /// A target for each reference to a humongous object.
-    pub humongous_references: Vec<Address>,
-    /// Weak objects, at their new addresses, whose keys were not known to be alive.
-    pub weak: Vec<ObjectRef>,
-    /// An address in each granule where an object was retained for want of room.
-    pub failed: Vec<Address>,
-    /// Retained objects that have yet to be scanned.
+    /// A target for each reference into a granule that is labelled `Counted`.
+    pub counted_references: Vec<Address>,
+    pub weak: Undecided,
+    /// Where objects have stayed for want of room, and those of them that have yet to be scanned.
+    pub failed: Vec<Stay>,
     pub unscanned: Vec<ObjectRef>,
-    pub cursors: Vec<Arc<ArrayCursor>>,
+    /// What its buffers have left unused in old memory.
+    pub leftovers: Vec<Span>,
+    pub slots: SlotCounts,
+    /// The time that it spent on the chunks of long roots and cells.
+    pub finding_in_tasks: Duration,
+    cursors: Vec<Arc<Cursor>>,
 }
 
-/// `SETTLING` for the one that settles weak references, so that the others need not ask whether ephemerons wait.
+impl Harvest {
+    /// Adds what outlasts the trace.
+    pub fn absorb(&mut self, mut other: Self) {
+        self.ages.iter_mut().zip(other.ages).for_each(|(total, bytes)| *total += bytes);
+        self.tenured += other.tenured;
+        self.cards.append(&mut other.cards);
+        self.roots.append(&mut other.roots);
+        self.counted_references.append(&mut other.counted_references);
+        self.failed.append(&mut other.failed);
+        self.leftovers.append(&mut other.leftovers);
+        self.slots.in_roots += other.slots.in_roots;
+        self.slots.in_cells += other.slots.in_cells;
+        self.slots.in_bulk += other.slots.in_bulk;
+    }
+}
+
+/// `SETTLING` in the stages after the first, so that the first need not ask whether ephemerons wait.
 pub(super) struct Evacuator<'a, const SETTLING: bool = false> {
     queue: Queue<'a>,
     pub encoding: Encoding,
@@ -72,8 +94,9 @@ pub(super) struct Evacuator<'a, const SETTLING: bool = false> {
     is_shared: bool,
     /// While ephemerons wait for their keys, the old address of each object that turns out to be alive.
     newly_alive: Option<Vec<ObjectRef>>,
-    /// Slots in lock cells, each with its cell's address. They are tasks too, but a task has no room for the address.
-    anchored: Vec<(Slot, Address)>,
+    /// Slots outside the heap. They are tasks too, but a task has no room for the holder.
+    deferred: Vec<(Slot, Holder)>,
+    recorder: Option<Recorder<'a>>,
     pub memory: &'a Memory,
     plan: &'a Plan<'a>,
     pub harvest: Harvest,
@@ -92,15 +115,17 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
             is_out_of_room,
             is_shared: false,
             newly_alive: None,
-            anchored: Vec::new(),
+            deferred: Vec::new(),
+            recorder: plan.remembered.map(Recorder::new),
             memory,
             plan,
             harvest: Harvest::default(),
         }
     }
 
-    /// Takes note of whether the driver has gone shared, ahead of work outside the loop.
-    pub fn follow(&mut self, driver: &Driver<'_, '_>) {
+    /// Works until its own queue is empty, and takes note of whether that has called the helpers.
+    pub fn drain(&mut self, driver: &mut Driver<'_, '_>) {
+        driver.drain(self);
         self.is_shared = driver.is_shared();
     }
 
@@ -111,7 +136,7 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
     pub fn finish(mut self) -> Harvest {
         self.survivor.retire(self.memory, self.plan.spaces);
         self.old.retire(self.memory, self.plan.spaces);
-        self.harvest
+        Harvest { leftovers: self.old.leftovers, ..self.harvest }
     }
 
     /// Brings any slot up to date now, and returns its target if that is not plainly old.
@@ -126,44 +151,65 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
         Some((target, self.labels.of(target))).filter(|&(_, label)| label != Label::Old)
     }
 
-    /// Updates a slot for which the card of `anchor` stands.
     #[inline(never)]
-    pub fn update_in_heap(&mut self, slot: Slot, anchor: Address) {
+    pub fn update_in_heap(&mut self, slot: Slot) {
         if let Some((target, label)) = self.update(slot) {
-            self.remember(anchor, target, label);
+            self.remember(slot.address(), target, label);
         }
     }
 
     #[inline(never)]
-    pub fn update_root(&mut self, slot: Slot, root: RootNode) {
-        if let Some((target, label)) = self.update(slot).filter(|(_, label)| label.is_watched()) {
-            root.list(&mut self.harvest.roots);
-            if label == Label::Humongous {
-                self.harvest.humongous_references.push(target);
+    pub fn update_outside(&mut self, slot: Slot, holder: Holder) {
+        let Some((target, label)) = self.update(slot) else { return };
+        match holder {
+            Holder::Cell(cell) => {
+                if !self.remember(cell.address(), target, label) {
+                    cell.set_clean(false);
+                }
+            }
+            Holder::Root(root) if label == Label::Remembered => {
+                self.recorder.iter_mut().for_each(|recorder| recorder.record(target, Referrer::Root(root)));
+            }
+            Holder::Root(root) => {
+                self.harvest.counted_references.extend((label == Label::Counted).then_some(target));
+                if self.is_shared {
+                    root.list_shared(&mut self.harvest.roots)
+                } else {
+                    root.list(&mut self.harvest.roots)
+                }
             }
         }
     }
 
-    /// Makes sure that a later pause can find a reference to something that is not plainly old.
+    /// Updates the slots of the cells and chunks that it has scanned, whose targets have been prefetched meanwhile.
+    pub fn update_deferred(&mut self) {
+        let mut deferred = std::mem::take(&mut self.deferred);
+        deferred.drain(..).for_each(|(slot, holder)| self.update_outside(slot, holder));
+        if self.deferred.is_empty() {
+            self.deferred = deferred;
+        }
+    }
+
+    /// Makes sure that a later pause can find a reference, under the card of `place`, to something not plainly old.
+    /// Says whether a remembered set sees to that; otherwise the card is dirty or young.
     #[inline(never)]
-    fn remember(&mut self, anchor: Address, target: Address, label: Label) {
+    fn remember(&mut self, place: Address, target: Address, label: Label) -> bool {
         let cards = &self.memory.cards;
-        if label == Label::Humongous {
-            self.harvest.humongous_references.push(target);
+        if label == Label::Counted {
+            self.harvest.counted_references.push(target);
         }
-        if label.is_watched() {
-            cards.dirty(anchor, &mut self.harvest.cards);
-        } else if !cards.is(anchor, CardState::Young) {
-            // Neighbouring slots tend to refer to the same region, and a region need not remember itself.
-            let granule = self.memory.granule();
-            let reference = (target.align_down(granule), cards.card_of(anchor));
-            let references = &mut self.harvest.candidate_references;
-            if reference.0 != anchor.align_down(granule)
-                && !references.iter().rev().take(4).any(|&last| last == reference)
-            {
-                references.push(reference);
-            }
+        if label.is_watched() || cards.is(place, CardState::Young) {
+            cards.dirty(place, &mut self.harvest.cards);
+            return false;
         }
+        self.recorder.iter_mut().for_each(|recorder| recorder.record_card(self.memory, place, target));
+        true
+    }
+
+    /// Makes tasks of a holder's values if they are many, and says whether it did.
+    pub fn share_values(&mut self, values: Values, holder: Holder) -> bool {
+        let cursor = Cursor::of_values(values, Some(holder), &mut self.queue, self.plan.workers);
+        cursor.map(|cursor| self.harvest.cursors.push(cursor)).is_some()
     }
 
     /// The new address of an object in an evacuated granule.
@@ -243,9 +289,9 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
     #[cold]
     #[inline(never)]
     fn lose_race(&mut self, object: ObjectRef, winner: Header, copy: Span, generation: Generation) -> Address {
-        let (memory, spaces) = (self.memory, self.plan.spaces);
+        let memory = self.memory;
         memory.hooks.count(Rare::LostForwardingRace);
-        self.buffer(generation).undo(memory, spaces, copy);
+        self.buffer(generation).undo(memory, copy);
         winner.forwardee().unwrap_or(object.address())
     }
 
@@ -298,11 +344,12 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
         if let Err(winner) = object.exchange_header(seen, seen.with_retained(true)) {
             return winner.forwardee().unwrap_or(address);
         }
-        self.memory.marks.mark::<SHARED>(address, object.size(seen));
+        let span = Span::at(address, object.size(seen));
+        self.memory.marks.mark::<SHARED>(address, span.len());
         self.note_alive(object);
-        let granule = address.align_down(self.memory.granule());
-        if self.harvest.failed.last() != Some(&granule) {
-            self.harvest.failed.push(granule);
+        let granules = span.align_outward(self.memory.granule());
+        if !self.harvest.failed.iter().rev().take(8).any(|stay| stay.granules == granules) {
+            self.harvest.failed.push(Stay::for_want_of_room(granules));
         }
         if SHARED && !self.is_out_of_room {
             self.harvest.unscanned.push(object);
@@ -323,11 +370,33 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
         header.forwardee().map(|address| unsafe { ObjectRef::new(address) }).or(header.is_retained().then_some(object))
     }
 
+    /// Says whether that was as much work as many tasks.
     #[inline(never)]
-    fn scan_chunk(&mut self, task: Task) {
-        if let Some((array, indices)) = task.claim_chunk(&mut self.queue) {
-            array.scan_elements(array.header().descriptor(), indices, self);
+    fn scan_chunk(&mut self, task: Task) -> bool {
+        match task.claim_chunk(&mut self.queue) {
+            Some((Sequence::Array(array), indices)) => array.scan_elements(array.header().descriptor(), indices, self),
+            Some((Sequence::Values(values, Some(holder)), indices)) => {
+                let start = Instant::now();
+                Finder::run(self, holder, true, |finder| values.scan(indices, finder));
+                self.harvest.finding_in_tasks += start.elapsed();
+                self.update_deferred();
+                return true;
+            }
+            _ => {}
         }
+        false
+    }
+}
+
+impl<'a, const SETTLING: bool> Sink<'a, SETTLING> for Evacuator<'a, SETTLING> {
+    #[inline(always)]
+    fn evacuator(&mut self) -> &mut Self {
+        self
+    }
+
+    #[inline(always)]
+    fn put(&mut self, slot: Slot, holder: Holder) {
+        self.deferred.push((slot, holder));
     }
 }
 
@@ -345,12 +414,14 @@ impl<'a, const SETTLING: bool> Tracing<'a> for Evacuator<'a, SETTLING> {
         self.is_shared = SHARED;
         for _ in 0..tasks {
             let Some(task) = self.queue.pop_private() else {
-                let Some((slot, anchor)) = self.anchored.pop() else { return false };
-                self.update_in_heap(slot, anchor);
+                let Some((slot, holder)) = self.deferred.pop() else { return false };
+                self.update_outside(slot, holder);
                 continue;
             };
             let Some(slot) = task.slot() else {
-                self.scan_chunk(task);
+                if self.scan_chunk(task) {
+                    break;
+                }
                 continue;
             };
             let Some(object) = slot.load(&self.encoding) else { continue };
@@ -378,17 +449,14 @@ impl<const SETTLING: bool> Visitor for Evacuator<'_, SETTLING> {
     }
 
     fn cell(&mut self, cell: LockedCell<'_>) {
-        cell.contents.scan(&mut EachSlot(|slot: Slot| {
-            if slot.load(&self.encoding).is_some_and(|target| self.labels.of(target.address()) != Label::Old) {
-                self.anchored.push((slot, cell.anchor()));
-            }
-        }));
+        cell.card().set_clean(true);
+        Finder::run(self, Holder::Cell(cell.card()), false, |finder| cell.contents.scan(finder));
     }
 
     fn weak(&mut self, object: ObjectRef, descriptor: &Descriptor) {
         match object.key_slot().load(&self.encoding) {
             Some(key) if descriptor.kind == Kind::Weak && Self::survivor(self.labels, key).is_none() => {
-                self.harvest.weak.push(object);
+                self.harvest.weak.add(object, descriptor);
             }
             _ => object.scan_weak_strongly(descriptor, self),
         }
@@ -396,25 +464,28 @@ impl<const SETTLING: bool> Visitor for Evacuator<'_, SETTLING> {
 
     #[inline]
     fn elements(&mut self, array: ObjectRef, descriptor: &Descriptor) {
-        match ArrayCursor::split(array, descriptor, &mut self.queue, self.plan.workers) {
+        match Cursor::of_array(array, descriptor, &mut self.queue, self.plan.workers) {
             Some(cursor) => self.harvest.cursors.push(cursor),
             None => array.scan_elements(descriptor, 0..array.length(), self),
         }
     }
 }
 
-impl<'a> Closure<'a> for Evacuator<'a, true> {
-    fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
-        Self::survivor(self.labels, object)
-    }
-
+impl<'a> Extensible<'a> for Evacuator<'a, true> {
     fn keep(&mut self, object: ObjectRef) -> ObjectRef {
-        // SAFETY: `evacuate` returns the address of the object or of its copy.
-        Closure::survivor(self, object).unwrap_or_else(|| unsafe { ObjectRef::new(self.evacuate::<false>(object)) })
+        Self::survivor(self.labels, object).unwrap_or_else(|| {
+            let address = if self.is_shared { self.evacuate::<true>(object) } else { self.evacuate::<false>(object) };
+            // SAFETY: `evacuate` returns the address of the object or of its copy.
+            unsafe { ObjectRef::new(address) }
+        })
     }
 
-    fn take_weak(&mut self) -> Vec<ObjectRef> {
-        std::mem::take(&mut self.harvest.weak)
+    fn undecided(&mut self) -> &mut Undecided {
+        &mut self.harvest.weak
+    }
+
+    fn set_shared(&mut self, is_shared: bool) {
+        self.is_shared = is_shared;
     }
 
     fn newly_alive(&mut self) -> &mut Option<Vec<ObjectRef>> {

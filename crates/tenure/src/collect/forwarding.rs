@@ -53,7 +53,7 @@ impl Forwarding {
                 words += bits.count_ones() as usize;
             }
         }
-        let overhang = Span::new(piece.end, unit.source.end);
+        let overhang = Span::new(piece.end, piece.end.max(unit.source.end));
         words * WORD - memory.marks.count(Span::new(piece.start, unit.source.start)) + memory.marks.count(overhang)
     }
 

@@ -1,58 +1,132 @@
-//! Dead objects whose Rust data has yet to be dropped. They are copied out in the pause, and dropped after it.
+//! Dead objects whose Rust data has yet to be dropped. A pause finds them, and they are dropped after it.
+//!
+//! They are copied out, which frees their memory at once, for as long as the copies take little room. The rest are
+//! dropped where they lie, and hold up the reuse of their granules until then (see `memory::graves`).
 
 use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::address::{Address, Span, WORD};
-use crate::mutator::RootValue;
-use crate::object::{self, ObjectRef};
+use crate::faults::{Fault, Rare};
+use crate::mutator::{RootValue, World};
+use crate::object::{self, Header, ObjectRef};
 use crate::sync::contain_panic;
+
+const MIB: usize = 1 << 20;
 
 /// Dropping it runs the drops: each once, and all of them even if some panic.
 #[derive(Default)]
 pub(crate) struct Graveyard {
-    /// The objects, one after another.
-    words: Vec<MaybeUninit<u64>>,
+    plots: Vec<Plot>,
     /// The values of roots that were dropped on inactive threads.
     pub root_values: Vec<RootValue>,
 }
 
+/// Objects that were buried together.
+struct Plot {
+    remains: Remains,
+    world: Arc<World>,
+}
+
+enum Remains {
+    /// One after another.
+    Copied(Vec<MaybeUninit<u64>>),
+    /// Each with the header that it had, and the granules that are claimed for them.
+    InPlace(Vec<(ObjectRef, Header)>, Vec<Span>),
+}
+
+/// The most that the copies may take: a small share of the limit, or some of what the heap has left of it.
+fn room_for_copies(world: &World) -> usize {
+    let uncommitted = world.max_heap() - world.memory.granules.committed_bytes();
+    4 * MIB + uncommitted.min(64 * MIB).max(world.max_heap() / 32)
+}
+
 impl Graveyard {
-    /// Moves a dead object here. It leaves a filler, so that no card scan finds what has been dropped.
+    /// Takes over dead objects. Each leaves a filler, so that no card scan finds what has been dropped.
     ///
     /// # Safety
-    /// The object is not used again, and no mutator or worker is running.
-    pub unsafe fn bury(&mut self, object: ObjectRef) {
-        let span = object.span();
-        // SAFETY: by the caller.
-        unsafe {
-            self.words.extend_from_slice(std::slice::from_raw_parts(span.start.pointer(), span.len() / WORD));
-            object::fill(span);
+    /// A pause is running, and nothing else uses the objects, now or later.
+    pub unsafe fn bury(&mut self, world: &Arc<World>, dead: &[ObjectRef]) {
+        if dead.is_empty() {
+            return;
         }
+        let (memory, room) = (&world.memory, room_for_copies(world));
+        let bytes: usize = dead.iter().map(|object| object.span().len()).sum();
+        let within_room = |buried: usize| Some(buried + bytes).filter(|&buried| buried <= room);
+        let is_copied = !memory.hooks.strikes(Fault::Burial)
+            && world.buried_bytes.fetch_update(Relaxed, Relaxed, within_room).is_ok();
+        let remains = if is_copied {
+            let mut words = Vec::with_capacity(bytes / WORD);
+            for span in dead.iter().map(|object| object.span()) {
+                // SAFETY: by the caller.
+                unsafe {
+                    words.extend_from_slice(std::slice::from_raw_parts(span.start.pointer(), span.len() / WORD));
+                    object::fill(span);
+                }
+            }
+            Remains::Copied(words)
+        } else {
+            memory.hooks.count(Rare::DropInPlace);
+            let mut extents: Vec<Span> =
+                dead.iter().map(|object| object.span().align_outward(memory.granule())).collect();
+            extents.dedup();
+            memory.graves.claim(&extents);
+            let objects = dead.iter().map(|&object| (object, object.header())).collect();
+            // SAFETY: by the caller. This writes only the header.
+            dead.iter().for_each(|object| unsafe { object::fill(object.span()) });
+            Remains::InPlace(objects, extents)
+        };
+        self.plots.push(Plot { remains, world: Arc::clone(world) });
+    }
+
+    pub fn append(&mut self, mut other: Self) {
+        self.plots.append(&mut other.plots);
+        self.root_values.append(&mut other.root_values);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.words.is_empty() && self.root_values.is_empty()
+        self.plots.is_empty() && self.root_values.is_empty()
+    }
+
+    /// Whether some of the heap is free only once these are dropped, and a further pause has run.
+    pub fn holds_heap_memory(&self) -> bool {
+        self.plots.iter().any(|plot| matches!(plot.remains, Remains::InPlace(..)))
     }
 }
 
-impl Drop for Graveyard {
+impl Drop for Plot {
     fn drop(&mut self) {
-        let copies = Span::at(Address::of(self.words.as_mut_ptr()), self.words.len() * WORD);
-        // SAFETY: `bury` laid whole objects end to end.
-        for (object, header, _) in unsafe { object::objects(copies) } {
-            let descriptor = header.descriptor();
-            if let Some(drop) = descriptor.head.drop {
-                // SAFETY: this copy owns the value; `Trace` promises that dropping reads none of its stale references.
-                contain_panic(|| unsafe { drop(object.address() + descriptor.head_offset) });
+        match &mut self.remains {
+            Remains::Copied(words) => {
+                let copies = Span::at(Address::of(words.as_mut_ptr()), words.len() * WORD);
+                // SAFETY: `bury` laid whole objects end to end, and these copies own their values.
+                unsafe { object::objects(copies).for_each(|(object, header, _)| drop_object(object, header)) };
+                self.world.buried_bytes.fetch_sub(copies.len(), Relaxed);
             }
-            if let Some(drop) = descriptor.element.drop {
-                for index in 0..object.length() {
-                    // SAFETY: as above.
-                    contain_panic(|| unsafe {
-                        drop(object.address() + descriptor.fixed_size + index * descriptor.stride)
-                    });
-                }
+            Remains::InPlace(objects, extents) => {
+                // SAFETY: the claim has kept all but their headers as they were.
+                objects.iter().for_each(|&(object, header)| unsafe { drop_object(object, header) });
+                self.world.memory.graves.release(extents);
             }
+        }
+    }
+}
+
+/// Drops what a dead object holds. `Trace` promises that this reads none of its stale references.
+///
+/// # Safety
+/// The object had this header, and its value is not used again.
+pub(crate) unsafe fn drop_object(object: ObjectRef, header: Header) {
+    let descriptor = header.descriptor();
+    if let Some(drop) = descriptor.head.drop {
+        // SAFETY: by the caller.
+        contain_panic(|| unsafe { drop(object.address() + descriptor.head_offset) });
+    }
+    if let Some(drop) = descriptor.element.drop {
+        for index in 0..object.length() {
+            // SAFETY: by the caller.
+            contain_panic(|| unsafe { drop(object.address() + descriptor.fixed_size + index * descriptor.stride) });
         }
     }
 }

@@ -8,24 +8,28 @@
 //! by definition. It takes the references that mutators logged. And it reads a lock cell only under its lock, which it
 //! never waits for: an object whose cell is taken is left to the remark pause.
 
-use std::sync::{Arc, TryLockError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::references::{self, Closure, Reach};
-use super::task::{ArrayCursor, Queue, Task};
-use super::tracing::{Tracing, run_alone};
+use super::closure::{Closure, Extensible, Seed, Sharing, Undecided};
+use super::filed::Scope;
+use super::task::{Cursor, Queue, Queues, Sequence, Task};
+use super::tracing::Tracing;
 use super::workers::Batches;
-use super::{Collection, Spill, run_together};
+use super::{Collection, Phase, Spill, Workers, references, run_together};
 use crate::address::{Address, Span};
 use crate::faults::{Fault, Rare};
 use crate::memory::{BLOCK, Bitmap, Memory};
 use crate::mutator::World;
-use crate::object::{Descriptor, EachSlot, Encoding, Kind, LockedCell, ObjectRef, Slot, Visitor};
+use crate::object::{Descriptor, EachSlot, Encoding, Kind, LockedCell, ObjectRef, Slot, Values, Visitor};
 use crate::os;
+use crate::sync::lock_unshielded;
 
 const WINDOW: usize = 16;
 /// How far down the stack to prefetch. In a richly connected graph, objects wait there until they have left the cache.
 const LOOKAHEAD: usize = 12;
+/// Once worker 0 has found this many root slots, there are likely to be enough to share.
+const MANY_ROOTS: usize = 16 << 10;
 
 /// What a marking's workers share.
 #[derive(Clone, Copy)]
@@ -44,11 +48,10 @@ pub(crate) struct Marking<'a> {
 /// What marking has to report, and to keep from one step to the next.
 #[derive(Default)]
 pub(crate) struct Findings {
-    /// Weak objects whose keys were not known to be alive.
-    weak: Vec<ObjectRef>,
+    weak: Undecided,
     /// Marked objects with a lock cell that was taken.
     contended: Vec<ObjectRef>,
-    cursors: Vec<Arc<ArrayCursor>>,
+    cursors: Vec<Arc<Cursor>>,
     /// The marked objects that cross a multiple of the unit.
     pub(super) crossing: Vec<Span>,
     /// Whether a soft reference kept its key alive.
@@ -63,10 +66,21 @@ impl Findings {
         self.crossing.append(&mut other.crossing);
         self.kept_soft |= other.kept_soft;
     }
+
+    /// Logs the references of the objects whose lock cells were taken. For a pause.
+    pub fn log_contended(&mut self, world: &World) {
+        let (mut logged, encoding) = (Vec::new(), &world.memory.encoding);
+        self.contended.sort_unstable();
+        self.contended.dedup();
+        for object in self.contended.drain(..) {
+            object.scan(object.header().descriptor(), &mut EachSlot(|slot: Slot| logged.extend(slot.load(encoding))));
+        }
+        world.snapshot.put(logged);
+    }
 }
 
-/// One worker's marker. `SNAPSHOT` for a concurrent cycle, in its pauses too; `SETTLING` for the one that settles weak
-/// references, so that the others need not ask whether ephemerons wait.
+/// One worker's marker. `SNAPSHOT` for a concurrent cycle, in its pauses too; `SETTLING` in the stages that settle
+/// weak references, so that the trace before them need not ask whether ephemerons wait.
 pub(crate) struct Marker<'a, const SNAPSHOT: bool, const SETTLING: bool = false> {
     queue: Queue<'a>,
     encoding: Encoding,
@@ -186,9 +200,13 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
 
     #[inline(never)]
     fn scan_chunk<const SHARED: bool>(&mut self, task: Task) {
-        if let Some((array, indices)) = task.claim_chunk(&mut self.queue) {
-            array.scan_elements(array.header().descriptor(), indices, &mut Scanner::<_, SHARED>(self));
-            self.note_contention(array);
+        match task.claim_chunk(&mut self.queue) {
+            Some((Sequence::Array(array), indices)) => {
+                array.scan_elements(array.header().descriptor(), indices, &mut Scanner::<_, SHARED>(self));
+                self.note_contention(array);
+            }
+            Some((Sequence::Values(values, _), indices)) => values.scan(indices, &mut Scanner::<_, SHARED>(self)),
+            None => {}
         }
     }
 }
@@ -250,16 +268,22 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
 
     fn cell(&mut self, cell: LockedCell<'_>) {
         if !self.0.marking.is_concurrent {
-            return cell.contents.scan(&mut EachSlot(|slot| self.slot(slot)));
+            return cell.contents.scan(self);
         }
-        let mut last_seen = match cell.gate.try_lock() {
-            Ok(guard) => guard,
-            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => return self.0.found_contended_cell = true,
-        };
+        let Some(mut last_seen) = cell.try_lock() else { return self.0.found_contended_cell = true };
         if let Some(cycle) = self.0.marking.world.snapshot.cycle().filter(|&cycle| cycle != *last_seen) {
             *last_seen = cycle;
-            cell.contents.scan(&mut EachSlot(|slot| self.slot(slot)));
+            cell.contents.scan(self);
+        }
+    }
+
+    fn values(&mut self, values: Values) {
+        // A cycle's tasks outlast its pauses, and the values might not.
+        let marker = &mut *self.0;
+        match (!SNAPSHOT).then(|| Cursor::of_values(values, None, &mut marker.queue, marker.marking.workers)).flatten()
+        {
+            Some(cursor) => marker.findings.cursors.push(cursor),
+            None => values.scan(0..values.count, self),
         }
     }
 
@@ -267,7 +291,7 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
         let marker = &mut *self.0;
         if object.key_slot().load(&marker.encoding).is_some_and(|key| !marker.is_alive(key.address())) {
             if descriptor.kind == Kind::Weak || marker.marking.clears_soft {
-                return marker.findings.weak.push(object);
+                return marker.findings.weak.add(object, descriptor);
             }
             marker.findings.kept_soft = true;
         }
@@ -276,7 +300,7 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
 
     #[inline]
     fn elements(&mut self, array: ObjectRef, descriptor: &Descriptor) {
-        match ArrayCursor::split(array, descriptor, &mut self.0.queue, self.0.marking.workers) {
+        match Cursor::of_array(array, descriptor, &mut self.0.queue, self.0.marking.workers) {
             Some(cursor) => self.0.findings.cursors.push(cursor),
             None => array.scan_elements(descriptor, 0..array.length(), self),
         }
@@ -291,48 +315,79 @@ impl<const SNAPSHOT: bool, const SETTLING: bool> Visitor for Marker<'_, SNAPSHOT
     }
 }
 
-impl<'a, const SNAPSHOT: bool> Closure<'a> for Marker<'a, SNAPSHOT, true> {
-    fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
-        self.is_alive(object.address()).then_some(object)
-    }
-
+impl<'a, const SNAPSHOT: bool> Extensible<'a> for Marker<'a, SNAPSHOT, true> {
     fn keep(&mut self, object: ObjectRef) -> ObjectRef {
         self.reach(object);
         object
     }
 
-    fn take_weak(&mut self) -> Vec<ObjectRef> {
-        std::mem::take(&mut self.findings.weak)
+    fn undecided(&mut self) -> &mut Undecided {
+        &mut self.findings.weak
     }
 
     fn newly_alive(&mut self) -> &mut Option<Vec<ObjectRef>> {
         &mut self.newly_alive
     }
+
+    fn set_shared(&mut self, is_shared: bool) {
+        self.is_shared = is_shared;
+    }
+}
+
+/// A marking that has found all that is strongly reachable.
+struct Marked<'a, const SNAPSHOT: bool> {
+    marking: Marking<'a>,
+    workers: &'a Workers,
+    queues: &'a Queues,
+    findings: Mutex<Findings>,
+}
+
+impl<const SNAPSHOT: bool> Closure for Marked<'_, SNAPSHOT> {
+    #[inline]
+    fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
+        let (memory, address) = (&self.marking.world.memory, object.address());
+        (SNAPSHOT && address >= memory.mark_limits.at(address).get() || memory.marks.is_marked(address))
+            .then_some(object)
+    }
+
+    fn extend(&self, sharing: Sharing, seed: Seed<'_>) -> Undecided {
+        let results = run_together(self.workers, self.queues, &|| false, |queue, driver| {
+            let mut marker = Marker::<SNAPSHOT, true>::new(self.marking, queue);
+            marker.run_stage(driver, sharing, seed);
+            marker.finish()
+        });
+        let findings = &mut *lock_unshielded(&self.findings);
+        results.into_iter().for_each(|found| findings.absorb(found));
+        std::mem::take(&mut findings.weak)
+    }
 }
 
 impl Marking<'_> {
     /// Marks everything that the roots and the pins reach, for a full collection.
-    pub(super) fn mark_all(self, collection: &mut Collection<'_>) -> Findings {
+    pub(super) fn mark_all(self, collection: &mut Collection<'_>, pins: &[ObjectRef]) -> Findings {
         debug_assert!(self.unit >= BLOCK && self.unit.is_power_of_two());
-        let roots = self.world.roots.in_use(collection.pause);
-        let (roots, pins) = (Batches::new(&roots, 256), &collection.pins);
+        let blocks = collection.root_blocks();
+        let (blocks, pins) = (Batches::new(&blocks, 4), Batches::new(pins, 256));
         let results = run_together(collection.workers, collection.queues, &|| false, |queue, driver| {
             let mut marker = Marker::<false>::new(self, queue);
-            if !driver.is_shared() {
+            while let Some(pins) = pins.claim() {
                 pins.iter().for_each(|&pin| marker.reach(pin));
+                driver.drain(&mut marker);
             }
-            while let Some(batch) = roots.claim() {
+            while let Some(blocks) = blocks.claim() {
                 let start = Instant::now();
-                for root in batch {
-                    root.for_each_slot(|slot| {
-                        driver.report.roots += 1;
-                        marker.slot(slot);
-                    });
-                }
+                let mut finder = RootFinder { marker: &mut marker, slots: 0 };
+                blocks.iter().flat_map(|block| block.in_use()).for_each(|root| root.scan(&mut finder));
+                driver.report.roots += finder.slots;
                 let found = Instant::now();
                 driver.drain(&mut marker);
                 driver.report.root_finding += found - start;
                 driver.report.tracing += found.elapsed();
+                // Roots that lead to nothing new leave no task, and so would never call the helpers.
+                if driver.report.roots >= MANY_ROOTS {
+                    driver.go_shared();
+                    marker.is_shared = driver.is_shared();
+                }
             }
             driver.finish(&mut marker);
             (marker.finish(), driver.report)
@@ -342,33 +397,41 @@ impl Marking<'_> {
             findings.absorb(found);
             collection.report.workers.push(report);
         }
-        collection.end_phase("Mark");
+        collection.end_phase(Phase::Mark);
         self.settle::<false>(collection, findings)
-    }
-
-    /// Scans the objects whose lock cells were taken. Says whether there were any; their references are then logged.
-    pub fn log_contended(self, findings: &mut Findings) -> bool {
-        let mut logged = Vec::new();
-        let encoding = &self.world.memory.encoding;
-        findings.contended.sort_unstable();
-        findings.contended.dedup();
-        for object in findings.contended.drain(..) {
-            object.scan(object.header().descriptor(), &mut EachSlot(|slot: Slot| logged.extend(slot.load(encoding))));
-        }
-        let any = !logged.is_empty();
-        self.world.snapshot.put(logged);
-        any
     }
 
     /// Settles weak references, finalizers and drops, once nothing more is strongly reachable.
     pub fn settle<const SNAPSHOT: bool>(self, collection: &mut Collection<'_>, mut findings: Findings) -> Findings {
         let weak = std::mem::take(&mut findings.weak);
-        findings.absorb(run_alone(collection.queues, |queue, driver| {
-            let mut marker = Marker::<SNAPSHOT, true>::new(self, queue);
-            references::settle(collection, &mut marker, driver, weak, Reach::All);
-            marker.finish()
-        }));
-        collection.end_phase("Weak References");
-        findings
+        let (workers, queues) = (collection.workers, collection.queues);
+        let marked = Marked::<SNAPSHOT> { marking: self, workers, queues, findings: Mutex::new(findings) };
+        references::settle(collection, &marked, weak, Scope::All);
+        collection.has_judged_old = true;
+        collection.end_phase(Phase::References);
+        std::mem::take(&mut lock_unshielded(&marked.findings))
+    }
+}
+
+/// Hands the slots of roots to a full collection's marker, and counts them.
+struct RootFinder<'m, 'a> {
+    marker: &'m mut Marker<'a, false>,
+    slots: usize,
+}
+
+impl Visitor for RootFinder<'_, '_> {
+    #[inline]
+    fn slot(&mut self, slot: Slot) {
+        self.slots += 1;
+        self.marker.slot(slot);
+    }
+
+    fn values(&mut self, values: Values) {
+        self.slots += values.count;
+        if self.marker.is_shared {
+            Scanner::<_, true>(&mut *self.marker).values(values);
+        } else {
+            Scanner::<_, false>(&mut *self.marker).values(values);
+        }
     }
 }

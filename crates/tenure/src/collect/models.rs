@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use super::evacuator::{Evacuator, Harvest, Plan};
 use super::ledger::Ledger;
-use super::tracing::run_alone;
-use super::{Destinations, Generation, Marker, Marking, Queues, Spill, Tracing};
+use super::{Destinations, Generation, Marker, Marking, Queues, Spill, Tracing, Workers, run_together};
 use crate::Field;
 use crate::address::{Address, Span, WORD};
 use crate::memory::{CardState, Label, Memory, Space};
@@ -59,16 +58,20 @@ impl Destinations for OwnSpace<'_> {
     fn give_back(&self, _: Generation, unused: Span) -> bool {
         self.1.give_back(unused)
     }
+
+    fn old_space_at(&self, _: Address) -> Option<Span> {
+        None
+    }
 }
 
 /// Updates `slot` as one of several workers, with `room` to copy to. Returns the harvest and the bytes used.
 fn evacuate(world: &World, slot: Slot, room: Span) -> (Harvest, usize) {
     let (spaces, queues) = (OwnSpace(&world.memory, Space::default()), Queues::new(1, 2));
-    spaces.1.reset(&world.memory, room);
-    let plan = Plan { world, spaces: &spaces, tenuring_threshold: 1, workers: 2 };
+    spaces.1.reset(room);
+    let plan = Plan { world, spaces: &spaces, remembered: None, tenuring_threshold: 1, workers: 2 };
     let mut evacuator = Evacuator::<false>::new(&plan, queues.join(0).unwrap(), false);
     evacuator.work::<true>(0);
-    evacuator.update_in_heap(slot, slot.address());
+    evacuator.update_in_heap(slot);
     (evacuator.finish(), spaces.1.used().len())
 }
 
@@ -136,7 +139,10 @@ fn of_two_markers_one_wins_an_object_and_neither_loses_a_neighbour() {
 /// Marks until the queue and the full buffers are empty.
 fn mark(world: &World, is_concurrent: bool) {
     let marking = Marking { world, spill: &Spill::new(world), workers: 1, clears_soft: false, is_concurrent, unit: 0 };
-    run_alone(&Queues::new(1, 2), |queue, driver| assert!(driver.finish(&mut Marker::<true>::new(marking, queue))));
+    let (workers, queues) = (Workers::new(1, c"model", world.memory.hooks.clone()), Queues::new(1, 2));
+    run_together(&workers, &queues, &|| false, |queue, driver| {
+        assert!(driver.finish(&mut Marker::<true>::new(marking, queue)))
+    });
 }
 
 #[test]

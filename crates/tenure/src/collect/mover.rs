@@ -11,11 +11,11 @@ use super::forwarding::Forwarding;
 use super::placement::Unit;
 use super::task::{Queue, Task};
 use super::workers::Batches;
-use super::{Collection, Tracing, run_together};
+use super::{Collection, Tracing, least_hole, run_together};
 use crate::address::{Address, Span};
-use crate::memory::{CARD, Label, Memory};
+use crate::memory::{Label, Memory, Sweep};
 use crate::mutator::World;
-use crate::object::{EachSlot, HashState, Header, LockedCell, ObjectRef, Slot, Visitor};
+use crate::object::{EachSlot, HashState, Header, LockedCell, ObjectRef, Origins, Reader, Slot, Visitor};
 use crate::os::{self, CACHE_LINE};
 
 /// The units that are updated and moved together.
@@ -28,12 +28,20 @@ const WORTH_SHARING: usize = 1 << 20;
 /// What the workers report from updating and moving.
 #[derive(Default)]
 pub(super) struct Moved {
-    /// The new address and the hash of each object whose hash no longer follows from its address.
-    pub hashes: Vec<(Address, u64)>,
-    /// The new addresses whose cards stand for references to islands.
-    pub island_referrers: Vec<Address>,
-    /// If there are pins, the fillers of a card or more in the units that stay.
-    pub gaps: Vec<Span>,
+    /// For the objects whose hashes no longer follow from their addresses.
+    pub origins: Origins,
+    /// The new addresses whose cards stand for references to what is still young.
+    pub young_referrers: Vec<Address>,
+    /// The gaps that are worth offering in the units that stay.
+    pub holes: Vec<Span>,
+}
+
+impl Moved {
+    pub fn absorb(&mut self, mut other: Self) {
+        self.origins.append(other.origins);
+        self.young_referrers.append(&mut other.young_referrers);
+        self.holes.append(&mut other.holes);
+    }
 }
 
 struct Segment<'a> {
@@ -51,7 +59,7 @@ pub(super) struct Mover<'a> {
     segments: Vec<Segment<'a>>,
     /// In address order. They are unmarked, like the dead.
     pins: &'a [Span],
-    has_islands: bool,
+    has_young: bool,
 }
 
 impl<'a> Mover<'a> {
@@ -60,7 +68,7 @@ impl<'a> Mover<'a> {
         forwarding: &'a Forwarding,
         units: &'a [Unit],
         pins: &'a [Span],
-        has_islands: bool,
+        has_young: bool,
     ) -> Self {
         let hull = |units: &[Unit], span: fn(&Unit) -> Span| {
             Span::new(span(&units[0]).start, span(&units[units.len() - 1]).end)
@@ -80,10 +88,10 @@ impl<'a> Mover<'a> {
             }
             segments.push(Segment { units, waits: AtomicUsize::new(waits), waiters: 0..0 });
         }
-        Self { world, memory: &world.memory, forwarding, segments, pins, has_islands }
+        Self { world, memory: &world.memory, forwarding, segments, pins, has_young }
     }
 
-    pub fn run(&self, collection: &Collection<'_>, total: &mut Moved) {
+    pub fn run(&self, collection: &Collection<'_>) -> Moved {
         let indices: Vec<usize> = (0..self.segments.len()).collect();
         let unclaimed = Batches::new(&indices, 1);
         let is_long =
@@ -96,14 +104,24 @@ impl<'a> Mover<'a> {
             driver.finish(&mut worker);
             worker.moved
         });
-        for mut moved in results {
-            total.hashes.append(&mut moved.hashes);
-            total.island_referrers.append(&mut moved.island_referrers);
-            total.gaps.append(&mut moved.gaps);
-        }
+        let mut total = Moved::default();
+        results.into_iter().for_each(|moved| total.absorb(moved));
+        total
     }
 
-    /// Points a slot at its target's new address, and says whether that is an island.
+    /// Updates the slots of the pinned objects, which no unit holds.
+    pub fn update_pins(&self, collection: &Collection<'_>) -> Moved {
+        let (items, mut total): (Vec<&[Span]>, _) = (self.pins.chunks(1024).collect(), Moved::default());
+        let results = collection.workers.fold(&items, items.len() > 4, |moved: &mut Moved, pins| {
+            moved.origins.skip();
+            let mut reader = Reader::default();
+            pins.iter().for_each(|&pin| self.update_run(pin, 0, &mut reader, moved));
+        });
+        results.into_iter().for_each(|moved| total.absorb(moved));
+        total
+    }
+
+    /// Points a slot at its target's new address, and says whether that is young.
     #[inline(always)]
     pub fn update(&self, slot: Slot) -> bool {
         let Some(old) = slot.load(&self.memory.encoding).map(ObjectRef::address) else { return false };
@@ -112,14 +130,16 @@ impl<'a> Mover<'a> {
             slot.redirect(&self.memory.encoding, new);
             return false;
         }
-        self.has_islands && self.memory.granules.label_of(old) != Label::Old
+        self.has_young && self.memory.granules.label_of(old) != Label::Old
     }
 
-    #[cold]
-    pub fn keep_hash(&self, object: ObjectRef, header: Header, to: Address, moved: &mut Moved) {
+    #[inline(never)]
+    fn keep_hash(&self, object: ObjectRef, header: Header, to: Address, reader: &mut Reader<'a>, moved: &mut Moved) {
         if header.has_outside_hash() && (to != object.address() || header.hash_state() == HashState::InTable) {
-            moved.hashes.push((to, self.world.hashes.get(object, header)));
-            object.set_header(header.with_hash_state(HashState::InTable));
+            moved.origins.push(to, self.world.hashes.origin(object, header, reader));
+            if header.hash_state() != HashState::InTable {
+                object.set_header(header.with_hash_state(HashState::InTable));
+            }
         }
     }
 
@@ -137,44 +157,39 @@ impl<'a> Mover<'a> {
 
     /// Updates the slots of a unit's objects where they lie, and records where the objects will start.
     #[inline(always)]
-    fn update_unit(&self, unit: &Unit, moved: &mut Moved) {
+    fn update_unit(&self, unit: &Unit, reader: &mut Reader<'a>, moved: &mut Moved) {
         let mut next = unit.target().start;
         self.prefetch(unit);
+        if unit.destination.is_none() {
+            self.sweep(unit.source, moved);
+        }
         for run in self.memory.marks.runs(unit.source) {
-            if unit.destination.is_none() {
-                // SAFETY: what is unmarked in a unit that stays is dead or pinned, and no other unit moves there.
-                unsafe { self.fill_round_pins(Span::new(next, run.start), moved) };
-                next = run.start;
-            }
-            self.update_run(run, run.start - next, moved);
+            self.update_run(run, if unit.destination.is_some() { run.start - next } else { 0 }, reader, moved);
             next += run.len();
         }
-        // SAFETY: as above; for a unit that moves, this is empty.
-        unsafe { self.fill_round_pins(Span::new(next, unit.target().end), moved) };
     }
 
-    /// # Safety
-    /// Nothing in `gap` is alive but whole pinned objects, and nobody else writes there.
-    #[inline]
-    unsafe fn fill_round_pins(&self, mut gap: Span, moved: &mut Moved) {
-        let mut fill = |gap: Span| {
-            // SAFETY: by the caller.
-            unsafe { self.memory.fill_old(gap) };
-            if !self.pins.is_empty() && gap.len() >= CARD {
-                moved.gaps.push(gap);
+    /// Fills the gaps of a unit that stays.
+    #[inline(never)]
+    fn sweep(&self, source: Span, moved: &mut Moved) {
+        let [first, end] = [source.start, source.end].map(|at| self.pins.partition_point(|pin| pin.start < at));
+        let mut pins = self.pins[first..end].iter().peekable();
+        let mut sweep = Sweep::new(self.memory, least_hole(first < end));
+        // SAFETY: what is unmarked here is dead or pinned, and no other unit moves here.
+        let mut fill = |gap| unsafe { sweep.gap(gap) };
+        for mut gap in self.memory.marks.gaps(source) {
+            while let Some(pin) = pins.next_if(|pin| pin.start < gap.end) {
+                fill(Span::new(gap.start, pin.start));
+                gap.start = pin.end;
             }
-        };
-        let first = self.pins.partition_point(|pin| pin.start < gap.start);
-        for pin in self.pins[first..].iter().take_while(|pin| pin.start < gap.end) {
-            fill(Span::new(gap.start, pin.start));
-            gap.start = pin.end;
+            fill(gap);
         }
-        fill(gap);
+        moved.holes.append(&mut sweep.holes);
     }
 
     /// A run of marked words has no fillers, so this walk has one test where `object::objects` would have two.
     #[inline(always)]
-    fn update_run(&self, mut run: Span, distance: usize, moved: &mut Moved) {
+    fn update_run(&self, mut run: Span, distance: usize, reader: &mut Reader<'a>, moved: &mut Moved) {
         let mut updater = Updater { mover: self, distance, moved };
         while run.start < run.end {
             // SAFETY: the run is whole objects, and its segment has not moved yet.
@@ -184,7 +199,7 @@ impl<'a> Mover<'a> {
             let mut size = object.bare_size(header);
             if header.is_hashed() {
                 size += header.appended_bytes();
-                self.keep_hash(object, header, to, updater.moved);
+                self.keep_hash(object, header, to, reader, updater.moved);
             }
             self.memory.starts.record(to, size);
             object.scan(header.descriptor(), &mut updater);
@@ -193,19 +208,22 @@ impl<'a> Mover<'a> {
     }
 
     fn update_segment(&self, segment: &Segment<'_>, moved: &mut Moved) {
+        moved.origins.skip();
         // Every forwarding counts bits, which the x86-64 baseline has no instruction for.
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("popcnt") {
             #[target_feature(enable = "popcnt")]
             fn with_popcnt(mover: &Mover<'_>, segment: &Segment<'_>, moved: &mut Moved) {
+                let mut reader = Reader::default();
                 for unit in segment.units {
-                    mover.update_unit(unit, moved);
+                    mover.update_unit(unit, &mut reader, moved);
                 }
             }
             // SAFETY: the processor has the feature.
             return unsafe { with_popcnt(self, segment, moved) };
         }
-        segment.units.iter().for_each(|unit| self.update_unit(unit, moved));
+        let mut reader = Reader::default();
+        segment.units.iter().for_each(|unit| self.update_unit(unit, &mut reader, moved));
     }
 
     fn move_segment(&self, segment: &Segment<'_>) {
@@ -229,23 +247,19 @@ struct Updater<'u, 'a> {
     moved: &'u mut Moved,
 }
 
-impl Updater<'_, '_> {
-    #[inline(always)]
-    fn update(&mut self, slot: Slot, anchor: Address) {
-        if self.mover.update(slot) {
-            self.moved.island_referrers.push(anchor - self.distance);
-        }
-    }
-}
-
 impl Visitor for Updater<'_, '_> {
     #[inline(always)]
     fn slot(&mut self, slot: Slot) {
-        self.update(slot, slot.address());
+        if self.mover.update(slot) {
+            self.moved.young_referrers.push(slot.address() - self.distance);
+        }
     }
 
     fn cell(&mut self, cell: LockedCell<'_>) {
-        cell.contents.scan(&mut EachSlot(|slot| self.update(slot, cell.anchor())));
+        let mut refers_to_young = false;
+        cell.contents.scan(&mut EachSlot(|slot| refers_to_young |= self.mover.update(slot)));
+        cell.card().set_clean(!refers_to_young);
+        self.moved.young_referrers.extend(refers_to_young.then(|| cell.card().address() - self.distance));
     }
 }
 

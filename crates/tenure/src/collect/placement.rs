@@ -1,16 +1,19 @@
 //! Where a compaction puts each unit of live objects. This is arithmetic on addresses, and touches no object.
 //!
 //! Units slide towards the bottom of the heap in order. None ever moves up, which is what lets them move in place. A
-//! unit is never split: it skips a pinned object, or the end of a region, that it would otherwise run into.
+//! unit is never split: it skips an obstacle, or the end of a region, that it would otherwise run into.
 
 use crate::address::{Address, Span};
+
+/// Packed tightly, a run ends where what is left of its last region is at most one part in this many of it.
+const TIGHT_WASTE: usize = 16;
 
 /// The objects that start in one aligned piece of the heap.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Unit {
     /// The aligned piece's start.
     pub piece: Address,
-    /// From the first object that starts in the piece, to the end of the last.
+    /// From the first live object that starts in the piece, to the end of the last.
     pub source: Span,
     /// The bytes of its live objects, pinned ones aside.
     pub live: usize,
@@ -25,109 +28,142 @@ impl Unit {
     }
 }
 
-/// An unbroken stretch of old memory after a compaction.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Run {
+/// Granules that are in use after a compaction, and share no object with others.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Extent {
+    /// Walkable. It ends with its last granule, unless it is large or is the one that grows.
     pub span: Span,
-    /// Whether it is a humongous run, whose regions hold nothing else.
-    pub is_humongous: bool,
+    /// Whether its regions go together, because an object is too large for half of one, or crosses the end of one.
+    pub is_large: bool,
+    pub is_young: bool,
+    /// Whether it holds a unit, or else only obstacles.
+    pub(super) has_units: bool,
+    pub(super) pins: usize,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Item {
+    Graves,
+    Unit,
+    Pin,
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Placer<'a> {
     pub heap_start: Address,
-    /// The region size, if objects must respect regions.
-    pub region: Option<usize>,
-    /// In address order.
+    pub granule: usize,
+    /// Whether granules are regions, which can be freed one by one if objects respect them. Otherwise all units go in
+    /// one extent, which grows from its last object.
+    pub by_region: bool,
+    /// Whether objects cross the ends of regions, where respecting those would waste much.
+    pub is_tight: bool,
+    /// Both in address order.
     pub pins: &'a [Span],
+    pub graves: &'a [Span],
 }
 
 /// The memory that is in use after a compaction.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Layout {
-    pub runs: Vec<Run>,
-    /// What lies between the objects of the runs.
+    /// In address order.
+    pub extents: Vec<Extent>,
+    /// What lies between their objects. Each begins with its extent or after a live object, and so not inside a grave.
     pub gaps: Vec<Span>,
-    /// The pinned objects outside every run.
-    pub islands: Vec<Span>,
 }
 
 impl Placer<'_> {
     /// Gives a destination to each unit after the first `staying`, unless `prepare` cannot make its memory usable.
     pub fn place(&self, units: &mut [Unit], staying: usize, mut prepare: impl FnMut(Span) -> bool) {
+        let mut obstacles = [self.pins, self.graves].concat();
+        Span::coalesce(&mut obstacles);
+        let mut obstacles = &obstacles[..];
         let mut cursor = staying.checked_sub(1).map_or(self.heap_start, |last| units[last].source.end);
-        let (mut pins, mut in_humongous_run) = (self.pins, false);
-        for unit in units[staying..].iter_mut().filter(|unit| unit.live > 0) {
+        let (mut run_start, mut is_in_large_run) = (self.heap_start, false);
+        for unit in &mut units[staying..] {
             let mut at = cursor;
             unit.destination = loop {
-                if let Some(region) = self.region {
-                    let wants_fresh_region = in_humongous_run || self.is_humongous(Span::at(at, unit.live));
-                    if wants_fresh_region && at.align_up(region) <= unit.source.start {
-                        (at, in_humongous_run) = (at.align_up(region), false);
-                    }
+                let fresh = at.align_up(self.granule);
+                let wants_fresh = is_in_large_run || self.is_large(Span::at(at, unit.live));
+                let is_cheap = !self.is_tight || fresh - at <= (fresh - run_start) / TIGHT_WASTE;
+                if fresh == at || wants_fresh && is_cheap && fresh <= unit.source.start {
+                    (at, run_start, is_in_large_run) = (fresh, fresh, false);
                 }
-                pins = &pins[pins.iter().take_while(|pin| pin.end <= at).count()..];
-                match pins.first().filter(|pin| pin.start < at + unit.live) {
+                obstacles = &obstacles[obstacles.iter().take_while(|obstacle| obstacle.end <= at).count()..];
+                match obstacles.first().filter(|obstacle| obstacle.start < at + unit.live) {
                     None => break Some(at).filter(|&at| prepare(Span::at(at, unit.live))),
-                    Some(pin) if pin.end <= unit.source.start => {
-                        (at, in_humongous_run) = (pin.end, self.is_humongous(*pin))
+                    Some(obstacle) if obstacle.end <= unit.source.start => {
+                        (at, run_start) = (obstacle.end, obstacle.start.align_down(self.granule));
+                        is_in_large_run = self.ends_with_large_pin(*obstacle);
                     }
                     Some(_) => break None,
                 }
             };
             cursor = unit.target().end;
-            in_humongous_run |= self.is_humongous(Span::at(unit.target().start, unit.live));
+            is_in_large_run |= self.is_large(Span::at(unit.target().start, unit.live));
         }
     }
 
-    /// Whether objects here cannot share regions with others: they are too large, or cross a region's end.
-    fn is_humongous(&self, span: Span) -> bool {
-        self.region.is_some_and(|region| span.len() > region / 2 || span.align_outward(region).len() > region)
+    fn is_large(&self, span: Span) -> bool {
+        self.by_region && (span.len() > self.granule / 2 || span.align_outward(self.granule).len() > self.granule)
     }
 
-    /// Groups the occupied spans, given in address order, and the pins into runs.
-    pub fn lay_out(&self, occupied: impl Iterator<Item = Span>) -> Layout {
-        let mut items: Vec<(Span, bool)> = occupied.map(|span| (span, false)).collect();
-        let top = items.last().map_or(self.heap_start, |(span, _)| span.end);
-        items.extend(self.pins.iter().map(|&pin| (pin, true)));
-        items.sort();
-        let mut layout = Layout::default();
-        let Some(region) = self.region else {
-            let inside = items.partition_point(|(span, _)| span.start < top);
-            layout.add_run(self.heap_start, &items[..inside], false);
-            layout.islands.extend(items[inside..].iter().map(|(pin, _)| pin));
-            return layout;
-        };
-        let mut rest = &items[..];
+    fn ends_with_large_pin(&self, obstacle: Span) -> bool {
+        self.pins.binary_search_by_key(&obstacle.end, |pin| pin.end).is_ok_and(|index| self.is_large(self.pins[index]))
+    }
+
+    /// Groups the units' targets and the obstacles into extents, all of them old.
+    pub fn lay_out(&self, units: &[Unit]) -> Layout {
+        let mut items: Vec<(Span, Item)> = units.iter().map(|unit| (unit.target(), Item::Unit)).collect();
+        items.extend(self.pins.iter().map(|&pin| (pin, Item::Pin)));
+        items.extend(self.graves.iter().map(|&graves| (graves, Item::Graves)));
+        items.sort_by_key(|&(span, item)| (span.start, item));
+        let (mut layout, mut rest) = (Layout::default(), &items[..]);
+        if !self.by_region {
+            let top = units.last().map_or(self.heap_start, |unit| unit.target().end);
+            rest = self.add_extent(&mut layout, Span::new(self.heap_start, top), rest, true);
+        }
         while let Some((first, _)) = rest.first() {
-            let mut end = first.end;
-            let shares_region = |(span, _): &&(Span, bool)| {
-                let shares = span.start < end.align_up(region);
-                end = end.max(span.end);
-                shares
-            };
-            let group;
-            (group, rest) = rest.split_at(rest.iter().take_while(shares_region).count());
-            let is_humongous = group.iter().any(|&(span, _)| self.is_humongous(span));
-            if !is_humongous && group.iter().all(|&(_, is_pin)| is_pin) {
-                layout.islands.extend(group.iter().map(|(pin, _)| pin));
-            } else {
-                layout.add_run(first.start.align_down(region), group, is_humongous);
-            }
+            rest =
+                self.add_extent(&mut layout, Span::new(first.start.align_down(self.granule), first.end), rest, false);
         }
         layout
     }
-}
 
-impl Layout {
-    fn add_run(&mut self, start: Address, items: &[(Span, bool)], is_humongous: bool) {
-        let mut end = start;
-        for (span, _) in items {
-            if end < span.start {
-                self.gaps.push(Span::new(end, span.start));
+    /// Adds the extent that covers `least`, and every item that shares a granule with it. Returns the other items.
+    fn add_extent<'i>(
+        &self,
+        layout: &mut Layout,
+        least: Span,
+        items: &'i [(Span, Item)],
+        grows: bool,
+    ) -> &'i [(Span, Item)] {
+        let mut extent = Extent { span: least, has_units: grows, ..Extent::default() };
+        let (mut live_end, mut count) = (least.start, 0);
+        while let Some(&(span, item)) =
+            items.get(count).filter(|(span, _)| span.start < extent.span.end.align_up(self.granule))
+        {
+            count += 1;
+            extent.span.end = extent.span.end.max(span.end);
+            extent.has_units |= item == Item::Unit;
+            extent.pins += usize::from(item == Item::Pin);
+            if item == Item::Graves {
+                extent.is_large |= self.by_region && span.len() > self.granule;
+                continue;
             }
-            end = end.max(span.end);
+            extent.is_large |= self.is_large(span);
+            if live_end < span.start {
+                layout.gaps.push(Span::new(live_end, span.start));
+            }
+            live_end = live_end.max(span.end);
         }
-        self.runs.push(Run { span: Span::new(start, end), is_humongous });
+        if !grows && !extent.is_large {
+            extent.span.end = extent.span.end.align_up(self.granule);
+        }
+        if live_end < extent.span.end {
+            layout.gaps.push(Span::new(live_end, extent.span.end));
+        }
+        layout.extents.push(extent);
+        &items[count..]
     }
 }
 
@@ -139,42 +175,74 @@ mod tests {
         Span::new(Address::new(start), Address::new(end))
     }
 
+    const BY_REGION: Placer<'_> = Placer {
+        heap_start: Address::new(1024),
+        granule: 1024,
+        by_region: true,
+        is_tight: false,
+        pins: &[],
+        graves: &[],
+    };
+    const IN_ONE_RUN: Placer<'_> = Placer { by_region: false, ..BY_REGION };
+
     /// Places units given as source start, source end and live bytes; returns their targets and the layout.
-    fn place(region: Option<usize>, pins: &[Span], units: &[(usize, usize, usize)]) -> (Vec<Span>, Layout) {
+    fn place(placer: Placer<'_>, units: &[(usize, usize, usize)]) -> (Vec<Span>, Layout) {
         let unit = |&(start, end, live)| Unit { source: span(start, end), live, ..Unit::default() };
         let mut units: Vec<Unit> = units.iter().map(unit).collect();
-        let placer = Placer { heap_start: Address::new(1024), region, pins };
         placer.place(&mut units, 0, |_| true);
-        let targets: Vec<Span> = units.iter().map(Unit::target).collect();
-        (targets.clone(), placer.lay_out(targets.into_iter()))
+        (units.iter().map(Unit::target).collect(), placer.lay_out(&units))
+    }
+
+    fn spans(layout: &Layout) -> Vec<Span> {
+        layout.extents.iter().map(|extent| extent.span).collect()
     }
 
     #[test]
-    fn units_slide_round_a_pin_and_one_beyond_them_becomes_an_island() {
-        let pins = [span(1200, 1240), span(9000, 9008)];
-        let (targets, layout) = place(None, &pins, &[(2000, 2200, 104), (3000, 3200, 104)]);
+    fn units_slide_round_a_pin_and_one_beyond_them_keeps_its_granule() {
+        let pins = &[span(1200, 1240), span(9000, 9008)];
+        let (targets, layout) = place(Placer { pins, ..IN_ONE_RUN }, &[(2000, 2200, 104), (3000, 3200, 104)]);
         assert_eq!(targets, [span(1024, 1128), span(1240, 1344)]);
-        let runs = vec![Run { span: span(1024, 1344), is_humongous: false }];
-        assert_eq!(layout, Layout { runs, gaps: vec![span(1128, 1200)], islands: vec![pins[1]] });
+        assert_eq!(spans(&layout), [span(1024, 1344), span(8192, 9216)]);
+        assert_eq!(layout.gaps, [span(1128, 1200), span(8192, 9000), span(9008, 9216)]);
     }
 
     #[test]
     fn a_unit_that_would_run_into_its_own_pin_stays() {
-        let (targets, layout) = place(None, &[span(1100, 1108)], &[(1040, 1296, 200), (2000, 2200, 8)]);
+        let placer = Placer { pins: &[span(1100, 1108)], ..IN_ONE_RUN };
+        let (targets, layout) = place(placer, &[(1040, 1296, 200), (2000, 2200, 8)]);
         assert_eq!((targets, layout.gaps), (vec![span(1040, 1296), span(1296, 1304)], vec![span(1024, 1040)]));
     }
 
     #[test]
-    fn a_humongous_object_moves_to_regions_of_its_own() {
-        let (targets, layout) = place(Some(1024), &[], &[(2048, 2200, 104), (8192, 9792, 1600), (10240, 10300, 8)]);
+    fn nothing_moves_into_graves_and_no_gap_begins_inside_them() {
+        let placer = Placer { graves: &[span(2048, 3072)], ..BY_REGION };
+        let units = [(1024, 1424, 400), (1424, 1824, 400), (2104, 2200, 96), (2304, 2704, 400), (4096, 4200, 104)];
+        let (targets, layout) = place(placer, &units);
+        assert_eq!(targets[2..], [span(1824, 1920), span(2304, 2704), span(3072, 3176)]);
+        assert_eq!(layout.gaps, [span(1920, 2048), span(2048, 2304), span(2704, 3072), span(3176, 4096)]);
+    }
+
+    #[test]
+    fn a_large_object_moves_to_regions_of_its_own() {
+        let (targets, layout) = place(BY_REGION, &[(2048, 2200, 104), (8192, 9792, 1600), (10240, 10300, 8)]);
         assert_eq!(targets, [span(1024, 1128), span(2048, 3648), span(4096, 4104)]);
-        assert_eq!(layout.runs.iter().map(|run| run.is_humongous).collect::<Vec<_>>(), [false, true, false]);
+        assert_eq!(Vec::from_iter(layout.extents.iter().map(|extent| extent.is_large)), [false, true, false]);
     }
 
     #[test]
     fn a_unit_that_cannot_reach_a_fresh_region_without_moving_up_joins_the_run() {
-        let (targets, layout) = place(Some(1024), &[], &[(1024, 1500, 400), (1500, 1900, 400), (1900, 2300, 400)]);
+        let (targets, layout) = place(BY_REGION, &[(1024, 1500, 400), (1500, 1900, 400), (1900, 2300, 400)]);
         assert_eq!(targets[2], span(1824, 2224));
-        assert_eq!(layout.runs, [Run { span: span(1024, 2224), is_humongous: true }]);
+        assert!(spans(&layout) == [span(1024, 2224)] && layout.extents[0].is_large);
+    }
+
+    #[test]
+    fn tight_packing_wastes_little_at_any_size_and_keeps_its_runs_short() {
+        for size in (8..4000).step_by(8) {
+            let units = Vec::from_iter((1..=400).map(|index| (index * 4096, index * 4096 + size, size)));
+            let (targets, layout) = place(Placer { is_tight: true, ..BY_REGION }, &units);
+            assert!(targets[399].end.get() - 1024 <= 400 * size / 15 * 16 + 16, "{size}");
+            assert!(spans(&layout).iter().all(|span| span.len() <= 16 * 1024 + size), "{size}");
+        }
     }
 }

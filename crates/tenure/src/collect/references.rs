@@ -1,121 +1,108 @@
-//! What follows a trace: weak references and ephemerons, finalization, and finding the objects to drop.
+//! The stages that follow a trace. Each is a list of chunks that any worker may take, and is skipped if that is empty.
 //!
-//! 1. A weak object whose key is alive has its value traced, which may bring more keys to life. Those that wait are
-//!    indexed by key, and the trace reports each object that it newly finds, so a chain takes linear time in any order.
-//! 2. The keys of the rest are cleared. Finalization therefore never makes a weak reference live again.
-//! 3. Unreachable objects that are registered for finalization are traced and queued, and steps 1 and 2 are repeated
-//!    for the weak objects that only they reach.
+//! 1. Weak references and ephemerons are decided (see `weak`). Finalization therefore never makes one live again.
+//! 2. The objects that are registered for finalization are judged, all before any is revived, so that objects which die
+//!    together are queued together.
+//! 3. The unreachable ones are traced and queued, and step 1 is repeated for the weak objects that only they reach.
 //! 4. What is still unreachable and needs dropping goes to the graveyard.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 
-use super::Collection;
-use super::tracing::{Driver, Tracing};
-use crate::address::Address;
-use crate::memory::Label;
-use crate::object::{Encoding, ObjectRef, Visitor};
+use super::closure::{Closure, Sharing, Undecided};
+use super::filed::{Filed, MANY_CHUNKS, Scope};
+use super::weak::WeakObjects;
+use super::workers::Batches;
+use super::{Collection, Graveyard};
+use crate::mutator::{Chunks, Finalizable, QueueId};
+use crate::object::ObjectRef;
+use crate::sync::lock_unshielded;
 
-/// Which of the heap's roots and side lists a pause must look at.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reach {
-    /// Those that refer to young or humongous objects.
-    Watched,
-    All,
+pub(super) fn settle(collection: &mut Collection<'_>, closure: &impl Closure, weak: Undecided, scope: Scope<'_>) {
+    let encoding = &collection.world.memory.encoding;
+    collection.report.visits.weak_references += WeakObjects::decide(closure, encoding, weak);
+    let unreachable = judge_finalizables(collection, closure, scope);
+    if !unreachable.is_empty() {
+        let weak = revive(collection, closure, &unreachable);
+        collection.report.visits.weak_references += WeakObjects::decide(closure, encoding, weak);
+    }
+    bury_droppables(collection, closure, scope);
 }
 
-/// A finished trace that one worker can extend.
-pub(super) trait Closure<'q>: Tracing<'q> + Visitor {
-    /// Where a live object is now; `None` if it has not been found alive.
-    fn survivor(&self, object: ObjectRef) -> Option<ObjectRef>;
-
-    /// Makes an object alive, and returns where it is now. What it refers to follows at the next drain.
-    fn keep(&mut self, object: ObjectRef) -> ObjectRef;
-
-    /// The weak objects found since the last call whose keys were not known to be alive.
-    fn take_weak(&mut self) -> Vec<ObjectRef>;
-
-    /// While this is `Some`, the trace adds each object that it finds alive, by the address it had before.
-    fn newly_alive(&mut self) -> &mut Option<Vec<ObjectRef>>;
+#[derive(Default)]
+struct Verdicts {
+    alive: Filed<Finalizable>,
+    /// For each queue that has been met, its unreachable objects; `None` if it has lapsed.
+    queues: BTreeMap<QueueId, Option<Chunks<ObjectRef>>>,
 }
 
-/// Runs the steps above. Returns the humongous objects that finalization holds, which no trace has reported.
-pub(super) fn settle<'q>(
+/// Files the registrations of live objects again, and returns the others by queue.
+fn judge_finalizables(
     collection: &mut Collection<'_>,
-    closure: &mut impl Closure<'q>,
-    driver: &mut Driver<'_, '_>,
-    weak: Vec<ObjectRef>,
-    reach: Reach,
-) -> Vec<Address> {
-    let memory = &collection.world.memory;
-    resolve_weak(closure, driver, &memory.encoding, weak);
-
-    let ledger = &mut *collection.ledger;
-    let (mut unreachable, mut humongous) = (Vec::new(), Vec::new());
-    for mut entry in ledger.finalizables.take(reach) {
-        let Some(queue) = entry.queue.upgrade() else { continue };
-        match closure.survivor(entry.object) {
-            Some(object) => {
-                if memory.granules.label_of(object.address()) == Label::Humongous {
-                    humongous.push(object.address());
-                }
-                entry.object = object;
-                ledger.finalizables.file(memory, object, entry);
-            }
-            None => unreachable.push((entry.object, queue)),
+    closure: &impl Closure,
+    scope: Scope<'_>,
+) -> Vec<(QueueId, Vec<ObjectRef>)> {
+    let (world, chunks) = (&**collection.world, collection.ledger.finalizables.take(scope));
+    collection.report.visits.finalizers += chunks.iter().map(Vec::len).sum::<usize>();
+    let is_long = chunks.len() >= MANY_CHUNKS;
+    let verdicts = collection.workers.consume(chunks, is_long, |verdicts: &mut Verdicts, mut chunk| {
+        chunk.retain_mut(|Finalizable { object, queue }| {
+            let open = || world.ready_queues.is_open(*queue).then(Chunks::default);
+            let Some(unreachable) = verdicts.queues.entry(*queue).or_insert_with(open) else { return false };
+            closure.survivor(*object).map(|alive| *object = alive).ok_or_else(|| unreachable.push(*object)).is_ok()
+        });
+        verdicts.alive.file(&world.memory, chunk);
+    });
+    let mut unreachable = Vec::new();
+    for Verdicts { alive, queues } in verdicts {
+        collection.ledger.finalizables.absorb(alive);
+        for (queue, objects) in queues {
+            unreachable.extend(objects.into_iter().flat_map(Chunks::into_chunks).map(|chunk| (queue, chunk)));
         }
     }
-    // All are judged before any is revived, so objects that die together are queued together.
-    for (object, queue) in unreachable {
-        queue.push(collection.local, closure.keep(object));
-    }
-    driver.drain(closure);
-    let weak = closure.take_weak();
-    resolve_weak(closure, driver, &memory.encoding, weak);
-
-    for object in ledger.droppables.take(reach) {
-        match closure.survivor(object) {
-            Some(object) => ledger.droppables.file(memory, object, object),
-            // SAFETY: it is dead, and is in no other entry.
-            None => unsafe { collection.graveyard.bury(object) },
-        }
-    }
-    humongous
+    unreachable
 }
 
-fn resolve_weak<'q>(
-    closure: &mut impl Closure<'q>,
-    driver: &mut Driver<'_, '_>,
-    encoding: &Encoding,
-    mut found: Vec<ObjectRef>,
-) {
-    // Those without references in their values cannot bring anything to life, so they need no index.
-    let mut plain = Vec::new();
-    let mut waiting: HashMap<ObjectRef, Vec<ObjectRef>> = HashMap::new();
-    while !found.is_empty() {
-        for weak in found {
-            let descriptor = weak.header().descriptor();
-            let Some(key) = weak.key_slot().load(encoding) else { continue };
-            if closure.survivor(key).is_some() {
-                weak.scan_weak_strongly(descriptor, closure);
-            } else if descriptor.head.has_references() {
-                waiting.entry(key).or_default().push(weak);
-                closure.newly_alive().get_or_insert_default();
-            } else {
-                plain.push((weak, key));
-            }
+fn revive(collection: &Collection<'_>, closure: &impl Closure, objects: &[(QueueId, Vec<ObjectRef>)]) -> Undecided {
+    let (unclaimed, revived) = (Batches::new(objects, 1), Mutex::new(Vec::new()));
+    let is_long = objects.iter().map(|(_, chunk)| chunk.len()).sum::<usize>() >= 4096;
+    let weak = closure.extend(Sharing::at_once_if(is_long), &|worker| {
+        let mut own = Vec::new();
+        while let Some([(queue, chunk)]) = unclaimed.claim() {
+            own.push((*queue, chunk.iter().map(|&object| worker.keep(object)).collect::<Vec<_>>()));
+            worker.drain();
         }
-        driver.drain(closure);
-        found = closure.take_weak();
-        let newly_alive = closure.newly_alive().iter_mut().flat_map(|objects| objects.drain(..));
-        found.extend(newly_alive.filter_map(|key| waiting.remove(&key)).flatten());
+        lock_unshielded(&revived).append(&mut own);
+    });
+    for (queue, objects) in lock_unshielded(&revived).drain(..) {
+        collection.world.ready_queues.get(queue).inspect(|queue| queue.extend(collection.local, &objects));
     }
-    *closure.newly_alive() = None;
-    waiting.into_values().flatten().for_each(|weak| weak.key_slot().clear());
-    for (weak, key) in plain {
-        match closure.survivor(key) {
-            Some(_) => closure.slot(weak.key_slot()),
-            None => weak.key_slot().clear(),
-        }
+    weak
+}
+
+#[derive(Default)]
+struct Burials {
+    alive: Filed<ObjectRef>,
+    graveyard: Graveyard,
+    dead: Vec<ObjectRef>,
+}
+
+fn bury_droppables(collection: &mut Collection<'_>, closure: &impl Closure, scope: Scope<'_>) {
+    let (world, chunks) = (collection.world, collection.ledger.droppables.take(scope));
+    collection.report.visits.drops += chunks.iter().map(Vec::len).sum::<usize>();
+    let is_long = chunks.len() >= MANY_CHUNKS;
+    let burials = collection.workers.consume(chunks, is_long, |burials: &mut Burials, mut chunk| {
+        let Burials { alive, graveyard, dead } = burials;
+        chunk.retain_mut(|object| {
+            closure.survivor(*object).map(|alive| *object = alive).ok_or_else(|| dead.push(*object)).is_ok()
+        });
+        alive.file(&world.memory, chunk);
+        // SAFETY: they are dead, and each is in one entry only.
+        unsafe { graveyard.bury(world, dead) };
+        dead.clear();
+    });
+    for Burials { alive, graveyard, .. } in burials {
+        collection.ledger.droppables.absorb(alive);
+        collection.graveyard.append(graveyard);
     }
-    driver.drain(closure);
 }

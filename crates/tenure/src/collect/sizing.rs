@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::average::Average;
-use crate::mutator::CREDIT;
+use crate::mutator::{CREDIT, World};
 use crate::os;
 
 const MIB: usize = 1 << 20;
@@ -25,6 +25,11 @@ pub(crate) fn smallest_eden(threads: usize) -> usize {
 pub(crate) fn eden_for_work(work: usize, threads: usize) -> usize {
     let in_cache = os::last_level_cache().map_or(4 * MIB, |cache| (cache / 4).clamp(2 * MIB, 8 * MIB));
     (in_cache * threads.max(1)).max(work.saturating_mul(EDEN_PER_WORK))
+}
+
+/// The memory that pinned objects may not take from the young generation by making their granules old.
+pub(crate) fn least_young_memory(world: &World) -> usize {
+    (2 * eden_for_work(0, 1)).min(world.max_heap() / 4)
 }
 
 /// Chooses the heap's size between its initial size and its limit.

@@ -123,7 +123,6 @@ mod tests {
 
     use proptest::prelude::*;
 
-    use super::super::tracing::run_alone;
     use super::super::{Marker, Marking, Queues, Tracing};
     use super::*;
     use crate::memory::Memory;
@@ -135,18 +134,16 @@ mod tests {
         let world = &World::new(Options::from_flags("-Xmx8m"), Memory::for_test(8 << 20));
         let (spill, queues) = (&Spill::new(world), Queues::new(1, 16));
         let marking = Marking { world, spill, workers: 1, clears_soft: false, is_concurrent: true, unit: 0 };
-        run_alone(&queues, |queue, _| {
-            let mut marker = Marker::<true>::new(marking, queue);
-            for index in 0..spill.deepest + SLICE {
-                // SAFETY: spilling only takes the address, and the test ends before anything is scanned.
-                let object = unsafe { ObjectRef::new(spill.heap.start + index * WORD) };
-                marker.queue().push_private(Task::of_object(object));
-            }
-            for depth in (spill.deepest / 2..=spill.deepest).rev().step_by(SLICE) {
-                assert!(marker.work::<false>(SLICE));
-                assert_eq!(marker.queue().private_len(), depth);
-            }
-        });
+        let mut marker = Marker::<true>::new(marking, queues.join(0).unwrap());
+        for index in 0..spill.deepest + SLICE {
+            // SAFETY: spilling only takes the address, and the test ends before anything is scanned.
+            let object = unsafe { ObjectRef::new(spill.heap.start + index * WORD) };
+            marker.queue().push_private(Task::of_object(object));
+        }
+        for depth in (spill.deepest / 2..=spill.deepest).rev().step_by(SLICE) {
+            assert!(marker.work::<false>(SLICE));
+            assert_eq!(marker.queue().private_len(), depth);
+        }
     }
 
     proptest! {

@@ -3,7 +3,7 @@
 //! ```text
 //! ..xx1  the address of a narrow slot      ..000  of a wide slot; or, when marking, an object
 //! ..010  of a packed slot                  ..100  of a tagged slot
-//! ..110  of the cursor of a long array
+//! ..110  of the cursor of a long array, or of a long `Vec` in a root or a lock cell
 //! ```
 
 use std::ops::Range;
@@ -12,11 +12,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tenure_taskqueue::{QueueSet, Worker};
 
+use super::outside::Holder;
 use crate::address::Address;
-use crate::object::{Descriptor, ObjectRef, Slot, SlotKind};
+use crate::object::{Descriptor, ObjectRef, Slot, SlotKind, Values};
 
 /// The bytes of an array that one task scans.
 const CHUNK: usize = 2048;
+/// The same for a `Vec`, most of whose references are expected to be old.
+const VALUES_CHUNK: usize = 8192;
 
 const NARROW: usize = 1;
 const PACKED: usize = 2;
@@ -96,42 +99,73 @@ impl Task {
 
     /// Claims the next chunk for a cursor's task, which goes back on the queue while there are more.
     #[inline]
-    pub fn claim_chunk(self, queue: &mut Queue<'_>) -> Option<(ObjectRef, Range<usize>)> {
+    pub fn claim_chunk(self, queue: &mut Queue<'_>) -> Option<(Sequence, Range<usize>)> {
         debug_assert_eq!(self.0 & 7, CURSOR);
         // SAFETY: the cursor's owner keeps it until the queues are empty.
-        let cursor = unsafe { &*Address::new(self.0 - CURSOR).pointer::<ArrayCursor>() };
-        let (start, length) = (cursor.next.fetch_add(cursor.chunk, Relaxed), cursor.array.length());
+        let cursor = unsafe { &*Address::new(self.0 - CURSOR).pointer::<Cursor>() };
+        let (start, length) = (cursor.next.fetch_add(cursor.chunk, Relaxed), cursor.length);
         if start + cursor.chunk < length {
             queue.push_private(self);
         }
-        (start < length).then(|| (cursor.array, start..length.min(start + cursor.chunk)))
+        (start < length).then(|| (cursor.sequence, start..length.min(start + cursor.chunk)))
     }
 }
 
-/// How far the scan of a long array has got. All its tasks share it, so they take chunks in order, and the queues hold
-/// no more tasks for it than there are workers.
-pub(crate) struct ArrayCursor {
-    array: ObjectRef,
-    /// Elements in a chunk.
+/// Something that is scanned in chunks if it is long.
+#[derive(Clone, Copy)]
+pub(crate) enum Sequence {
+    Array(ObjectRef),
+    /// With their holder, for an evacuation.
+    Values(Values, Option<Holder>),
+}
+
+/// How far the scan of a long sequence has got. All its tasks share it, so they take chunks in order, and the queues
+/// hold no more tasks for it than there are workers.
+pub(crate) struct Cursor {
+    sequence: Sequence,
+    /// In elements.
+    length: usize,
     chunk: usize,
     next: AtomicUsize,
 }
 
-impl ArrayCursor {
+impl Cursor {
     /// Queues the array if it is long. The caller keeps the result until the queues are empty.
     #[inline]
-    pub fn split(
+    pub fn of_array(
         array: ObjectRef,
         descriptor: &Descriptor,
         queue: &mut Queue<'_>,
         workers: usize,
     ) -> Option<Arc<Self>> {
-        let bytes = array.length() * descriptor.stride;
-        (bytes > 2 * CHUNK).then(|| {
-            let cursor = Arc::new(Self { array, chunk: CHUNK.div_ceil(descriptor.stride), next: AtomicUsize::new(0) });
-            let task = Task(Address::of(Arc::as_ptr(&cursor)).get() + CURSOR);
-            (0..workers.min(bytes / CHUNK)).for_each(|_| queue.push_private(task));
-            cursor
+        let (length, stride) = (array.length(), descriptor.stride);
+        (length * stride > 2 * CHUNK)
+            .then(|| Self::queue(Sequence::Array(array), length, CHUNK.div_ceil(stride), queue, workers))
+    }
+
+    /// As `of_array`. The queues are emptied before the mutators run again.
+    #[inline]
+    pub fn of_values(
+        values: Values,
+        holder: Option<Holder>,
+        queue: &mut Queue<'_>,
+        workers: usize,
+    ) -> Option<Arc<Self>> {
+        (values.count * values.stride() > 2 * VALUES_CHUNK).then(|| {
+            Self::queue(
+                Sequence::Values(values, holder),
+                values.count,
+                VALUES_CHUNK.div_ceil(values.stride()),
+                queue,
+                workers,
+            )
         })
+    }
+
+    fn queue(sequence: Sequence, length: usize, chunk: usize, queue: &mut Queue<'_>, workers: usize) -> Arc<Self> {
+        let cursor = Arc::new(Self { sequence, length, chunk, next: AtomicUsize::new(0) });
+        let task = Task(Address::of(Arc::as_ptr(&cursor)).get() + CURSOR);
+        (0..workers.min(length.div_ceil(chunk))).for_each(|_| queue.push_private(task));
+        cursor
     }
 }

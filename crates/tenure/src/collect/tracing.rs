@@ -53,6 +53,11 @@ impl Driver<'_, '_> {
         }
     }
 
+    /// Gives up the means of calling the helpers.
+    pub fn stay_alone(&mut self) {
+        self.crew = None;
+    }
+
     /// Works until its own queue is empty, and says whether it got there without having to yield.
     pub fn drain<'q>(&mut self, tracing: &mut impl Tracing<'q>) -> bool {
         loop {
@@ -127,20 +132,4 @@ pub(crate) fn run_together<'q, R: Send>(
         Some(trace(queue, &mut driver))
     });
     results.into_iter().flatten().collect()
-}
-
-/// Runs `trace` on this thread, with no helper ever.
-pub(crate) fn run_alone<'q, R>(queues: &'q Queues, trace: impl FnOnce(Queue<'q>, &mut Driver<'_, '_>) -> R) -> R {
-    queues.reset();
-    let queue = queues.join(0).expect("the round has just begun");
-    trace(
-        queue,
-        &mut Driver {
-            crew: None,
-            is_shared: false,
-            slices: 0,
-            should_yield: &|| false,
-            report: WorkerReport::default(),
-        },
-    )
 }

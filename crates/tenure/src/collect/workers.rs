@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use crate::faults::{Fault, Hooks};
 use crate::os::{self, PerProcess};
-use crate::sync::{abort_on_panic, lock_unshielded};
+use crate::sync::{Padded, abort_on_panic, lock_unshielded};
 
 const IDLE_LIFE: Duration = Duration::from_secs(1);
 
@@ -95,6 +95,23 @@ impl Workers {
                 step(&mut state, item);
             }
             state
+        })
+    }
+
+    /// As `fold`, for items that are used up. With none, there are no states.
+    pub fn consume<T: Send, S: Default + Send>(
+        &self,
+        items: Vec<T>,
+        is_long: bool,
+        step: impl Fn(&mut S, T) + Sync,
+    ) -> Vec<S> {
+        if items.is_empty() {
+            return Vec::new();
+        }
+        // Each lock is taken once, by the worker that has claimed its item.
+        let items: Vec<Mutex<Option<T>>> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
+        self.fold(&items, is_long, |state, item| {
+            lock_unshielded(item).take().into_iter().for_each(|item| step(state, item))
         })
     }
 
@@ -181,12 +198,12 @@ impl Drop for Workers {
 pub(crate) struct Batches<'a, T> {
     items: &'a [T],
     size: usize,
-    next: AtomicUsize,
+    next: Padded<AtomicUsize>,
 }
 
 impl<'a, T> Batches<'a, T> {
     pub fn new(items: &'a [T], size: usize) -> Self {
-        Self { items, size, next: AtomicUsize::new(0) }
+        Self { items, size, next: Padded::default() }
     }
 
     pub fn claim(&self) -> Option<&'a [T]> {

@@ -1,150 +1,308 @@
-//! Handing out memory: to the mutators' slow path, and to an evacuation's workers.
+//! The regions and their sets, and handing out memory from them: to the mutators, and to an evacuation's workers.
+//!
+//! Either takes a buffer from the current region with one compare-and-swap, and the lock only for the next region.
 
+use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::sync::{Arc, Mutex};
 
-use super::Shared;
 use super::sets::Sets;
-use crate::address::{Span, WORD};
+use crate::address::{Address, Span, WORD};
 use crate::collect::{Destinations, Generation};
-use crate::events::Cause;
-use crate::memory::{Label, RegionIndex, RegionKind};
-use crate::mutator::Grant;
-use crate::sync::lock;
+use crate::events::{Cause, SpaceUsage, Usage};
+use crate::faults::Rare;
+use crate::memory::{Holes, Label, RegionIndex, RegionKind, Regions, Request, Tally};
+use crate::mutator::{CREDIT, Grant, World};
+use crate::sync::{Guard, Padded, lock};
 
 /// The size of buffers once eden is full. The pause that they ask for would waste most of a larger one.
 const LAST_BUFFER: usize = 32 << 10;
 
-impl Shared {
-    pub(super) fn allocate(&self, least: usize, desired: usize) -> Option<Grant> {
-        let (grant, cause) = if least > self.regions.size() / 2 {
-            let span = lock(&self.sets).take_run(&self.world.memory, &self.regions, least)?;
-            self.humongous_allocated.fetch_add(span.align_outward(self.regions.size()).len(), Relaxed);
-            self.pace(span.len());
-            (Grant { span, took_lock: true }, Cause::LargeAllocation)
-        } else if let Some(grant) = self.allocate_in_eden(least, desired) {
-            self.eden_used.fetch_add(grant.span.len(), Relaxed);
-            (grant, Cause::Allocation)
-        } else {
-            // With nothing to evacuate, a pause can wait until the last old region is full too.
-            if self.eden_used.load(Relaxed) + self.humongous_allocated.load(Relaxed) > 0 {
-                self.world.request_pause(Cause::Allocation);
-            }
-            let span = self.allocate_destination(&mut lock(&self.sets), Generation::Old, least, desired, 0)?;
-            return Some(Grant { span, took_lock: true });
-        };
-        if self.eden_used.load(Relaxed) + self.humongous_allocated.load(Relaxed) > self.eden_target.load(Relaxed) {
-            self.world.request_pause(cause);
-        }
-        Some(grant)
+/// The region that is being allocated in, if any. It changes under the lock.
+#[derive(Default)]
+struct Current(AtomicU32);
+
+impl Current {
+    fn get(&self) -> Option<RegionIndex> {
+        // Acquire pairs with the release in `set`, which publishes the region's empty space.
+        self.0.load(Acquire).checked_sub(1).map(RegionIndex)
     }
 
-    fn allocate_in_eden(&self, least: usize, desired: usize) -> Option<Grant> {
-        let (memory, regions) = (&self.world.memory, &self.regions);
-        let node = memory.granules.current_node();
-        let left = self.eden_target.load(Relaxed).saturating_sub(self.eden_used.load(Relaxed));
+    fn set(&self, index: Option<RegionIndex>) {
+        self.0.store(index.map_or(0, |index| index.0 + 1), Release);
+    }
+}
+
+/// The bytes that the mutators have taken since eden was last emptied.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Allocated {
+    pub eden: usize,
+    /// In humongous runs, or for want of an eden.
+    pub old: usize,
+}
+
+pub(super) struct RegionAllocator {
+    world: Arc<World>,
+    regions: Arc<Regions>,
+    sets: Padded<Mutex<Sets>>,
+    /// One for each NUMA node.
+    eden: Vec<Current>,
+    survivor: Current,
+    /// It is kept from pause to pause.
+    old: Current,
+    /// As in [`Allocated`], and the sum that asks for the next pause.
+    eden_used: Padded<AtomicUsize>,
+    old_used: AtomicUsize,
+    target: AtomicUsize,
+    /// Whether a concurrent walk may run before the next pause. Written in pauses.
+    is_old_walked: AtomicBool,
+}
+
+impl RegionAllocator {
+    pub fn new(world: Arc<World>, regions: Arc<Regions>) -> Self {
+        Self {
+            sets: Padded(Mutex::new(Sets::new(&regions))),
+            eden: (0..world.memory.granules.nodes.len().max(1)).map(|_| Current::default()).collect(),
+            survivor: Current::default(),
+            old: Current::default(),
+            eden_used: Padded::default(),
+            old_used: AtomicUsize::new(0),
+            target: AtomicUsize::new(0),
+            is_old_walked: AtomicBool::new(false),
+            regions,
+            world,
+        }
+    }
+
+    pub fn regions(&self) -> &Regions {
+        &self.regions
+    }
+
+    pub fn sets(&self) -> Guard<'_, Sets> {
+        lock(&self.sets)
+    }
+
+    pub fn allocated(&self) -> Allocated {
+        Allocated { eden: self.eden_used.load(Relaxed), old: self.old_used.load(Relaxed) }
+    }
+
+    pub fn set_target(&self, eden: usize) {
+        self.target.store(eden, Relaxed);
+    }
+
+    pub fn set_old_walked(&self, is_walked: bool) {
+        self.is_old_walked.store(is_walked, Relaxed);
+    }
+
+    /// Memory for a mutator, and the bytes of the regions that had to be taken for it.
+    pub fn allocate(&self, least: usize, desired: usize) -> Option<(Grant, usize)> {
+        let (memory, Allocated { eden, old }) = (&self.world.memory, self.allocated());
+        let left = self.target.load(Relaxed).saturating_sub(eden + old);
         let desired = desired.min(least + left.max(LAST_BUFFER).next_multiple_of(WORD));
-        // Acquire pairs with the release below, which publishes the region's empty space.
-        let current = || self.current_eden[node].load(Acquire).checked_sub(1).map(RegionIndex);
-        if let Some(span) = current().and_then(|index| regions[index].space.allocate(least, desired)) {
-            return Some(Grant { span, took_lock: false });
-        }
-        let mut sets = lock(&self.sets);
-        let mut is_fresh = false;
-        loop {
-            if let Some(span) =
-                current().and_then(|index| regions[index].space.allocate_growing(memory, Label::Young, least, desired))
-            {
-                drop(sets);
-                if is_fresh {
-                    self.pace(regions.size());
+        let (request, is_large) = (Request { least, desired, is_walked: false }, least > self.regions.size() / 2);
+        let (grant, fresh) = if is_large { self.allocate_run(least) } else { self.allocate_in_eden(request) }
+            .or_else(|| self.allocate_in_hole(&memory.young_holes, request))
+            .or_else(|| {
+                // A pause would renew eden, if there is one at all.
+                if eden > 2 * CREDIT {
+                    self.world.request_pause(Cause::Allocation);
                 }
-                return Some(Grant { span, took_lock: true });
-            }
-            let node_wanted = (self.current_eden.len() > 1).then_some(node);
-            let next =
-                sets.island_regions.pop().or_else(|| sets.take(memory, regions, RegionKind::Eden, node_wanted))?;
-            self.current_eden[node].store(next.0 + 1, Release);
-            is_fresh = true;
+                self.allocate_old(Request { is_walked: self.is_old_walked.load(Relaxed), ..request })
+            })?;
+        let bytes = grant.span.len();
+        if memory.granules.label_of(grant.span.start).is_young() {
+            self.eden_used.fetch_add(bytes, Relaxed);
+        } else {
+            self.old_used.fetch_add(if is_large { bytes.max(fresh) } else { bytes }, Relaxed);
         }
+        let Allocated { eden, old } = self.allocated();
+        if eden + old > self.target.load(Relaxed) {
+            self.world.request_pause(if is_large { Cause::LargeAllocation } else { Cause::Allocation });
+        }
+        Some((grant, fresh))
     }
 
-    /// Slows the mutators down, if taking `bytes` at this rate would exhaust the heap before the cycle has freed any.
-    fn pace(&self, bytes: usize) {
-        let policy = lock(&self.policy);
-        let available = lock(&self.sets).available() * self.regions.size();
-        if let Some(delay) = policy.delay_for(bytes, available.saturating_sub(self.world.external.bytes())) {
-            self.world.slow_down(delay);
-        }
+    fn allocate_run(&self, bytes: usize) -> Option<(Grant, usize)> {
+        let span = self.sets().take_run(&self.world.memory, &self.regions, bytes)?;
+        Some((Grant { span, took_lock: true }, span.align_outward(self.regions.size()).len()))
     }
 
-    /// Allocates in the generation's current region or in a new one, of which survivors may have `survivor_regions`.
-    fn allocate_destination(
+    fn allocate_in_hole(&self, holes: &Holes, request: Request) -> Option<(Grant, usize)> {
+        let span = holes.take(request)?;
+        self.world.memory.hooks.count(Rare::HoleUsed);
+        Some((Grant { span, took_lock: true }, 0))
+    }
+
+    fn allocate_in_eden(&self, request: Request) -> Option<(Grant, usize)> {
+        let (memory, Request { least, desired, .. }) = (&self.world.memory, request);
+        self.allocate_in_hole(&memory.young_holes, request.for_buffer()).or_else(|| {
+            let node = memory.granules.current_node();
+            let node_wanted = (self.eden.len() > 1).then_some(node);
+            self.allocate_in(&self.eden[node], Label::Young, least, desired, |sets| {
+                sets.take(memory, &self.regions, RegionKind::Eden, node_wanted)
+            })
+        })
+    }
+
+    /// For a mutator that has found no eden.
+    fn allocate_old(&self, request: Request) -> Option<(Grant, usize)> {
+        let holes = &self.world.memory.old_holes;
+        self.allocate_in_hole(holes, request.for_buffer())
+            .or_else(|| self.allocate_in(&self.old, Label::Old, request.least, request.desired, |_| None))
+            .or_else(|| self.allocate_in_hole(holes, request))
+    }
+
+    /// Allocates in the current region, or in the one that `next` takes.
+    fn allocate_in(
         &self,
-        sets: &mut Sets,
-        generation: Generation,
+        current: &Current,
+        label: Label,
         least: usize,
         desired: usize,
-        survivor_regions: usize,
-    ) -> Option<Span> {
-        let (memory, regions) = (&self.world.memory, &self.regions);
-        let (current, kind, label) = match generation {
-            Generation::Survivor => (sets.survivor_destination, RegionKind::Survivor, Label::Survivor),
-            Generation::Old => (sets.old_destination, RegionKind::Old, Label::Old),
+        next: impl FnOnce(&mut Sets) -> Option<RegionIndex>,
+    ) -> Option<(Grant, usize)> {
+        if let Some(span) = current.get().and_then(|index| self.regions[index].space.allocate(least, desired)) {
+            return Some((Grant { span, took_lock: false }, 0));
+        }
+        let mut sets = self.sets();
+        let grow = |index: RegionIndex| {
+            let span = self.regions[index].space.allocate_growing(&self.world.memory, label, least, desired)?;
+            Some(Grant { span, took_lock: true })
         };
-        let allocate = |index: RegionIndex| regions[index].space.allocate_growing(memory, label, least, desired);
-        if let Some(span) = current.and_then(allocate) {
-            return Some(span);
+        if let Some(grant) = current.get().and_then(grow) {
+            return Some((grant, 0));
         }
-        if least > regions.size() || generation == Generation::Survivor && sets.survivor.len() >= survivor_regions {
-            return None;
-        }
-        let next = sets.take(memory, regions, kind, None)?;
-        sets.recount_destinations(regions);
-        match generation {
-            Generation::Survivor => sets.survivor_destination = Some(next),
-            Generation::Old => sets.old_destination = Some(next),
-        }
-        allocate(next)
+        let index = (least <= self.regions.size()).then(|| next(&mut sets)).flatten()?;
+        // Before any other thread can take from the region.
+        let grant = grow(index);
+        sets.uncounted.extend(current.get());
+        current.set(Some(index));
+        grant.map(|grant| (grant, self.regions.size()))
     }
 
-    /// Brings the sets' used bytes up to date with the regions that are being allocated in.
-    pub(super) fn recount_allocation_regions(&self) {
-        let mut sets = lock(&self.sets);
-        let eden: Vec<RegionIndex> = sets.eden.iter_from(&self.regions, false).collect();
-        eden.into_iter().for_each(|index| sets.eden.recount(&self.regions, index));
-        sets.recount_destinations(&self.regions);
+    fn currents(&self) -> impl Iterator<Item = &Current> {
+        self.eden.iter().chain([&self.survivor, &self.old])
     }
 
-    /// Starts the count of allocation anew, with no current eden region.
-    pub(super) fn close_eden(&self) {
-        self.current_eden.iter().for_each(|current| current.store(0, Relaxed));
+    /// Brings the sets' used bytes up to date with the regions that have been allocated in. For pauses only.
+    pub fn recount(&self) {
+        let mut sets = self.sets();
+        sets.uncounted.extend(self.currents().filter_map(Current::get));
+        sets.recount(&self.regions);
+    }
+
+    pub fn is_filling(&self, index: RegionIndex) -> bool {
+        self.old.get() == Some(index)
+    }
+
+    /// Lets go of the regions that are being filled or counted, where those have been freed.
+    pub fn forget_freed(&self, sets: &mut Sets) {
+        self.old.set(self.old.get().filter(|&index| self.regions[index].kind() == RegionKind::Old));
+        sets.counted.retain(|&index| self.regions[index].kind() == RegionKind::Humongous);
+    }
+
+    /// Takes every young region out of its set, and starts the count of allocation anew.
+    pub fn take_young(&self) -> Vec<RegionIndex> {
+        self.eden.iter().chain([&self.survivor]).for_each(|current| current.set(None));
         self.eden_used.store(0, Relaxed);
-        self.humongous_allocated.store(0, Relaxed);
+        self.old_used.store(0, Relaxed);
+        self.sets().take_young(&self.regions)
+    }
+
+    /// Commits vacant regions, from the top, until the heap has `capacity`. Returns them, untouched.
+    pub fn commit_up_to(&self, capacity: usize) -> io::Result<Vec<Span>> {
+        let (memory, regions, mut sets) = (&self.world.memory, &*self.regions, self.sets());
+        let count = capacity.saturating_sub(memory.granules.committed_bytes()).div_ceil(regions.size());
+        let vacant = regions.indices().rev().filter(|&index| regions[index].kind() == RegionKind::Vacant);
+        let mut spans: Vec<Span> = vacant.take(count).map(|index| regions.span(index)).collect();
+        Span::coalesce(&mut spans);
+        for &span in &spans {
+            memory.commit_untouched(span)?;
+            sets.adopt(memory, regions, span);
+        }
+        Ok(spans)
+    }
+
+    /// The used part of every region that holds objects, in address order.
+    pub fn spaces(&self) -> Vec<Span> {
+        use RegionKind::{Eden, Humongous, Old, Survivor};
+        let in_use = self.regions.indices().map(|index| &self.regions[index]);
+        let in_use = in_use.filter(|region| matches!(region.kind(), Eden | Survivor | Old | Humongous));
+        in_use.map(|region| region.space.used()).filter(|used| !used.is_empty()).collect()
+    }
+
+    /// The bytes that eden could still get.
+    pub fn available_to_eden(&self) -> usize {
+        self.sets().available() * self.regions.size() + self.world.memory.young_holes.bytes()
+    }
+
+    /// The bytes that could still be allocated anywhere.
+    pub fn available(&self) -> usize {
+        let in_old = self.old.get().map_or(0, |index| self.regions[index].space.free());
+        self.available_to_eden() + in_old + self.world.memory.old_holes.bytes()
+    }
+
+    /// `capacity` is the size that the policy gives the heap.
+    pub fn usage(&self, capacity: usize) -> Usage {
+        let (sets, used) = (self.sets(), self.eden_used.load(Relaxed));
+        let target = self.target.load(Relaxed).max(used).next_multiple_of(self.regions.size());
+        let eden = SpaceUsage { used, capacity: target, regions: sets.eden.len() };
+        let space = |Tally { used, capacity, regions, .. }| SpaceUsage { used, capacity, regions };
+        let [mut survivor, mut old, mut humongous] =
+            [sets.survivor.set(), &sets.old, &sets.humongous].map(|set| space(set.totals()));
+        survivor.used += sets.kept_young;
+        survivor.capacity += sets.kept_young;
+        // Only a run that a compaction has packed has holes, so they are put down to the old regions first.
+        let holes = self.world.memory.old_holes.bytes();
+        humongous.used = humongous.used.saturating_sub(holes.saturating_sub(old.used));
+        old.used = old.used.saturating_sub(holes);
+        let occupied = eden.capacity + survivor.capacity + old.capacity + humongous.capacity;
+        let capacity = capacity.max(occupied).min(self.world.max_heap());
+        Usage { eden, survivor, old, humongous, capacity, external: 0 }
     }
 }
 
 /// The regions that one evacuation may fill.
 pub(super) struct RegionDestinations<'a> {
-    pub shared: &'a Shared,
+    pub allocator: &'a RegionAllocator,
     pub survivor_regions: usize,
+}
+
+impl RegionDestinations<'_> {
+    /// Counts what has been copied, and makes the survivors young for the next pause.
+    pub fn close(self) {
+        let RegionAllocator { world, regions, survivor, .. } = self.allocator;
+        self.allocator.recount();
+        survivor.set(None);
+        let sets = self.allocator.sets();
+        sets.survivor.iter_from(regions, false).for_each(|index| world.memory.label(regions.span(index), Label::Young));
+    }
 }
 
 impl Destinations for RegionDestinations<'_> {
     fn allocate(&self, generation: Generation, least: usize, desired: usize) -> Option<Span> {
-        self.shared.allocate_destination(
-            &mut lock(&self.shared.sets),
-            generation,
-            least,
-            desired,
-            self.survivor_regions,
-        )
+        let RegionAllocator { world, regions, survivor, old, .. } = self.allocator;
+        let (current, kind, label) = match generation {
+            Generation::Survivor => (survivor, RegionKind::Survivor, Label::Survivor),
+            Generation::Old => (old, RegionKind::Old, Label::Old),
+        };
+        let next = |sets: &mut Sets| {
+            let may_take = generation == Generation::Old || sets.survivor.len() < self.survivor_regions;
+            may_take.then(|| sets.take(&world.memory, regions, kind, None)).flatten()
+        };
+        self.allocator.allocate_in(current, label, least, desired, next).map(|(grant, _)| grant.span)
     }
 
     fn give_back(&self, _generation: Generation, unused: Span) -> bool {
-        let (sets, regions) = (lock(&self.shared.sets), &self.shared.regions);
-        // Only a current region will be counted again.
-        let index = regions.index_of(unused.start);
-        [sets.survivor_destination, sets.old_destination].contains(&Some(index))
-            && regions[index].space.give_back(unused)
+        let regions = &self.allocator.regions;
+        regions[regions.index_of(unused.start)].space.give_back(unused)
+    }
+
+    fn old_space_at(&self, address: Address) -> Option<Span> {
+        let RegionAllocator { world, regions, .. } = self.allocator;
+        let region = &regions[regions.holder_of(address)];
+        let is_old = matches!(region.kind(), RegionKind::Old | RegionKind::Humongous);
+        (is_old && world.memory.granules.label_of(address) != Label::Evacuating).then(|| region.space.used())
     }
 }

@@ -9,16 +9,23 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::Shared;
+use super::cycle::Cycle;
+use crate::collect::Workers;
 use crate::events::Cause;
 use crate::faults::{Fault, Rare};
+use crate::mutator::World;
 use crate::os::{self, PerProcess};
-use crate::sync::{abort_on_panic, lock, lock_unshielded};
+use crate::sync::{Guard, abort_on_panic, lock, lock_unshielded};
 
 const IDLE_LIFE: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
-pub(super) struct Background {
+/// The cycle, and the thread that advances it. Dropping it ends the thread.
+pub(super) struct Background(Arc<Shared>);
+
+struct Shared {
+    world: Arc<World>,
+    cycle: Mutex<Cycle>,
+    workers: Workers,
     suspended: AtomicBool,
     inbox: PerProcess<Inbox>,
 }
@@ -49,24 +56,44 @@ impl Inbox {
     }
 }
 
-impl Shared {
-    pub(super) fn suspend_background(&self) {
-        self.background.suspended.store(true, Relaxed);
-        drop(lock(&self.cycle));
+impl Background {
+    pub fn new(world: Arc<World>, cycle: Cycle) -> Self {
+        let workers =
+            Workers::new(world.options.concurrent_workers.max(1), c"tenure-marker", world.options.hooks.clone());
+        let (cycle, suspended) = (Mutex::new(cycle), AtomicBool::new(false));
+        Self(Arc::new(Shared { world, cycle, workers, suspended, inbox: PerProcess::default() }))
     }
 
-    pub(super) fn resume_background(self: &Arc<Self>) {
-        let (inbox, mut cycle) = (&*self.background.inbox, lock(&self.cycle));
-        self.background.suspended.store(false, Relaxed);
+    /// For a pause, between `suspend` and `resume`. Anyone else waits until the concurrent step ends.
+    pub fn cycle(&self) -> Guard<'_, Cycle> {
+        lock(&self.0.cycle)
+    }
+
+    /// Looks at the cycle, unless the thread is working on it.
+    pub fn peek<R>(&self, look: impl FnOnce(&Cycle) -> R) -> Option<R> {
+        let _shield = os::Shield::new();
+        self.0.cycle.try_lock().ok().map(|cycle| look(&cycle))
+    }
+
+    pub fn suspend(&self) {
+        self.0.suspended.store(true, Relaxed);
+        drop(self.cycle());
+    }
+
+    pub fn resume(&self) {
+        let (world, inbox, mut cycle) = (&self.0.world, &*self.0.inbox, self.cycle());
+        self.0.suspended.store(false, Relaxed);
         if cycle.awaits_pause() {
-            self.world.request_pause(Cause::Marking);
-        } else if cycle.has_concurrent_work() && !cycle.is_inside_pauses {
+            world.request_pause(Cause::Marking);
+        } else if cycle.has_background_work() {
             let mut orders = lock_unshielded(&inbox.orders);
             if !orders.is_alive {
-                let shared = Arc::clone(self);
+                let shared = Arc::clone(&self.0);
                 let spawn = || os::spawn(c"tenure-marker", move || abort_on_panic(|| shared.serve()));
-                let spawned = self.world.memory.hooks.attempt(Fault::MarkerStart, spawn);
-                cycle.is_inside_pauses = spawned.is_err();
+                let spawned = world.memory.hooks.attempt(Fault::MarkerStart, spawn);
+                if spawned.is_err() {
+                    cycle.do_without_background();
+                }
                 orders.is_alive = spawned.is_ok();
                 // A thread that is no longer alive has let go of the locks for good, and only needs reaping.
                 std::mem::replace(&mut orders.thread, spawned.ok()).into_iter().for_each(os::Thread::join);
@@ -76,10 +103,12 @@ impl Shared {
             inbox.changed.notify_one();
         }
     }
+}
 
-    pub(super) fn stop_background(&self) {
-        self.background.suspended.store(true, Relaxed);
-        let inbox = &*self.background.inbox;
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.0.suspended.store(true, Relaxed);
+        let inbox = &*self.0.inbox;
         let mut orders = lock_unshielded(&inbox.orders);
         orders.closing = true;
         let thread = orders.thread.take();
@@ -87,9 +116,11 @@ impl Shared {
         inbox.changed.notify_one();
         thread.into_iter().for_each(os::Thread::join);
     }
+}
 
+impl Shared {
     fn serve(&self) {
-        while self.background.inbox.wait_for_work() {
+        while self.inbox.wait_for_work() {
             while self.take_step() {
                 if os::fork_is_pending() {
                     os::wait_for_fork(|| ());
@@ -101,8 +132,8 @@ impl Shared {
     /// Works until the concurrent step ends or must yield. Says whether it could work at all.
     fn take_step(&self) -> bool {
         let (hooks, cycle) = (&self.world.memory.hooks, &mut *lock(&self.cycle));
-        let is_suspended = || self.background.suspended.load(Relaxed);
-        if is_suspended() || !cycle.has_concurrent_work() || cycle.is_inside_pauses {
+        let is_suspended = || self.suspended.load(Relaxed);
+        if is_suspended() || !cycle.has_background_work() {
             return false;
         }
         hooks.count(Rare::BackgroundStep);
@@ -110,7 +141,7 @@ impl Shared {
             hooks.delay(Fault::MarkerDelay);
             is_suspended() || os::fork_is_pending()
         };
-        self.advance(cycle, &self.marking_workers, true, &should_yield);
+        cycle.advance(&self.workers, true, &should_yield);
         if cycle.awaits_pause() {
             self.world.request_pause(Cause::Marking);
         }

@@ -1,123 +1,148 @@
-//! The old regions that mixed pauses will evacuate, and their remembered sets.
+//! The old regions that mixed pauses will evacuate.
 //!
-//! Only candidates have remembered sets. The concurrent cycle builds them by one walk of the old generation; from then
-//! on the barrier dirties the card of any new reference to a candidate, and the pause that scans it adds it here.
+//! Only candidates have remembered sets. The roots are filed in them when they are chosen, and the cards by one
+//! concurrent walk of the old generation. From then on, a new reference to a candidate dirties its card or lists its
+//! root, and the pause that scans it adds it to the set.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
-use crate::address::Address;
+use crate::address::{Address, Span};
+use crate::collect::{Collection, Recorder, Referrer, RememberedSet, RememberedSets};
 use crate::faults::Rare;
-use crate::memory::{CARD, Card, Label, Memory, RegionIndex, Regions};
+use crate::memory::{Card, Label};
+use crate::mutator::{RootNode, World};
+use crate::object::CellCard;
 
 /// Mixed pauses stop when the garbage that is left is below this share of the heap.
 const TOLERATED_WASTE: f64 = 0.04;
 
 pub(super) struct Candidate {
-    pub index: RegionIndex,
+    pub region: Span,
     pub live: usize,
-    /// The cards that may refer into it, with duplicates.
-    pub cards: Vec<Card>,
+    /// It lends them only if it is given up.
+    pub holes: Vec<Span>,
 }
 
-#[derive(Default)]
 pub(super) struct Candidates {
-    /// By region index.
-    regions: Vec<Option<Candidate>>,
+    world: Arc<World>,
+    members: BTreeMap<Address, Candidate>,
     /// The emptiest first. It may name regions that have been given up.
-    order: VecDeque<RegionIndex>,
+    order: VecDeque<Address>,
     /// Bytes that evacuating them all would free.
     garbage: usize,
-    region_size: usize,
-    /// Lock cells that the concurrent walk met. It cannot wait for their locks, so the next pause scans their cards.
-    pub unscanned_cells: Vec<Address>,
+    sets: RememberedSets,
+    /// Lock cells that the concurrent walk found taken. The next evacuation scans them.
+    taken_cells: Vec<CellCard>,
 }
 
 impl Candidates {
-    /// Makes candidates of regions, each given with its live bytes, if together they free enough of `capacity`.
-    pub fn choose(memory: &Memory, regions: &Regions, mut sparse: Vec<(RegionIndex, usize)>, capacity: usize) -> Self {
-        sparse.sort_by_key(|&(_, live)| live);
-        let mut candidates = Self { region_size: regions.size(), ..Self::default() };
-        candidates
-            .regions
-            .resize_with(sparse.iter().map(|(index, _)| index.0 as usize + 1).max().unwrap_or(0), || None);
-        for (index, live) in sparse {
-            memory.label(regions.span(index), Label::Candidate);
-            candidates.regions[index.0 as usize] = Some(Candidate { index, live, cards: Vec::new() });
-            candidates.order.push_back(index);
-            candidates.garbage += regions.size() - live;
+    pub fn new(world: Arc<World>) -> Self {
+        let sets = RememberedSets::new(&world.memory);
+        Self { world, members: BTreeMap::new(), order: VecDeque::new(), garbage: 0, sets, taken_cells: Vec::new() }
+    }
+
+    /// Makes candidates of sparse regions, if together they free enough of `capacity`.
+    pub fn choose(&mut self, collection: &mut Collection<'_>, mut sparse: Vec<Candidate>, capacity: usize) {
+        let memory = &collection.world.memory;
+        sparse.sort_unstable_by_key(|candidate| (candidate.live, candidate.region));
+        for candidate in sparse {
+            memory.label(candidate.region, Label::Remembered);
+            self.sets.open(candidate.region.start);
+            self.garbage += candidate.region.len() - candidate.live;
+            self.order.push_back(candidate.region.start);
+            self.members.insert(candidate.region.start, candidate);
         }
-        candidates.prune(memory, regions, capacity);
-        candidates
+        self.prune(capacity);
+        if !self.is_empty() {
+            memory.old_holes.retain(|hole| memory.granules.label_of(hole) == Label::Old);
+            let file = |recorder: &mut Recorder<'_>, root: RootNode| {
+                root.for_each_slot(|slot| {
+                    let target = slot.load(&memory.encoding).map(|target| target.address());
+                    if let Some(target) = target.filter(|&target| memory.granules.label_of(target) == Label::Remembered)
+                    {
+                        recorder.record(target, Referrer::Root(root));
+                    }
+                });
+            };
+            collection.fold_roots(|| Recorder::new(&self.sets), file);
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.garbage == 0
+        self.members.is_empty()
     }
 
     pub fn garbage(&self) -> usize {
         self.garbage
     }
 
-    fn remove(&mut self, index: RegionIndex) -> Option<Candidate> {
-        let candidate = self.regions.get_mut(index.0 as usize)?.take()?;
-        self.garbage -= self.region_size - candidate.live;
-        Some(candidate)
+    pub fn sets(&self) -> &RememberedSets {
+        &self.sets
+    }
+
+    pub fn note_taken_cells(&mut self, cells: Vec<CellCard>) {
+        self.taken_cells.extend(cells);
+    }
+
+    /// Has the evacuation that is about to begin scan the cells that the walk could not.
+    pub fn dirty_taken_cells(&mut self, log: &mut Vec<Card>) {
+        for cell in self.taken_cells.drain(..) {
+            cell.set_clean(false);
+            self.world.memory.cards.dirty(cell.address(), log);
+        }
+    }
+
+    fn remove(&mut self, start: Address) -> Option<(Candidate, Option<RememberedSet>)> {
+        let candidate = self.members.remove(&start)?;
+        self.garbage -= candidate.region.len() - candidate.live;
+        Some((candidate, self.sets.take(start)))
     }
 
     /// Makes a region plainly old again, if it is a candidate.
-    pub fn give_up(&mut self, memory: &Memory, regions: &Regions, index: RegionIndex) {
-        if self.remove(index).is_some() {
-            memory.label(regions.span(index), Label::Old);
+    fn give_up(&mut self, start: Address) {
+        if let Some((candidate, _)) = self.remove(start) {
+            self.world.memory.label(candidate.region, Label::Old);
+            self.world.memory.offer(&candidate.holes);
         }
     }
 
-    /// Gives them all up if too little is left to gain.
-    pub fn prune(&mut self, memory: &Memory, regions: &Regions, capacity: usize) {
-        if (self.garbage as f64) < capacity as f64 * TOLERATED_WASTE {
-            std::mem::take(&mut self.order).into_iter().for_each(|index| self.give_up(memory, regions, index));
-            *self = Self::default();
+    /// Gives up those that have too many referrers, and then all if too little of `capacity` is left to gain.
+    pub fn prune(&mut self, capacity: usize) {
+        if self.is_empty() {
+            return;
+        }
+        for start in self.sets.take_overflowed() {
+            self.world.memory.hooks.count(Rare::CandidateGivenUp);
+            self.give_up(start);
+        }
+        if (self.garbage as f64) < capacity as f64 * TOLERATED_WASTE || self.is_empty() {
+            std::mem::take(&mut self.order).into_iter().for_each(|start| self.give_up(start));
+            self.taken_cells.clear();
         }
     }
 
-    /// Takes the best candidates for as long as `fits` accepts their live bytes and cards.
-    pub fn take(&mut self, mut fits: impl FnMut(usize, usize) -> bool) -> Vec<Candidate> {
+    /// Takes the best candidates for as long as `fits` accepts their live bytes and the size of their sets.
+    pub fn take(&mut self, mut fits: impl FnMut(usize, usize) -> bool) -> Vec<(Candidate, RememberedSet)> {
         let mut taken = Vec::new();
-        while let Some(&index) = self.order.front() {
-            if self.regions[index.0 as usize].as_ref().is_some_and(|next| !fits(next.live, next.cards.len())) {
-                break;
+        while let Some(&start) = self.order.front() {
+            match self.members.get(&start).zip(self.sets.len_of(start)) {
+                Some((next, referrers)) if !fits(next.live, referrers) => break,
+                Some(_) => taken.extend(self.remove(start).and_then(|(candidate, set)| Some((candidate, set?)))),
+                None => self.give_up(start),
             }
-            taken.extend(self.remove(index));
             self.order.pop_front();
         }
         taken
     }
 
-    /// Records that `card` refers to `target`. A region with too many such cards would cost more than it frees, in
-    /// pause time and in memory, and is given up.
-    #[inline]
-    pub fn remember(&mut self, memory: &Memory, regions: &Regions, target: Address, card: Card) {
-        let index = regions.index_of(target);
-        let Some(Some(Candidate { cards, .. })) = self.regions.get_mut(index.0 as usize) else { return };
-        if cards.last() == Some(&card) || regions.index_of(memory.cards.span_of(card).start) == index {
-            return;
-        }
-        cards.push(card);
-        let limit = 2 * self.region_size / CARD;
-        if cards.len() == limit {
-            cards.sort_unstable();
-            cards.dedup();
-            if cards.len() > limit / 4 * 3 {
-                memory.hooks.count(Rare::CandidateGivenUp);
-                self.give_up(memory, regions, index);
-            }
-        }
-    }
-
-    /// Whether a mixed pause would find a reference from `anchor` to `target`, by the remembered set or by copying.
-    pub fn remembers(&self, memory: &Memory, regions: &Regions, anchor: Address, target: Address) -> bool {
-        let (index, card) = (regions.index_of(target), memory.cards.card_of(anchor));
-        regions.index_of(anchor) == index
-            || self.unscanned_cells.contains(&anchor)
-            || matches!(self.regions.get(index.0 as usize), Some(Some(candidate)) if candidate.cards.contains(&card))
+    /// Whether a mixed pause would miss a reference to a candidate.
+    pub fn would_miss(&self, from: Referrer, target: Address) -> bool {
+        let memory = &self.world.memory;
+        let is_found_anyway = |card: Card| {
+            memory.cards.span_of(card).start.align_down(memory.granule()) == target.align_down(memory.granule())
+                || self.taken_cells.iter().any(|cell| memory.cards.card_of(cell.address()) == card)
+        };
+        !matches!(from, Referrer::Card(card) if is_found_anyway(card)) && self.sets.lacks(target, from)
     }
 }

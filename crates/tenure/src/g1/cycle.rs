@@ -1,42 +1,49 @@
 //! The concurrent cycle.
 //!
 //! 1. **Start**, at the end of a young pause that has promoted everything. Each old region's top becomes its *mark
-//!    limit*: what lies above, then or later, is alive by definition. The roots are logged, and the barrier is turned on.
+//!    limit*: what lies above, then or later, is alive by definition, and so is what is put in a hole below it. The
+//!    roots are logged, and the barrier is turned on.
 //! 2. **Marking**, concurrent. It ends when the queues and the mutators' full buffers are empty.
 //! 3. **Remark**, a pause. It drains the rest of the buffers, and settles weak references, finalizers and drops. If the
 //!    buffers lead to much more marking, the cycle goes back to step 2; each further attempt gets twice the time, up to
-//!    what the goal allows.
+//!    what the goal allows. The snapshot's holes are withdrawn, since the next step finds them again.
 //! 4. **Scrubbing**, concurrent. Dead objects become fillers, so that nothing refers to the regions about to be freed.
-//! 5. **Clean-up**, a pause. It frees the dead regions, and makes candidates of the mostly dead.
+//! 5. **Clean-up**, a pause. It frees the dead regions, makes candidates of the mostly dead, and offers the gaps of the
+//!    others as holes.
 //! 6. **Rebuilding**, concurrent, if there are candidates: their remembered sets are filled.
 //!
 //! The concurrent steps stop for every pause, and no old object moves until the cycle is over. So they need no care
 //! for what a young pause does, beyond the freeing of humongous objects.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::Shared;
+use super::allocate::RegionAllocator;
 use super::candidates::Candidates;
-use super::humongous::has_references;
-use super::policy::marking_time;
-use super::sets::make_free;
-use super::sweep::Stretch;
+use super::clean_up;
+use super::policy::{Policy, marking_time};
+use super::step::Step;
+use super::walks::{Stretch, Walk};
 use crate::address::{Address, Span};
-use crate::collect::{Collection, Findings, Marker, Marking, Workers, run_together};
+use crate::collect::{
+    self, Collection, CycleChange, Findings, Marker, Marking, Queues, Referrer, Spill, Workers, run_together,
+};
 use crate::events::WorkerReport;
 use crate::faults::Rare;
-use crate::memory::{RegionIndex, RegionKind, RegionList, SetId, Tally};
-use crate::sync::lock;
+use crate::memory::{Label, RegionKind, Regions};
+use crate::mutator::World;
+use crate::object::{self, ObjectRef};
 
 /// A cycle over less than this runs inside pauses: it is over sooner than a thread would start.
 const SMALL_SNAPSHOT: usize = 4 << 20;
 /// With the modelled clock, a step inside a pause yields after this many slices of work.
 const MODELLED_STEP: usize = 64;
+/// The roots' objects are handed to the marker this many at a time.
+const ROOT_BUFFER: usize = 1024;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
-    #[default]
     Idle,
     Marking,
     AwaitingRemark,
@@ -45,16 +52,18 @@ pub(super) enum Phase {
     Rebuilding,
 }
 
-#[derive(Default)]
 pub(super) struct Cycle {
-    pub phase: Phase,
+    world: Arc<World>,
+    regions: Arc<Regions>,
+    phase: Phase,
     /// Whether the concurrent steps run inside pauses, rather than on the background thread.
-    pub is_inside_pauses: bool,
+    is_inside_pauses: bool,
     pub candidates: Candidates,
-    /// What scrubbing or rebuilding has left to do.
-    pub pending: Vec<Stretch>,
-    /// The scrubbed regions and runs, each with its dead bytes.
-    pub dead: Vec<(RegionIndex, usize)>,
+    /// What scrubbing or rebuilding has left to do, and what scrubbing has done.
+    pending: Vec<Stretch>,
+    scrubbed: Vec<Stretch>,
+    queues: Queues,
+    spill: Spill,
     findings: Findings,
     /// The cycles so far, and this one's remarks.
     number: u64,
@@ -62,42 +71,54 @@ pub(super) struct Cycle {
 }
 
 impl Cycle {
-    pub fn has_concurrent_work(&self) -> bool {
+    pub fn new(world: Arc<World>, regions: Arc<Regions>) -> Self {
+        Self {
+            regions,
+            phase: Phase::Idle,
+            is_inside_pauses: false,
+            candidates: Candidates::new(Arc::clone(&world)),
+            pending: Vec::new(),
+            scrubbed: Vec::new(),
+            queues: Queues::new(world.options.workers, world.options.task_queue_size),
+            spill: Spill::new(&world),
+            findings: Findings::default(),
+            number: 0,
+            remarks: 0,
+            world,
+        }
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    fn has_concurrent_work(&self) -> bool {
         matches!(self.phase, Phase::Marking | Phase::Scrubbing | Phase::Rebuilding)
+    }
+
+    pub fn has_background_work(&self) -> bool {
+        self.has_concurrent_work() && !self.is_inside_pauses
+    }
+
+    /// Has the rest of this cycle run inside pauses.
+    pub fn do_without_background(&mut self) {
+        self.is_inside_pauses = true;
     }
 
     pub fn awaits_pause(&self) -> bool {
         matches!(self.phase, Phase::AwaitingRemark | Phase::AwaitingCleanup)
     }
 
-    /// Whether the bitmap shows every live object below the mark limits.
-    pub fn marks_are_complete(&self) -> bool {
-        self.phase == Phase::Scrubbing && self.dead.is_empty()
+    /// Whether the cycle may still read a humongous run. It never queues an object without references, and a logged
+    /// reference to a freed one is ignored, since its mark limit has gone.
+    pub fn needs(&self, run: Span) -> bool {
+        (self.phase == Phase::Rebuilding || self.is_in_snapshot(run.start)) && has_references(run)
     }
-}
 
-/// What one worker of the clean-up has freed, and what it has found worth evacuating.
-struct Cleaned {
-    old: Tally,
-    humongous: Tally,
-    freed: RegionList,
-    sparse: Vec<(RegionIndex, usize)>,
-    dead: usize,
-}
-
-impl Default for Cleaned {
-    fn default() -> Self {
-        Self {
-            old: Tally::default(),
-            humongous: Tally::default(),
-            freed: RegionList::new(SetId::Free),
-            sparse: Vec::new(),
-            dead: 0,
-        }
+    fn is_in_snapshot(&self, region: Address) -> bool {
+        self.world.memory.mark_limits.at(region).get() != Address::NULL
     }
-}
 
-impl Shared {
     /// The used part of each old region and humongous run.
     fn old_spaces(&self) -> impl Iterator<Item = (RegionKind, Span)> {
         let spaces = self.regions.indices().map(|index| (self.regions[index].kind(), self.regions[index].space.used()));
@@ -109,65 +130,70 @@ impl Shared {
         Marking { world, spill, workers: workers.count(), clears_soft: false, is_concurrent, unit: 0 }
     }
 
-    pub(super) fn start_marking(&self, collection: &mut Collection<'_>, cycle: &mut Cycle) {
-        let (world, memory) = (&self.world, &self.world.memory);
-        cycle.pending = self.old_spaces().map(|(_, used)| Stretch::new(used)).collect();
-        for used in cycle.pending.iter().map(Stretch::space) {
+    /// The young generation is empty, and there are no candidates.
+    pub fn start(&mut self, collection: &mut Collection<'_>, policy: &mut Policy) {
+        self.pending = self.old_spaces().map(|(_, used)| Stretch::new(used)).collect();
+        let (world, memory) = (&*self.world, &self.world.memory);
+        for used in self.pending.iter().map(|stretch| stretch.space) {
             memory.mark_limits.over(used).iter().for_each(|limit| limit.set(used.end));
         }
-        let mut roots = collection.pins.clone();
-        for root in world.roots.in_use(collection.pause) {
-            root.for_each_slot(|slot| roots.extend(slot.load(&memory.encoding)));
-        }
-        roots.chunks(1024).for_each(|roots| world.snapshot.put(roots.to_vec()));
-        (cycle.number, cycle.remarks) = (cycle.number + 1, 0);
-        world.snapshot.set_cycle(Some(cycle.number));
+        log_roots(collection);
+        (self.number, self.remarks) = (self.number + 1, 0);
+        world.snapshot.set_cycle(Some(self.number));
 
-        let snapshot: usize = cycle.pending.iter().map(|stretch| stretch.space().len()).sum();
-        cycle.is_inside_pauses =
+        let snapshot: usize = self.pending.iter().map(|stretch| stretch.space.len()).sum();
+        self.is_inside_pauses =
             snapshot <= SMALL_SNAPSHOT || world.options.concurrent_workers == 0 || world.options.deterministic;
-        cycle.phase = Phase::Marking;
-        lock(&self.policy).note_cycle_start(snapshot, !cycle.is_inside_pauses);
-        collection.end_phase("Log Roots");
+        self.phase = Phase::Marking;
+        policy.note_cycle_start(snapshot, !self.is_inside_pauses);
+        collection.cycle_change = Some(CycleChange::Started);
+        collection.end_phase(Step::LogRoots);
     }
 
     /// Marks until nothing is left or it must yield. Returns whether it finished, and what the workers did.
     fn mark(
-        &self,
-        cycle: &mut Cycle,
+        &mut self,
         workers: &Workers,
         is_concurrent: bool,
         should_yield: &(dyn Fn() -> bool + Sync),
     ) -> (bool, Vec<WorkerReport>) {
         let marking = self.marking(workers, is_concurrent);
-        let results = run_together(workers, &self.marking_queues, should_yield, |queue, driver| {
+        let results = run_together(workers, &self.queues, should_yield, |queue, driver| {
             let mut marker = Marker::<true>::new(marking, queue);
             (driver.finish(&mut marker), marker.finish(), driver.report)
         });
         let (mut finished, mut reports) = (true, Vec::new());
         for (worker_finished, findings, report) in results {
             finished &= worker_finished;
-            cycle.findings.absorb(findings);
+            self.findings.absorb(findings);
             reports.push(report);
         }
         (finished, reports)
     }
 
     /// Does the current concurrent step until it ends or must yield.
-    pub(super) fn advance(
-        &self,
-        cycle: &mut Cycle,
-        workers: &Workers,
-        is_concurrent: bool,
-        should_yield: &(dyn Fn() -> bool + Sync),
-    ) {
-        let phase = cycle.phase;
-        cycle.phase = match phase {
-            Phase::Marking if self.mark(cycle, workers, is_concurrent, should_yield).0 => Phase::AwaitingRemark,
-            Phase::Scrubbing if self.scrub(cycle, should_yield) => Phase::AwaitingCleanup,
-            Phase::Rebuilding if self.rebuild(cycle, should_yield) => Phase::Idle,
-            unfinished => unfinished,
+    pub fn advance(&mut self, workers: &Workers, is_concurrent: bool, should_yield: &(dyn Fn() -> bool + Sync)) {
+        let walk = Walk { world: &self.world, workers, pending: &mut self.pending, should_yield };
+        let (is_done, next) = match self.phase {
+            Phase::Marking => (self.mark(workers, is_concurrent, should_yield).0, Phase::AwaitingRemark),
+            Phase::Scrubbing => {
+                self.scrubbed.append(&mut walk.scrub());
+                (self.pending.is_empty(), Phase::AwaitingCleanup)
+            }
+            Phase::Rebuilding => {
+                if self.candidates.is_empty() {
+                    walk.pending.clear();
+                }
+                let taken = walk.rebuild(self.candidates.sets(), is_concurrent);
+                self.candidates.note_taken_cells(taken);
+                self.candidates.prune(0);
+                (self.pending.is_empty(), Phase::Idle)
+            }
+            _ => return,
         };
+        if is_done {
+            self.phase = next;
+        }
     }
 
     /// A test for the end of the time that a pause may spend on the cycle; see [`marking_time`].
@@ -181,97 +207,105 @@ impl Shared {
         }
     }
 
-    pub(super) fn advance_inside_pause(&self, collection: &mut Collection<'_>, cycle: &mut Cycle) {
-        if cycle.is_inside_pauses && cycle.has_concurrent_work() {
-            self.advance(cycle, collection.workers, false, &self.pause_deadline(collection, None));
-            collection.end_phase("Marking Step");
+    pub fn advance_inside_pause(&mut self, collection: &mut Collection<'_>) {
+        if self.is_inside_pauses && self.has_concurrent_work() {
+            self.advance(collection.workers, false, &self.pause_deadline(collection, None));
+            collection.end_phase(Step::Marking);
         }
     }
 
-    pub(super) fn remark(&self, collection: &mut Collection<'_>, cycle: &mut Cycle) {
-        let earlier = (!cycle.is_inside_pauses).then_some(cycle.remarks);
-        cycle.remarks += 1;
-        let (marking, deadline) = (self.marking(collection.workers, false), self.pause_deadline(collection, earlier));
-        marking.log_contended(&mut cycle.findings);
+    pub fn remark(&mut self, collection: &mut Collection<'_>) {
+        let deadline = self.pause_deadline(collection, (!self.is_inside_pauses).then_some(self.remarks));
+        self.remarks += 1;
+        self.findings.log_contended(&self.world);
         let finished;
-        (finished, collection.report.workers) = self.mark(cycle, collection.workers, false, &deadline);
-        collection.end_phase("Mark");
+        (finished, collection.report.workers) = self.mark(collection.workers, false, &deadline);
+        collection.end_phase(collect::Phase::Mark);
         self.world.memory.hooks.count_if(Rare::RemarkUnfinished, || !finished);
-        cycle.phase = if finished { Phase::Scrubbing } else { Phase::Marking };
+        self.phase = if finished { Phase::Scrubbing } else { Phase::Marking };
         if finished {
-            marking.settle::<true>(collection, std::mem::take(&mut cycle.findings));
+            let findings = std::mem::take(&mut self.findings);
+            self.marking(collection.workers, false).settle::<true>(collection, findings);
             self.world.snapshot.set_cycle(None);
+            self.world.memory.old_holes.retain(|hole| !self.is_in_snapshot(hole));
         }
     }
 
-    pub(super) fn clean_up(&self, collection: &mut Collection<'_>, cycle: &mut Cycle) {
-        let (memory, regions) = (&self.world.memory, &self.regions);
-        let sparse_limit = regions.size() / 100 * self.world.options.mixed_live_threshold_percent;
-        let (policy, sets) = (&mut *lock(&self.policy), &mut *lock(&self.sets));
-        let scrubbed = std::mem::take(&mut cycle.dead);
-        policy.note_dead(&scrubbed);
-        let batches: Vec<&[(RegionIndex, usize)]> = scrubbed.chunks(64).collect();
-        let shared_sets = &*sets;
-        let results = collection.workers.fold(&batches, batches.len() > 4, |cleaned: &mut Cleaned, batch| {
-            for &(index, dead) in *batch {
-                let (used, extent) = (regions[index].space.used(), regions.extent(index));
-                if memory.mark_limits.at(extent.start).get() == Address::NULL {
-                    continue; // A young pause has freed it since.
-                }
-                memory.mark_limits.over(extent).iter().for_each(|limit| limit.set(Address::NULL));
-                let is_old = regions[index].kind() == RegionKind::Old;
-                if dead == used.len() {
-                    let (set, proxy) = if is_old {
-                        (&shared_sets.old, &mut cleaned.old)
-                    } else {
-                        (&shared_sets.humongous, &mut cleaned.humongous)
-                    };
-                    set.remove_with_proxy(regions, index, proxy);
-                    regions.under(extent).for_each(|index| make_free(memory, regions, index, &mut cleaned.freed));
-                } else if is_old && used.len() - dead < sparse_limit && shared_sets.old_destination != Some(index) {
-                    cleaned.sparse.push((index, used.len() - dead));
-                } else {
-                    cleaned.dead += dead;
-                }
-            }
-        });
-        let (mut sparse, mut dead) = (Vec::new(), 0);
-        for mut cleaned in results {
-            sets.old.update_from_proxy(cleaned.old);
-            sets.humongous.update_from_proxy(cleaned.humongous);
-            sets.free.append(regions, cleaned.freed);
-            sparse.append(&mut cleaned.sparse);
-            dead += cleaned.dead;
-        }
-        sets.old_destination = sets.old_destination.filter(|&index| regions[index].kind() == RegionKind::Old);
-        sets.sort_free_list(regions);
-        collection.end_phase("Free Regions");
+    pub fn clean_up(&mut self, collection: &mut Collection<'_>, allocator: &RegionAllocator, policy: &mut Policy) {
+        let mut scrubbed = std::mem::take(&mut self.scrubbed);
+        // A young pause may have freed a humongous run since.
+        scrubbed.retain(|stretch| self.is_in_snapshot(stretch.space.start));
+        let dead_bytes = |stretch: &Stretch| (self.regions.index_of(stretch.space.start), stretch.dead);
+        policy.note_dead(&scrubbed.iter().map(dead_bytes).collect::<Vec<_>>());
+        let (sparse, dead) = clean_up::free_regions(collection, allocator, scrubbed);
+        collection.end_phase(Step::FreeRegions);
 
-        sparse.sort_unstable();
-        cycle.candidates = Candidates::choose(memory, regions, sparse, policy.capacity());
-        let old = sets.old_capacity() - cycle.candidates.garbage();
+        self.candidates.choose(collection, sparse, policy.capacity());
+        let old = allocator.sets().old_capacity() - self.candidates.garbage();
         let modelled_time = self.world.options.deterministic.then(|| Duration::from_nanos(old as u64));
         policy.note_cycle_end(old, old.saturating_sub(dead), modelled_time);
-        cycle.phase = if cycle.candidates.is_empty() { Phase::Idle } else { Phase::Rebuilding };
-        if cycle.phase == Phase::Rebuilding {
+        self.phase = if self.candidates.is_empty() { Phase::Idle } else { Phase::Rebuilding };
+        if self.phase == Phase::Rebuilding {
             let referrers = self.old_spaces().filter(|&(kind, used)| kind == RegionKind::Old || has_references(used));
-            cycle.pending = referrers.map(|(_, used)| Stretch::new(used)).collect();
+            self.pending = referrers.map(|(_, used)| Stretch::new(used)).collect();
         }
-        collection.end_phase("Choose Candidates");
+        collection.cycle_change = Some(CycleChange::Ended);
+        collection.end_phase(Step::ChooseCandidates);
     }
 
-    /// Forgets the cycle, ahead of a full collection.
-    pub(super) fn abort_cycle(&self, cycle: &mut Cycle) {
+    /// Forgets the cycle and its candidates, ahead of a full collection.
+    pub fn abort(&mut self, collection: &mut Collection<'_>) {
         let (world, memory) = (&self.world, &self.world.memory);
         world.snapshot.set_cycle(None);
         while world.snapshot.take().is_some() {}
-        self.marking_queues.clear();
+        self.queues.clear();
         self.spill.clear();
-        for (_, used) in self.old_spaces().filter(|(_, used)| memory.mark_limits.at(used.start).get() != Address::NULL)
-        {
+        for (_, used) in self.old_spaces().filter(|(_, used)| self.is_in_snapshot(used.start)) {
             memory.marks.clear(used);
             memory.mark_limits.over(used).iter().for_each(|limit| limit.set(Address::NULL));
         }
-        *cycle = Cycle { number: cycle.number, ..Cycle::default() };
+        self.candidates = Candidates::new(Arc::clone(world));
+        (self.phase, self.pending, self.scrubbed, self.findings) =
+            (Phase::Idle, Vec::new(), Vec::new(), Findings::default());
+        collection.cycle_change = Some(CycleChange::Aborted);
     }
+
+    /// Checks what the cycle must know about a reference to a live object.
+    pub fn verify_reference(&self, from: Option<Referrer>, target: Address) -> Result<(), String> {
+        let memory = &self.world.memory;
+        let marks_are_complete = self.phase == Phase::Scrubbing && self.scrubbed.is_empty();
+        if marks_are_complete && target < memory.mark_limits.at(target).get() && !memory.marks.is_marked(target) {
+            return Err("marking has missed it".into());
+        }
+        let is_tracked = self.phase == Phase::Idle && memory.granules.label_of(target) == Label::Remembered;
+        match from.filter(|&from| is_tracked && self.candidates.would_miss(from, target)) {
+            Some(from) => Err(format!("its region's remembered set lacks {from:?}")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Hands the marker what the roots and the pins refer to.
+fn log_roots(collection: &mut Collection<'_>) {
+    let world = &**collection.world;
+    // SAFETY: there are no candidates, and so no remembered sets.
+    unsafe { world.roots.trim(collection.pause) };
+    let pins = world.pins.all(collection.pause);
+    collection.report.visits.pins += pins.len();
+    pins.chunks(ROOT_BUFFER).for_each(|pins| world.snapshot.put(pins.to_vec()));
+    let last_buffers = collection.fold_roots(Vec::new, |buffer: &mut Vec<ObjectRef>, root| {
+        root.for_each_slot(|slot| {
+            buffer.extend(slot.load(&world.memory.encoding));
+            if buffer.len() == ROOT_BUFFER {
+                world.snapshot.put(std::mem::replace(buffer, Vec::with_capacity(ROOT_BUFFER)));
+            }
+        });
+    });
+    last_buffers.into_iter().for_each(|buffer| world.snapshot.put(buffer));
+}
+
+/// Whether any object in a run, during a pause, holds references.
+fn has_references(run: Span) -> bool {
+    // SAFETY: a run is walkable in a pause.
+    unsafe { object::objects(run) }.any(|(_, header, _)| header.descriptor().has_references)
 }

@@ -203,8 +203,10 @@ impl Policy {
     pub fn mixed_budget(&self, eden: usize, dirty_cards: usize, now: Situation) -> impl FnMut(usize, usize) -> bool {
         let predictor = &self.predictor;
         let young = eden as f64 * predictor.survival() + now.survivors as f64;
-        let mut time =
-            self.aim() - predictor.other() - predictor.copying(young, true) - predictor.scanning(dirty_cards as f64);
+        let for_young = predictor.copying(young, true)
+            + predictor.scanning(dirty_cards as f64)
+            + predictor.bookkeeping(eden as f64);
+        let mut time = predictor.beside_fixed(self.aim()) - for_young;
         let mut room = now.available as f64 - young - self.region as f64;
         let mut is_first = true;
         move |live, cards| {

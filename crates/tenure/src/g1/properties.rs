@@ -7,7 +7,7 @@ use proptest::sample::Index;
 
 use super::policy::{Policy, Situation};
 use super::predictor::Sample;
-use super::sets::{Sets, make_free};
+use super::sets::Sets;
 use crate::address::{Span, WORD};
 use crate::collect::smallest_eden;
 use crate::memory::{Memory, RegionIndex, RegionKind, Regions};
@@ -40,7 +40,7 @@ fn release(sets: &mut Sets, memory: &Memory, regions: &Regions, extent: Span) {
         RegionKind::Old => sets.old.remove(regions, first),
         _ => sets.humongous.remove(regions, first),
     }
-    regions.under(extent).for_each(|index| make_free(memory, regions, index, &mut sets.free));
+    sets.release(memory, regions, extent);
 }
 
 fn time() -> impl Strategy<Value = Duration> {
@@ -55,7 +55,7 @@ struct Interval {
     survivors: Index,
     cards: Index,
     threads: usize,
-    times: [Duration; 4],
+    times: [Duration; 5],
     has_candidates: bool,
     failed: bool,
 }
@@ -64,7 +64,7 @@ prop_compose! {
     fn interval()(
         [old, allocated, survivors, cards] in any::<[Index; 4]>(),
         threads in 1..64usize,
-        times in [(); 4].map(|()| time()),
+        times in [(); 5].map(|()| time()),
         has_candidates in prop::bool::weighted(0.2),
         failed in prop::bool::weighted(0.1),
     ) -> Interval {
@@ -124,7 +124,7 @@ proptest! {
         let options = Options::from_flags(&format!("-Xmx{limit} -XX:MaxGCPauseMillis={goal} {young}"));
         let (mut policy, mut is_marking) = (Policy::new(&options, limit, REGION), false);
         for Interval { old, allocated, survivors, cards, threads, times, has_candidates, failed } in history {
-            let (old, [mutator_time, card_time, copy_time, other_time]) = (old.index(limit + 1), times);
+            let (old, [mutator_time, card_time, copy_time, bookkeeping_time, fixed_time]) = (old.index(limit + 1), times);
             let now = Situation { old, survivors: 0, available: limit - old, threads, is_marking, has_candidates };
             policy.plan_interval(Situation { available: now.available / 2, ..now });
             let with_less_room = policy.eden();
@@ -147,14 +147,15 @@ proptest! {
             let sample = Sample { dirty_cards: cards, scanned_cards: cards, is_mixed: has_candidates, ..sample };
             // Promotion in place measures nothing, so it must give way to an evacuation before long.
             prop_assert!((0..100).any(|_| !policy.take_promotion_in_place(0)));
-            policy.note_evacuation(Sample { card_time, copy_time, other_time, ..sample }, [0; 16], copied, REGION);
+            let sample = Sample { card_time, copy_time, bookkeeping_time, fixed_time, ..sample };
+            policy.note_evacuation(sample, [0; 16], copied, REGION);
             policy.note_interval(eden, copied, mutator_time);
             if failed {
                 policy.note_full(old, copy_time, eden);
                 prop_assert!(policy.capacity() >= (old + eden).min(limit));
                 is_marking = false;
             } else if std::mem::take(&mut is_marking) {
-                policy.note_cycle_end(old, old / 2, Some(other_time));
+                policy.note_cycle_end(old, old / 2, Some(fixed_time));
             } else if policy.wants_marking() {
                 policy.note_cycle_start(old, true);
                 is_marking = true;

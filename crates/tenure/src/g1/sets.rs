@@ -5,39 +5,40 @@
 
 use crate::address::{Address, Span};
 use crate::events::RegionSetReport;
-use crate::memory::{Label, Memory, RegionIndex, RegionKind, RegionList, RegionSet, Regions, SetId};
+use crate::memory::{FreeList, Label, Memory, RegionIndex, RegionKind, RegionList, RegionSet, Regions, SetId};
 use crate::os;
 
 /// The regions that one pause may uncommit, in bytes. More would stretch the pause.
 const SHRINK_STEP: usize = 32 << 20;
 
 pub(super) struct Sets {
-    pub free: RegionList,
+    pub free: FreeList,
     pub eden: RegionList,
     pub survivor: RegionList,
     pub old: RegionSet,
     pub humongous: RegionSet,
     /// Regions that are not committed.
     vacant: usize,
-    /// Eden regions that hold nothing but islands. They are allocated in first.
-    pub island_regions: Vec<RegionIndex>,
-    /// The regions that evacuation is filling. The old one is kept from pause to pause.
-    pub survivor_destination: Option<RegionIndex>,
-    pub old_destination: Option<RegionIndex>,
+    /// The humongous runs that are labelled `Counted`.
+    pub counted: Vec<RegionIndex>,
+    /// Regions that have been allocated in since their sets last counted their used bytes.
+    pub uncounted: Vec<RegionIndex>,
+    /// The bytes in eden's regions that stayed in place at the last pause.
+    pub kept_young: usize,
 }
 
 impl Sets {
     pub fn new(regions: &Regions) -> Self {
         Self {
-            free: RegionList::new(SetId::Free),
+            free: FreeList::default(),
             eden: RegionList::new(SetId::Eden),
             survivor: RegionList::new(SetId::Survivor),
             old: RegionSet::new(SetId::Old),
             humongous: RegionSet::new(SetId::Humongous),
             vacant: regions.count(),
-            island_regions: Vec::new(),
-            survivor_destination: None,
-            old_destination: None,
+            counted: Vec::new(),
+            uncounted: Vec::new(),
+            kept_young: 0,
         }
     }
 
@@ -51,23 +52,40 @@ impl Sets {
         self.old.totals().capacity + self.humongous.totals().capacity
     }
 
-    pub fn recount_destinations(&mut self, regions: &Regions) {
-        if let Some(index) = self.survivor_destination {
-            self.survivor.recount(regions, index);
-        }
-        if let Some(index) = self.old_destination {
-            self.old.recount(regions, index);
+    pub fn recount(&mut self, regions: &Regions) {
+        for index in self.uncounted.drain(..) {
+            match regions[index].kind() {
+                RegionKind::Eden => self.eden.recount(regions, index),
+                RegionKind::Survivor => self.survivor.recount(regions, index),
+                _ => self.old.recount(regions, index),
+            }
         }
     }
 
-    /// Puts the vacant regions of `span` on the free list. The caller commits them.
+    /// Takes every young region out of its set.
+    pub fn take_young(&mut self, regions: &Regions) -> Vec<RegionIndex> {
+        self.kept_young = 0;
+        std::iter::from_fn(|| self.survivor.pop_front(regions).or_else(|| self.eden.pop_front(regions))).collect()
+    }
+
+    /// Takes note of what eden holds at the end of a pause.
+    pub fn note_kept_young(&mut self, memory: &Memory) {
+        self.kept_young = self.eden.set().totals().used - memory.young_holes.bytes();
+    }
+
+    /// Frees the regions under `span`, which are in no set.
+    pub fn release(&mut self, memory: &Memory, regions: &Regions, span: Span) {
+        self.free.add(regions, make_free(memory, regions, span));
+    }
+
+    /// Puts the vacant regions of the committed `span` on the free list.
     pub fn adopt(&mut self, memory: &Memory, regions: &Regions, span: Span) {
         for index in regions.under(span).filter(|&index| regions[index].kind() == RegionKind::Vacant) {
             if let Some(&node) = memory.granules.nodes.get(node_of(memory, regions, index)) {
                 memory.granules.place(regions.span(index), Some(node));
             }
             self.vacant -= 1;
-            make_free(memory, regions, index, &mut self.free);
+            self.release(memory, regions, regions.span(index));
         }
     }
 
@@ -95,7 +113,7 @@ impl Sets {
             }
         };
         self.free.remove(regions, index);
-        self.enlist(memory, regions, index, kind);
+        self.enlist(regions, Span::at(regions.span(index).start, 0), kind);
         Some(index)
     }
 
@@ -114,10 +132,11 @@ impl Sets {
         vacant.filter(|&index| self.commit(memory, regions, regions.span(index)))
     }
 
-    /// Makes a region that is in no set an empty one of `kind`.
-    pub fn enlist(&mut self, memory: &Memory, regions: &Regions, index: RegionIndex, kind: RegionKind) {
+    /// Makes a region that is in no set one of `kind` that holds `used`.
+    fn enlist(&mut self, regions: &Regions, used: Span, kind: RegionKind) {
+        let index = regions.index_of(used.start);
         regions[index].set_kind(kind);
-        regions[index].space.reset(memory, regions.span(index));
+        regions[index].space.occupy(used, regions.span(index).end);
         match kind {
             RegionKind::Eden => self.eden.push_back(regions, index),
             RegionKind::Survivor => self.survivor.push_back(regions, index),
@@ -125,12 +144,9 @@ impl Sets {
         }
     }
 
-    /// Makes a region that is in no set an old one that holds `used`.
-    pub fn enlist_old(&mut self, regions: &Regions, used: Span) {
-        let index = regions.index_of(used.start);
-        regions[index].set_kind(RegionKind::Old);
-        regions[index].space.occupy(used, regions.span(index).end);
-        self.old.add(regions, index);
+    /// Puts a region whose objects have stayed in place back in eden, or in the old generation.
+    pub fn enlist_used(&mut self, regions: &Regions, used: Span, is_young: bool) {
+        self.enlist(regions, used, if is_young { RegionKind::Eden } else { RegionKind::Old });
     }
 
     /// Makes regions that are in no set a humongous run that holds `used`.
@@ -160,15 +176,9 @@ impl Sets {
         regions.under(run).for_each(|index| self.free.remove(regions, index));
         os::set_poisoned(run.range(), false);
         self.enlist_humongous(regions, run);
-        memory.label(run, Label::Humongous);
+        memory.label(run, Label::Counted);
+        self.counted.push(regions.index_of(run.start));
         Some(run)
-    }
-
-    /// Restores the free list's order after many regions have joined it.
-    pub fn sort_free_list(&mut self, regions: &Regions) {
-        let mut members: Vec<RegionIndex> = std::iter::from_fn(|| self.free.pop_front(regions)).collect();
-        members.sort_unstable();
-        members.into_iter().for_each(|index| self.free.push_back(regions, index));
     }
 
     /// Uncommits some free regions, if much more is committed than the heap's size.
@@ -204,7 +214,8 @@ impl Sets {
     }
 
     pub fn verify(&self, memory: &Memory, regions: &Regions) -> Result<(), String> {
-        [&self.free, &self.eden, &self.survivor].into_iter().try_for_each(|list| list.verify(regions))?;
+        self.free.verify(regions)?;
+        [&self.eden, &self.survivor].into_iter().try_for_each(|list| list.verify(regions))?;
         [&self.old, &self.humongous].into_iter().try_for_each(|set| set.verify(regions))?;
         let counted = self.reports().iter().map(|set| set.regions).sum::<usize>() + self.vacant;
         if counted != regions.count() {
@@ -219,8 +230,8 @@ impl Sets {
             let (kind, label) = (regions[index].kind(), memory.granules.label_of(regions.span(index).start));
             let fits = match kind {
                 RegionKind::Eden | RegionKind::Survivor => label == Label::Young,
-                RegionKind::Old => matches!(label, Label::Old | Label::Candidate),
-                RegionKind::Humongous => matches!(label, Label::Old | Label::Humongous),
+                RegionKind::Old => matches!(label, Label::Old | Label::Remembered),
+                RegionKind::Humongous => matches!(label, Label::Old | Label::Counted),
                 _ => false,
             };
             if !fits {
@@ -231,16 +242,21 @@ impl Sets {
     }
 }
 
-/// Makes a region that is in no set free, on `list`. A young one keeps its label and cards, for its next turn as eden.
-pub(super) fn make_free(memory: &Memory, regions: &Regions, index: RegionIndex, list: &mut RegionList) {
-    let span = regions.span(index);
-    if memory.granules.label_of(span.start) != Label::Young {
-        memory.label(span, Label::Old);
+/// Makes a list of the regions under `span`, which are in no set, as free ones. A young region keeps its label and its
+/// cards, for its next turn as eden.
+pub(super) fn make_free(memory: &Memory, regions: &Regions, span: Span) -> RegionList {
+    let mut list = RegionList::new(SetId::Free);
+    for index in regions.under(span) {
+        let span = regions.span(index);
+        if memory.granules.label_of(span.start) != Label::Young {
+            memory.label(span, Label::Old);
+        }
+        memory.mark_limits.at(span.start).set(Address::NULL);
+        regions[index].set_kind(RegionKind::Free);
+        regions[index].space.reset(span);
+        list.push_back(regions, index);
     }
-    memory.mark_limits.at(span.start).set(Address::NULL);
-    regions[index].set_kind(RegionKind::Free);
-    regions[index].space.occupy(Span::at(span.start, 0), span.end);
-    list.push_back(regions, index);
+    list
 }
 
 /// The position, among the heap's nodes, of the one that a region is bound to. Nodes take turns, a huge page at least.

@@ -18,10 +18,10 @@ use super::Runtime;
 use super::reducer::{Reading, Reducer, Task, WORTH_WATCHING};
 use super::survey::survey;
 use super::timer::{self, Host};
-use crate::collect::{Collection, OldCollection};
+use crate::collect::{Collection, CycleChange, OldCollection, PausePlan, Phase};
 use crate::events::{Cause, PauseKind, Usage};
 use crate::mutator::Active;
-use crate::options::{Collector, Options};
+use crate::options::Options;
 use crate::os;
 use crate::sync::lock;
 
@@ -93,8 +93,7 @@ enum Step {
 }
 
 impl Watch {
-    pub fn new(options: &Options) -> Self {
-        let is_concurrent = options.collector == Collector::G1;
+    pub fn new(options: &Options, is_concurrent: bool) -> Self {
         let state = State {
             reducer: Reducer::new(
                 options.uncommit_delay.unwrap_or(Options::UNCOMMIT_DELAY),
@@ -206,7 +205,7 @@ impl Runtime {
 /// What rides on a pause.
 impl Runtime {
     /// For the end of every pause that has succeeded.
-    pub(super) fn tend_in_pause(&self, collection: &mut Collection<'_>) {
+    pub(super) fn tend_in_pause(&self, collection: &mut Collection<'_>, plan: PausePlan) {
         let (kind, cause) = (collection.report.kind, collection.report.cause);
         let is_request = kind == PauseKind::Full && cause == Cause::Requested;
         let state = &mut *lock(&self.watch.state);
@@ -215,7 +214,7 @@ impl Runtime {
         }
         let usage = self.usage();
         self.take_reading(state, Some(usage));
-        state.has_marked |= kind == PauseKind::Cleanup;
+        state.has_marked |= collection.cycle_change == Some(CycleChange::Ended);
         let is_awaited = state.has_marked || matches!(state.reducer.task(), Some(Task::AwaitCollection { .. }));
         if kind == PauseKind::Full || is_awaited && self.collector().old_collection() == OldCollection::Over {
             state.has_marked = false;
@@ -225,10 +224,8 @@ impl Runtime {
         let before = if cause == Cause::Idle { 0 } else { collection.report.before.used() };
         state.reducer.note_pause(needed.max(before), cause == Cause::Idle);
 
-        let has_found_much =
-            matches!(kind, PauseKind::Full | PauseKind::Remark) || state.reducer.touched() >= WORTH_WATCHING;
-        // The other kinds have emptied eden.
-        if !matches!(kind, PauseKind::Remark | PauseKind::Cleanup) {
+        let has_found_much = collection.has_judged_old || state.reducer.touched() >= WORTH_WATCHING;
+        if plan.empties_eden {
             let is_looking = state.reducer.task() == Some(Task::Look);
             if is_looking {
                 self.look(state, collection);
@@ -240,7 +237,7 @@ impl Runtime {
             if is_request && state.admits_request() {
                 self.release(state, collection, self.world.options.kept_heap, None);
             } else if let Some(keep) = state.reducer.release_target() {
-                let has_goal = self.world.options.collector == Collector::G1 || state.offer.is_some();
+                let has_goal = self.collector().is_concurrent() || state.offer.is_some();
                 self.release(state, collection, keep, has_goal.then(|| self.deadline(state, collection.started)));
             }
         }
@@ -257,11 +254,11 @@ impl Runtime {
     fn look(&self, state: &mut State, collection: &mut Collection<'_>) {
         let options = &self.world.options;
         let now = if options.deterministic { collection.started } else { Instant::now() };
-        let deadline = self.deadline(state, if options.collector == Collector::G1 { collection.started } else { now });
+        let deadline = self.deadline(state, if self.collector().is_concurrent() { collection.started } else { now });
         let left = deadline.saturating_duration_since(now).max(LEAST_SURVEY);
         let live = state.reducer.survey_time().and_then(|time| {
             let live = survey(collection, time.min(left));
-            collection.end_phase("Survey");
+            collection.end_phase(Phase::Survey);
             live
         });
         state.reducer.note_look(live, self.collector().old_collection() != OldCollection::Over);
@@ -287,7 +284,7 @@ impl Runtime {
         if target <= keep {
             state.reducer.note_release(keep);
         }
-        collection.end_phase("Give Back");
+        collection.end_phase(Phase::GiveBack);
     }
 }
 

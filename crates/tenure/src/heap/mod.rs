@@ -8,6 +8,8 @@ mod observers;
 mod pause;
 mod reducer;
 mod safepoint;
+#[cfg(all(test, not(loom)))]
+mod scaling;
 mod survey;
 mod timer;
 
@@ -23,7 +25,7 @@ use self::pause::PauseState;
 pub(crate) use self::safepoint::Effort;
 pub(crate) use self::timer::Lease;
 use crate::address::Span;
-use crate::collect::{Collector, Engine, Graveyard, Reach};
+use crate::collect::{Collector, Engine, Scope, Workers, drop_object};
 use crate::error::{BuildError, OutOfMemory, Reason};
 use crate::events::{Cause, Statistics, Usage};
 use crate::faults::Fault;
@@ -62,35 +64,20 @@ impl Runtime {
         let created = Instant::now();
         let memory = Memory::reserve(&options, tags).map_err(BuildError::Memory)?;
         let world = Arc::new(World::new(options, memory));
-        let (collector, initial): (Box<dyn Collector>, Vec<Span>) = match world.options.collector {
-            options::Collector::Parallel => {
-                let parallel = Parallel::new(Arc::clone(&world));
-                let initial = parallel.budgeted_memory();
-                (Box::new(parallel), initial)
-            }
-            options::Collector::G1 => {
-                let g1 = G1::new(Arc::clone(&world)).map_err(BuildError::Memory)?;
-                let initial = vec![g1.claim_initial_regions()];
-                (Box::new(g1), initial)
-            }
+        let collector: Box<dyn Collector> = match world.options.collector {
+            options::Collector::Parallel => Box::new(Parallel::new(Arc::clone(&world))),
+            options::Collector::G1 => Box::new(G1::new(Arc::clone(&world)).map_err(BuildError::Memory)?),
         };
         let engine = Engine::new(&world).map_err(BuildError::Memory)?;
-        let mut untouched = Vec::new();
-        for span in initial {
-            untouched.extend(world.memory.commit_untouched(span).map_err(BuildError::Memory)?);
-        }
-        if world.options.pre_touch {
-            let steps: Vec<Span> = untouched.iter().flat_map(|span| span.pieces(PRE_TOUCH_STEP)).collect();
-            engine.workers.fold(&steps, steps.len() > 4, |(): &mut (), &step| world.memory.pre_touch(step));
-        }
+        commit_budget(&world, &*collector, &engine.workers).map_err(BuildError::Memory)?;
 
         let usage = collector.usage();
         let pauses = PauseState::new(&world, engine);
         world.first_tlab_size.store(pauses.tlabs.first_size(usage.eden.capacity), Relaxed);
-        let observers = Observers::open(&world, created, usage).map_err(BuildError::Output)?;
+        let observers = Observers::open(&world, created, usage, collector.region_size()).map_err(BuildError::Output)?;
         Ok(Self {
             _forks: os::Participation::new(Arc::<World>::downgrade(&world)),
-            watch: Watch::new(&world.options),
+            watch: Watch::new(&world.options, collector.is_concurrent()),
             world,
             drops: Drops::default(),
             spare_credits: SpareCredits::default(),
@@ -157,6 +144,16 @@ impl Runtime {
     }
 }
 
+/// Commits what the heap's size stands for. Under `AlwaysPreTouch`, the workers share the touching.
+fn commit_budget(world: &World, collector: &dyn Collector, workers: &Workers) -> std::io::Result<()> {
+    let untouched = collector.commit_budget()?;
+    if world.options.pre_touch {
+        let steps: Vec<Span> = untouched.iter().flat_map(|span| span.pieces(PRE_TOUCH_STEP)).collect();
+        workers.fold(&steps, steps.len() > 4, |(): &mut (), &step| world.memory.pre_touch(step));
+    }
+    Ok(())
+}
+
 impl Allocator for Runtime {
     fn allocate(&self, least: usize, desired: usize) -> Option<Grant> {
         if self.world.external.bytes() > 0 && self.collector().usage().used() + least > self.world.room_for_objects() {
@@ -177,10 +174,10 @@ impl Drop for Runtime {
         self.collector = None;
         let ledger = &mut self.pauses.get_mut().unwrap_or_else(PoisonError::into_inner).engine.ledger;
         self.world.safepoints.members().iter().for_each(|local| local.drain_logs(&mut ledger.logs));
-        for object in ledger.droppables.take(Reach::All).into_iter().chain(ledger.logs.droppables.drain(..)) {
-            let mut graveyard = Graveyard::default();
+        let new = std::mem::take(&mut ledger.logs.droppables).into_chunks();
+        for object in ledger.droppables.take(Scope::All).into_iter().chain(new).flatten() {
             // SAFETY: with the last handle and mutator gone, no object can be reached again.
-            unsafe { graveyard.bury(object) };
+            unsafe { drop_object(object, object.header()) };
         }
         self.world.roots.close();
     }

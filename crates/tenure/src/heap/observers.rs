@@ -4,12 +4,12 @@ use std::io;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use crate::events::{Event, PauseKind, Statistics, Usage};
+use crate::events::{Event, Statistics, Usage};
 use crate::inspect::counters::Counters;
 use crate::inspect::facts::HeapFacts;
 use crate::inspect::log::Log;
 use crate::mutator::World;
-use crate::options::{Collector, Listener};
+use crate::options::Listener;
 use crate::os;
 use crate::sync::{contain_panic, lock};
 
@@ -37,9 +37,8 @@ impl Totals {
 }
 
 impl Observers {
-    pub fn open(world: &World, created: Instant, usage: Usage) -> io::Result<Self> {
+    pub fn open(world: &World, created: Instant, usage: Usage, region_size: Option<usize>) -> io::Result<Self> {
         let (options, max_heap) = (&world.options, world.max_heap());
-        let region_size = (options.collector == Collector::G1).then(|| world.memory.granule());
         let facts = HeapFacts { created, max_heap, region_size, usage };
         let log = Log::open(options, &facts)?;
         if world.memory.is_cut && options.is_max_heap_chosen {
@@ -87,12 +86,7 @@ impl Observers {
                 *is_in_pause = false;
                 totals.promoted += report.promoted as u64;
                 totals.usage = report.after;
-                let pauses = match report.kind {
-                    PauseKind::Young | PauseKind::ConcurrentStart => &mut totals.young,
-                    PauseKind::Mixed => &mut totals.mixed,
-                    PauseKind::Remark | PauseKind::Cleanup => &mut totals.marking,
-                    PauseKind::Full => &mut totals.full,
-                };
+                let pauses = totals.pauses_of(report.kind);
                 pauses.count += 1;
                 pauses.total += report.duration;
                 pauses.longest = pauses.longest.max(report.duration);

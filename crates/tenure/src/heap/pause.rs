@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::Runtime;
-use crate::collect::{Collection, Engine, Graveyard, Shortfall};
-use crate::events::{Cause, Event, PauseKind, PauseReport};
+use super::{Runtime, commit_budget};
+use crate::collect::{Collection, CycleChange, Engine, Graveyard, PausePlan, Phase, Shortfall};
+use crate::events::{Cause, Event, PauseReport};
 use crate::inspect::verify::verify;
 use crate::mutator::{GlobalTlabStats, Interval, Local, Pause, World};
 use crate::sync::{fatal, lock};
@@ -45,7 +45,9 @@ pub(super) struct Order {
 
 /// What a pause came to.
 pub(super) struct Outcome {
-    pub kind: PauseKind,
+    pub plan: PausePlan,
+    /// Whether it has found the dead of the old generation too.
+    pub has_judged_old: bool,
     pub result: Result<(), Shortfall>,
     /// Whether a last-resort collection could free more.
     pub spared_something: bool,
@@ -63,8 +65,8 @@ impl Runtime {
         let (started, collector) = (Instant::now(), self.collector());
         collector.suspend(pause);
         let is_full = order.is_full || self.world.is_torn.load(Relaxed);
-        let kind = if is_full { Some(PauseKind::Full) } else { collector.plan(pause, order.cause) };
-        let outcome = kind.map(|kind| self.collect(pause, local, order, kind, started, graveyard));
+        let plan = if is_full { Some(PausePlan::FULL) } else { collector.plan(pause, order.cause) };
+        let outcome = plan.map(|plan| self.collect(pause, local, order, plan, started, graveyard));
         self.world.withdraw_request();
         collector.resume(pause);
         outcome
@@ -75,12 +77,12 @@ impl Runtime {
         pause: &Pause<'_>,
         local: &Local,
         order: Order,
-        kind: PauseKind,
+        plan: PausePlan,
         started: Instant,
         graveyard: &mut Graveyard,
     ) -> Outcome {
-        let (world, state, cause) = (&*self.world, &mut *lock(&self.pauses), order.cause);
-        let empties_eden = !matches!(kind, PauseKind::Remark | PauseKind::Cleanup);
+        let (world, state, cause) = (&self.world, &mut *lock(&self.pauses), order.cause);
+        let PausePlan { kind, empties_eden } = plan;
         let id = state.cycle.filter(|_| !empties_eden).map_or_else(|| state.take_id(), |(id, _)| id);
         self.observers.record(Event::PauseStarted { id, kind, cause });
         world.pauses.fetch_add(1, Relaxed);
@@ -101,26 +103,32 @@ impl Runtime {
             forwarding,
             ledger,
             graveyard,
-            pins: world.pins.all(pause),
             need: order.need,
             mutator_time: if empties_eden { std::mem::take(&mut state.mutator_time) } else { Duration::ZERO },
             spared_something: false,
+            has_judged_old: false,
+            cycle_change: None,
             report: PauseReport::new(id, kind, cause, started - self.observers.created, before),
             started,
             phase_started: started,
         };
-        collection.end_phase("Retire Buffers");
+        collection.end_phase(Phase::RetireBuffers);
         let is_torn = world.is_torn.swap(false, Relaxed);
         self.verify_if(world.options.verify_before && !is_torn, "before", &mut collection);
         let result = self.collector().collect(&mut collection);
         if result.is_ok() {
-            self.tend_in_pause(&mut collection);
+            self.tend_in_pause(&mut collection, plan);
+        }
+        if world.options.pre_touch && self.collector().usage().capacity > before.capacity {
+            // What the system refuses now is asked for again when it is needed.
+            let _ = commit_budget(world, self.collector(), workers);
+            collection.end_phase(Phase::PreTouch);
         }
         #[cfg(tenure_asan)]
         world.memory.poison_outside(self.collector().spaces(pause));
         self.verify_if(world.options.verify_after, "after", &mut collection);
 
-        let Collection { mut report, spared_something, .. } = collection;
+        let Collection { mut report, spared_something, has_judged_old, cycle_change, .. } = collection;
         report.after = self.usage();
         if empties_eden {
             self.headroom.note_allocation(before.eden.used, world.max_heap());
@@ -135,24 +143,19 @@ impl Runtime {
         }
         report.duration = started.elapsed();
         self.observers.record(Event::PauseEnded(&report));
-        self.follow_cycle(state, kind);
+        cycle_change.inspect(|&change| self.follow_cycle(state, change));
         state.last_ended = Instant::now();
-        Outcome { kind, result, spared_something }
+        Outcome { plan, has_judged_old, result, spared_something }
     }
 
-    fn follow_cycle(&self, state: &mut PauseState, kind: PauseKind) {
-        if kind == PauseKind::ConcurrentStart {
+    fn follow_cycle(&self, state: &mut PauseState, change: CycleChange) {
+        if change == CycleChange::Started {
             let id = state.take_id();
             state.cycle = Some((id, Instant::now()));
             self.observers.record(Event::CycleStarted { id });
-        } else if let Some((id, started)) =
-            state.cycle.take_if(|_| matches!(kind, PauseKind::Cleanup | PauseKind::Full))
-        {
-            self.observers.record(Event::CycleEnded {
-                id,
-                duration: started.elapsed(),
-                aborted: kind == PauseKind::Full,
-            });
+        } else if let Some((id, started)) = state.cycle.take() {
+            let (duration, aborted) = (started.elapsed(), change == CycleChange::Aborted);
+            self.observers.record(Event::CycleEnded { id, duration, aborted });
         }
     }
 
@@ -165,7 +168,7 @@ impl Runtime {
                     collection.report.id, collection.report.kind
                 ));
             }
-            collection.end_phase("Verify");
+            collection.end_phase(Phase::Verify);
             // The policies must not learn that pauses are this slow.
             collection.started += started.elapsed();
         }

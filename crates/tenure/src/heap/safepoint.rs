@@ -25,10 +25,11 @@ use super::Runtime;
 use super::drops::{Batch, Ticket};
 use super::pause::Order;
 use crate::address::WORD;
-use crate::collect::Graveyard;
+use crate::collect::{Graveyard, PausePlan};
 use crate::error::{Need, OutOfMemory, Reason};
-use crate::events::{Cause, Event, PauseKind};
+use crate::events::{Cause, Event};
 use crate::faults::{Fault, Rare};
+use crate::memory::Holes;
 use crate::mutator::{Active, CREDIT, Local, Pause, Stop};
 use crate::sync::{abort_on_panic, lock};
 
@@ -37,6 +38,8 @@ const LEAST_FREE: usize = 50;
 /// And one part in this many where objects can be put, and more than a credit: the ends of G1's regions are free, but of
 /// no use.
 const LEAST_USABLE: usize = 400;
+/// A credit is scattered only over holes that are one part in this many of the limit. Fewer are the dregs of a full heap.
+const LEAST_SCATTERED: usize = 32;
 /// How often to wait for drops that free nothing, and for drops whose memory other threads take first.
 const FRUITLESS_WAITS: u32 = 3;
 const LOST_RACES: u32 = 64;
@@ -77,8 +80,9 @@ impl Demand {
 /// What one stop of the world came to.
 #[derive(Clone, Copy)]
 struct Stopover {
-    /// The last pause that ran in it.
-    kind: Option<PauseKind>,
+    /// Of the last pause that ran in it.
+    was_full: bool,
+    has_judged_old: bool,
     spared_something: bool,
     has_credit: bool,
     can_allocate_freely: bool,
@@ -88,6 +92,8 @@ struct Stopover {
     external: usize,
     /// The count of external bytes that had been given up by then.
     released: usize,
+    /// Whether it has left dead objects in the heap, to be dropped there.
+    has_graves: bool,
     /// The drops, its own among them, that were unfinished during it.
     drops: Option<Ticket>,
 }
@@ -180,8 +186,8 @@ impl Runtime {
         }
     }
 
-    fn serve_requests(&self, active: &mut Active, need: usize) -> Result<(), OutOfMemory> {
-        let (world, need) = (&self.world, self.credit_for(need)?);
+    fn serve_requests(&self, active: &mut Active, piece: usize) -> Result<(), OutOfMemory> {
+        let (world, need) = (&self.world, self.credit_for(piece)?);
         world.safepoints.poll(active.local().id);
         world.memory.hooks.delay(Fault::HandshakeDelay);
         self.wait_for_marking(active);
@@ -200,7 +206,18 @@ impl Runtime {
             // Whoever wished can go on without it for now, and reports the failure when it cannot.
             let _ = self.renew_credit(active, Demand::of_credit(both));
         }
-        self.renew_credit(active, Demand::of_credit(need))
+        self.renew_credit(active, Demand::of_credit(need))?;
+        if active.local().has_reserved(piece) { Ok(()) } else { self.reserve_between_pins(active, piece) }
+    }
+
+    /// Reserves less than a credit, where that is scattered over pieces that are too short.
+    #[cold]
+    fn reserve_between_pins(&self, active: &mut Active, piece: usize) -> Result<(), OutOfMemory> {
+        let order = Order { is_full: true, cause: Cause::Allocation, need: CREDIT };
+        self.climb(active, Demand { order, insists: true, ..Demand::of_credit(CREDIT) })?;
+        self.renew_credit(active, Demand::of_credit(CREDIT))?;
+        let error = || OutOfMemory::new(piece, self.world.max_heap(), Reason::Live { bytes: self.usage().used() });
+        active.local().has_reserved(piece).then_some(()).ok_or_else(error)
     }
 
     fn renew_credit(&self, active: &mut Active, demand: Demand) -> Result<(), OutOfMemory> {
@@ -229,6 +246,7 @@ impl Runtime {
     fn climb(&self, active: &mut Active, mut demand: Demand) -> Result<(), OutOfMemory> {
         let world = &self.world;
         let mut waits = Waits { least_in_use: usize::MAX, fruitless: 0, lost: 0 };
+        let mut has_repeated = false;
         loop {
             let (local, Order { cause, need, .. }) = (active.local(), demand.order);
             if !demand.insists
@@ -248,10 +266,14 @@ impl Runtime {
             if demand.avoids_drops && stopover.has_credit {
                 return Ok(());
             }
+            // The memory of what is dropped in place comes back only at another collection.
+            let has_freed_graves = stopover.has_graves && batch.is_some();
             self.run_batch(active, batch);
 
-            let was_full = stopover.kind == Some(PauseKind::Full);
+            let was_full = stopover.was_full;
             let next_cause = if let Some(cause) = self.plan_ahead(&stopover, cause) {
+                cause
+            } else if was_full && has_freed_graves && !std::mem::replace(&mut has_repeated, true) {
                 cause
             } else if self.meets(&stopover, demand) {
                 return Ok(());
@@ -297,8 +319,7 @@ impl Runtime {
     }
 
     fn rearm_external(&self, stopover: &Stopover) {
-        let has_marked = matches!(stopover.kind, Some(PauseKind::Full | PauseKind::Remark));
-        self.world.external.rearm(self.world.max_heap().saturating_sub(stopover.used), has_marked);
+        self.world.external.rearm(self.world.max_heap().saturating_sub(stopover.used), stopover.has_judged_old);
     }
 
     /// Rung 4, after a full collection. If another is pointless, the error is what holds the memory.
@@ -341,7 +362,7 @@ impl Runtime {
 
     /// Once a pause's drops have run, the cause of a full collection that will soon be needed, demand or no demand.
     fn plan_ahead(&self, stopover: &Stopover, cause: Cause) -> Option<Cause> {
-        let (world, was_full) = (&self.world, stopover.kind == Some(PauseKind::Full));
+        let (world, was_full) = (&self.world, stopover.was_full);
         let (external, room) = (world.external.bytes(), world.max_heap().saturating_sub(stopover.used));
         let wants_old_collection = !was_full && world.external.wants_old_collection();
         self.rearm_external(stopover);
@@ -358,7 +379,7 @@ impl Runtime {
         let (limit, external) = (self.world.max_heap(), self.world.external.bytes());
         let free = limit.saturating_sub(stopover.used + external);
         let is_starved = self.world.options.overhead_limit
-            && stopover.kind == Some(PauseKind::Full)
+            && stopover.was_full
             && !is_voluntary(demand.order.cause)
             && (!stopover.can_allocate_freely
                 || free < limit / LEAST_FREE
@@ -393,20 +414,21 @@ impl Runtime {
             );
         }
         let (available, usage) = (self.collector().available(), self.usage());
-        let has_credit = local.secure_credit(self, order.need);
+        let was_full = outcome.as_ref().is_some_and(|outcome| outcome.plan == PausePlan::FULL);
+        let has_credit = self.secure_first_credit(local, order.need, was_full);
         // Where memory is short, the credit itself asks for a pause. That pause would only take it away again.
         let is_for_room = matches!(self.world.requested_pause(), Some(Cause::Allocation | Cause::LargeAllocation));
         if has_credit && order.need == CREDIT && is_for_room {
             self.world.withdraw_request();
         }
-        // A remark or clean-up leaves eden as full as it was, so an evacuation has yet to be tried.
-        if !has_credit
-            && outcome.as_ref().is_none_or(|outcome| matches!(outcome.kind, PauseKind::Remark | PauseKind::Cleanup))
-        {
+        // A step of a concurrent cycle leaves eden as full as it was, so an evacuation has yet to be tried.
+        if !has_credit && outcome.as_ref().is_none_or(|outcome| !outcome.plan.empties_eden) {
             return self.collect_for_credit(pause, local, Order { cause: Cause::Allocation, ..order }, graveyard);
         }
         Stopover {
-            kind: outcome.as_ref().map(|outcome| outcome.kind),
+            was_full,
+            has_judged_old: outcome.as_ref().is_some_and(|outcome| outcome.has_judged_old),
+            has_graves: graveyard.holds_heap_memory(),
             spared_something: outcome.is_some_and(|outcome| outcome.spared_something),
             has_credit,
             can_allocate_freely: self.collector().can_allocate_freely(),
@@ -416,6 +438,22 @@ impl Runtime {
             released: self.world.external.released(),
             drops: None,
         }
+    }
+
+    /// Secures the credit at the end of a pause, and finds out whether pins leave room only for scattered ones.
+    fn secure_first_credit(&self, local: &Local, need: usize, was_full: bool) -> bool {
+        let (world, memory) = (&self.world, &self.world.memory);
+        if need == CREDIT && (world.is_fragmented.swap(false, Relaxed) || was_full) {
+            let has_piece = local.secure_credit(self, CREDIT);
+            let holes = [&memory.young_holes, &memory.old_holes];
+            let in_holes: usize = holes.map(Holes::bytes).iter().sum();
+            let others_lack_one =
+                holes.iter().all(|holes| holes.longest() < CREDIT) && self.collector().available() < in_holes + CREDIT;
+            let is_much_free = !was_full || in_holes >= world.max_heap() / LEAST_SCATTERED;
+            let is_fragmented = (!has_piece || others_lack_one) && is_much_free && world.pins.any_in(memory.span);
+            world.is_fragmented.store(is_fragmented, Relaxed);
+        }
+        local.secure_credit(self, need)
     }
 
     /// Goes on without a collection, for as long as there is memory.

@@ -29,8 +29,8 @@ pub(super) fn survey(collection: &Collection<'_>, time: Duration) -> Option<usiz
         }
     };
 
-    collection.pins.iter().for_each(|&pin| survey.reach(pin));
-    let (mut roots, mut live) = (world.roots.in_use(collection.pause).into_iter(), 0);
+    world.pins.all(collection.pause).into_iter().for_each(|pin| survey.reach(pin));
+    let (mut roots, mut live) = (world.roots.in_use(collection.pause), 0);
     while has_time(survey.steps) {
         survey.steps += 1;
         if let Some(object) = survey.objects.pop() {

@@ -84,6 +84,7 @@ pub fn pause(id: u64, kind: PauseKind, cause: Cause) -> PauseReport {
         eagerly_reclaimed: 0,
         phases: vec![("Evacuate", micros(43_000))],
         workers: vec![worker; 2],
+        visits: Default::default(),
         tlabs: Some(TlabReport { threads: vec![thread], total, max }),
         ages: Some(AgeReport { bytes, threshold: 6, max_threshold: 15, desired_survivor_size: 2 * MIB }),
         region_sets: vec![RegionSetReport { name: "Old", length: 2, regions: 2, capacity: 2 * MIB, used: MIB }],

@@ -3,15 +3,17 @@
 //! 1. Every space is walkable, and in old memory every card leads to an object's start.
 //! 2. Every reference that the roots reach is to the start of an object.
 //! 3. A pause would find each of those that it must: its root is listed, or its card is dirty and logged.
-//! 4. The collector's own books are right.
+//! 4. Every hole is one filler, of its generation.
+//! 5. The collector's own books are right.
 
 use std::collections::HashSet;
 
 use super::walk::walkable_spans;
 use crate::address::{Address, Span, WORD};
-use crate::collect::{Collection, Collector};
-use crate::memory::{Bitmap, CARD, Card, CardState, Memory};
-use crate::object::{self, EachSlot, LockedCell, ObjectRef, Slot, Visitor};
+use crate::collect::{Collection, Collector, Referrer};
+use crate::memory::{Bitmap, CARD, Card, CardState, Label, Memory};
+use crate::mutator::RootNode;
+use crate::object::{self, CellCard, EachSlot, LockedCell, ObjectRef, Slot, Visitor};
 
 /// Returns the first fault that it finds.
 pub(crate) fn verify(collection: &Collection<'_>, collector: &dyn Collector) -> Result<(), String> {
@@ -27,23 +29,15 @@ pub(crate) fn verify(collection: &Collection<'_>, collector: &dyn Collector) -> 
         unscanned: Vec::new(),
         fault: None,
     };
-    for span in walkable_spans(memory, collector.spaces(collection.pause)) {
-        verifier.walk(span)?;
-    }
+    let spans = walkable_spans(memory, collector.spaces(collection.pause));
+    spans.iter().try_for_each(|&span| verifier.walk(span))?;
+    verify_holes(memory, &spans)?;
 
-    for &pin in &collection.pins {
-        verifier.reach(None, pin).map_err(|fault| format!("{:?} is pinned, but {fault}", pin.address()))?;
+    for pin in collection.world.pins.all(collection.pause) {
+        verifier.reach(Place::Pin, pin).map_err(|fault| format!("{:?} is pinned, but {fault}", pin.address()))?;
     }
     for root in collection.world.roots.in_use(collection.pause) {
-        root.for_each_slot(|slot| {
-            verifier.check(slot, None);
-            let is_watched =
-                |target: ObjectRef| verifier.fault.is_none() && memory.granules.label_of(target.address()).is_watched();
-            if slot.load(&memory.encoding).is_some_and(is_watched) && !root.is_listed() {
-                verifier.fault =
-                    Some(format!("the root slot {slot:?} refers to a young or humongous object, but is not listed"));
-            }
-        });
+        root.for_each_slot(|slot| verifier.check(slot, Place::Root(root)));
     }
     while let Some(object) = verifier.unscanned.pop().filter(|_| verifier.fault.is_none()) {
         let descriptor = object.header().descriptor();
@@ -53,6 +47,34 @@ pub(crate) fn verify(collection: &Collection<'_>, collector: &dyn Collector) -> 
         }
     }
     verifier.fault.map_or(Ok(()), Err)
+}
+
+fn verify_holes(memory: &Memory, spans: &[Span]) -> Result<(), String> {
+    for (holes, label) in [(&memory.young_holes, Label::Young), (&memory.old_holes, Label::Old)] {
+        let mut holes = holes.all();
+        holes.sort_unstable();
+        holes
+            .windows(2)
+            .find(|pair| pair[0].end > pair[1].start)
+            .map_or(Ok(()), |pair| Err(format!("the holes {pair:?} overlap")))?;
+        for hole in holes {
+            let is_in_a_space = hole.without(spans).next().is_none() && memory.granules.label_of(hole.start) == label;
+            // SAFETY: checked to be in a space; only the header is read.
+            if !(is_in_a_space && unsafe { ObjectRef::new(hole.start) }.header().filler_size() == Some(hole.len())) {
+                return Err(format!("the hole {hole:?} is not one filler in a space that is labelled {label:?}"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Where a reference lies.
+#[derive(Clone, Copy)]
+enum Place {
+    Pin,
+    Root(RootNode),
+    Slot(Address),
+    Cell(CellCard),
 }
 
 struct Verifier<'a> {
@@ -80,9 +102,6 @@ impl Verifier<'_> {
             self.objects.mark::<false>(object.address(), WORD);
         }
         let is_young = memory.granules.label_of(span.start).is_young();
-        if !is_young && memory.islands.first_in(span) == Some(span) {
-            return Ok(());
-        }
         for card in span.pieces(CARD).map(|card| card.start) {
             if memory.cards.is(card, CardState::Young) != memory.granules.label_of(card).is_young() {
                 return Err(format!("the card at {card:?} disagrees with its granule's label"));
@@ -99,30 +118,44 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    fn reach(&mut self, anchor: Option<Address>, target: ObjectRef) -> Result<(), String> {
+    fn reach(&mut self, place: Place, target: ObjectRef) -> Result<(), String> {
         let (memory, address) = (self.memory, target.address());
         if !memory.span.contains(address) || !self.objects.is_marked(address) {
             return Err("no object starts there".into());
         }
-        if let Some(anchor) = anchor.filter(|&anchor| !memory.cards.is(anchor, CardState::Young)) {
-            let is_dirty = memory.cards.is(anchor, CardState::Dirty);
-            if is_dirty && !self.logged_cards.contains(&memory.cards.card_of(anchor)) {
-                return Err("the slot's dirty card is in no log".into());
-            }
-            if !is_dirty && memory.granules.label_of(address).is_watched() {
-                return Err("that is young or humongous, and the slot's card is clean".into());
-            }
+        let unvisited = self.unvisited(place)?;
+        if let Some(referrer) = unvisited.filter(|_| memory.granules.label_of(address).is_watched()) {
+            return Err(format!("that is young or counted, and the next pause would not look at {referrer:?}"));
         }
-        self.collector.verify_reference(anchor, target)?;
+        self.collector.verify_reference(unvisited, target)?;
         if self.reached.mark::<false>(address, WORD) {
             self.unscanned.push(target);
         }
         Ok(())
     }
 
-    fn check(&mut self, slot: Slot, anchor: Option<Address>) {
+    /// The card or root of a place, unless every evacuation looks there.
+    fn unvisited(&self, place: Place) -> Result<Option<Referrer>, String> {
+        let (cards, (address, is_clean_cell)) = (
+            &self.memory.cards,
+            match place {
+                Place::Pin => return Ok(None),
+                Place::Root(root) => return Ok((!root.is_listed()).then_some(Referrer::Root(root))),
+                Place::Slot(address) => (address, false),
+                Place::Cell(cell) => (cell.address(), cell.is_clean()),
+            },
+        );
+        let (card, is_dirty) = (cards.card_of(address), cards.is(address, CardState::Dirty));
+        if is_dirty && !self.logged_cards.contains(&card) {
+            return Err("the slot's dirty card is in no log".into());
+        }
+        let is_visited = cards.is(address, CardState::Young) || is_dirty && !is_clean_cell;
+        Ok((!is_visited).then_some(Referrer::Card(card)))
+    }
+
+    fn check(&mut self, slot: Slot, place: Place) {
         if let Some(target) = slot.load(&self.memory.encoding)
-            && let Err(fault) = self.reach(anchor, target)
+            && let Err(fault) = self.reach(place, target)
         {
             self.fault.get_or_insert(format!("{slot:?} refers to {:?}, but {fault}", target.address()));
         }
@@ -131,10 +164,10 @@ impl Verifier<'_> {
 
 impl Visitor for Verifier<'_> {
     fn slot(&mut self, slot: Slot) {
-        self.check(slot, Some(slot.address()));
+        self.check(slot, Place::Slot(slot.address()));
     }
 
     fn cell(&mut self, cell: LockedCell<'_>) {
-        cell.contents.scan(&mut EachSlot(|slot| self.check(slot, Some(cell.anchor()))));
+        cell.contents.scan(&mut EachSlot(|slot| self.check(slot, Place::Cell(cell.card()))));
     }
 }

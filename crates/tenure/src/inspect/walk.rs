@@ -11,14 +11,7 @@ use crate::object::{self, Descriptor, Encoding, Kind, ObjectRef};
 
 /// The stretches of memory that hold objects, each walkable, in address order.
 pub(super) fn walkable_spans(memory: &Memory, spaces: Vec<Span>) -> Vec<Span> {
-    let is_in_a_space = |island: &Span| {
-        spaces.get(spaces.partition_point(|space| space.end <= island.start)).is_some_and(|space| space.covers(*island))
-    };
-    let islands = memory.islands.all().into_iter().filter(|island| !is_in_a_space(island));
-    let committed = spaces.iter().flat_map(|&space| memory.granules.committed_parts(space));
-    let mut spans: Vec<Span> = committed.chain(islands).collect();
-    spans.sort_unstable();
-    spans
+    spaces.into_iter().flat_map(|space| memory.granules.committed_parts(space)).collect()
 }
 
 /// The objects of a stopped heap, and what keeps them alive.

@@ -89,6 +89,25 @@ impl Bitmap {
         }
     }
 
+    /// Marks every word of `span`, whichever are marked already. No other thread is marking.
+    pub fn set(&self, span: Span) {
+        for block in span.align_outward(BLOCK).pieces(BLOCK) {
+            self.cell(block.start).store(self.block(block.start) | mask(block.start, span), Relaxed);
+        }
+    }
+
+    /// From the first marked word in `span` to the last, if it has any.
+    pub fn hull(&self, span: Span) -> Option<Span> {
+        let start = Some(self.next_marked(span)).filter(|&start| start < span.end)?;
+        let mut block = (span.end - 1).align_down(BLOCK);
+        loop {
+            match self.block(block) & mask(block, span) {
+                0 => block = block - BLOCK,
+                bits => return Some(Span::new(start, block + (bits.ilog2() as usize + 1) * WORD)),
+            }
+        }
+    }
+
     /// The first marked word in `span`, or its end.
     #[inline(always)]
     pub fn next_marked(&self, span: Span) -> Address {
@@ -176,7 +195,8 @@ mod tests {
             assert_eq!(marks.runs(all).collect::<Vec<_>>(), [object]);
             assert_eq!(marks.gaps(all).map(Span::len).sum::<usize>(), all.len() - object.len());
             assert_eq!((marks.count(all), marks.count(object)), (object.len(), object.len()));
-            assert!(marks.mark::<true>(object.end, WORD));
+            assert_eq!((marks.hull(all), marks.hull(Span::new(object.end, all.end))), (Some(object), None));
+            marks.set(Span::new(object.end - WORD, object.end + WORD));
             marks.clear(object);
             assert_eq!(marks.runs(all).collect::<Vec<_>>(), [Span::at(object.end, WORD)]);
             marks.clear(all);

@@ -21,6 +21,16 @@ pub(crate) enum CardState {
     Young = 2,
 }
 
+/// Added to an old card's state while a pause gathers its cards, if a remembered set names it.
+const REMEMBERED: u8 = 4;
+
+/// Why a pause scans a card.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Reasons {
+    pub is_dirty: bool,
+    pub is_remembered: bool,
+}
+
 /// A card's number, from the start of the heap.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Card(u32);
@@ -68,6 +78,30 @@ impl CardTable {
             self.set(address, CardState::Dirty);
             log.push(self.card_of(address));
         }
+    }
+
+    /// Notes that a remembered set names the card. Workers may race, as they all store the same. It lasts until `claim`.
+    #[inline]
+    pub fn remember(&self, address: Address) {
+        let card = self.table.at_shift(address, CARD_SHIFT);
+        let state = card.load(Relaxed);
+        if state != CardState::Young as u8 {
+            card.store(state | REMEMBERED, Relaxed);
+        }
+    }
+
+    /// Cleans a card that is to be scanned, for the first caller. `is_shared` if other workers are claiming too.
+    #[inline]
+    pub fn claim(&self, address: Address, is_shared: bool) -> Option<Reasons> {
+        const DIRTY: u8 = CardState::Dirty as u8;
+        let card = self.table.at_shift(address, CARD_SHIFT);
+        let mut state = Some(card.load(Relaxed)).filter(|state| state & (DIRTY | REMEMBERED) != 0)?;
+        if is_shared {
+            state = card.swap(CardState::Clean as u8, Relaxed);
+        } else {
+            card.store(CardState::Clean as u8, Relaxed);
+        }
+        (state != 0).then_some(Reasons { is_dirty: state & DIRTY != 0, is_remembered: state & REMEMBERED != 0 })
     }
 
     pub fn dirty_span(&self, span: Span, log: &mut Vec<Card>) {

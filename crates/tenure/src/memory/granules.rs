@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{Memory, SideTable};
-use crate::address::{Address, Span};
+use crate::address::{Address, Span, WORD};
 use crate::faults::Fault;
 use crate::options::Options;
 use crate::os::{self, Mapping, Placement};
@@ -24,10 +24,10 @@ const HUGE_PAGES_FOR_TABLES: usize = 128 << 20;
 pub(crate) enum Label {
     /// Nothing: no pause short of a full collection moves or frees what is here.
     Old = 0,
-    /// A later mixed pause will evacuate it, so references into it go in its remembered set.
-    Candidate,
-    /// A large object that a young pause frees if nothing refers to it.
-    Humongous,
+    /// Old, with a remembered set, so that a later pause can evacuate it.
+    Remembered,
+    /// Old, but every evacuation counts the references into it, so that it can be freed once there is none.
+    Counted,
     /// Young, and this pause's destination.
     Survivor,
     /// Young: every evacuating pause empties it.
@@ -46,7 +46,7 @@ impl Label {
     /// Whether every young pause must find all references to what is here, by dirty cards and listed roots.
     #[inline(always)]
     pub fn is_watched(self) -> bool {
-        self >= Self::Humongous
+        self >= Self::Counted
     }
 
     #[inline(always)]
@@ -236,19 +236,18 @@ impl Memory {
         Ok(runs)
     }
 
-    /// Gives back the pages outside `spaces` of the granules that stay committed, and their entries in the tables. A heap
-    /// that has become small stops asking for huge pages, which would bring them all back.
+    /// Gives back the pages of the granules that stay committed, outside `spaces` and inside holes. A heap that has become
+    /// small stops asking for huge pages, which would bring them all back.
     ///
     /// # Safety
     /// Nothing else holds an object, and no other thread is using the heap.
     pub unsafe fn trim_outside(&self, mut spaces: Vec<Span>) {
         let granules = &self.granules;
-        spaces.extend(self.islands.all());
+        let holes = [self.young_holes.all(), self.old_holes.all()].concat();
         Span::coalesce(&mut spaces);
         let mut has_huge_pages = lock(&granules.committing);
-        if granules.huge_pages.is_none()
-            && spaces.iter().map(|space| space.len()).sum::<usize>() <= AUTOMATIC_HUGE_PAGES
-        {
+        let bytes_of = |spans: &[Span]| spans.iter().map(|span| span.len()).sum::<usize>();
+        if granules.huge_pages.is_none() && bytes_of(&spaces) <= AUTOMATIC_HUGE_PAGES + bytes_of(&holes) {
             let growth = AUTOMATIC_HUGE_PAGES.max(2 * granules.size());
             granules.huge_pages_beyond.store(granules.committed_bytes() + growth, Relaxed);
             if std::mem::take(&mut *has_huge_pages) {
@@ -267,6 +266,13 @@ impl Memory {
                 self.marks.discard(free);
             }
             start = kept.end;
+        }
+        for hole in holes {
+            let (start, end) = ((hole.start + WORD).align_up(os::page_size()), hole.end.align_down(os::page_size()));
+            for free in granules.committed_parts(Span::new(start.min(end), end)) {
+                // SAFETY: nothing reads a filler past its header.
+                unsafe { granules.mapping.discard(free.range()) };
+            }
         }
     }
 

@@ -2,31 +2,37 @@
 
 mod bitmap;
 mod cards;
+mod free_list;
 mod granules;
-mod islands;
+mod graves;
+mod holes;
 #[cfg(test)]
 mod properties;
 mod region;
 mod region_set;
 mod space;
 mod starts;
+mod sweep;
 mod table;
 
 use std::io;
 
 pub(crate) use bitmap::{BLOCK, Bitmap};
-pub(crate) use cards::{CARD, CARD_SHIFT, Card, CardState, CardTable};
+pub(crate) use cards::{CARD, CARD_SHIFT, Card, CardState, CardTable, Reasons};
+pub(crate) use free_list::FreeList;
 pub(crate) use granules::{Granules, Label, LabelView};
-pub(crate) use islands::Islands;
+pub(crate) use graves::Graves;
+pub(crate) use holes::{BUFFER_HOLE, Holes, Request, SMALLEST_HOLE};
 pub(crate) use region::{RegionIndex, RegionKind, Regions};
 pub(crate) use region_set::{RegionList, RegionSet, SetId, Tally};
 pub(crate) use space::Space;
 pub(crate) use starts::ObjectStarts;
+pub(crate) use sweep::Sweep;
 pub(crate) use table::{SideTable, Zeroed};
 
 use crate::address::{Address, AtomicAddress, Span, WORD};
 use crate::faults::{Hooks, Rare};
-use crate::object::{self, Encoding, TagScheme};
+use crate::object::{Encoding, TagScheme};
 use crate::options::{Collector, MIN_REGIONS, Options};
 use crate::os::{self, Mapping};
 
@@ -46,7 +52,10 @@ pub(crate) struct Memory {
     pub marks: Bitmap,
     /// For each granule, where the objects end that concurrent marking must visit. Null outside a cycle.
     pub mark_limits: SideTable<AtomicAddress>,
-    pub islands: Islands,
+    /// The gaps between objects that have stayed in place, in young memory and in old.
+    pub young_holes: Holes,
+    pub old_holes: Holes,
+    pub graves: Graves,
     pub hooks: Hooks,
 }
 
@@ -82,7 +91,9 @@ impl Memory {
             starts: ObjectStarts::new(span)?,
             marks: Bitmap::new(span)?,
             mark_limits: SideTable::new(span, granule)?,
-            islands: Islands::default(),
+            young_holes: Holes::default(),
+            old_holes: Holes::default(),
+            graves: Graves::new(granule),
             hooks: options.hooks.clone(),
         })
     }
@@ -107,16 +118,16 @@ impl Memory {
         }
     }
 
-    /// Gives back the granules that lie wholly in `span`, but for those under an island.
+    /// Gives back the granules that lie wholly in `span`.
     ///
     /// # Safety
-    /// They hold no other object.
+    /// They hold no object.
     pub unsafe fn uncommit(&self, span: Span) {
         let size = self.granule();
         let (start, end) = (span.start.align_up(size), span.end.align_down(size));
         let mut spare: Vec<Span> = Span::new(start.min(end), end)
             .pieces(size)
-            .filter(|&granule| self.granules.is_committed(granule.start) && self.islands.first_in(granule).is_none())
+            .filter(|&granule| self.granules.is_committed(granule.start))
             .collect();
         Span::coalesce(&mut spare);
         for run in spare {
@@ -132,45 +143,9 @@ impl Memory {
         }
     }
 
-    /// Records where the objects of `span` start, as promotion would have, and reports those that hold references.
-    ///
-    /// # Safety
-    /// As for [`object::objects`].
-    #[inline]
-    pub unsafe fn adopt_old(&self, span: Span, mut has_references: impl FnMut(Span)) {
-        let mut next = span.start;
-        // SAFETY: by the caller. Only fillers lie between the objects, and one is as good as several.
-        unsafe {
-            for (object, header, size) in object::objects(span) {
-                self.fill_old(Span::new(next, object.address()));
-                self.starts.record(object.address(), size);
-                if header.descriptor().has_references {
-                    has_references(Span::at(object.address(), size));
-                }
-                next = object.address() + size;
-            }
-            self.fill_old(Span::new(next, span.end));
-        }
-    }
-
-    /// Makes a gap among old objects a filler that a card scan can step over.
-    ///
-    /// # Safety
-    /// As for [`object::fill`].
-    #[inline]
-    pub unsafe fn fill_old(&self, gap: Span) {
-        if !gap.is_empty() {
-            // SAFETY: by the caller.
-            unsafe { object::fill(gap) };
-            self.starts.record_gap(gap);
-            os::set_poisoned(Span::new(gap.start + WORD, gap.end).range(), true);
-        }
-    }
-
-    /// Poisons all committed memory but the islands and `spaces`. For the end of a pause.
+    /// Poisons all committed memory but `spaces`. For the end of a pause.
     #[cfg(tenure_asan)]
     pub fn poison_outside(&self, mut spaces: Vec<Span>) {
-        spaces.extend(self.islands.all());
         Span::coalesce(&mut spaces);
         let mut start = self.span.start;
         for kept in spaces.into_iter().chain([Span::at(self.span.end, 0)]) {

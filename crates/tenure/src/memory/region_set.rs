@@ -11,7 +11,7 @@ use super::{RegionIndex, Regions};
 use crate::address::WORD;
 use crate::events::RegionSetReport;
 
-/// Which set a region belongs to. Lists with the same identity can be appended to one another.
+/// Which set a region belongs to. Lists with the same identity can be spliced into one another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub(crate) enum SetId {
@@ -170,32 +170,24 @@ impl RegionList {
         self.link(regions, Some(index), None);
     }
 
-    pub fn pop_front(&mut self, regions: &Regions) -> Option<RegionIndex> {
-        self.front.inspect(|&index| self.remove(regions, index))
+    /// Moves all of `other` in after a member, or with `None` to the front.
+    pub fn splice_after(&mut self, regions: &Regions, previous: Option<RegionIndex>, other: Self) {
+        assert!(self.set.id == other.set.id, "{}: cannot take over {}", self.set, other.set);
+        if other.front.is_some() {
+            let next = previous.map_or(self.front, |previous| regions[previous].next.get());
+            self.link(regions, previous, other.front);
+            self.link(regions, other.back, next);
+            self.set.totals += other.set.totals;
+        }
     }
 
-    pub fn pop_back(&mut self, regions: &Regions) -> Option<RegionIndex> {
-        self.back.inspect(|&index| self.remove(regions, index))
+    pub fn pop_front(&mut self, regions: &Regions) -> Option<RegionIndex> {
+        self.front.inspect(|&index| self.remove(regions, index))
     }
 
     pub fn remove(&mut self, regions: &Regions, index: RegionIndex) {
         self.set.remove(regions, index);
         self.link(regions, regions[index].previous.get(), regions[index].next.get());
-    }
-
-    /// Moves all of `other` to the end of this list.
-    pub fn append(&mut self, regions: &Regions, other: Self) {
-        assert!(self.set.id == other.set.id, "{}: cannot take over {}", self.set, other.set);
-        if other.front.is_some() {
-            self.link(regions, self.back, other.front);
-            self.back = other.back;
-            self.set.totals += other.set.totals;
-        }
-    }
-
-    /// Leaves this list empty, and returns what it was.
-    pub fn take(&mut self) -> Self {
-        std::mem::replace(self, Self::new(self.set.id))
     }
 
     /// Makes `second` follow `first`; `None` stands for an end of the list.
@@ -247,15 +239,15 @@ mod tests {
     }
 
     #[test]
-    fn lists_keep_their_order_through_removal_and_append() {
+    fn lists_keep_their_order_through_removal_and_splicing() {
         let (_memory, regions) = regions_of(RegionKind::Free);
         let mut lists = [RegionList::new(SetId::Free), RegionList::new(SetId::Free)];
         (0..6).for_each(|index| lists[index as usize / 3].push_back(&regions, RegionIndex(index)));
         let [mut list, other] = lists;
-        list.append(&regions, other);
+        list.splice_after(&regions, Some(RegionIndex(2)), other);
         list.remove(&regions, RegionIndex(3));
-        assert_eq!((list.pop_front(&regions), list.pop_back(&regions)), (Some(RegionIndex(0)), Some(RegionIndex(5))));
-        assert_eq!(list.iter_from(&regions, false).map(|index| index.0).collect::<Vec<_>>(), [1, 2, 4]);
+        assert_eq!(list.pop_front(&regions), Some(RegionIndex(0)));
+        assert_eq!(list.iter_from(&regions, false).map(|index| index.0).collect::<Vec<_>>(), [1, 2, 4, 5]);
         assert_eq!(list.verify(&regions), Ok(()));
     }
 

@@ -6,15 +6,14 @@
 //! ```
 //!
 //! Any thread may take memory below `end` with one compare-and-swap. Moving `end` is the slow path, for one thread at a
-//! time: it commits and labels the memory, and steps over islands. A stale `top` cannot be paired with a new `end`,
+//! time: it commits and labels the memory. A stale `top` cannot be paired with a new `end`,
 //! because the swap then fails; a new `top` with a stale `end` just reads as full.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use super::{Label, Memory};
 use crate::address::{Address, AtomicAddress, Span, WORD};
-use crate::faults::Rare;
-use crate::{object, os};
+use crate::os;
 
 #[derive(Default)]
 pub(crate) struct Space {
@@ -25,11 +24,9 @@ pub(crate) struct Space {
 }
 
 impl Space {
-    /// Empties the space and gives it `range`, less an island that reaches in from below. Nobody is allocating in it.
-    pub fn reset(&self, memory: &Memory, range: Span) {
-        let straddler = memory.islands.first_in(range).filter(|island| island.start < range.start);
-        let bottom = straddler.map_or(range.start, |island| island.end.min(range.end));
-        self.occupy(Span::at(bottom, 0), range.end);
+    /// Empties the space and gives it `range`. Nobody is allocating in it.
+    pub fn reset(&self, range: Span) {
+        self.occupy(Span::at(range.start, 0), range.end);
     }
 
     /// Makes `used` the space's contents, with room to grow to `limit`. Nobody is allocating in it.
@@ -40,7 +37,7 @@ impl Space {
         self.limit.set(limit);
     }
 
-    /// Moves the limit, though not below what is already prepared. Nobody is allocating in the space.
+    /// Moves the limit, though not below what is already prepared. The caller holds the lock that guards growth.
     pub fn set_limit(&self, limit: Address) {
         self.limit.set(limit.max(self.end.get()));
     }
@@ -60,11 +57,6 @@ impl Space {
 
     pub fn free(&self) -> usize {
         self.limit.get().above(self.top.get())
-    }
-
-    /// Whether `bytes` are free in one piece. Nobody is allocating in the space.
-    pub fn has_room(&self, memory: &Memory, bytes: usize) -> bool {
-        memory.islands.first_gap(Span::at(self.top.get(), self.free()), bytes).is_some()
     }
 
     /// The end of the memory that has been committed and labelled for this space.
@@ -102,38 +94,24 @@ impl Space {
             if limit.above(top) < least {
                 return None;
             }
-            let wanted = limit.min((top + desired).align_up(memory.granule())).max(end);
-            let island = memory.islands.first_in(Span::new(end, wanted));
-            let blocking = island.filter(|island| island.start.above(top) < least);
-            // A request that is going to fail must not use up the space.
-            if blocking.is_some() && memory.islands.first_gap(Span::new(top, limit), least).is_none() {
-                return None;
-            }
-            let new_end = blocking.map_or(island.map_or(wanted, |island| island.start), |island| island.end);
+            let new_end = limit.min((top + desired).align_up(memory.granule())).max(end);
             memory.commit(Span::new(end, new_end)).ok()?;
             memory.label(Span::new(end, new_end), label);
-            if let Some(island) = blocking {
-                self.step_over(memory, label, island);
-            }
             self.end.store(new_end, Release);
         }
     }
 
-    fn step_over(&self, memory: &Memory, label: Label, island: Span) {
-        memory.hooks.count(Rare::IslandSteppedOver);
-        let gap = loop {
+    /// Goes on at `address`, which lies beyond the prepared memory, and returns what was free of that. The caller holds
+    /// the lock that guards growth.
+    pub fn leap_to(&self, address: Address) -> Span {
+        let end = self.end.get();
+        loop {
             let top = self.top.get();
-            if self.top.exchange(top, island.end, AcqRel) {
-                break Span::new(top, island.start);
+            // Acquire pairs with `give_back`.
+            if self.top.exchange(top, address, AcqRel) {
+                self.end.set(address);
+                return Span::new(top, end);
             }
-        };
-        if label.is_young() {
-            // SAFETY: the swap made the gap ours, and it is committed.
-            unsafe { object::fill(gap) };
-        } else {
-            // SAFETY: as above.
-            unsafe { memory.fill_old(gap) };
-            memory.starts.record(island.start, island.len());
         }
     }
 
@@ -150,7 +128,7 @@ mod tests {
 
     fn space_of(memory: &Memory) -> Space {
         let space = Space::default();
-        space.reset(memory, memory.span);
+        space.reset(memory.span);
         space
     }
 
@@ -165,17 +143,6 @@ mod tests {
         assert_eq!(space.allocate_growing(&memory, Label::Young, 2 << 20, 2 << 20), None);
         assert_eq!(space.allocate_growing(&memory, Label::Young, 1 << 20, 4 << 20).unwrap().end, memory.span.end);
         assert_eq!((space.free(), space.used()), (0, memory.span));
-    }
-
-    #[test]
-    fn allocation_flows_round_an_island_and_a_refusal_wastes_nothing() {
-        let memory = Memory::for_test(2 << 20);
-        let island = Span::at(memory.span.start + 1024, 1 << 20);
-        memory.islands.replace(vec![island]);
-        let space = space_of(&memory);
-        assert_eq!(space.allocate_growing(&memory, Label::Young, 1 << 20, 1 << 20), None);
-        assert_eq!(space.allocate_growing(&memory, Label::Young, 8, 4096).unwrap().end, island.start);
-        assert_eq!(space.allocate_growing(&memory, Label::Young, 8, 4096).unwrap().start, island.end);
     }
 
     #[test]

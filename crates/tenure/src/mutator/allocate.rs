@@ -3,9 +3,14 @@
 //! A safepoint promises that the next [`CREDIT`] bytes cannot fail. The promise is kept by owning that much memory
 //! beside the buffer, and touching it only when the heap has nothing else. Doing so raises the mutator's own poll
 //! flag, so a lowered flag means that the credit is whole, and the safepoint's fast path need not look at it.
+//!
+//! Pins can leave much free, but no piece that long. The credit is then *scattered* over the longest holes that there
+//! are, so long as each would hold the largest object that the mutator has lately allocated.
+
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Local;
-use crate::address::{Address, Span};
+use crate::address::{Address, Span, WORD};
 use crate::events::Cause;
 use crate::faults::Rare;
 use crate::object;
@@ -49,7 +54,10 @@ impl Local {
             return Some(address);
         }
         let count = |_: &Address| self.world().memory.hooks.count(Rare::CreditSpent);
-        self.allocate_shared(allocator, size).or_else(|| self.spend_credit(size).inspect(count))
+        let address = self.allocate_shared(allocator, size).or_else(|| self.spend_credit(size).inspect(count))?;
+        let [before, since] = self.largest_objects.get();
+        self.largest_objects.set([before, if size <= CREDIT { since.max(size) } else { since }]);
+        Some(address)
     }
 
     fn allocate_shared(&self, allocator: &dyn Allocator, size: usize) -> Option<Address> {
@@ -86,31 +94,69 @@ impl Local {
 
     fn spend_credit(&self, size: usize) -> Option<Address> {
         let mut credit = self.credit.get();
-        let address = credit.take(size)?;
+        let address = credit
+            .take(size)
+            .or_else(|| self.scattered_credit.borrow_mut().iter_mut().find_map(|piece| piece.take(size)))?;
         self.credit.set(credit);
+        self.has_scattered_credit.set(false);
         if credit.len() < CREDIT {
             self.raise_poll();
         }
         Some(address)
     }
 
-    pub fn has_credit(&self, bytes: usize) -> bool {
+    /// Whether it owns `bytes` in one piece.
+    pub fn has_reserved(&self, bytes: usize) -> bool {
         self.credit.get().len() >= bytes
+    }
+
+    /// As `has_reserved`, but the ordinary credit may be scattered.
+    pub fn has_credit(&self, bytes: usize) -> bool {
+        self.has_reserved(bytes) || bytes == CREDIT && self.has_scattered_credit.get()
     }
 
     /// Makes the credit at least `bytes`, in whole words, if the heap has them free.
     pub fn secure_credit(&self, allocator: &dyn Allocator, bytes: usize) -> bool {
         self.has_credit(bytes)
-            || self.obtain(allocator, bytes, bytes).is_some_and(|grant| {
-                // SAFETY: what is left of the old credit is ours, and holds nothing.
-                unsafe { object::fill(self.credit.replace(grant.span)) };
-                true
-            })
+            || self.obtain(allocator, bytes, bytes).map(|grant| self.replace_credit(grant.span)).is_some()
+            || bytes == CREDIT && self.world().is_fragmented.load(Relaxed) && self.scatter_credit(allocator)
+    }
+
+    /// Takes twice the credit, since objects may leave half of each piece unused.
+    #[cold]
+    fn scatter_credit(&self, allocator: &dyn Allocator) -> bool {
+        let (memory, [before, since]) = (&self.world().memory, self.largest_objects.get());
+        let largest = before.max(since).max(WORD);
+        let take_longest = || {
+            let longest = memory.young_holes.longest().max(memory.old_holes.longest()).min(CREDIT);
+            // A hole may have to keep its header.
+            (longest >= largest)
+                .then(|| self.obtain(allocator, (longest - WORD).max(largest), longest))?
+                .map(|grant| grant.span)
+        };
+        let Some(longest) = take_longest() else { return false };
+        self.replace_credit(longest);
+        let mut total = longest.len();
+        while let Some(piece) = (total < 2 * CREDIT).then(take_longest).flatten() {
+            total += piece.len();
+            self.scattered_credit.borrow_mut().push(piece);
+        }
+        memory.hooks.count(Rare::CreditScattered);
+        self.has_scattered_credit.set(total >= 2 * CREDIT);
+        self.has_scattered_credit.get()
+    }
+
+    pub(super) fn replace_credit(&self, credit: Span) {
+        self.has_scattered_credit.set(false);
+        for unused in self.scattered_credit.take().into_iter().chain([self.credit.replace(credit)]) {
+            // SAFETY: what is left of the old credit is ours, and holds nothing.
+            unsafe { object::fill(unused) };
+        }
     }
 
     pub(super) fn retire_buffers(&self) {
         self.tlab.counts.borrow_mut().gc_waste += self.tlab.retire();
-        // SAFETY: as in `secure_credit`.
-        unsafe { object::fill(self.credit.take()) };
+        self.replace_credit(Span::EMPTY);
+        self.largest_objects.update(|[before, since]| [if since > 0 { since } else { before }, 0]);
     }
 }

@@ -17,7 +17,7 @@ use crate::address::Address;
 use crate::events::Cause;
 use crate::faults::Fault;
 use crate::memory::{CARD_SHIFT, CardState, Label, LabelView};
-use crate::object::ObjectRef;
+use crate::object::{CellCard, ObjectRef};
 
 /// A mutator tells the heap about its logged cards this many at a time.
 const CARD_BATCH: usize = 256;
@@ -66,6 +66,15 @@ impl Barrier {
         // Few stores need the labels. Read from `self`, they would be loaded and spilled on entry to the caller.
         if self.is_clean(slot) && local.barrier.get().labels.of(value.address()) != Label::Old {
             local.log_card(slot);
+        }
+    }
+
+    /// The barrier before a cell's contents are lent mutably.
+    #[inline(always)]
+    pub fn before_cell_write(&self, local: &Local, cell: CellCard) {
+        cell.set_clean(false);
+        if self.is_clean(cell.address()) {
+            local.log_card(cell.address());
         }
     }
 }

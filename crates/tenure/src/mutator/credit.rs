@@ -54,7 +54,7 @@ impl SpareCredits {
     /// Takes the credit and the buffer of an active mutator that is about to park.
     #[inline]
     pub fn take_from(&self, local: &Local) {
-        if self.mutators.load(Relaxed) > FEW_MUTATORS && local.has_credit(CREDIT) {
+        if self.mutators.load(Relaxed) > FEW_MUTATORS && local.has_reserved(CREDIT) {
             let credit = local.credit.take();
             // SAFETY: the credit is the mutator's, and holds nothing.
             unsafe { object::fill(credit) };
@@ -67,8 +67,7 @@ impl SpareCredits {
     pub fn give_to(&self, local: &Local) -> bool {
         let is_used = self.mutators.load(Relaxed) > FEW_MUTATORS;
         let Some(spare) = is_used.then(|| self.with_spares(local, Vec::pop)).flatten() else { return false };
-        // SAFETY: what is left of the old credit is the mutator's, and holds nothing.
-        unsafe { object::fill(local.credit.replace(spare.credit)) };
+        local.replace_credit(spare.credit);
         local.tlab.take_over(spare.buffer);
         true
     }

@@ -1,34 +1,94 @@
 //! Objects that the program wants back when nothing else refers to them.
 
-use std::collections::VecDeque;
-use std::sync::{Mutex, Weak};
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::{Local, Rooted};
 use crate::object::{ObjectRef, Shape, SlotKind, Trace, Tracer};
 use crate::sync::lock;
 
+/// A root holds this many waiting objects. Taking one has the next pause scan the rest.
+const OBJECTS_PER_ROOT: usize = 64;
+
+/// Names a queue. Unlike a counted reference, it is copied and dropped without a write that workers would contend for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct QueueId(u64);
+
 /// A registration. It lapses with its queue.
+#[derive(Clone, Copy)]
 pub(crate) struct Finalizable {
     pub object: ObjectRef,
-    pub queue: Weak<ReadyQueue>,
+    pub queue: QueueId,
 }
 
-/// Objects that were found unreachable, each now held by a root.
+/// Objects that were found unreachable, now held by roots.
+pub(crate) struct ReadyQueue {
+    pub id: QueueId,
+    waiting: Mutex<Waiting>,
+}
+
 #[derive(Default)]
-pub(crate) struct ReadyQueue(Mutex<VecDeque<Rooted<ObjectRef>>>);
+struct Waiting {
+    /// None is empty.
+    roots: VecDeque<Rooted<Vec<ObjectRef>>>,
+    length: usize,
+}
 
 impl ReadyQueue {
-    pub fn push(&self, local: &Local, object: ObjectRef) {
-        lock(&self.0).push_back(Rooted::new(local, object));
+    pub fn extend(&self, local: &Local, objects: &[ObjectRef]) {
+        let waiting = &mut *lock(&self.waiting);
+        waiting.roots.extend(objects.chunks(OBJECTS_PER_ROOT).map(|objects| Rooted::new(local, objects.to_vec())));
+        waiting.length += objects.len();
     }
 
     pub fn pop(&self, local: &Local) -> Option<ObjectRef> {
-        let next = lock(&self.0).pop_front();
-        next.map(|root| root.take(local))
+        let waiting = &mut *lock(&self.waiting);
+        // SAFETY: the lock lends the root, and no pause can write it while `local` is active.
+        let objects = unsafe { &mut *waiting.roots.front_mut()?.value_mut(local) };
+        let object = objects.pop();
+        if objects.is_empty() {
+            waiting.roots.pop_front();
+        }
+        waiting.length -= 1;
+        object
     }
 
     pub fn len(&self) -> usize {
-        lock(&self.0).len()
+        lock(&self.waiting).length
+    }
+}
+
+/// A heap's queues.
+#[derive(Default)]
+pub(crate) struct ReadyQueues(Mutex<Directory>);
+
+#[derive(Default)]
+struct Directory {
+    queues: HashMap<QueueId, Weak<ReadyQueue>>,
+    created: u64,
+    /// How many were open when the lapsed ones were last removed.
+    open: usize,
+}
+
+impl ReadyQueues {
+    pub fn create(&self) -> Arc<ReadyQueue> {
+        let directory = &mut *lock(&self.0);
+        if directory.queues.len() > 2 * directory.open {
+            directory.queues.retain(|_, queue| queue.strong_count() > 0);
+            directory.open = directory.queues.len();
+        }
+        directory.created += 1;
+        let queue = Arc::new(ReadyQueue { id: QueueId(directory.created), waiting: Mutex::default() });
+        directory.queues.insert(queue.id, Arc::downgrade(&queue));
+        queue
+    }
+
+    pub fn is_open(&self, id: QueueId) -> bool {
+        lock(&self.0).queues.get(&id).is_some_and(|queue| queue.strong_count() > 0)
+    }
+
+    pub fn get(&self, id: QueueId) -> Option<Arc<ReadyQueue>> {
+        lock(&self.0).queues.get(&id)?.upgrade()
     }
 }
 

@@ -11,7 +11,7 @@ use super::fork::Tie;
 use super::roots::LocalRoots;
 use super::safepoint::{MemberId, Poll};
 use super::tlab::Tlab;
-use super::{Barrier, Pause, Reporter, RootNode, Rooted, World};
+use super::{Barrier, Chunks, Finalizable, Pause, Reporter, RootNode, Rooted, World};
 use crate::address::{Address, Span};
 use crate::memory::Card;
 use crate::object::{ObjectRef, TagScheme};
@@ -27,7 +27,9 @@ pub(crate) struct Logs {
     /// Old memory that it allocated in, where initialising stores ran no barrier.
     pub old_allocations: Vec<Span>,
     /// New objects that need dropping.
-    pub droppables: Vec<ObjectRef>,
+    pub droppables: Chunks<ObjectRef>,
+    /// Its registrations for finalization.
+    pub finalizables: Chunks<Finalizable>,
     /// References that it overwrote during concurrent marking.
     pub overwritten: Vec<ObjectRef>,
 }
@@ -50,6 +52,11 @@ pub(crate) struct Local {
     pub(super) roots: LocalRoots,
     /// Memory set aside so that the allocations after a safepoint cannot fail.
     pub(super) credit: Cell<Span>,
+    /// Its further pieces, if it is scattered, and whether they make it whole.
+    pub(super) scattered_credit: RefCell<Vec<Span>>,
+    pub(super) has_scattered_credit: Cell<bool>,
+    /// The largest size, up to a credit, that its slow path met before the last pause, and since.
+    pub(super) largest_objects: Cell<[usize; 2]>,
     pub intentions: Intentions,
     pub(super) logs: RefCell<Logs>,
     /// How long to wait at the next safepoint.
@@ -63,6 +70,8 @@ pub(crate) struct Local {
     pub tie: Tie,
     /// The root that stands for `frames`, once they have been used.
     pub shadow_stack: OnceCell<Rooted<Reporter>>,
+    /// Whether other threads may store in its frames' slots while it is inactive, so that every pause must scan them.
+    pub has_shared_frames: Cell<bool>,
 }
 
 // SAFETY: the cells are used by one thread at a time, the active owner or a pause, and the safepoint protocol orders the
@@ -92,6 +101,9 @@ impl Local {
             barrier: Cell::new(Barrier::new(world)),
             roots: LocalRoots::new(&world.roots),
             credit: Cell::new(Span::EMPTY),
+            scattered_credit: RefCell::default(),
+            has_scattered_credit: Cell::new(false),
+            largest_objects: Cell::default(),
             intentions: Intentions::default(),
             logs: RefCell::default(),
             delay_nanos: AtomicU64::new(0),
@@ -101,6 +113,7 @@ impl Local {
             has_frames_on_thread: Cell::new(false),
             tie: Tie::default(),
             shadow_stack: OnceCell::new(),
+            has_shared_frames: Cell::new(false),
         }
     }
 
@@ -133,9 +146,15 @@ impl Local {
         self.logs.borrow_mut().droppables.push(object);
     }
 
+    pub fn register_finalizable(&self, entry: Finalizable) {
+        self.logs.borrow_mut().finalizables.push(entry);
+    }
+
     /// Makes this mutator's memory walkable, and moves its logs to `all`.
     pub fn hand_over(&self, _pause: &Pause<'_>, all: &mut Logs) {
         self.retire_buffers();
+        let frames_rest = !self.has_shared_frames.get() || self.frames.get() == Address::NULL;
+        self.shadow_stack.get().inspect(|frames| frames.list_reporter(self, frames_rest));
         self.drain_logs(all);
     }
 
@@ -146,6 +165,7 @@ impl Local {
         all.roots.append(&mut logs.roots);
         all.old_allocations.append(&mut logs.old_allocations);
         all.droppables.append(&mut logs.droppables);
+        all.finalizables.append(&mut logs.finalizables);
         all.overwritten.append(&mut logs.overwritten);
     }
 }

@@ -1,36 +1,93 @@
-//! The objects that must stay where they are.
+//! The objects that must stay where they are, filed by granule, so that a pause looks only at those in its way.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Pause;
+use crate::address::{Address, Span};
 use crate::object::ObjectRef;
-use crate::sync::lock;
+use crate::sync::{Padded, lock};
 
-/// How often each pinned object is pinned. A count has 64 bits, so forgetting pins cannot make it wrap.
+/// Granules take turns at this many locks.
+const SHARDS: usize = 16;
+
 #[derive(Default)]
-pub(crate) struct Pins(Mutex<BTreeMap<ObjectRef, u64>>);
+struct Shard {
+    /// How often each object is pinned. A count has 64 bits, so forgetting pins cannot make it wrap.
+    pins: Mutex<BTreeMap<Address, u64>>,
+    /// Spares pauses the lock. Only an active thread can set it, so the safepoint orders that before a pause's look.
+    has_pins: AtomicBool,
+}
+
+pub(crate) struct Pins {
+    shards: [Padded<Shard>; SHARDS],
+    granule: usize,
+}
 
 impl Pins {
-    /// The object holds no references, and the caller is active or has it pinned already.
+    pub(super) fn new(granule: usize) -> Self {
+        Self { shards: Default::default(), granule }
+    }
+
+    fn shard(&self, address: Address) -> &Shard {
+        &self.shards[(address.get() >> self.granule.trailing_zeros()) % SHARDS]
+    }
+
+    /// The caller is active, or has the object pinned already.
     pub fn add(&self, object: ObjectRef) {
-        *lock(&self.0).entry(object).or_default() += 1;
+        let shard = self.shard(object.address());
+        let mut pins = lock(&shard.pins);
+        *pins.entry(object.address()).or_default() += 1;
+        shard.has_pins.store(true, Relaxed);
     }
 
     /// Any thread may, at any time: a pause works from a copy. Says whether the object was pinned.
     pub fn remove(&self, object: ObjectRef) -> bool {
-        let mut pins = lock(&self.0);
-        let Entry::Occupied(mut pin) = pins.entry(object) else { return false };
+        let shard = self.shard(object.address());
+        let mut pins = lock(&shard.pins);
+        let Entry::Occupied(mut pin) = pins.entry(object.address()) else { return false };
         *pin.get_mut() -= 1;
         if *pin.get() == 0 {
             pin.remove();
+            shard.has_pins.store(!pins.is_empty(), Relaxed);
         }
         true
     }
 
+    /// The granules under `span` that may hold a pin, each with its shard.
+    fn granules(&self, span: Span) -> impl Iterator<Item = (Span, &Shard)> {
+        let granules = span.align_outward(self.granule).pieces(self.granule);
+        granules.map(|granule| (granule, self.shard(granule.start))).filter(|(_, shard)| shard.has_pins.load(Relaxed))
+    }
+
+    /// Whether a pinned object starts in a granule under `span`. Outside a pause, that is only a hint.
+    pub fn any_in(&self, span: Span) -> bool {
+        self.granules(span).any(|(granule, shard)| lock(&shard.pins).range(granule.start..granule.end).next().is_some())
+    }
+
+    /// Those that start in the granules under `spans`.
+    pub fn within(&self, _pause: &Pause<'_>, spans: &[Span]) -> Vec<ObjectRef> {
+        let mut found = Vec::new();
+        for (granule, shard) in spans.iter().flat_map(|&span| self.granules(span)) {
+            found.extend(lock(&shard.pins).range(granule.start..granule.end).map(object_of));
+        }
+        found
+    }
+
     /// In address order.
     pub fn all(&self, _pause: &Pause<'_>) -> Vec<ObjectRef> {
-        lock(&self.0).keys().copied().collect()
+        let mut found = Vec::new();
+        for shard in self.shards.iter().filter(|shard| shard.has_pins.load(Relaxed)) {
+            found.extend(lock(&shard.pins).iter().map(object_of));
+        }
+        found.sort();
+        found
     }
+}
+
+fn object_of((&address, _): (&Address, &u64)) -> ObjectRef {
+    // SAFETY: it was pinned during this pause, and so is not moved or freed by it.
+    unsafe { ObjectRef::new(address) }
 }

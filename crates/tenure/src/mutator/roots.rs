@@ -1,175 +1,17 @@
 //! Roots: values outside the heap whose references a pause keeps alive and updates.
 //!
-//! Each value lives in a node of the heap's table. A mutator keeps free nodes of its own, so making or dropping a
-//! small root is a few plain loads and stores.
-//!
-//! - **Listing.** A young pause scans only the *listed* nodes. A node is listed when it is filled or lent mutably, and
-//!   a pause keeps it listed for as long as it refers to something young.
-//! - **Dropping while inactive.** A pause may be reading the node, so it is only queued, as an *orphan*.
-//! - **Outliving the heap.** A root counts no reference to the table. When the heap goes, it adds one for each node
-//!   still in use. The table's address is thus never reused while a root can compare with it.
+//! Each value lives in a node of the heap's table (see `root_table`). A mutator keeps free nodes of its own, so making
+//! or dropping a small root is a few plain loads and stores.
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::Cell;
 use std::marker::PhantomData;
-use std::mem::{ManuallyDrop, MaybeUninit};
-use std::ptr::NonNull;
-use std::sync::{Arc, Mutex};
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
-use super::{Local, Pause};
-use crate::address::{Address, Span};
-use crate::object::{EachSlot, Slot, Trace, TraceFn, Traced, Tracer, drop_erased, trace_erased};
-use crate::sync::{contain_panic, lock};
-
-/// Nodes move between the table and a mutator this many at a time.
-const BATCH: usize = 64;
-
-type Storage = [MaybeUninit<usize>; 3];
-
-/// What the collector knows about a root's type.
-struct RootType {
-    trace: TraceFn,
-    drop: unsafe fn(Address),
-    is_reporter: bool,
-}
-
-struct Node {
-    /// The value, a box of it, or the next free node.
-    storage: UnsafeCell<Storage>,
-    /// `None` while the node is free.
-    root_type: Cell<Option<&'static RootType>>,
-    table: *const RootTable,
-    listed: Cell<bool>,
-}
-
-/// A node, for its root, the mutator whose free list holds it, or the one worker that a pause gives it to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct RootNode(NonNull<Node>);
-
-// SAFETY: a node has one user at a time, as above, and its value is `Send + Sync` but for its references.
-unsafe impl Send for RootNode {}
-// SAFETY: as above.
-unsafe impl Sync for RootNode {}
-
-impl RootNode {
-    #[inline(always)]
-    fn node(&self) -> &Node {
-        // SAFETY: nodes are freed only with their table, which outlives its roots and its heap.
-        unsafe { self.0.as_ref() }
-    }
-
-    #[inline(always)]
-    fn storage<T>(self) -> *mut T {
-        self.node().storage.get().cast()
-    }
-
-    pub fn is_listed(self) -> bool {
-        self.node().listed.get()
-    }
-
-    #[inline(always)]
-    pub fn list(self, list: &mut Vec<Self>) {
-        if !self.node().listed.replace(true) {
-            list.push(self);
-        }
-    }
-
-    /// Takes the node off the list that a pause is working through, and on to `next` if it can never be left out.
-    pub fn unlist(self, next: &mut Vec<Self>) {
-        self.node().listed.set(false);
-        if self.is_reporter() {
-            self.list(next);
-        }
-    }
-
-    /// Whether its slots are the embedder's, and not part of its value.
-    pub fn is_reporter(self) -> bool {
-        self.node().root_type.get().is_some_and(|root_type| root_type.is_reporter)
-    }
-
-    /// Visits the slots of its value, if it has one. For pauses only.
-    pub fn for_each_slot(self, visit: impl FnMut(Slot)) {
-        if let Some(root_type) = self.node().root_type.get() {
-            let storage = Span::at(Address::of(self.storage::<Storage>()), size_of::<Storage>());
-            // SAFETY: the type was stored with the value, and no mutator is running.
-            unsafe { Traced::new(storage, root_type.trace) }.scan(&mut EachSlot(visit));
-        }
-    }
-
-    /// Empties a node whose root has gone.
-    fn take_value(self) -> Option<RootValue> {
-        let drop = self.node().root_type.take()?.drop;
-        // SAFETY: the node is now free, so this is the value's only copy.
-        Some(RootValue { storage: unsafe { self.storage::<Storage>().read() }, drop })
-    }
-}
-
-/// An orphan's value on its way to being dropped outside the pause.
-pub(crate) struct RootValue {
-    storage: Storage,
-    drop: unsafe fn(Address),
-}
-
-impl Drop for RootValue {
-    fn drop(&mut self) {
-        // SAFETY: `take_value` moved a value of the function's type here.
-        contain_panic(|| unsafe { (self.drop)(Address::of(&raw mut self.storage)) });
-    }
-}
-
-#[derive(Default)]
-struct Nodes {
-    /// The first of each [`BATCH`] of nodes allocated together.
-    blocks: Vec<RootNode>,
-    free: Vec<RootNode>,
-    orphans: Vec<RootNode>,
-    heap_is_gone: bool,
-}
-
-impl Nodes {
-    fn in_use(&self) -> impl Iterator<Item = RootNode> {
-        // SAFETY: each block is `BATCH` nodes long.
-        let all = self.blocks.iter().flat_map(|block| (0..BATCH).map(|index| RootNode(unsafe { block.0.add(index) })));
-        all.filter(|node| node.node().root_type.get().is_some())
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct RootTable(Mutex<Nodes>);
-
-impl RootTable {
-    /// Every node that holds a value.
-    pub fn in_use(&self, _pause: &Pause<'_>) -> Vec<RootNode> {
-        lock(&self.0).in_use().collect()
-    }
-
-    /// Frees the orphans' nodes, and returns their values. The caller is active, or runs the pause.
-    pub fn take_orphans(&self) -> Vec<RootValue> {
-        let nodes = &mut *lock(&self.0);
-        let values = nodes.orphans.iter().filter_map(|node| node.take_value()).collect();
-        nodes.free.append(&mut nodes.orphans);
-        values
-    }
-
-    /// Leaves the table to the roots that outlive the heap.
-    pub fn close(self: &Arc<Self>) {
-        let mut nodes = lock(&self.0);
-        let orphans: Vec<_> = nodes.orphans.drain(..).filter_map(RootNode::take_value).collect();
-        nodes.in_use().for_each(|_| std::mem::forget(Arc::clone(self)));
-        nodes.heap_is_gone = true;
-        // Their values may own roots.
-        drop(nodes);
-        drop(orphans);
-    }
-}
-
-impl Drop for RootTable {
-    fn drop(&mut self) {
-        for block in lock(&self.0).blocks.drain(..) {
-            // SAFETY: `refill` leaked this box, and no root is left.
-            drop(unsafe { Box::from_raw(block.0.cast::<[Node; BATCH]>().as_ptr()) });
-        }
-    }
-}
+use super::Local;
+use super::root_table::{BATCH, Origin, RootNode, RootTable, RootType, Storage, drop_while_inactive};
+use crate::address::Address;
+use crate::object::{Trace, Tracer, drop_erased, trace_erased};
 
 /// A mutator's free nodes, linked through their storage.
 pub(super) struct LocalRoots {
@@ -204,30 +46,16 @@ impl Local {
     #[cold]
     #[inline(never)]
     fn refill_roots(&self) -> RootNode {
-        let nodes = &mut *lock(&self.world().roots.0);
-        if nodes.free.is_empty() {
-            if nodes.orphans.len() >= 16 * BATCH {
-                // A safepoint frees them.
-                self.raise_poll();
-            }
-            let block = Box::new([(); BATCH].map(|()| Node {
-                storage: UnsafeCell::new([MaybeUninit::uninit(); 3]),
-                root_type: Cell::new(None),
-                table: self.roots.table,
-                listed: Cell::new(false),
-            }));
-            let first = NonNull::from(Box::leak(block)).cast::<Node>();
-            nodes.blocks.push(RootNode(first));
-            // SAFETY: within the block.
-            nodes.free.extend((0..BATCH).map(|index| RootNode(unsafe { first.add(index) })));
+        if self.world().roots.lend(|node| self.roots.push(node)) {
+            // A safepoint frees the orphans.
+            self.raise_poll();
         }
-        nodes.free.drain(nodes.free.len().saturating_sub(BATCH)..).for_each(|node| self.roots.push(node));
         self.roots.pop().expect("the list was just filled")
     }
 
     #[inline(always)]
     fn free_root(&self, node: RootNode) {
-        node.node().root_type.set(None);
+        node.set_type(None);
         self.roots.push(node);
         if self.roots.length.get() > 4 * BATCH {
             self.return_roots();
@@ -238,7 +66,7 @@ impl Local {
     #[cold]
     #[inline(never)]
     fn return_roots(&self) {
-        lock(&self.world().roots.0).free.extend(std::iter::from_fn(|| self.roots.pop()).take(2 * BATCH));
+        self.world().roots.take_back(std::iter::from_fn(|| self.roots.pop()).take(2 * BATCH));
     }
 
     #[inline(always)]
@@ -248,7 +76,7 @@ impl Local {
         fn list(local: &Local, node: RootNode) {
             node.list(&mut local.logs.borrow_mut().roots);
         }
-        if !node.node().listed.get() {
+        if !node.is_listed() {
             list(self, node);
         }
     }
@@ -261,7 +89,7 @@ impl<T: Trace<'static>> Rooted<T> {
     const TYPE: RootType = RootType {
         trace: if Self::IS_INLINE { trace_erased::<T> } else { trace_boxed::<T> },
         drop: if Self::IS_INLINE { drop_erased::<T> } else { drop_erased::<Box<T>> },
-        is_reporter: false,
+        origin: Origin::Own,
     };
 
     /// `local` is this thread's active mutator, or the caller runs the pause.
@@ -271,19 +99,34 @@ impl<T: Trace<'static>> Rooted<T> {
     }
 }
 
-/// A function that reports slots which the heap does not own, and whose writes it therefore cannot watch.
+/// A function that reports slots which the heap does not own.
 pub(crate) type Reporter = Box<dyn Fn(&mut Tracer<'_>) + Send>;
 
 impl Rooted<Reporter> {
-    /// A root that every pause scans. `local` is this thread's active mutator.
-    pub fn reporting(local: &Local, reporter: Reporter) -> Self {
-        const TYPE: RootType = RootType {
+    const fn reporter(origin: Origin) -> RootType {
+        RootType {
             // SAFETY: a box of a closure is two words, so it lies inline.
             trace: |storage, tracer| unsafe { (*storage.pointer::<Reporter>())(tracer) },
             drop: drop_erased::<Reporter>,
-            is_reporter: true,
+            origin,
+        }
+    }
+
+    /// A root that every pause scans. `local` is this thread's active mutator.
+    pub fn reporting(local: &Local, reporter: Reporter) -> Self {
+        Self::of_type(local, reporter, const { &Self::reporter(Origin::Unwatched) })
+    }
+
+    /// Has the next pause scan it, and later ones too unless it `rests`: its slots change only before this is called
+    /// again. The caller runs a pause of its heap.
+    pub(super) fn list_reporter(&self, local: &Local, rests: bool) {
+        let origin = if rests {
+            const { &Self::reporter(Origin::Reported) }
+        } else {
+            const { &Self::reporter(Origin::Unwatched) }
         };
-        Self::of_type(local, reporter, &TYPE)
+        self.0.set_type(Some(origin));
+        local.list_root(self.0);
     }
 }
 
@@ -301,7 +144,7 @@ impl<T> Rooted<T> {
                 node.storage::<Box<T>>().write(Box::new(value))
             }
         };
-        node.node().root_type.set(Some(root_type));
+        node.set_type(Some(root_type));
         local.list_root(node);
         Self(node, PhantomData)
     }
@@ -312,7 +155,7 @@ impl<T> Rooted<T> {
     /// If `local` belongs to another heap.
     #[inline(always)]
     pub fn value(&self, local: &Local) -> *mut T {
-        if self.0.node().table != local.roots.table {
+        if self.0.table() != local.roots.table {
             wrong_heap();
         }
         // SAFETY: `new` stored a box, which is a pointer.
@@ -351,33 +194,11 @@ impl<T> Drop for Rooted<T> {
     fn drop(&mut self) {
         let released = Local::with_active(|local| {
             // SAFETY: just checked, and this is the root's last use.
-            local.filter(|local| local.roots.table == self.0.node().table).map(|local| unsafe { self.release(local) })
+            local.filter(|local| local.roots.table == self.0.table()).map(|local| unsafe { self.release(local) })
         });
         if released.is_none() {
             drop_while_inactive(self.0);
         }
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn drop_while_inactive(node: RootNode) {
-    let pointer = node.node().table;
-    // SAFETY: the pointer is from the table's `Arc`, which the heap or this node's own count keeps alive. Holding a
-    // count keeps it alive past the unlock below, when neither may any longer.
-    let table = unsafe {
-        Arc::increment_strong_count(pointer);
-        Arc::from_raw(pointer)
-    };
-    let mut nodes = lock(&table.0);
-    if nodes.heap_is_gone {
-        let value = node.take_value();
-        drop(nodes);
-        drop(value);
-        // SAFETY: `close` added a count for this node.
-        unsafe { Arc::decrement_strong_count(pointer) };
-    } else {
-        nodes.orphans.push(node);
     }
 }
 

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use super::Local;
 use super::external::ExternalMemory;
-use super::finalizers::Finalizable;
+use super::finalizers::ReadyQueues;
 use super::mailbox::Mailbox;
 use super::pins::Pins;
-use super::roots::RootTable;
+use super::root_table::RootTable;
 use super::safepoint::{Poll, Safepoints};
 use super::snapshot::Snapshot;
 use crate::events::Cause;
@@ -18,7 +18,7 @@ use crate::faults::Fault;
 use crate::memory::Memory;
 use crate::object::IdentityHashes;
 use crate::options::Options;
-use crate::sync::lock;
+use crate::sync::{Padded, lock};
 
 pub(crate) struct World {
     pub options: Options,
@@ -30,16 +30,19 @@ pub(crate) struct World {
     pub mailbox: Arc<Mailbox>,
     pub external: ExternalMemory,
     pub hashes: IdentityHashes,
-    /// Registered for finalization since the last pause.
-    pub new_finalizables: Mutex<Vec<Finalizable>>,
+    pub ready_queues: ReadyQueues,
+    /// The bytes of dead objects that have been copied out of the heap, and have yet to be dropped.
+    pub buried_bytes: AtomicUsize,
     /// The types that were described at run time. Headers point into them until the heap is gone.
     pub types: Mutex<Vec<Arc<dyn Send + Sync>>>,
+    /// Whether much is free between pins, but no credit fits there even after a full collection. Written in pauses.
+    pub is_fragmented: AtomicBool,
     /// The pauses so far.
     pub pauses: AtomicU64,
     /// The size of a new thread's first buffer. Written in pauses.
     pub first_tlab_size: AtomicUsize,
     /// The cards logged since the last pause, counted in batches, and the number that asks for the next.
-    pub(super) logged_cards: AtomicUsize,
+    pub(super) logged_cards: Padded<AtomicUsize>,
     card_limit: AtomicUsize,
     /// Why a pause has been asked for.
     request: Mutex<Option<Cause>>,
@@ -53,18 +56,20 @@ impl World {
         Self {
             external: ExternalMemory::new(memory.span.len()),
             first_tlab_size: AtomicUsize::new(options.tlab.min_size),
+            pins: Pins::new(memory.granule()),
             options,
             memory,
             safepoints: Safepoints::default(),
             roots: Arc::default(),
             snapshot: Snapshot::default(),
-            pins: Pins::default(),
             mailbox: Arc::default(),
             hashes: IdentityHashes::default(),
-            new_finalizables: Mutex::default(),
+            ready_queues: ReadyQueues::default(),
+            buried_bytes: AtomicUsize::new(0),
             types: Mutex::default(),
+            is_fragmented: AtomicBool::new(false),
             pauses: AtomicU64::new(0),
-            logged_cards: AtomicUsize::new(0),
+            logged_cards: Padded::default(),
             card_limit: AtomicUsize::new(usize::MAX),
             request: Mutex::new(None),
             is_requested: AtomicBool::new(false),
@@ -99,7 +104,7 @@ impl World {
     }
 
     pub fn requested_pause(&self) -> Option<Cause> {
-        *lock(&self.request)
+        self.is_pause_requested().then(|| *lock(&self.request)).flatten()
     }
 
     pub fn withdraw_request(&self) {

@@ -8,7 +8,7 @@
 
 use std::any::TypeId;
 
-use super::{Contents, Shape, SlotMap, Trace, TraceFn, drop_erased, trace_erased};
+use super::{Contents, Shape, SlotKind, SlotMap, Trace, TraceFn, drop_erased, trace_erased};
 use crate::address::{Address, WORD};
 
 /// The offset of an array's head, after its header and length.
@@ -50,16 +50,21 @@ impl Part {
     pub const fn of<'m, T: Trace<'m>>() -> Self {
         assert!(align_of::<T>() <= WORD, "objects are aligned to 8 bytes; keep data that needs more in a `Box`");
         Shape::assert_fits_object(T::SHAPE);
+        Self { drop: if std::mem::needs_drop::<T>() { Some(drop_erased::<T>) } else { None }, ..Self::scanning::<T>() }
+    }
+
+    /// What it takes to scan a `T`, wherever it lies.
+    pub const fn scanning<'m, T: Trace<'m>>() -> Self {
         let (map, trace): (_, Option<TraceFn>) = match T::SHAPE.map {
             Some(map) => (map, None),
             None => (SlotMap::EMPTY, Some(trace_erased::<T>)),
         };
-        Self {
-            size: size_of::<T>(),
-            map,
-            trace,
-            drop: if std::mem::needs_drop::<T>() { Some(drop_erased::<T>) } else { None },
-        }
+        Self { size: size_of::<T>(), map, trace, drop: None }
+    }
+
+    /// One bare slot.
+    pub const fn slot(kind: SlotKind) -> Self {
+        Self { size: if matches!(kind, SlotKind::Narrow) { 4 } else { WORD }, map: SlotMap::single(kind), ..Self::NONE }
     }
 
     #[inline(always)]

@@ -11,12 +11,12 @@ mod slot;
 mod trace;
 
 pub(crate) use descriptor::{ARRAY_PAYLOAD, Descriptor, Kind, Part, TypeName, WEAK_VALUE};
-pub(crate) use hash::IdentityHashes;
+pub(crate) use hash::{IdentityHashes, Origins, Reader};
 pub(crate) use header::{HashState, Header, MAX_AGE};
 pub(crate) use outline::{Contents, Numeric};
 pub use outline::{Member, Number, Outline};
 pub(crate) use reference::{ObjectRef, fill, objects};
-pub(crate) use scan::{EachSlot, LockedCell, Traced, Visitor};
+pub(crate) use scan::{CellCard, EachSlot, LockedCell, Traced, Values, Visitor};
 pub use shape::Shape;
 pub(crate) use shape::SlotMap;
 pub(crate) use slot::{Encoding, PACKED_REFERENCE, Slot, SlotKind, TagScheme};

@@ -1,7 +1,8 @@
 //! Finding the slots of an object.
 
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, TryLockError};
 
 use super::{Descriptor, Kind, ObjectRef, Part, Slot, SlotKind, SlotMap, TraceFn, Tracer};
 use crate::address::{Address, Span};
@@ -13,6 +14,11 @@ pub(crate) trait Visitor {
     /// A lock cell. Its slots may lie outside the heap, and move when it is locked.
     fn cell(&mut self, cell: LockedCell<'_>) {
         cell.contents.scan(&mut EachSlot(|slot| self.slot(slot)));
+    }
+
+    /// The elements of a `Vec`, or the like. There may be millions.
+    fn values(&mut self, values: Values) {
+        values.scan(0..values.count, &mut EachSlot(|slot| self.slot(slot)));
     }
 
     /// A value that finds its own slots, such as an enum.
@@ -55,6 +61,36 @@ impl<F: FnMut(Slot)> Visitor for EachSlot<F> {
     fn cell(&mut self, cell: LockedCell<'_>) {
         cell.contents.scan(self);
     }
+
+    fn values(&mut self, values: Values) {
+        values.scan(0..values.count, self);
+    }
+}
+
+/// Values of one type that lie one after another. None of them holds a lock cell.
+#[derive(Clone, Copy)]
+pub(crate) struct Values {
+    start: Address,
+    pub count: usize,
+    element: &'static Part,
+}
+
+impl Values {
+    /// # Safety
+    /// `count` values that fit `element` lie at `start`, and stay valid while the result is used.
+    #[inline(always)]
+    pub unsafe fn new(start: Address, count: usize, element: &'static Part) -> Self {
+        Self { start, count, element }
+    }
+
+    pub fn stride(&self) -> usize {
+        self.element.size
+    }
+
+    #[inline(always)]
+    pub fn scan(self, indices: Range<usize>, visitor: &mut impl Visitor) {
+        scan_parts(self.start, self.element, indices, visitor);
+    }
 }
 
 /// A value and the function that traces it.
@@ -84,13 +120,54 @@ impl Traced {
 pub(crate) struct LockedCell<'a> {
     /// The lock. It guards the number of the last marking cycle that saw the contents.
     pub gate: &'a Mutex<u64>,
+    /// See [`CellCard`].
+    pub is_clean: &'a AtomicBool,
     pub contents: Traced,
 }
 
 impl LockedCell<'_> {
-    /// The address whose card stands for all the cell's slots.
-    pub fn anchor(&self) -> Address {
-        Address::of(self.gate)
+    #[inline(always)]
+    pub fn card(&self) -> CellCard {
+        CellCard(Address::of(self.is_clean))
+    }
+
+    /// Takes the gate if it is free. The collector never waits for one: a pause may be waiting for the collector.
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, u64>> {
+        match self.gate.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+}
+
+/// What stands for all of a cell's slots: a flag in the cell, and the heap's card under that flag.
+///
+/// A pause scans the cell only if both are dirty, so a write to a neighbour on the card costs nothing more. The flag is
+/// dirty in a new cell, after a write, and for as long as a pause must find one of the cell's references.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct CellCard(Address);
+
+impl CellCard {
+    #[inline(always)]
+    pub fn address(self) -> Address {
+        self.0
+    }
+
+    #[inline(always)]
+    fn flag(&self) -> &AtomicBool {
+        // SAFETY: this is a cell's flag, and the engine keeps it only until the cell can next move or die.
+        unsafe { AtomicBool::from_ptr(self.0.pointer()) }
+    }
+
+    #[inline(always)]
+    pub fn is_clean(self) -> bool {
+        self.flag().load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn set_clean(self, is_clean: bool) {
+        self.flag().store(is_clean, Relaxed);
     }
 }
 
@@ -138,18 +215,7 @@ impl ObjectRef {
     /// Scans some of an array's elements.
     #[inline(always)]
     pub fn scan_elements(self, descriptor: &Descriptor, indices: Range<usize>, visitor: &mut impl Visitor) {
-        let (first, element) = (self.address() + descriptor.fixed_size, &descriptor.element);
-        let addresses = indices.map(|index| first + index * element.size);
-        // An array of bare slots is the common case, and gets a loop of its own.
-        if element.map == SlotMap::single(SlotKind::Narrow) {
-            addresses.for_each(|address| scan_mask(address, 1, SlotKind::Narrow, visitor));
-        } else if element.map == SlotMap::single(SlotKind::Wide) {
-            addresses.for_each(|address| scan_mask(address, 1, SlotKind::Wide, visitor));
-        } else if element.map == SlotMap::single(SlotKind::Packed) {
-            addresses.for_each(|address| scan_mask(address, 1, SlotKind::Packed, visitor));
-        } else {
-            addresses.for_each(|address| scan_part(address, element, visitor));
-        }
+        scan_parts(self.address() + descriptor.fixed_size, &descriptor.element, indices, visitor);
     }
 
     /// The indices of the array's elements that overlap `span`.
@@ -158,6 +224,21 @@ impl ObjectRef {
         let first = self.address() + descriptor.fixed_size;
         span.start.above(first) / descriptor.stride
             ..span.end.above(first).div_ceil(descriptor.stride).min(self.length())
+    }
+}
+
+#[inline(always)]
+fn scan_parts(first: Address, element: &Part, indices: Range<usize>, visitor: &mut impl Visitor) {
+    let addresses = indices.map(|index| first + index * element.size);
+    // Bare slots are the common case, and get loops of their own.
+    if element.map == SlotMap::single(SlotKind::Narrow) {
+        addresses.for_each(|address| scan_mask(address, 1, SlotKind::Narrow, visitor));
+    } else if element.map == SlotMap::single(SlotKind::Wide) {
+        addresses.for_each(|address| scan_mask(address, 1, SlotKind::Wide, visitor));
+    } else if element.map == SlotMap::single(SlotKind::Packed) {
+        addresses.for_each(|address| scan_mask(address, 1, SlotKind::Packed, visitor));
+    } else {
+        addresses.for_each(|address| scan_part(address, element, visitor));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{LockedCell, Outline, Shape, Slot, SlotKind, Visitor};
+use super::{LockedCell, Outline, Part, Shape, Slot, SlotKind, Values, Visitor};
 use crate::address::Address;
 
 /// A value that may live in the heap or in a root, and whose heap references all have the lifetime `'m`.
@@ -68,6 +68,18 @@ impl Tracer<'_> {
     pub(crate) unsafe fn slot<T>(&mut self, slot: *const T, kind: SlotKind) {
         // SAFETY: by the caller.
         self.0.slot(unsafe { Slot::new(Address::of(slot), kind) });
+    }
+
+    /// Visits consecutive values, which workers may share out.
+    ///
+    /// # Safety
+    /// As for [`visit`](Self::visit), of each, and they stay where they are until the pause ends. None holds a cell.
+    #[inline]
+    pub(crate) unsafe fn values<'m, T: Trace<'m>>(&mut self, values: *const [T]) {
+        if const { T::SHAPE.has_references() } && !values.is_empty() {
+            // SAFETY: by the caller.
+            self.0.values(unsafe { Values::new(Address::of(values), values.len(), const { &Part::scanning::<T>() }) });
+        }
     }
 
     pub(crate) fn cell(&mut self, cell: LockedCell<'_>) {

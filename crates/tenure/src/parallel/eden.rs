@@ -3,9 +3,11 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::area::Area;
+use super::runs::Runs;
 use crate::address::{Address, Span};
 use crate::average::Average;
-use crate::memory::{Memory, Space};
+use crate::memory::Memory;
 use crate::sync::lock;
 
 /// The weight of the newest sample in a node's share.
@@ -15,19 +17,15 @@ const SHARE_STEPS: f64 = 16.0;
 
 #[derive(Default)]
 pub(super) struct Part {
-    pub space: Space,
+    pub area: Area,
     /// The used bytes that ask for a pause. The rest of the space is headroom.
     trigger: AtomicUsize,
 }
 
-impl Part {
-    pub fn is_past_trigger(&self) -> bool {
-        self.space.used().len() > self.trigger.load(Relaxed)
-    }
-}
-
 pub(super) struct Eden {
     parts: Vec<Part>,
+    /// The bytes that have been taken from young holes instead. The parts share them.
+    in_holes: AtomicUsize,
     placement: Mutex<Placement>,
 }
 
@@ -42,7 +40,11 @@ impl Eden {
         let count = memory.granules.nodes.len().max(1);
         let shares = vec![Average::new(1.0 / count as f64, SHARE_WEIGHT); count];
         let placement = Placement { shares, ranges: vec![Span::EMPTY; count] };
-        Self { parts: (0..count).map(|_| Part::default()).collect(), placement: Mutex::new(placement) }
+        Self {
+            parts: (0..count).map(|_| Part::default()).collect(),
+            in_holes: AtomicUsize::new(0),
+            placement: Mutex::new(placement),
+        }
     }
 
     /// This thread's own part, then the others: remote memory is better than none.
@@ -55,38 +57,52 @@ impl Eden {
         lock(&self.placement).ranges[0].start
     }
 
-    /// The used part of each space.
-    pub fn spaces(&self) -> impl Iterator<Item = Span> {
-        self.parts.iter().map(|part| part.space.used())
+    pub fn is_past_trigger(&self, part: &Part) -> bool {
+        part.area.used() + self.in_holes.load(Relaxed) / self.parts.len() > part.trigger.load(Relaxed)
+    }
+
+    /// Counts memory from a young hole, and says whether a pause is due.
+    pub fn count_hole(&self, taken: Span) -> bool {
+        self.in_holes.fetch_add(taken.len(), Relaxed);
+        self.used() > self.capacity()
+    }
+
+    /// What the parts use.
+    pub fn pieces(&self) -> Vec<Span> {
+        self.parts.iter().flat_map(|part| part.area.pieces()).collect()
     }
 
     pub fn used(&self) -> usize {
-        self.spaces().map(Span::len).sum()
+        self.parts.iter().map(|part| part.area.used()).sum::<usize>() + self.in_holes.load(Relaxed)
     }
 
-    pub fn free(&self) -> usize {
-        self.parts.iter().map(|part| part.space.free()).sum()
+    pub fn free(&self, runs: &Runs) -> usize {
+        self.parts.iter().map(|part| part.area.free(runs)).sum()
     }
 
-    pub fn has_room(&self, memory: &Memory, bytes: usize) -> bool {
-        self.parts.iter().any(|part| part.space.has_room(memory, bytes))
+    pub fn has_room(&self, runs: &Runs, bytes: usize) -> bool {
+        self.parts.iter().any(|part| part.area.has_room(runs, bytes))
     }
 
     pub fn capacity(&self) -> usize {
         self.parts.iter().map(|part| part.trigger.load(Relaxed)).sum()
     }
 
-    pub fn below_triggers(&self) -> Vec<Span> {
-        let below =
-            |part: &Part| Span::at(part.space.range().start, part.trigger.load(Relaxed).min(part.space.range().len()));
+    pub fn below_triggers(&self, runs: &Runs) -> Vec<Span> {
+        let below = |part: &Part| {
+            let range = part.area.range();
+            let trigger = runs.expand(runs.squeeze(range.start) + part.trigger.load(Relaxed));
+            Span::new(range.start, trigger.clamp(range.start, range.end))
+        };
         self.parts.iter().map(below).collect()
     }
 
     /// Empties eden and gives it `range`, with a pause due after `trigger` bytes.
-    pub fn reset(&self, memory: &Memory, range: Span, trigger: usize) {
+    pub fn reset(&self, memory: &Memory, runs: &Runs, range: Span, trigger: usize) {
+        self.in_holes.store(0, Relaxed);
         let (placement, used) = (&mut *lock(&self.placement), self.used());
-        for (share, space) in placement.shares.iter_mut().zip(self.spaces()).filter(|_| used > 0) {
-            share.sample(space.len() as f64 / used as f64);
+        for (share, part) in placement.shares.iter_mut().zip(&self.parts).filter(|_| used > 0) {
+            share.sample(part.area.used() as f64 / used as f64);
         }
         let ranges = divide(range, memory.granule(), placement.shares.iter().map(Average::mean));
         if ranges != placement.ranges {
@@ -97,8 +113,10 @@ impl Eden {
             ranges.iter().zip(&granules.nodes).for_each(|(&range, &node)| granules.place(range, Some(node)));
         }
         for (part, own) in self.parts.iter().zip(&ranges) {
-            part.space.reset(memory, *own);
-            part.trigger.store((trigger as f64 * own.len() as f64 / range.len().max(1) as f64) as usize, Relaxed);
+            // With no free granule, the parts still share the holes.
+            let share = (runs.free_in(*own) as f64 + 1.0) / (runs.free_in(range) + ranges.len()) as f64;
+            part.area.reset(*own);
+            part.trigger.store((trigger as f64 * share) as usize, Relaxed);
         }
         placement.ranges = ranges;
     }

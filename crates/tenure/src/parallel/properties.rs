@@ -5,10 +5,14 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
+use super::area::Area;
 use super::layout::Layout;
 use super::policy::{Policy, Sizes};
-use crate::address::{Address, Span};
-use crate::collect::smallest_eden;
+use super::runs::Runs;
+use crate::address::{Address, Span, WORD};
+use crate::collect::{Run, smallest_eden};
+use crate::memory::{Label, Memory};
+use crate::object::{self, ObjectRef};
 use crate::options::Options;
 
 const GRANULE: usize = 64 << 10;
@@ -17,7 +21,68 @@ fn up_to_bits(most: u32) -> impl Strategy<Value = usize> {
     (0..=most).prop_flat_map(|bits| 0..1usize << bits)
 }
 
+/// Sizes in whole words, from one word to several granules.
+fn size() -> impl Strategy<Value = usize> {
+    prop_oneof![1..16usize, 1..1024usize, 1..20_000usize].prop_map(|words| words * WORD)
+}
+
 proptest! {
+    #[test]
+    fn an_area_hands_out_its_memory_once_stays_walkable_and_refuses_only_what_fits_nowhere(
+        kept in prop::collection::btree_set(0..16usize, 0..8),
+        (first, last) in (0..4usize, 4..=16usize),
+        label in prop::sample::select(&[Label::Young, Label::Old][..]),
+        requests in prop::collection::vec((size(), size(), prop::option::of(any::<Index>())), 1..60),
+    ) {
+        let memory = Memory::for_test(16 * GRANULE);
+        let granule = |index: usize| Span::at(memory.span.start + index * GRANULE, GRANULE);
+        let mut taken: Vec<Span> = kept.iter().map(|&index| granule(index)).collect();
+        for &run in &taken {
+            memory.commit(run).unwrap();
+            // SAFETY: the test owns the heap, and this is committed.
+            unsafe { object::fill(run) };
+        }
+        let runs = Runs::new(taken.iter().map(|&span| Run { span, is_young: false }));
+        let (area, range) = (Area::default(), Span::new(granule(first).start, granule(last).start));
+        area.reset(range);
+
+        let overlap = |a: Span, b: Span| a.start < b.end && b.start < a.end;
+        for (a, b, used) in requests {
+            let (least, desired, before) = (a.min(b), a.max(b), area.hull());
+            let Some(mut span) = area.allocate_growing(&memory, &runs, label, least, desired) else {
+                let starts = kept.iter().map(|&index| granule(index).end.max(before.end)).chain([before.end]);
+                for place in starts.map(|start| Span::at(start, least)).filter(|&place| range.covers(place)) {
+                    prop_assert!(kept.iter().any(|&index| overlap(granule(index), place)), "{place:?} was free");
+                }
+                prop_assert_eq!(area.hull(), before);
+                continue;
+            };
+            prop_assert!(range.covers(span) && (least..=desired).contains(&span.len()));
+            prop_assert!(taken.iter().chain(&memory.old_holes.all()).all(|&other| !overlap(other, span)));
+            for granule in span.align_outward(GRANULE).pieces(GRANULE) {
+                prop_assert!(memory.granules.is_committed(granule.start));
+                prop_assert_eq!(memory.granules.label_of(granule.start), label);
+            }
+            if let Some(used) = used {
+                let unused = Span::new(span.start + used.index(span.len() / WORD) * WORD, span.end);
+                prop_assert!(area.give_back(unused));
+                span.end = unused.start;
+            }
+            // SAFETY: the area has just handed it out.
+            unsafe { object::fill(span) };
+            taken.extend(Some(span).filter(|span| !span.is_empty()));
+        }
+
+        for piece in area.pieces() {
+            let mut next = piece.start;
+            while next < piece.end {
+                // SAFETY: what an area uses is committed, and any word will do for a header that is only read.
+                next += unsafe { ObjectRef::new(next) }.header().filler_size().expect("everything is a filler");
+            }
+            prop_assert_eq!(next, piece.end);
+        }
+    }
+
     #[test]
     fn the_spaces_are_whole_granules_never_overlap_and_make_room_for_what_is_waited_for(
         granules in up_to_bits(10),

@@ -167,6 +167,7 @@ const _: () = assert!(offset_of!(TagScheme, tag_mask) == 0 && offset_of!(TagSche
 /// The mutator's context. It stays at this address until the mutator is dropped, parked or not.
 pub fn context(m: &Mutator) -> NonNull<Context> {
     register_shadow_stack(m.local());
+    m.local().has_shared_frames.set(true);
     NonNull::from(m.local()).cast()
 }
 

@@ -80,28 +80,24 @@ impl<T: ?Sized> From<Gc<'_, T>> for Ref {
     }
 }
 
-/// The object cannot be pinned, because its type has slots.
+/// The error type of [`pin`], which takes any object, and so never returns it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("a `{type_name}` holds references, so it cannot be pinned; keep the bytes to pin in an object of their own")]
-pub struct HasReferences {
-    type_name: String,
-}
+#[error("the object cannot be pinned")]
+pub struct HasReferences(());
 
 /// Keeps an object alive and in place, and so its reference valid on any thread, until it is unpinned as many times.
 ///
+/// What it refers to stays alive too, but may move. So only an active thread may touch its slots, or whatever its scan
+/// callback reads.
+///
 /// # Errors
-/// If the object's type has slots.
+/// None.
 ///
 /// # Safety
 /// The reference is valid, and belongs to the mutator's heap.
 pub unsafe fn pin(m: &Mutator, object: Ref) -> Result<(), HasReferences> {
     // SAFETY: by the caller.
-    let object = unsafe { object.object() };
-    let descriptor = object.header().descriptor();
-    if descriptor.has_references {
-        return Err(HasReferences { type_name: descriptor.name().into() });
-    }
-    m.runtime().world.pins.add(object);
+    m.runtime().world.pins.add(unsafe { object.object() });
     Ok(())
 }
 

@@ -84,7 +84,7 @@ impl fmt::Debug for Handle {
     }
 }
 
-/// A frame of a mutator's shadow stack: some consecutive slots, which every pause scans.
+/// A frame of a mutator's shadow stack: some consecutive slots, which pauses keep up to date.
 ///
 /// Rust code uses [`with_frame`]. Generated code links one to [`Context::frames`](super::Context::frames) itself.
 #[derive(Debug)]

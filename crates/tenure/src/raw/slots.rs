@@ -4,11 +4,11 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use super::{LayoutError, Ref};
-use crate::address::ADDRESS_BITS;
+use crate::address::{ADDRESS_BITS, Address};
 use crate::api::Heap;
 use crate::error::BuildError;
 use crate::heap::Runtime;
-use crate::object::{self, TagScheme, Tracer};
+use crate::object::{self, Part, TagScheme, Tracer, Values};
 use crate::options::HeapBuilder;
 
 /// How a slot spells its reference. In every kind, zero is null, and a slot is aligned to its size.
@@ -112,9 +112,17 @@ impl<'a> Scanner<'a> {
     /// once. A root callback reports only slots outside the heap, which frames and other callbacks may name too.
     #[inline]
     pub unsafe fn visit<T>(&mut self, slots: *mut T, kind: SlotKind, count: usize) {
-        for index in 0..count {
-            // SAFETY: by the caller.
-            unsafe { self.0.slot(slots.byte_add(index * kind.size()), kind.in_engine()) };
+        let slot = match kind {
+            SlotKind::Wide => const { &Part::slot(object::SlotKind::Wide) },
+            SlotKind::Narrow => const { &Part::slot(object::SlotKind::Narrow) },
+            SlotKind::Tagged => const { &Part::slot(object::SlotKind::Tagged) },
+        };
+        // SAFETY: by the caller.
+        unsafe {
+            match count {
+                1 => self.0.slot(slots, kind.in_engine()),
+                _ => self.0.0.values(Values::new(Address::of(slots), count, slot)),
+            }
         }
     }
 }

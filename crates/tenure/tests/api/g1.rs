@@ -10,7 +10,7 @@ use crate::threads::on_threads;
 /// Over 4 MiB of list, which only one thread can mark, and which earns the cycle a background thread.
 const BALLAST: u64 = 200_000;
 
-const EAGER_TO_MARK: &str =
+pub const EAGER_TO_MARK: &str =
     "-Xms48m -Xmx48m -XX:G1HeapRegionSize=256k -XX:InitiatingHeapOccupancyPercent=1 -XX:-G1UseAdaptiveIHOP";
 
 /// Runs `test` with marking inside pauses by the modelled clock, and then on the background thread.
@@ -30,13 +30,13 @@ fn with_both_markers(test: impl Fn(&mut Mutator, &Pauses)) {
 }
 
 /// Makes everything old and compact, and forgets the pauses so far.
-fn settle(m: &mut Mutator, pauses: &Pauses) {
+pub fn settle(m: &mut Mutator, pauses: &Pauses) {
     m.collect();
     pauses.take();
 }
 
 /// Grows the old generation until marking starts. Only a safepoint runs the remark, so marking lasts until the caller's.
-fn start_marking(m: &mut Mutator, pauses: &Pauses) {
+pub fn start_marking(m: &mut Mutator, pauses: &Pauses) {
     let _growth = m.root(block(m, 6 * MIB, 0).unwrap());
     while pauses.count(ConcurrentStart) == 0 {
         assert!(pauses.count(Young) < 3, "marking does not start");
@@ -45,7 +45,7 @@ fn start_marking(m: &mut Mutator, pauses: &Pauses) {
 }
 
 /// Runs the cycle to its clean-up.
-fn finish_marking(m: &mut Mutator, pauses: &Pauses) {
+pub fn finish_marking(m: &mut Mutator, pauses: &Pauses) {
     while pauses.count(Cleanup) == 0 {
         if m.safepoint_due() {
             m.safepoint().unwrap();
@@ -258,11 +258,12 @@ fn a_full_collection_cuts_marking_short_and_the_next_cycle_starts_afresh() {
 }
 
 #[test]
-fn an_eden_that_all_survives_is_promoted_in_place() {
+fn an_eden_that_all_survives_is_promoted_in_place_whatever_is_pinned() {
     for clock in ["-XX:+UseModelledClock", "-XX:-UseModelledClock"] {
         under(Collector::G1, &format!("-Xms32m -Xmx32m -Xmn30m -XX:G1HeapRegionSize=64k {clock}"), |m, pauses| {
             let drops = Drops::default();
             let link = |m: &mut Mutator, index| m.safepoint().map(|()| m.root(m.alloc(([index; 500], drops.token()))));
+            let _lasting_pin = m.pin(m.alloc(0));
             let kept: Vec<_> = (0..6800u64).map(|index| link(m, index).unwrap()).collect();
             assert!(pauses.any(|pause| pause.phases.iter().any(|phase| phase.0 == "Promote In Place")));
             assert!(kept.iter().map(|object| object.get(m).0[499]).eq(0..6800));
@@ -318,5 +319,43 @@ fn try_lock_never_fails_on_account_of_the_marker() {
             std::thread::yield_now();
         }
         finish_marking(m, pauses);
+    });
+}
+
+#[test]
+fn live_objects_of_any_one_size_fill_most_of_the_limit() {
+    let region = 256 * KIB;
+    for size in [region / 4 + 8, region / 3 + 1000, region / 2 + 8, region + 8, region * 3 / 2, 2 * region + 8, MIB] {
+        under(Collector::G1, "-XX:G1HeapRegionSize=256k -XX:-VerifyBeforeGC", |m, _| {
+            let mut kept = Vec::new();
+            while let Ok(block) = m.retry(|m| Ok(m.root(block(m, size / 8 * 8, kept.len() as u64)?))) {
+                kept.push(block);
+            }
+            assert!(kept.len() * size > 16 * MIB / 100 * 85, "{} objects of {size} bytes", kept.len());
+            assert!(kept.iter().zip(0..).all(|(block, fill)| block.get(m).iter().all(|&word| word == fill)));
+        });
+    }
+}
+
+#[test]
+fn what_is_promoted_into_holes_during_marking_is_kept_by_the_cycle() {
+    with_both_markers(|m, pauses| {
+        let carpet: Vec<_> = (0..4000).map(|index| rooted_block(m, KIB, index)).collect();
+        settle(m, pauses);
+        let pins: Vec<_> = carpet.iter().step_by(16).map(|block| m.pin(block.get(m))).collect();
+        let pinned = pins.iter().map(|pin| pin.as_ptr().addr());
+        let among_pins = pinned.clone().min().unwrap()..pinned.max().unwrap();
+        drop(carpet);
+        settle(m, pauses);
+        start_marking(m, pauses);
+        let drops = Drops::default();
+        let born = m.root((0..2000).map(|index| m.alloc(([index; 100], drops.token()))).collect::<Vec<_>>());
+        (0..2).for_each(|_| m.collect_young());
+        assert!(
+            born.borrow(m).iter().any(|&object| among_pins.contains(&address(object))) && pauses.count(Remark) == 0
+        );
+        finish_marking(m, pauses);
+        churn(m, 4 * MIB);
+        assert!(born.borrow(m).iter().map(|object| object.0[99]).eq(0..2000) && drops.count() == 0);
     });
 }

@@ -6,6 +6,7 @@ mod support;
 mod bulk;
 mod collections;
 mod compile_fail;
+mod costs;
 mod derive;
 mod false_exhaustion;
 mod finalization;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use tenure::events::PauseKind;
-use tenure::{Collector, Field, Gc, Heap, Mutator, Pinned, keep};
+use tenure::{Field, Gc, Heap, Mutator, Pinned, keep};
 
 use crate::out_of_memory::fill;
 use crate::support::*;
@@ -114,9 +114,8 @@ fn the_gaps_between_pins_stay_usable_below_objects_that_fit_none_of_them() {
             churn(m, 64 * MIB);
             assert!(pauses.count(PauseKind::Full) < 8);
 
-            let waste = if collector == Collector::G1 { witnesses.len() * 512 * KIB / 32 } else { 0 };
             let kept = fill(m, KIB).0;
-            assert!(kept.len() * KIB + waste > 28 * MIB, "{} KiB fitted between pins {spacing} apart", kept.len());
+            assert!(kept.len() * KIB > 29 * MIB, "{} KiB fitted between pins {spacing} apart", kept.len());
             assert!(kept.iter().zip(0..).all(|(block, fill)| block.get(m).iter().all(|&word| word == fill)));
             assert!(above.get(m).iter().all(|&word| word == 9));
             witnesses.iter().for_each(|witness| witness.check(m));
@@ -223,5 +222,59 @@ fn pins_of_every_age_and_size_come_and_go_among_young_and_full_pauses() {
             }
         }
         assert!(pauses.count(PauseKind::Young) > 10 && pauses.count(PauseKind::Full) >= 4);
+    });
+}
+
+#[test]
+fn pins_however_dense_leave_all_between_them_usable() {
+    for (size, one_in) in [(256, 2), (KIB, 2), (KIB, 8)] {
+        under_both(&format!("-Xmx4m {}", if one_in == 2 { UNVERIFIED } else { "" }), |m, pauses| {
+            let everywhere = (0..).map_while(|index| block(m, size, index).ok()).step_by(one_in);
+            let witnesses: Vec<_> = everywhere.map(|block| Witness::of(m, block)).collect();
+            let free = 4 * MIB - witnesses.len() * size;
+            for _ in 0..4 * MIB / size {
+                m.safepoint().unwrap();
+                block(m, size / 2, 0).unwrap();
+            }
+            assert!(pauses.count(PauseKind::Full) < 8, "{} full collections", pauses.count(PauseKind::Full));
+            assert!(m.reserve(16 * KIB).is_err() || block(m, 16 * KIB, 0).is_ok());
+            let fitted = fill(m, size / 8).0.len() * size / 8;
+            assert!(fitted > free / 100 * 80, "{fitted} of {free} bytes");
+            witnesses.iter().for_each(|witness| witness.check(m));
+        });
+    }
+}
+
+#[test]
+fn young_pauses_soon_stop_looking_at_lasting_pins() {
+    under_both(&format!("-Xmx64m {UNVERIFIED}"), |m, pauses| {
+        let pins: Vec<_> = (0..5000u64).map(|index| (churn(m, 4 * KIB), m.pin(m.alloc(index))).1).collect();
+        (0..40).for_each(|_| m.collect_young());
+        assert!(pauses.last().visits.pins < 25 && pauses.count(PauseKind::Full) == 0, "{:?}", pauses.last().visits);
+        assert!(pins.iter().map(|pin| **pin).eq(0..5000));
+    });
+}
+
+#[test]
+fn pins_that_come_and_go_make_nothing_old() {
+    under_both("", |m, pauses| {
+        for _ in 0..100 {
+            let _pins: Vec<_> = (0..100).map(|_| m.alloc_pinned(1000, 0u8)).collect();
+            m.collect_young();
+        }
+        assert!(pauses.last().visits.pins == 100 && pauses.last().after.old.used == 0, "{:?}", pauses.last());
+    });
+}
+
+#[test]
+fn a_pin_in_every_granule_leaves_a_young_generation() {
+    under_both("-XX:-VerifyBeforeGC", |m, pauses| {
+        let everywhere = (0..).map_while(|index| block(m, 4 * KIB, index).ok()).step_by(16);
+        let witnesses: Vec<_> = everywhere.map(|block| Witness::of(m, block)).collect();
+        m.collect();
+        pauses.take();
+        churn(m, 100 * MIB);
+        assert_eq!(pauses.count(PauseKind::Full), 0);
+        witnesses.iter().for_each(|witness| witness.check(m));
     });
 }

@@ -212,3 +212,41 @@ fn a_wrong_layout_is_refused_with_its_fault() {
     assert!(Tags::new(15, 0..=0, !7).unwrap_err().to_string().contains("overlaps"));
     assert!(Tags::new(1, 2..=2, !7).unwrap_err().to_string().contains("within the mask"));
 }
+
+#[test]
+fn a_pinned_object_stays_at_any_age_while_what_it_refers_to_moves() {
+    with_numbers("", |heap, m, numbers| {
+        let holders =
+            heap.define_type(Layout::fixed("Holder", 24).slot(8, SlotKind::Wide).slot(16, SlotKind::Wide)).unwrap();
+        let mut pinned: Vec<(Ref, u64)> = Vec::new();
+        // SAFETY: the slots are the layout's, a pinned reference stays valid, and no other is kept across an allocation.
+        unsafe {
+            for round in 0..60 {
+                for _ in 0..50 {
+                    let holder = raw::allocate(m, holders, 0).unwrap();
+                    raw::pin(m, holder).unwrap();
+                    raw::store(m, holder.field(16), pinned.last().map(|&(previous, _)| previous));
+                    pinned.push((holder, 0));
+                }
+                for (holder, value) in pinned.iter_mut().rev().step_by(round % 7 + 1) {
+                    *value += 1;
+                    let young = number(m, numbers, *value);
+                    raw::store(m, holder.field(8), Some(young));
+                }
+                if round % 25 == 24 {
+                    m.collect()
+                } else {
+                    m.collect_young()
+                }
+                for &(holder, value) in &pinned {
+                    assert_eq!(raw::load(holder.field(8)).map_or(0, |number| number.field::<u64>(8).read()), value);
+                }
+                assert!(pinned.windows(2).all(|pair| raw::load(pair[1].0.field(16)) == Some(pair[0].0)));
+            }
+            let (last, _) = pinned.pop().unwrap();
+            assert!(pinned.iter().all(|&(holder, _)| raw::unpin(heap, holder)));
+            shake(m);
+            assert_eq!(std::iter::successors(Some(last), |holder| raw::load(holder.field(16))).count(), 3000);
+        }
+    });
+}

@@ -76,7 +76,6 @@ static void null_pointers(tenure_mutator *m) {
 
 static void misuse(tenure_mutator *m) {
     REFUSED(!tenure_alloc_slow(m, 12), TENURE_BAD_ARGUMENT, "multiple of 8");
-    REFUSED(tenure_pin(m, cell(m, 0)), TENURE_BAD_ARGUMENT, "`Cell` holds references");
     REFUSED(tenure_unpin(heap, cell(m, 0)), TENURE_BAD_ARGUMENT, "not pinned");
     REFUSED(!tenure_attach(heap), TENURE_WRONG_THREAD, "tenure_park");
     REFUSED(tenure_unpark(m), TENURE_WRONG_THREAD, "active already");

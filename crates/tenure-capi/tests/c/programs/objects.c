@@ -122,6 +122,13 @@ static void pins(tenure_mutator *m) {
     CHECK(tenure_handle_get(m, handle) == buffer && !strcmp((char *)(buffer + 1), "in place"));
     OK(tenure_unpin(heap, buffer));
     tenure_handle_free(handle);
+
+    Cell *holder = cell(m, 1);
+    OK(tenure_pin(m, holder));
+    tenure_store(m, &holder->next, cell(m, 2));
+    shake(m);
+    CHECK(holder->value == 1 && holder->next->value == 2);
+    OK(tenure_unpin(heap, holder));
 }
 
 int main(int argc, const char *argv[]) {

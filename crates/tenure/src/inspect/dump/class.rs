@@ -175,7 +175,7 @@ impl<F: FnMut(Address, Slot)> Visitor for Anchored<F> {
     }
 
     fn cell(&mut self, cell: LockedCell<'_>) {
-        cell.contents.scan(&mut EachSlot(|slot| self.0(cell.anchor(), slot)));
+        cell.contents.scan(&mut EachSlot(|slot| self.0(cell.card().address(), slot)));
     }
 
     fn elements(&mut self, _: ObjectRef, _: &Descriptor) {}

@@ -1,0 +1,117 @@
+//! Side lists about objects, filed by where those lie, so that a pause takes only the entries of what it collects.
+
+use std::collections::BTreeMap;
+
+use super::Workers;
+use crate::address::{Address, Span};
+use crate::memory::{Label, Memory};
+use crate::mutator::{Chunks, Finalizable};
+use crate::object::ObjectRef;
+
+/// Fewer chunks than this are done before a helper could arrive.
+pub(super) const MANY_CHUNKS: usize = 4;
+
+pub(crate) trait Entry: Copy + Send {
+    fn object(&mut self) -> &mut ObjectRef;
+}
+
+impl Entry for ObjectRef {
+    fn object(&mut self) -> &mut ObjectRef {
+        self
+    }
+}
+
+impl Entry for Finalizable {
+    fn object(&mut self) -> &mut ObjectRef {
+        &mut self.object
+    }
+}
+
+/// The part of the heap that a pause collects.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Scope<'a> {
+    /// The young generation, and whatever is old of these spans.
+    Young(&'a [Span]),
+    All,
+}
+
+/// A heap's list, or what one worker has to add to it.
+pub(crate) struct Filed<T> {
+    /// Every evacuation takes these. They include new entries, whatever their objects' age.
+    pub(super) young: Chunks<T>,
+    /// By granule.
+    old: BTreeMap<Address, Chunks<T>>,
+}
+
+impl<T> Default for Filed<T> {
+    fn default() -> Self {
+        Self { young: Chunks::default(), old: BTreeMap::new() }
+    }
+}
+
+impl<T: Entry> Filed<T> {
+    /// Takes out the entries in `scope`, as work items.
+    pub fn take(&mut self, scope: Scope<'_>) -> Vec<Vec<T>> {
+        let mut chunks = std::mem::take(&mut self.young).into_chunks();
+        match scope {
+            Scope::Young(spans) => spans.iter().for_each(|&span| chunks.append(&mut self.take_old(span))),
+            Scope::All => chunks.extend(std::mem::take(&mut self.old).into_values().flat_map(Chunks::into_chunks)),
+        }
+        chunks
+    }
+
+    /// Takes out the entries of the old granules that start in `span`.
+    pub fn take_old(&mut self, span: Span) -> Vec<Vec<T>> {
+        self.old.extract_if(span.start..span.end, |_, _| true).flat_map(|(_, list)| list.into_chunks()).collect()
+    }
+
+    pub fn has_old_in(&self, span: Span) -> bool {
+        self.old.range(span.start..span.end).next().is_some()
+    }
+
+    /// Files entries whose objects are where they will be after this pause.
+    pub fn file(&mut self, memory: &Memory, chunk: Vec<T>) {
+        let granule_of = |&(mut entry): &T| {
+            let address = entry.object().address();
+            (memory.granules.label_of(address) < Label::Survivor).then(|| address.align_down(memory.granule()))
+        };
+        for group in chunk.chunk_by(|a, b| granule_of(a) == granule_of(b)) {
+            let list = match granule_of(&group[0]) {
+                Some(granule) => self.old.entry(granule).or_default(),
+                None => &mut self.young,
+            };
+            if group.len() == chunk.len() {
+                return list.add(chunk);
+            }
+            list.extend(group);
+        }
+    }
+
+    pub fn absorb(&mut self, mut other: Self) {
+        self.young.append(&mut other.young);
+        for (granule, mut list) in other.old {
+            match self.old.get_mut(&granule) {
+                Some(ours) => ours.append(&mut list),
+                None => drop(self.old.insert(granule, list)),
+            }
+        }
+    }
+
+    /// Files the entries in `scope` again, at the addresses that `forward` gives. Returns how many there were.
+    pub fn refile(
+        &mut self,
+        workers: &Workers,
+        memory: &Memory,
+        scope: Scope<'_>,
+        forward: impl Fn(ObjectRef) -> ObjectRef + Sync,
+    ) -> usize {
+        let chunks = self.take(scope);
+        let (count, is_long) = (chunks.iter().map(Vec::len).sum(), chunks.len() >= MANY_CHUNKS);
+        let refiled = workers.consume(chunks, is_long, |filed: &mut Self, mut chunk| {
+            chunk.iter_mut().map(T::object).for_each(|object| *object = forward(*object));
+            filed.file(memory, chunk);
+        });
+        refiled.into_iter().for_each(|filed| self.absorb(filed));
+        count
+    }
+}

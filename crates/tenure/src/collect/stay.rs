@@ -1,0 +1,174 @@
+//! Objects that an evacuation leaves where they are.
+//!
+//! 1. An object *stays* if it is pinned, or there is no room for its copy. It is forwarded to itself, marked in the
+//!    bitmap, and scanned in place like any other. A dead object that is dropped where it lies holds its granule too.
+//! 2. Afterwards each granule that holds such objects is swept by its marks, and its gaps become holes.
+//! 3. The granule stays young, and its holes are the next eden's, while that is cheap: most pins are gone within a pause
+//!    or two. Each pause charges it *rent* for the objects that stay again. Once that adds up to the price of giving
+//!    the granule away, it becomes old, and young pauses never look at it again.
+//!
+//! Promotion in place is the same with every object staying, so it needs neither trace nor marks.
+
+use std::collections::BTreeMap;
+
+use super::filed::Scope;
+use super::{Collection, Destinations, Phase, least_young_memory};
+use crate::address::{Address, Span};
+use crate::faults::Rare;
+use crate::memory::{BUFFER_HOLE, Card, Label, Memory, SMALLEST_HOLE, Sweep};
+use crate::object::{self, MAX_AGE, ObjectRef};
+
+/// What a pause spends on an object that stays, beside scanning it, in bytes that it could have copied instead.
+const RENT: usize = 64;
+/// A granule's price is its size times the old holes over this, and at least a 16th of its size. So lasting pins soon
+/// cost nothing, yet a trickle of them cannot fill the heap with holes that promotion has no use for.
+const HOLES_AT_FULL_PRICE: usize = 256 << 20;
+
+/// Whole granules that hold objects after a pause, and are walkable from end to end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Run {
+    pub span: Span,
+    pub is_young: bool,
+}
+
+/// What each young run has been charged so far, by its start.
+pub(super) type Rents = BTreeMap<Address, usize>;
+
+/// A reason that some granules cannot be freed.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Stay {
+    pub granules: Span,
+    rent: usize,
+    has_pins: bool,
+    lacked_room: bool,
+}
+
+impl Stay {
+    pub fn for_want_of_room(granules: Span) -> Self {
+        Self { granules, lacked_room: true, ..Self::default() }
+    }
+
+    /// Takes in another, unless they have no granule in common.
+    fn join(&mut self, other: Self) -> bool {
+        let overlaps = other.granules.start < self.granules.end && self.granules.start < other.granules.end;
+        if overlaps {
+            let (ours, theirs) = (self.granules, other.granules);
+            self.granules = Span::new(ours.start.min(theirs.start), ours.end.max(theirs.end));
+            self.rent += other.rent;
+            self.has_pins |= other.has_pins;
+            self.lacked_room |= other.lacked_room;
+        }
+        overlaps
+    }
+}
+
+/// Makes pinned objects stay, before any worker runs.
+pub(super) fn hold(memory: &Memory, pins: &[ObjectRef]) -> Vec<Stay> {
+    let mut stays: Vec<Stay> = Vec::new();
+    for &pin in pins {
+        let (header, span) = (pin.header(), pin.span());
+        pin.set_header(if header.age() < MAX_AGE { header.older() } else { header }.with_retained(true));
+        memory.marks.mark::<false>(span.start, span.len());
+        let scanning = if header.descriptor().has_references { span.len() } else { span.len() / 32 };
+        let rent = if header.age() > 0 { RENT + scanning } else { 0 };
+        let stay = Stay { granules: span.align_outward(memory.granule()), rent, has_pins: true, lacked_room: false };
+        if !stays.last_mut().is_some_and(|last| last.join(stay)) {
+            stays.push(stay);
+        }
+    }
+    stays
+}
+
+/// Decides the age of each granule that stays, and sweeps it. `old_bytes` is what the old generation takes of the heap,
+/// or `None` if nothing may stay young. Returns the runs in address order.
+pub(super) fn settle(
+    collection: &mut Collection<'_>,
+    mut stays: Vec<Stay>,
+    spaces: &dyn Destinations,
+    old_bytes: Option<usize>,
+) -> Vec<Run> {
+    let (world, memory) = (collection.world, &collection.world.memory);
+    let graves =
+        memory.graves.extents().into_iter().filter(|extent| memory.granules.label_of(extent.start).is_evacuated());
+    stays.extend(graves.map(|granules| Stay { granules, ..Stay::default() }));
+    let earlier_rents = std::mem::take(&mut collection.ledger.rents);
+    if stays.is_empty() {
+        return Vec::new();
+    }
+    stays.sort_unstable_by_key(|stay| stay.granules);
+    stays.dedup_by(|next, kept| kept.join(*next));
+
+    let mut spare = old_bytes.map(|old| world.max_heap().saturating_sub(old + least_young_memory(world)));
+    let price_per_byte = (memory.old_holes.bytes() as f64 / HOLES_AT_FULL_PRICE as f64).max(1.0 / 16.0);
+    let mut decide = |stay: &Stay| {
+        let (span, rent) = (stay.granules, stay.rent + earlier_rents.get(&stay.granules.start).unwrap_or(&0));
+        let has_aged = rent as f64 >= span.len() as f64 * price_per_byte && spare >= Some(span.len());
+        let is_young = !(has_aged || spare.is_none() || stay.lacked_room || spaces.is_inside_old_space(span));
+        memory.hooks.count_if(Rare::StayersAged, || has_aged);
+        if is_young {
+            collection.ledger.rents.insert(span.start, rent);
+        } else {
+            spare = spare.map(|spare| spare.saturating_sub(span.len()));
+        }
+        (Run { span, is_young }, least_hole(stay.has_pins))
+    };
+    let runs: Vec<(Run, usize)> = stays.iter().map(&mut decide).collect();
+
+    let is_long = runs.iter().filter(|(run, _)| !run.is_young).count() > 2 || runs.len() > 32;
+    let cards = collection.workers.fold(&runs, is_long, |cards, &(run, least_hole)| {
+        // SAFETY: the evacuation is over, a granule that held an object is committed, and runs do not overlap.
+        unsafe { sweep_by_marks(memory, run, least_hole, cards) };
+    });
+    collection.ledger.logs.cards.extend(cards.into_iter().flatten());
+    collection.end_phase(Phase::Sweep);
+    runs.into_iter().map(|(run, _)| run).collect()
+}
+
+/// The shortest gap to offer. Those beside pins outlast even a compaction, so they are all that there is to have.
+pub(crate) fn least_hole(has_pins: bool) -> usize {
+    if has_pins { SMALLEST_HOLE } else { BUFFER_HOLE }
+}
+
+/// # Safety
+/// The run is the caller's and committed, and the objects marked in it are those that stay.
+unsafe fn sweep_by_marks(memory: &Memory, run: Run, least_hole: usize, cards: &mut Vec<Card>) {
+    memory.label(run.span, if run.is_young { Label::Young } else { Label::Old });
+    let mut sweep = Sweep::new(memory, least_hole);
+    // SAFETY: what is not marked has been copied or is dead.
+    memory.marks.gaps(run.span).for_each(|gap| unsafe { sweep.gap(gap) });
+    // SAFETY: the gaps have just been filled.
+    for (object, header, size) in unsafe { object::objects(run.span) } {
+        object.set_header(header.with_retained(false));
+        if !run.is_young {
+            memory.starts.record(object.address(), size);
+            // Its slots were updated while its cards were young.
+            if header.descriptor().has_references {
+                memory.cards.dirty_span(Span::at(object.address(), size), cards);
+            }
+        }
+    }
+    memory.marks.clear(run.span);
+    sweep.offer();
+}
+
+/// Makes the whole young generation old where it lies. `young` has the used part of each of its granules.
+///
+/// When most of it is alive, copying frees little. With nothing young left, no card or root needs looking at either:
+/// the pause only records where the objects start. What garbage there was waits for marking.
+pub(crate) fn promote_in_place(collection: &mut Collection<'_>, young: &[Span]) {
+    let (world, memory, workers) = (&**collection.world, &collection.world.memory, collection.workers);
+    collection.ledger.forget_young(memory);
+    workers.fold(young, young.len() > 2, |(): &mut (), &used| {
+        memory.label(Span::at(used.start, 1), Label::Old);
+        // These objects will mostly die together, and a stranger in a small gap would keep their granule from going.
+        let mut sweep = Sweep::new(memory, if world.pins.any_in(used) { SMALLEST_HOLE } else { memory.granule() / 8 });
+        // SAFETY: the mutators have retired their buffers, so the span is walkable.
+        unsafe { sweep.adopt(used, drop) };
+        sweep.offer();
+    });
+    let (ledger, visits) = (&mut *collection.ledger, &mut collection.report.visits);
+    visits.drops = ledger.droppables.refile(workers, memory, Scope::Young(&[]), |object| object);
+    visits.finalizers = ledger.finalizables.refile(workers, memory, Scope::Young(&[]), |object| object);
+    collection.report.promoted = young.iter().map(|used| used.len()).sum();
+    collection.end_phase(Phase::PromoteInPlace);
+}

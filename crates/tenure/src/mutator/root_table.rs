@@ -1,0 +1,313 @@
+//! The table of nodes in which roots keep their values.
+//!
+//! - **Listing.** An evacuation scans only the *listed* nodes, and those that its remembered sets name. A node is listed
+//!   when it is filled or lent mutably, and a pause keeps it listed for as long as it refers to something young.
+//! - **Dropping while inactive.** A pause may be reading the node, so it is only queued, as an *orphan*.
+//! - **Outliving the heap.** A root counts no reference to the table. When the heap goes, it adds one for each node
+//!   still in use. The table's address is thus never reused while a root can compare with it.
+
+use std::cell::{Cell, UnsafeCell};
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use super::Pause;
+use crate::address::{Address, Span};
+use crate::object::{EachSlot, Slot, TraceFn, Traced, Visitor};
+use crate::sync::{contain_panic, lock};
+
+/// Nodes move between the table and a mutator this many at a time.
+pub(super) const BATCH: usize = 64;
+
+pub(super) type Storage = [MaybeUninit<usize>; 3];
+
+/// Whose slots a root has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// Its value's.
+    Own,
+    /// The embedder's, which other roots may name too. The root is listed when they may have been written.
+    Reported,
+    /// The same, but nothing tells of the writes, so it is always listed.
+    Unwatched,
+}
+
+/// What the collector knows about a root's type.
+pub(super) struct RootType {
+    pub trace: TraceFn,
+    pub drop: unsafe fn(Address),
+    pub origin: Origin,
+}
+
+struct Node {
+    /// The value, a box of it, or the next free node.
+    storage: UnsafeCell<Storage>,
+    /// `None` while the node is free.
+    root_type: Cell<Option<&'static RootType>>,
+    table: *const RootTable,
+    /// Atomic for the workers that share a long value. Relaxed: only one of them must add the node to a list.
+    listed: AtomicBool,
+    /// Set only inside `Nodes::trim`.
+    is_spare: Cell<bool>,
+}
+
+/// A node, for its root, the mutator whose free list holds it, or a pause.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct RootNode(NonNull<Node>);
+
+// SAFETY: a node has one user at a time, as above, and its value is `Send + Sync` but for its references.
+unsafe impl Send for RootNode {}
+// SAFETY: as above.
+unsafe impl Sync for RootNode {}
+
+impl RootNode {
+    #[inline(always)]
+    fn node(&self) -> &Node {
+        // SAFETY: a node is freed only when nothing names it, or with its table, which outlives its roots and its heap.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline(always)]
+    pub(super) fn storage<T>(self) -> *mut T {
+        self.node().storage.get().cast()
+    }
+
+    #[inline(always)]
+    pub(super) fn table(self) -> *const RootTable {
+        self.node().table
+    }
+
+    #[inline(always)]
+    pub(super) fn set_type(self, root_type: Option<&'static RootType>) {
+        self.node().root_type.set(root_type);
+    }
+
+    #[inline(always)]
+    pub fn is_listed(self) -> bool {
+        self.node().listed.load(Relaxed)
+    }
+
+    /// Lists a node that no other thread is listing.
+    #[inline(always)]
+    pub fn list(self, list: &mut Vec<Self>) {
+        if !self.is_listed() {
+            self.node().listed.store(true, Relaxed);
+            list.push(self);
+        }
+    }
+
+    /// Lists a node that other workers may be listing.
+    #[inline(always)]
+    pub fn list_shared(self, list: &mut Vec<Self>) {
+        if !self.is_listed() && !self.node().listed.swap(true, Relaxed) {
+            list.push(self);
+        }
+    }
+
+    /// Takes the node off the list that a pause is working through, and on to `next` if it can never be left out.
+    pub fn unlist(self, next: &mut Vec<Self>) {
+        self.node().listed.store(false, Relaxed);
+        if self.origin() == Origin::Unwatched {
+            self.list(next);
+        }
+    }
+
+    fn origin(self) -> Origin {
+        self.node().root_type.get().map_or(Origin::Own, |root_type| root_type.origin)
+    }
+
+    /// Whether its slots are the embedder's, and not part of its value.
+    pub fn is_reporter(self) -> bool {
+        self.origin() != Origin::Own
+    }
+
+    /// Scans its value, if it has one. For pauses only.
+    #[inline]
+    pub fn scan(self, visitor: &mut dyn Visitor) {
+        if let Some(root_type) = self.node().root_type.get() {
+            let storage = Span::at(Address::of(self.storage::<Storage>()), size_of::<Storage>());
+            // SAFETY: the type was stored with the value, and no mutator is running.
+            unsafe { Traced::new(storage, root_type.trace) }.scan(visitor);
+        }
+    }
+
+    pub fn for_each_slot(self, visit: impl FnMut(Slot)) {
+        self.scan(&mut EachSlot(visit));
+    }
+
+    /// Empties a node whose root has gone.
+    fn take_value(self) -> Option<RootValue> {
+        let drop = self.node().root_type.take()?.drop;
+        // SAFETY: the node is now free, so this is the value's only copy.
+        Some(RootValue { storage: unsafe { self.storage::<Storage>().read() }, drop })
+    }
+}
+
+/// An orphan's value on its way to being dropped outside the pause.
+pub(crate) struct RootValue {
+    storage: Storage,
+    drop: unsafe fn(Address),
+}
+
+impl Drop for RootValue {
+    fn drop(&mut self) {
+        // SAFETY: `take_value` moved a value of the function's type here.
+        contain_panic(|| unsafe { (self.drop)(Address::of(&raw mut self.storage)) });
+    }
+}
+
+/// [`BATCH`] nodes that were allocated together.
+#[derive(Clone, Copy)]
+pub(crate) struct RootBlock(RootNode);
+
+impl RootBlock {
+    pub const NODES: usize = BATCH;
+
+    fn new(table: *const RootTable) -> Self {
+        let nodes = Box::new([(); BATCH].map(|()| Node {
+            storage: UnsafeCell::new([MaybeUninit::uninit(); 3]),
+            root_type: Cell::new(None),
+            table,
+            listed: AtomicBool::new(false),
+            is_spare: Cell::new(false),
+        }));
+        Self(RootNode(NonNull::from(Box::leak(nodes)).cast()))
+    }
+
+    fn nodes(self) -> impl Iterator<Item = RootNode> {
+        // SAFETY: within the block.
+        (0..BATCH).map(move |index| RootNode(unsafe { self.0.0.add(index) }))
+    }
+
+    /// Its nodes that hold a value. For pauses only.
+    pub fn in_use(self) -> impl Iterator<Item = RootNode> {
+        self.nodes().filter(|node| node.node().root_type.get().is_some())
+    }
+
+    /// # Safety
+    /// None of its nodes is used again.
+    unsafe fn free(self) {
+        // SAFETY: `new` leaked this box.
+        drop(unsafe { Box::from_raw(self.0.0.cast::<[Node; BATCH]>().as_ptr()) });
+    }
+}
+
+#[derive(Default)]
+struct Nodes {
+    blocks: Vec<RootBlock>,
+    free: Vec<RootNode>,
+    orphans: Vec<RootNode>,
+    heap_is_gone: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct RootTable {
+    nodes: Mutex<Nodes>,
+    /// Spares safepoints the lock. Written under it; a stale reading only delays the orphans' drops.
+    has_orphans: AtomicBool,
+}
+
+impl RootTable {
+    /// Hands a batch of free nodes to `take`. Says whether the table had to grow while many orphans held their nodes.
+    pub(super) fn lend(self: &Arc<Self>, take: impl FnMut(RootNode)) -> bool {
+        let nodes = &mut *lock(&self.nodes);
+        let must_grow = nodes.free.is_empty();
+        if must_grow {
+            let block = RootBlock::new(Arc::as_ptr(self));
+            nodes.blocks.push(block);
+            nodes.free.extend(block.nodes());
+        }
+        nodes.free.drain(nodes.free.len().saturating_sub(BATCH)..).for_each(take);
+        must_grow && nodes.orphans.len() >= 16 * BATCH
+    }
+
+    pub(super) fn take_back(&self, free: impl Iterator<Item = RootNode>) {
+        lock(&self.nodes).free.extend(free);
+    }
+
+    pub fn blocks(&self, _pause: &Pause<'_>) -> Vec<RootBlock> {
+        lock(&self.nodes).blocks.clone()
+    }
+
+    /// Every node that holds a value.
+    pub fn in_use(&self, pause: &Pause<'_>) -> impl Iterator<Item = RootNode> + use<> {
+        self.blocks(pause).into_iter().flat_map(RootBlock::in_use)
+    }
+
+    /// Frees the blocks that hold nothing, if much of the table is free, so that the cost of scanning it follows the
+    /// roots that there are, and not the most that there ever were.
+    ///
+    /// # Safety
+    /// No remembered set names a node.
+    pub unsafe fn trim(&self, _pause: &Pause<'_>) {
+        let Nodes { blocks, free, .. } = &mut *lock(&self.nodes);
+        if free.len() < (blocks.len() * BATCH / 4).max(16 * BATCH) {
+            return;
+        }
+        std::mem::take(free).into_iter().for_each(|node| node.node().is_spare.set(true));
+        blocks.retain(|&block| {
+            let is_needed = block.nodes().any(|node| node.is_listed() || !node.node().is_spare.get());
+            if is_needed {
+                free.extend(block.nodes().filter(|node| node.node().is_spare.take()));
+            } else {
+                // SAFETY: no root, mutator or list has one of its nodes, nor by the caller does anything else.
+                unsafe { block.free() };
+            }
+            is_needed
+        });
+    }
+
+    /// Frees the orphans' nodes, and returns their values. The caller is active, or runs the pause.
+    pub fn take_orphans(&self) -> Vec<RootValue> {
+        if !self.has_orphans.load(Relaxed) {
+            return Vec::new();
+        }
+        let nodes = &mut *lock(&self.nodes);
+        self.has_orphans.store(false, Relaxed);
+        let values = nodes.orphans.iter().filter_map(|node| node.take_value()).collect();
+        nodes.free.append(&mut nodes.orphans);
+        values
+    }
+
+    /// Leaves the table to the roots that outlive the heap.
+    pub fn close(self: &Arc<Self>) {
+        let mut nodes = lock(&self.nodes);
+        let orphans: Vec<_> = nodes.orphans.drain(..).filter_map(RootNode::take_value).collect();
+        nodes.blocks.iter().flat_map(|block| block.in_use()).for_each(|_| std::mem::forget(Arc::clone(self)));
+        nodes.heap_is_gone = true;
+        // Their values may own roots.
+        drop(nodes);
+        drop(orphans);
+    }
+}
+
+impl Drop for RootTable {
+    fn drop(&mut self) {
+        // SAFETY: no root is left.
+        lock(&self.nodes).blocks.drain(..).for_each(|block| unsafe { block.free() });
+    }
+}
+
+#[cold]
+#[inline(never)]
+pub(super) fn drop_while_inactive(node: RootNode) {
+    let pointer = node.node().table;
+    // SAFETY: the pointer is from the table's `Arc`, which the heap or this node's own count keeps alive. Holding a
+    // count keeps it alive past the unlock below, when neither may any longer.
+    let table = unsafe {
+        Arc::increment_strong_count(pointer);
+        Arc::from_raw(pointer)
+    };
+    let mut nodes = lock(&table.nodes);
+    if nodes.heap_is_gone {
+        let value = node.take_value();
+        drop(nodes);
+        drop(value);
+        // SAFETY: `close` added a count for this node.
+        unsafe { Arc::decrement_strong_count(pointer) };
+    } else {
+        nodes.orphans.push(node);
+        table.has_orphans.store(true, Relaxed);
+    }
+}
