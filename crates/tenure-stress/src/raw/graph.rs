@@ -29,7 +29,7 @@ pub struct Stage<'r, B: Binding> {
     pub size: usize,
     /// The bytes that one graph keeps alive, give or take a half.
     pub budget: usize,
-    /// Whether a small allocation can never rightly fail.
+    /// Whether a small allocation cannot rightly fail while the graph keeps to its budget.
     pub has_room: bool,
     /// The most pins of one graph.
     pub most_pins: usize,

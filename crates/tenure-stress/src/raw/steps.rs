@@ -71,15 +71,20 @@ impl<B: Binding> Graph<'_, B> {
                 }
             }
         }
-        if self.bytes > self.stage.budget / 2 * 3 {
+        if self.is_over_budget() && mood != Mood::Squeeze {
             self.shrink_to(m, self.stage.budget);
         }
         Ok(())
     }
 
+    fn is_over_budget(&self) -> bool {
+        self.bytes > self.stage.budget / 2 * 3
+    }
+
     /// Judges a shortage, and lets go of enough to go on.
     pub fn recover(&mut self, m: &mut B, Shortage(bytes): Shortage) {
-        assert!(!self.stage.has_room || bytes > 4096, "out of memory for {bytes} bytes, with most of the heap garbage");
+        let has_room = self.stage.has_room && !self.is_over_budget();
+        assert!(!has_room || bytes > 4096, "out of memory for {bytes} bytes, with most of the heap garbage");
         self.stage.tally.add(Happening::OutOfMemory, 1);
         self.shrink_to(m, self.bytes / 3);
     }
