@@ -34,8 +34,8 @@ pub struct Run {
 struct Outcome {
     seconds: f64,
     limit: usize,
-    /// Where the system tells.
-    peak: Option<usize>,
+    /// Before they die and after, where the system tells.
+    peaks: [Option<usize>; 2],
 }
 
 fn peak_resident() -> Option<usize> {
@@ -59,8 +59,9 @@ impl Run {
         if self.age == Age::Old {
             m.collect();
         }
+        let peak_alive = peak_resident();
         let seconds = population.reclaim(m, collect)?;
-        let outcome = Outcome { seconds, limit: heap.statistics().max_heap, peak: peak_resident() };
+        let outcome = Outcome { seconds, limit: heap.statistics().max_heap, peaks: [peak_alive, peak_resident()] };
         Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&outcome)?)?)
     }
 
@@ -83,18 +84,20 @@ pub fn run(plan: Plan, only: Option<Feature>) -> anyhow::Result<()> {
                 let pairs = (0..plan.repeats()).map(|_| Ok([run(tenth)?, run(10 * tenth)?]));
                 let pairs = pairs.collect::<anyhow::Result<Vec<_>>>()?;
                 let [few, many] = [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side].seconds)));
-                let (limit, peak) = (pairs[0][1].limit, pairs.iter().filter_map(|pair| pair[1].peak).max());
+                let limit = pairs[0][1].limit;
+                let [alive, peak] = [0, 1].map(|when| pairs.iter().filter_map(|pair| pair[1].peaks[when]).max());
                 let mebibytes = |bytes: f64| format!("{:.0} MiB", bytes / MIB as f64);
                 rows.push(vec![
                     format!("{} {}", 10 * tenth, feature.name()),
                     format_time(many),
                     format!("{:.1}x", many / few),
                     mebibytes(limit as f64),
+                    alive.map_or("-".into(), |alive| mebibytes(alive as f64)),
                     peak.map_or("-".into(), |peak| mebibytes(peak as f64)),
                     peak.map_or("-".into(), |peak| format!("{:.2}x", peak as f64 / limit as f64)),
                 ]);
             }
-            let columns = ["time", "over a tenth", "limit", "peak resident", "over the limit"];
+            let columns = ["time", "over a tenth", "limit", "peak while alive", "peak", "over the limit"];
             print_grid(&format!("{collector}: these all die in {pause}"), &columns, &rows)?;
         }
     }
