@@ -165,7 +165,9 @@ fn draw_flags(
     let mebibytes: &[usize] = if is_large { &[200, 300, 400, 600] } else { &[2, 3, 4, 6, 8, 12, 16, 24, 24, 32, 48] };
     let heap = (pick(mebibytes) << 10).max(threads * 512);
     let region = pick(&[64, 64, 64, 128, 256, 1024]).min(1 << (heap / 16).ilog2());
-    let mut sizes = vec![format!("-Xmx{heap}k"), format!("-Xms{}k", heap / pick(&[1, 2, 64]))];
+    let (uncommit_delay, initial) = ([1000, 1, 1000, 10][(seed / 8 % 4) as usize], heap / pick(&[1, 2, 64]));
+    // Only a heap without a chosen initial size gives everything back.
+    let mut sizes = vec![format!("-Xmx{heap}k"), format!("-Xms{}k", if uncommit_delay == 1 { 0 } else { initial })];
     sizes.push(format!("-XX:G1HeapRegionSize={region}k"));
     sizes.extend(heap.checked_div(pick(&[0, 0, 0, 2, 4, 8, 16, 32])).map(|young| format!("-Xmn{young}k")));
 
@@ -174,6 +176,7 @@ fn draw_flags(
     let mut others = vec![
         format!("-XX:TaskQueueSize={}", pick(&[2, 4, 64, 4096])),
         format!("-XX:MaxGCPauseMillis={}", pick(&[1, 1, 2, 10, 200])),
+        format!("-XX:UncommitDelay={uncommit_delay}"),
         format!("-XX:SurvivorRatio={}", pick(&[1, 4, 8, 64])),
         format!("-XX:InitiatingHeapOccupancyPercent={}", pick(&[0, 10, 45])),
         format!("-XX:G1MixedGCLiveThresholdPercent={}", pick(&[50, 85, 100])),
