@@ -261,7 +261,7 @@ impl Reducer {
     /// Whether the heap has waited long enough for a collection on suspicion.
     fn is_overdue(&self) -> bool {
         let cost = Duration::from_nanos((self.latest.held - self.latest.external) as u64);
-        let wait = cost.max(self.period / 8) * (self.pace_of_collection().patience() << self.in_vain);
+        let wait = (cost * self.pace_of_collection().patience()).max(self.period * MOST_PERIODS) * (1 << self.in_vain);
         self.latest.now - self.known_at >= wait
     }
 
@@ -523,6 +523,13 @@ mod tests {
             model.run(1, Some(2048 * MIB));
         }
         assert_eq!(model.collections, before);
+    }
+
+    #[test]
+    fn a_quiet_program_that_wakes_often_is_seldom_surveyed() {
+        let mut model = Model::grown_to(30 * MIB);
+        model.run(800, Some(0));
+        assert!(model.collections == 0 && model.surveying < 800 * SECOND / 200, "{:?}", model.surveying);
     }
 
     #[test]
