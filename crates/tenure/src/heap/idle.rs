@@ -68,6 +68,8 @@ struct State {
     offer: Option<Instant>,
     /// Whether marking has ended, and the old generation's collection has yet to.
     has_marked: bool,
+    /// Whether the last collection of the old generation had to keep dead objects for their drops.
+    awaits_drops: bool,
     /// After a stop has failed, when to try again.
     blocked_until: Duration,
     /// The visits in a row at which active mutators had not taken the step that was due.
@@ -107,6 +109,7 @@ impl Watch {
             fork_generation: os::fork_generation(),
             offer: None,
             has_marked: false,
+            awaits_drops: false,
             blocked_until: Duration::ZERO,
             ignored_visits: 0,
             requests: (Duration::ZERO, 0),
@@ -198,6 +201,10 @@ impl Runtime {
         if std::mem::replace(&mut state.fork_generation, os::fork_generation()) != state.fork_generation {
             state.reducer.note_fork(reading);
         }
+        if state.awaits_drops && self.drops.unfinished().is_none() {
+            state.awaits_drops = false;
+            state.reducer.note_drops();
+        }
         state.reducer.read(reading);
     }
 }
@@ -217,7 +224,7 @@ impl Runtime {
         state.has_marked |= collection.cycle_change == Some(CycleChange::Ended);
         let is_awaited = state.has_marked || matches!(state.reducer.task(), Some(Task::AwaitCollection { .. }));
         if kind == PauseKind::Full || is_awaited && self.collector().old_collection() == OldCollection::Over {
-            state.has_marked = false;
+            (state.has_marked, state.awaits_drops) = (false, self.drops.unfinished().is_some());
             state.reducer.note_collection(kind == PauseKind::Full);
         }
         let needed = usage.used() + usage.eden.capacity + usage.survivor.capacity + collection.need;

@@ -374,7 +374,7 @@ impl Reducer {
         self.task = self.task.filter(|&task| task != Task::Release);
     }
 
-    /// The pause has left drops to run, which may free more.
+    /// Drops are about to run, or have run, and so a collection may free more.
     pub fn note_drops(&mut self) {
         (self.has_dropped, self.is_stale) = (true, true);
         self.overhead = self.overhead.min(self.latest.external);

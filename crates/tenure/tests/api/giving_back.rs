@@ -309,3 +309,19 @@ fn held_drops_stay_held_while_the_heap_shrinks() {
         m.blocking(|| wait_until(|| drops.count() == 1));
     }
 }
+
+#[test]
+fn the_memory_of_objects_whose_drops_were_held_goes_back_once_they_have_run() {
+    alone(|collector| {
+        under(collector, &format!("-Xmx1g {UNVERIFIED}"), |m, _| {
+            let (before, drops, held) = (resident(), Drops::default(), m.heap().hold_drops());
+            let phase: Vec<_> = (0..10_000).map(|_| m.root(m.alloc((drops.token(), [1u64; 500])))).collect();
+            m.collect();
+            drop(phase);
+            (0..5).for_each(|_| while m.collect_idle(60 * SECOND) {});
+            m.blocking(|| held.run()).unwrap();
+            while m.collect_idle(60 * SECOND) {}
+            assert!(drops.count() == 10_000 && resident() < before + 8 * MIB, "{}", resident() - before);
+        });
+    });
+}
