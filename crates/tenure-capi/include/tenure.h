@@ -427,6 +427,10 @@ TENURE_INLINE void tenure_pop(tenure_mutator *m, const tenure_frame *frame) {
     m->frames = frame->previous;
 }
 
+/* Promises that the slots of this mutator's frames are written only while it is active, until it detaches. Young pauses
+ * then pass over them while it stays parked, once their objects are old. */
+tenure_status tenure_own_frames(tenure_mutator *m);
+
 /* Reports a thread's roots with tenure_visit. It runs while every mutator is stopped, on any thread, beside other root
  * callbacks, and perhaps several times in a pause. It reports the same slots each time, follows no reference, and calls
  * nothing else here. */

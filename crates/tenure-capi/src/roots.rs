@@ -21,6 +21,17 @@ unsafe extern "C" fn tenure_set_root_callback(m: *mut Context, report: RootFunct
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_own_frames(m: *mut Context) -> Status {
+    status(|| {
+        with_mutator(m, |m| {
+            // SAFETY: by the caller.
+            unsafe { tenure::raw::own_frames(m) };
+            Ok(())
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn tenure_handle_new(m: *mut Context, object: *mut c_void) -> *mut Handle {
     boxed(|| {
         with_mutator(m, |m| {

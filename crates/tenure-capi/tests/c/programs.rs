@@ -74,6 +74,11 @@ fn threads_exit_attached_parked_or_cancelled_and_use_the_heap_in_key_destructors
 }
 
 #[test]
+fn pauses_pass_over_a_parked_mutators_frames_only_if_it_owns_them() {
+    passes("parked", "-Xmx16m -XX:MaxTenuringThreshold=1 -XX:-VerifyAfterGC");
+}
+
+#[test]
 fn errno_signals_and_fork_handlers_stay_the_hosts() {
     passes("process", "-XX:ParallelGCThreads=2");
 }

@@ -90,6 +90,7 @@ impl Runtime {
 
         let Engine { workers, queues, forwarding, ledger } = &mut state.engine;
         pause.members.iter().for_each(|(member, _)| member.hand_over(pause, &mut ledger.logs));
+        let is_torn = world.mend_tear(pause, &mut ledger.logs);
         ledger.book(world);
         graveyard.root_values.extend(world.roots.take_orphans());
         let before = self.usage();
@@ -113,7 +114,6 @@ impl Runtime {
             phase_started: started,
         };
         collection.end_phase(Phase::RetireBuffers);
-        let is_torn = world.is_torn.swap(false, Relaxed);
         self.verify_if(world.options.verify_before && !is_torn, "before", &mut collection);
         let result = self.collector().collect(&mut collection);
         if result.is_ok() {

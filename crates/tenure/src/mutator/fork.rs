@@ -3,13 +3,17 @@
 //! They stay inactive. Their logs and buffers go to the next pause as usual, and their roots live on, but for frames on a
 //! stack that the C library will hand to another thread.
 //!
-//! One that was caught running may have been between a store and its barrier, or between allocating an object and writing
-//! its header. Neither matters to a full collection, which only follows references, so the next pause is one.
+//! One that was caught running may have been between a store and its barrier, between allocating an object and writing
+//! its header, or in the middle of adding to a log. So its logs are forgotten unread, and the next pause is a full
+//! collection, which only follows references.
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{Local, World};
+use super::root_table::RootBlock;
+use super::{Local, Logs, Pause, World};
 use crate::address::Address;
+use crate::memory::{CARD, CardState};
 use crate::os::{self, Motion, Participant};
 
 /// How the C library learns that a mutator's root callback has lost its thread, whose stack it may have been reading.
@@ -44,7 +48,7 @@ impl Participant for World {
         }
         self.safepoints.forget_other_threads(|local, thread, was_running| {
             if was_running {
-                local.salvage_logs();
+                local.forget_logs();
                 self.is_torn.store(true, Relaxed);
             }
             if was_running || !os::stack_outlasts_fork(thread) {
@@ -65,12 +69,29 @@ impl Local {
         }
     }
 
-    fn salvage_logs(&self) {
-        // SAFETY: this is the only thread, and whoever had the logs borrowed is gone. They are whole at every instruction.
-        unsafe {
-            let cell = std::ptr::from_ref(&self.logs).cast_mut();
-            cell.write(std::cell::RefCell::new(self.logs.as_ptr().read()));
+    fn forget_logs(&self) {
+        // SAFETY: this is the only thread, and whoever had the logs borrowed is gone.
+        unsafe { std::ptr::from_ref(&self.logs).cast_mut().write(RefCell::default()) };
+    }
+}
+
+impl World {
+    /// Says whether a fork has torn the heap, and if so clears the marks on the cards and roots that no log names any
+    /// longer. The pause is a full collection, and `logs` are all that it has been handed.
+    pub fn mend_tear(&self, pause: &Pause<'_>, logs: &mut Logs) -> bool {
+        let is_torn = self.is_torn.swap(false, Relaxed);
+        if is_torn {
+            let memory = &self.memory;
+            let cards = memory.granules.committed_parts(memory.span).flat_map(|part| part.pieces(CARD));
+            let dirty = cards.filter(|card| memory.cards.is(card.start, CardState::Dirty));
+            dirty.for_each(|card| memory.cards.set(card.start, CardState::Clean));
+            logs.roots.clear();
+            self.roots
+                .blocks(pause)
+                .into_iter()
+                .flat_map(RootBlock::nodes)
+                .for_each(|node| node.unlist(&mut logs.roots));
         }
-        self.logs.borrow_mut().old_allocations.clear();
+        is_torn
     }
 }

@@ -9,7 +9,8 @@
 use std::cell::{Cell, UnsafeCell};
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, compiler_fence};
 use std::sync::{Arc, Mutex};
 
 use super::Pause;
@@ -80,7 +81,10 @@ impl RootNode {
 
     #[inline(always)]
     pub(super) fn set_type(self, root_type: Option<&'static RootType>) {
+        // A fork may stop this thread at any instruction, and the child must find a value wherever there is a type.
+        compiler_fence(Release);
         self.node().root_type.set(root_type);
+        compiler_fence(Release);
     }
 
     #[inline(always)]
@@ -175,7 +179,7 @@ impl RootBlock {
         Self(RootNode(NonNull::from(Box::leak(nodes)).cast()))
     }
 
-    fn nodes(self) -> impl Iterator<Item = RootNode> {
+    pub(super) fn nodes(self) -> impl Iterator<Item = RootNode> {
         // SAFETY: within the block.
         (0..BATCH).map(move |index| RootNode(unsafe { self.0.0.add(index) }))
     }

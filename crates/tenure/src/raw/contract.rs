@@ -171,6 +171,14 @@ pub fn context(m: &Mutator) -> NonNull<Context> {
     NonNull::from(m.local()).cast()
 }
 
+/// Lets pauses pass over the mutator's frames while it is parked, as they do if it has never given out its [`context`].
+///
+/// # Safety
+/// Until `context` is next called, the slots of its frames are written only while it is active.
+pub unsafe fn own_frames(m: &Mutator) {
+    m.local().has_shared_frames.set(false);
+}
+
 /// The slow path of the barrier before a store: logs what `slot` refers to. It never collects.
 ///
 /// # Safety

@@ -60,7 +60,7 @@ pub use access::{
     weak_key,
 };
 pub use allocate::{allocate, allocate_bytes, try_allocate, try_allocate_bytes};
-pub use contract::{CONTRACT, Context, Contract, context, log_card, log_overwritten};
+pub use contract::{CONTRACT, Context, Contract, context, log_card, log_overwritten, own_frames};
 pub use layout::{Layout, LayoutError, Strength, Type};
 pub use reference::{HasReferences, Ref, pin, unpin};
 pub use roots::{Frame, Handle, RootCallback, with_frame};

@@ -166,6 +166,43 @@ fn a_thread_that_never_polls_holds_up_neither_the_fork_nor_the_child() {
 }
 
 #[test]
+fn a_thread_that_is_caught_with_half_made_objects_and_unread_logs_leaves_a_sound_heap() {
+    alone(|collector| {
+        let heap = builder(collector, "").build().unwrap();
+        let m = &mut heap.attach().unwrap();
+        let (kept, holder, shared) = (list(m, 1000), list(m, 1), Mutex::new(list(m, 1)));
+        m.collect();
+        let step = Barrier::new(2);
+        scope(|scope| {
+            scope.spawn(|| {
+                let m = &heap.attach().unwrap();
+                holder.get(m).next.set(m, node(m, 1, None));
+                shared.lock().unwrap().set(m, node(m, 1, None));
+                for size in [64, 2 * MIB] {
+                    // SAFETY: the parent runs no pause after this, and to the child it is an object in the making.
+                    unsafe { raw::try_allocate_bytes(m, size).unwrap().write_bytes(0x58, size) };
+                }
+                step.wait();
+                step.wait();
+            });
+            step.wait();
+            let status = status_of_child(|| {
+                m.collect_young();
+                let shared = &mut shared.lock().unwrap();
+                assert_eq!([holder.get(m).next.get(m).unwrap(), shared.get(m)].map(|node| node.value), [1; 2]);
+                // The card and the root that the lost logs named must be logged anew.
+                holder.get(m).next.set(m, node(m, 2, None));
+                shared.set(m, node(m, 2, None));
+                go_on(m, &kept);
+                assert_eq!([holder.get(m).next.get(m).unwrap(), shared.get(m)].map(|node| node.value), [2; 2]);
+            });
+            step.wait();
+            assert_eq!(status, 0);
+        });
+    });
+}
+
+#[test]
 fn a_stop_that_is_waiting_for_the_forking_thread_is_called_off_in_the_child_only() {
     alone(|collector| {
         under(collector, "-XX:SafepointTimeoutDelay=1000000", |m, pauses| {
