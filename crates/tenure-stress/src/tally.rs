@@ -30,6 +30,7 @@ happenings! {
     OutOfMemory "out of memory",
     Handover "mutator moved to another thread",
     RawPin "pin through the raw or the C API",
+    PinWithReferences "pin of an object with references",
     ExitAttached "thread that exits attached",
     #[cfg(unix)]
     Fork "fork",

@@ -111,9 +111,8 @@ impl<B: Binding> Graph<'_, B> {
                     }
                 }
             }
-            if attempt > 1 {
-                self.unpin(self.pins.len() * usize::from(attempt.min(6)) / 6);
-            }
+            // Pins last for as long as the graph can do with losing other things.
+            self.unpin(self.pins.len() * usize::from(attempt.saturating_sub(2)) / 6);
             if attempt > 2 { self.collect_and_audit(m) } else { self.audit(m, false) }
         }
     }
@@ -197,7 +196,7 @@ impl<B: Binding> Graph<'_, B> {
         Ok(())
     }
 
-    /// Builds a chain within a reservation, with no root, and in some rounds pins its neighbouring links.
+    /// Builds a chain within a reservation, with no root, and at times pins all its links, which are neighbours.
     fn allocate_batch(&mut self, m: &mut B, mood: Mood) -> Result<(), Shortage> {
         let forms = self.stage.forms;
         let count = self.random.usize(1..=(self.portion() / 16).clamp(4, LONGEST_BATCH));
@@ -245,6 +244,7 @@ impl<B: Binding> Graph<'_, B> {
         unsafe { m.pin(object.at) };
         self.pins.push((object.id, bits_of(Some(object.at))));
         self.stage.tally.add(Happening::RawPin, 1);
+        self.stage.tally.add(Happening::PinWithReferences, self.model[object.id].form.has_references().into());
     }
 
     /// Checks and undoes that many pins. The mutator may be parked.

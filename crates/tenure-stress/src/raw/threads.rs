@@ -28,7 +28,7 @@ pub fn run<B: Binding>(program: &Program<'_>, heap: Heap, tagging: Tagging, mut 
     let forms: &[Form] = Form::draw_all(&mut random).leak();
     let (observed, heap) = (heap.clone(), B::adopt(heap));
     let graphs = program.threads + usize::from(program.threads > 1);
-    let (percent, most_pins) = (random.usize(15..60), [0, 16, 16, 1000][random.usize(..4)]);
+    let (percent, most_pins) = (random.usize(15..60), [0, 16, 500, 50_000][random.usize(..4)]);
     let stage = Stage::<B> {
         tally: program.tally,
         types: forms.iter().map(|form| B::define(&heap, form)).collect(),
