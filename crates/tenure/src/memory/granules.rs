@@ -137,6 +137,11 @@ impl Granules {
         self.committed.at(address).load(Acquire) != 0
     }
 
+    /// Whether neither neighbour of a run is committed, so that the system would count it as a further mapping.
+    fn is_isolated(&self, run: Span) -> bool {
+        [run.start - self.size(), run.end].into_iter().all(|next| !self.heap.contains(next) || !self.is_committed(next))
+    }
+
     pub fn committed_bytes(&self) -> usize {
         self.committed_bytes.load(Relaxed)
     }
@@ -216,6 +221,9 @@ impl Memory {
         let mut has_huge_pages = lock(&granules.committing);
         let runs = granules.runs(span, false);
         for &run in &runs {
+            if granules.is_isolated(run) && !os::has_room_for_mapping() {
+                return Err(io::ErrorKind::OutOfMemory.into());
+            }
             // A collection needs memory of its own, whose refusal would abort. So the heap never takes the last of it.
             let spare = Mapping::zeroed(working_memory(granules.committed_bytes() + run.len()), 1)?;
             granules.mapping.commit(run.range())?;

@@ -42,7 +42,8 @@ pub use system::shared_file::{SharedFile, shared_directory};
 pub use system::stream::{write_directly, write_some};
 pub use system::thread::without_cancellation;
 pub use system::{
-    current_node, host_name, memory_limit, numa_nodes, process_cpu_time, quota_left, stay_loaded, thread_id,
+    current_node, has_room_for_mapping, host_name, memory_limit, numa_nodes, process_cpu_time, quota_left, stay_loaded,
+    thread_id,
 };
 pub use thread::{Thread, spawn};
 

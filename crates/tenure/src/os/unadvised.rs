@@ -37,3 +37,8 @@ pub fn quota_left() -> Option<usize> {
 pub fn has_room_for_threads(_: usize) -> bool {
     true
 }
+
+/// The system does not count them.
+pub fn has_room_for_mapping() -> bool {
+    true
+}

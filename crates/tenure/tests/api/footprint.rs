@@ -250,6 +250,7 @@ fn a_core_dump_would_hold_the_objects_but_not_the_reservation() {
 fn at_the_limit_on_mappings_a_heap_does_without_threads() {
     alone(|collector| {
         under(collector, &format!("-Xmx64m {UNVERIFIED}"), |m, pauses| {
+            let tangle = Tangle::new(m, 100_000);
             let most: usize = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap().trim().parse().unwrap();
             // A multiple of every page size.
             let (step, flags) = (64 * KIB, libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE);
@@ -261,7 +262,6 @@ fn at_the_limit_on_mappings_a_heap_does_without_threads() {
                 let used = (0..).take_while(|&index| protect(index, libc::PROT_READ)).count();
                 assert!((used - 8..used).all(|index| protect(index, libc::PROT_NONE)));
             }
-            let tangle = Tangle::new(m, 100_000);
             shake(m);
             tangle.check(m);
             assert!(!pauses.any(|pause| pause.workers.len() > 1));

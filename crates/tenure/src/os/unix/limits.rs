@@ -5,6 +5,9 @@ use std::path::Path;
 
 use super::{ANONYMOUS, cgroup, map, page_size, physical_memory, pointer, release};
 
+/// The mappings that are left for `malloc`, whose failure would abort.
+const SPARE_MAPPINGS: usize = 16;
+
 /// The machine's physical memory, the container's limit, or what strict overcommit has left, whichever is least.
 pub fn memory_limit() -> usize {
     memory_limit_under(Path::new("/"))
@@ -58,7 +61,12 @@ impl Quota {
 /// may its every allocation, which aborts.
 pub fn has_room_for_threads(count: usize) -> bool {
     let quota = Quota::of(libc::RLIMIT_AS as _, "VmSize:");
-    quota.is_none_or(|quota| quota.left >= quota.whole / 4 + count * (66 << 20)) && can_map(16 + 4 * count)
+    quota.is_none_or(|quota| quota.left >= quota.whole / 4 + count * (66 << 20)) && can_map(SPARE_MAPPINGS + 4 * count)
+}
+
+/// Whether the heap may add a mapping.
+pub fn has_room_for_mapping() -> bool {
+    can_map(SPARE_MAPPINGS + 2)
 }
 
 /// Whether `vm.max_map_count` allows `count` more mappings. Trying is quicker than counting those that there are.
