@@ -143,6 +143,8 @@ impl Population {
             }
         });
         anyhow::ensure!(feature != Feature::Finalizers || finalized == count, "{finalized} of {count} were finalized");
+        // What was dropped where it lay counts as used until the next pause.
+        collect(m);
         let used = m.heap().statistics().usage.used();
         anyhow::ensure!(
             used < count * (feature.bytes_each() - size_of::<Payload>()) + MIB,

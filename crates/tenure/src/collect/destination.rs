@@ -104,7 +104,8 @@ impl PromotionBuffer {
 
     /// Takes back the latest allocation, which lost the race to forward its object.
     pub fn undo(&mut self, memory: &Memory, copy: Span) {
-        if copy.end == self.free.start && !self.free.is_empty() {
+        // Memory of its own may end by chance where the buffer begins, and a buffer must lie in one granule.
+        if copy.end == self.free.start && !self.free.is_empty() && copy.end.align_down(memory.granule()) != copy.end {
             self.free.start = copy.start;
         } else {
             self.abandon(memory, copy);

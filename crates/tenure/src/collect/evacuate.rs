@@ -129,17 +129,17 @@ impl Evacuation<'_> {
         memory.offer(&all.leftovers);
         collection.report.evacuation_failed = !all.failed.is_empty();
         stays.append(&mut all.failed);
-        let kept = stay::settle(collection, stays, self.spaces, self.old_bytes);
+        let cards: usize = collection.report.workers.iter().map(|worker| worker.cards).sum();
+        let small_slots = all.slots.in_roots + all.slots.in_cells - all.slots.in_bulk;
+        let found = [cards * CARD_WORK, all.slots.in_bulk * SLOT_WORK, small_slots * SLOT_WORK];
+        let kept = stay::settle(collection, stays, self.spaces, self.old_bytes, found.iter().sum());
 
         let report = &mut collection.report;
         (report.survived, report.promoted) = (all.ages.iter().sum(), all.tenured);
         report.visits.cell_slots = all.slots.in_cells;
-        let cards = report.workers.iter().map(|worker| worker.cards).sum();
         let finding = report.workers.iter().map(|worker| worker.root_finding + worker.card_scanning);
         let finding = finding.sum::<Duration>() / report.workers.len() as u32;
         // A cell is scanned in the midst of cards, so the time of finding is divided by the work.
-        let small_slots = all.slots.in_roots + all.slots.in_cells - all.slots.in_bulk;
-        let found = [cards * CARD_WORK, all.slots.in_bulk * SLOT_WORK, small_slots * SLOT_WORK];
         let total = found.iter().sum::<usize>().max(1) as f64;
         let [card_scanning, bulk, small] =
             found.map(|work| Cost { time: (preparing + finding).mul_f64(work as f64 / total), work });

@@ -32,8 +32,13 @@ struct Plot {
 enum Remains {
     /// One after another.
     Copied(Vec<MaybeUninit<u64>>),
-    /// Each with the header that it had, and the granules that are claimed for them.
-    InPlace(Vec<(ObjectRef, Header)>, Vec<Span>),
+    InPlace {
+        objects: Vec<ObjectRef>,
+        /// A header for each run of objects of one type, and the run's length.
+        types: Vec<(Header, usize)>,
+        /// The granules that are claimed for them.
+        extents: Vec<Span>,
+    },
 }
 
 /// The most that the copies may take: a small share of the limit, or some of what the heap has left of it.
@@ -47,7 +52,7 @@ impl Graveyard {
     ///
     /// # Safety
     /// A pause is running, and nothing else uses the objects, now or later.
-    pub unsafe fn bury(&mut self, world: &Arc<World>, dead: &[ObjectRef]) {
+    pub unsafe fn bury(&mut self, world: &Arc<World>, dead: Vec<ObjectRef>) {
         if dead.is_empty() {
             return;
         }
@@ -72,10 +77,11 @@ impl Graveyard {
                 dead.iter().map(|object| object.span().align_outward(memory.granule())).collect();
             extents.dedup();
             memory.graves.claim(&extents);
-            let objects = dead.iter().map(|&object| (object, object.header())).collect();
+            let runs = dead.chunk_by(|a, b| std::ptr::eq(a.header().descriptor(), b.header().descriptor()));
+            let types = runs.map(|run| (run[0].header(), run.len())).collect();
             // SAFETY: by the caller. This writes only the header.
             dead.iter().for_each(|object| unsafe { object::fill(object.span()) });
-            Remains::InPlace(objects, extents)
+            Remains::InPlace { objects: dead, types, extents }
         };
         self.plots.push(Plot { remains, world: Arc::clone(world) });
     }
@@ -91,7 +97,7 @@ impl Graveyard {
 
     /// Whether some of the heap is free only once these are dropped, and a further pause has run.
     pub fn holds_heap_memory(&self) -> bool {
-        self.plots.iter().any(|plot| matches!(plot.remains, Remains::InPlace(..)))
+        self.plots.iter().any(|plot| matches!(plot.remains, Remains::InPlace { .. }))
     }
 }
 
@@ -104,9 +110,10 @@ impl Drop for Plot {
                 unsafe { object::objects(copies).for_each(|(object, header, _)| drop_object(object, header)) };
                 self.world.buried_bytes.fetch_sub(copies.len(), Relaxed);
             }
-            Remains::InPlace(objects, extents) => {
+            Remains::InPlace { objects, types, extents } => {
+                let headers = types.iter().flat_map(|&(header, count)| std::iter::repeat_n(header, count));
                 // SAFETY: the claim has kept all but their headers as they were.
-                objects.iter().for_each(|&(object, header)| unsafe { drop_object(object, header) });
+                objects.iter().zip(headers).for_each(|(&object, header)| unsafe { drop_object(object, header) });
                 self.world.memory.graves.release(extents);
             }
         }

@@ -96,10 +96,12 @@ fn bury_droppables(collection: &mut Collection<'_>, closure: &impl Closure, scop
         chunk.retain_mut(|object| {
             closure.survivor(*object).map(|alive| *object = alive).ok_or_else(|| dead.push(*object)).is_ok()
         });
+        // When all have died, the chunk's own memory lists them.
+        let mut buried = if chunk.is_empty() { std::mem::take(&mut chunk) } else { Vec::new() };
+        buried.append(dead);
         alive.file(&world.memory, chunk);
         // SAFETY: they are dead, and each is in one entry only.
-        unsafe { graveyard.bury(world, dead) };
-        dead.clear();
+        unsafe { graveyard.bury(world, buried) };
     });
     for Burials { alive, graveyard, .. } in burials {
         collection.ledger.droppables.absorb(alive);

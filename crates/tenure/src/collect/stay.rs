@@ -4,8 +4,9 @@
 //!    bitmap, and scanned in place like any other. A dead object that is dropped where it lies holds its granule too.
 //! 2. Afterwards each granule that holds such objects is swept by its marks, and its gaps become holes.
 //! 3. The granule stays young, and its holes are the next eden's, while that is cheap: most pins are gone within a pause
-//!    or two. Each pause charges it *rent* for the objects that stay again. Once that adds up to the price of giving
-//!    the granule away, it becomes old, and young pauses never look at it again.
+//!    or two. Each pause charges it *rent* for the objects that stay again, and for the cards and roots that they may
+//!    be keeping dirty. Once that adds up to the price of giving the granule away, it becomes old, and young pauses never
+//!    look at it again.
 //!
 //! Promotion in place is the same with every object staying, so it needs neither trace nor marks.
 
@@ -40,6 +41,8 @@ pub(super) struct Stay {
     pub granules: Span,
     rent: usize,
     has_pins: bool,
+    /// Whether one of them would have been tenured by now, could it move.
+    is_overdue: bool,
     lacked_room: bool,
 }
 
@@ -56,6 +59,7 @@ impl Stay {
             self.granules = Span::new(ours.start.min(theirs.start), ours.end.max(theirs.end));
             self.rent += other.rent;
             self.has_pins |= other.has_pins;
+            self.is_overdue |= other.is_overdue;
             self.lacked_room |= other.lacked_room;
         }
         overlaps
@@ -71,7 +75,8 @@ pub(super) fn hold(memory: &Memory, pins: &[ObjectRef]) -> Vec<Stay> {
         memory.marks.mark::<false>(span.start, span.len());
         let scanning = if header.descriptor().has_references { span.len() } else { span.len() / 32 };
         let rent = if header.age() > 0 { RENT + scanning } else { 0 };
-        let stay = Stay { granules: span.align_outward(memory.granule()), rent, has_pins: true, lacked_room: false };
+        let (granules, is_overdue) = (span.align_outward(memory.granule()), header.age() == MAX_AGE);
+        let stay = Stay { granules, rent, has_pins: true, is_overdue, lacked_room: false };
         if !stays.last_mut().is_some_and(|last| last.join(stay)) {
             stays.push(stay);
         }
@@ -80,12 +85,14 @@ pub(super) fn hold(memory: &Memory, pins: &[ObjectRef]) -> Vec<Stay> {
 }
 
 /// Decides the age of each granule that stays, and sweeps it. `old_bytes` is what the old generation takes of the heap,
-/// or `None` if nothing may stay young. Returns the runs in address order.
+/// or `None` if nothing may stay young, and `finding` is the work of looking for references from outside. Returns the
+/// runs in address order.
 pub(super) fn settle(
     collection: &mut Collection<'_>,
     mut stays: Vec<Stay>,
     spaces: &dyn Destinations,
     old_bytes: Option<usize>,
+    finding: usize,
 ) -> Vec<Run> {
     let (world, memory) = (collection.world, &collection.world.memory);
     let graves =
@@ -97,6 +104,8 @@ pub(super) fn settle(
     }
     stays.sort_unstable_by_key(|stay| stay.granules);
     stays.dedup_by(|next, kept| kept.join(*next));
+    let overdue = stays.iter().filter(|stay| stay.is_overdue).count();
+    stays.iter_mut().filter(|stay| stay.is_overdue).for_each(|stay| stay.rent += finding / overdue);
 
     let mut spare = old_bytes.map(|old| world.max_heap().saturating_sub(old + least_young_memory(world)));
     let price_per_byte = (memory.old_holes.bytes() as f64 / HOLES_AT_FULL_PRICE as f64).max(1.0 / 16.0);
@@ -160,8 +169,9 @@ pub(crate) fn promote_in_place(collection: &mut Collection<'_>, young: &[Span]) 
     collection.ledger.forget_young(memory);
     workers.fold(young, young.len() > 2, |(): &mut (), &used| {
         memory.label(Span::at(used.start, 1), Label::Old);
-        // These objects will mostly die together, and a stranger in a small gap would keep their granule from going.
-        let mut sweep = Sweep::new(memory, if world.pins.any_in(used) { SMALLEST_HOLE } else { memory.granule() / 8 });
+        // These objects will mostly die together, and strangers in their gaps would keep the granule from going.
+        let mostly_empty = memory.granule() / 4 * 3;
+        let mut sweep = Sweep::new(memory, if world.pins.any_in(used) { SMALLEST_HOLE } else { mostly_empty });
         // SAFETY: the mutators have retired their buffers, so the span is walkable.
         unsafe { sweep.adopt(used, drop) };
         sweep.offer();

@@ -199,7 +199,7 @@ impl RegionAllocator {
     /// Lets go of the regions that are being filled or counted, where those have been freed.
     pub fn forget_freed(&self, sets: &mut Sets) {
         self.old.set(self.old.get().filter(|&index| self.regions[index].kind() == RegionKind::Old));
-        sets.counted.retain(|&index| self.regions[index].kind() == RegionKind::Humongous);
+        sets.counted.retain(|&(index, _)| self.regions[index].kind() == RegionKind::Humongous);
     }
 
     /// Takes every young region out of its set, and starts the count of allocation anew.

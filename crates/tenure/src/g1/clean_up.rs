@@ -23,10 +23,14 @@ struct Cleaned {
 }
 
 /// Returns the regions that are worth evacuating, and the dead bytes in the others that remain.
+///
+/// While eden is promoted in place, regions die whole. The little that is copied would do no good in their holes, and
+/// would outlive them, so only the holes beside pins are offered.
 pub(super) fn free_regions(
     collection: &Collection<'_>,
     allocator: &RegionAllocator,
     scrubbed: Vec<Stretch>,
+    is_promoting_in_place: bool,
 ) -> (Vec<Candidate>, usize) {
     let (world, memory, regions) = (&**collection.world, &collection.world.memory, allocator.regions());
     let sparse_limit = regions.size() / 100 * world.options.mixed_live_threshold_percent;
@@ -40,14 +44,15 @@ pub(super) fn free_regions(
             memory.mark_limits.over(extent).iter().for_each(|limit| limit.set(Address::NULL));
             let (is_old, has_graves) = (regions[index].kind() == RegionKind::Old, memory.graves.any_in(extent));
             let could_be_freed = || is_old && !has_graves && !allocator.is_filling(index) && !world.pins.any_in(extent);
+            let holes = if !is_promoting_in_place || world.pins.any_in(extent) { &stretch.holes[..] } else { &[] };
             if live == 0 && !has_graves {
                 let (set, proxy) = if is_old { (old, &mut cleaned.old) } else { (humongous, &mut cleaned.humongous) };
                 set.remove_with_proxy(regions, index, proxy);
                 cleaned.freed.push(make_free(memory, regions, extent));
             } else if live < sparse_limit && could_be_freed() {
-                cleaned.sparse.push(Candidate { region: extent, live, holes: stretch.holes.clone() });
+                cleaned.sparse.push(Candidate { region: extent, live, holes: holes.to_vec() });
             } else {
-                cleaned.holes.extend(&stretch.holes);
+                cleaned.holes.extend(holes);
                 cleaned.dead += stretch.dead;
             }
         }

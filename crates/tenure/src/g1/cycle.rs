@@ -125,6 +125,10 @@ impl Cycle {
         spaces.filter(|(kind, used)| matches!(kind, RegionKind::Old | RegionKind::Humongous) && !used.is_empty())
     }
 
+    fn pending_bytes(&self) -> usize {
+        self.pending.iter().map(|stretch| stretch.space.len()).sum()
+    }
+
     fn marking(&self, workers: &Workers, is_concurrent: bool) -> Marking<'_> {
         let (world, spill) = (&*self.world, &self.spill);
         Marking { world, spill, workers: workers.count(), clears_soft: false, is_concurrent, unit: 0 }
@@ -141,7 +145,7 @@ impl Cycle {
         (self.number, self.remarks) = (self.number + 1, 0);
         world.snapshot.set_cycle(Some(self.number));
 
-        let snapshot: usize = self.pending.iter().map(|stretch| stretch.space.len()).sum();
+        let snapshot = self.pending_bytes();
         self.is_inside_pauses =
             snapshot <= SMALL_SNAPSHOT || world.options.concurrent_workers == 0 || world.options.deterministic;
         self.phase = Phase::Marking;
@@ -237,7 +241,7 @@ impl Cycle {
         scrubbed.retain(|stretch| self.is_in_snapshot(stretch.space.start));
         let dead_bytes = |stretch: &Stretch| (self.regions.index_of(stretch.space.start), stretch.dead);
         policy.note_dead(&scrubbed.iter().map(dead_bytes).collect::<Vec<_>>());
-        let (sparse, dead) = clean_up::free_regions(collection, allocator, scrubbed);
+        let (sparse, dead) = clean_up::free_regions(collection, allocator, scrubbed, policy.is_promoting_in_place());
         collection.end_phase(Step::FreeRegions);
 
         self.candidates.choose(collection, sparse, policy.capacity());
@@ -248,6 +252,7 @@ impl Cycle {
         if self.phase == Phase::Rebuilding {
             let referrers = self.old_spaces().filter(|&(kind, used)| kind == RegionKind::Old || has_references(used));
             self.pending = referrers.map(|(_, used)| Stretch::new(used)).collect();
+            policy.note_rebuild_start(self.pending_bytes(), !self.is_inside_pauses);
         }
         collection.cycle_change = Some(CycleChange::Ended);
         collection.end_phase(Step::ChooseCandidates);

@@ -2,7 +2,8 @@
 //!
 //! From its allocation, a humongous object is labelled `Counted`, so that references to it are treated like references
 //! to young objects: their cards stay dirty and their roots stay listed. Every evacuation therefore meets all of them,
-//! and an object that it did not meet is dead. One with many references is not worth that, and is left to marking.
+//! and an object that it did not meet is dead. One with many references is not worth that, and is left to marking. Nor
+//! is one that may be the reason why a large root or cell is scanned: it pays rent for those, up to its own size.
 
 use super::allocate::RegionAllocator;
 use super::cycle::Cycle;
@@ -14,20 +15,23 @@ use crate::memory::Label;
 /// The most references to one humongous object that every pause may have to visit.
 const MOST_REFERENCES: usize = 64;
 
-/// `references` has a target for each reference to a counted object that the evacuation met.
+/// `references` has a target for each reference to a counted object that the evacuation met, and `bulk` is the work
+/// that it spent on large roots and cells.
 pub(super) fn reclaim(
     collection: &mut Collection<'_>,
     allocator: &RegionAllocator,
     cycle: &Cycle,
     mut references: Vec<Address>,
+    bulk: usize,
 ) {
     let (world, memory, regions) = (collection.world, &collection.world.memory, allocator.regions());
     let mut sets = allocator.sets();
     references.sort_unstable();
-    for index in std::mem::take(&mut sets.counted) {
+    for (index, rent) in std::mem::take(&mut sets.counted) {
         let run = regions[index].space.used();
         let [first, end] = [run.start, run.end].map(|at| references.partition_point(|&target| target < at));
-        if end - first > MOST_REFERENCES {
+        let rent = rent + if first < end { bulk } else { 0 };
+        if end - first > MOST_REFERENCES || rent > run.len() {
             memory.hooks.count(Rare::HumongousGivenUp);
             memory.label(run, Label::Old);
             continue;
@@ -37,10 +41,10 @@ pub(super) fn reclaim(
         for dead in is_dead.then(|| collection.ledger.droppables.take_old(run)).into_iter().flatten() {
             collection.report.visits.drops += dead.len();
             // SAFETY: nothing refers to them.
-            unsafe { collection.graveyard.bury(world, &dead) };
+            unsafe { collection.graveyard.bury(world, dead) };
         }
         if !is_dead || memory.graves.any_in(run) {
-            sets.counted.push(index);
+            sets.counted.push((index, rent));
             continue;
         }
         if memory.mark_limits.at(run.start).get() != Address::NULL {

@@ -43,12 +43,13 @@ pub(super) struct Situation {
     pub has_candidates: bool,
 }
 
-/// A cycle that is running.
+/// Marking, or the rebuilding that follows it. Neither frees anything until it ends.
 struct Running {
     started: Instant,
     snapshot: usize,
     /// Whether it advances while the mutators wait.
     is_concurrent: bool,
+    has_marked: bool,
 }
 
 pub(super) struct Policy {
@@ -109,7 +110,7 @@ impl Policy {
     }
 
     pub fn demand_marking(&mut self) {
-        self.wants_marking |= self.running.is_none();
+        self.wants_marking |= self.running.as_ref().is_none_or(|running| running.has_marked);
     }
 
     /// The seconds that a pause is planned to take.
@@ -151,6 +152,7 @@ impl Policy {
             self.eden = self.eden_in_streak(self.eden, in_cache);
         }
         self.eden = self.eden.max(smallest_eden(now.threads));
+        self.running.take_if(|running| running.has_marked && !now.is_marking);
         self.occupancy = now.old as f64 / self.capacity() as f64;
         if !now.is_marking && !now.has_candidates {
             self.wants_marking |= self.is_time_to_mark(now.old, wanted.min(in_time));
@@ -183,6 +185,10 @@ impl Policy {
         let allocated = self.heap.allocation_rate() * self.cycle_cost.padded(2.0) * old as f64 * 1.5 + self.eden as f64;
         let young = if self.streak.is_running() { self.eden } else { (2 * wanted_eden).min(free_after_collection / 2) };
         old + (allocated * self.promotion.padded(1.0)) as usize + young + capacity / 10 >= capacity
+    }
+
+    pub fn is_promoting_in_place(&self) -> bool {
+        self.streak.is_running()
     }
 
     /// Whether to promote this eden in place.
@@ -248,7 +254,7 @@ impl Policy {
     }
 
     pub fn note_cycle_start(&mut self, snapshot: usize, is_concurrent: bool) {
-        self.running = Some(Running { started: Instant::now(), snapshot, is_concurrent });
+        self.running = Some(Running { started: Instant::now(), snapshot, is_concurrent, has_marked: false });
         self.wants_marking = false;
         self.streak.note_snapshot();
     }
@@ -271,6 +277,11 @@ impl Policy {
             self.heap.resize(live, time, old - live);
         }
         self.old_after_collection = old;
+    }
+
+    /// The mixed pauses must wait for a walk of `bytes`, which is taken to be as slow as marking them.
+    pub fn note_rebuild_start(&mut self, bytes: usize, is_concurrent: bool) {
+        self.running = Some(Running { started: Instant::now(), snapshot: bytes, is_concurrent, has_marked: true });
     }
 
     pub fn note_full(&mut self, old: usize, time: Duration, need: usize) {

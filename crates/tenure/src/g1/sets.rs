@@ -19,8 +19,8 @@ pub(super) struct Sets {
     pub humongous: RegionSet,
     /// Regions that are not committed.
     vacant: usize,
-    /// The humongous runs that are labelled `Counted`.
-    pub counted: Vec<RegionIndex>,
+    /// The humongous runs that are labelled `Counted`, and the rent that each has paid (see `humongous`).
+    pub counted: Vec<(RegionIndex, usize)>,
     /// Regions that have been allocated in since their sets last counted their used bytes.
     pub uncounted: Vec<RegionIndex>,
     /// The bytes in eden's regions that stayed in place at the last pause.
@@ -177,7 +177,7 @@ impl Sets {
         os::set_poisoned(run.range(), false);
         self.enlist_humongous(regions, run);
         memory.label(run, Label::Counted);
-        self.counted.push(regions.index_of(run.start));
+        self.counted.push((regions.index_of(run.start), 0));
         Some(run)
     }
 

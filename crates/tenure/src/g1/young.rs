@@ -72,7 +72,7 @@ impl YoungPause<'_, '_> {
         let mut sets = self.allocator.sets();
         young.iter().for_each(|&used| sets.enlist_used(regions, used, false));
         // The new old regions may refer to any humongous object, and have no dirty card to show it.
-        sets.counted.drain(..).for_each(|index| memory.label(regions.extent(index), Label::Old));
+        sets.counted.drain(..).for_each(|(index, _)| memory.label(regions.extent(index), Label::Old));
     }
 
     fn evacuate(&mut self, eden: usize, before: Situation) {
@@ -110,7 +110,8 @@ impl YoungPause<'_, '_> {
 
         release(collection.world, allocator, &sources, &evacuated.kept);
         self.cycle.candidates.prune(self.policy.capacity());
-        humongous::reclaim(collection, allocator, self.cycle, std::mem::take(&mut evacuated.counted_references));
+        let references = std::mem::take(&mut evacuated.counted_references);
+        humongous::reclaim(collection, allocator, self.cycle, references, evacuated.bulk.work);
         collection.end_phase(Step::FreeRegions);
 
         let promoted = evacuated.tenured.saturating_sub(old_live);

@@ -74,6 +74,21 @@ fn mixed_pauses_visit_only_what_lies_in_their_regions_or_refers_into_them() {
 }
 
 #[test]
+fn an_object_that_cannot_move_does_not_keep_its_referrers_scanned_for_ever() {
+    for is_pinned in [false, true] {
+        under_both(UNVERIFIED, |m, pauses| {
+            let object = m.alloc_slice(if is_pinned { 1 } else { 4 * MIB }, |_| 0u8);
+            let _pin = is_pinned.then(|| m.pin(object));
+            let mut slots = vec![m.alloc_slice(1, |_| 0u8); 10 * MANY];
+            slots[0] = object;
+            let _holders = (m.root(m.alloc(Lock::new(slots.clone()))), m.root(slots));
+            (0..20).for_each(|_| m.collect_young());
+            assert_eq!(pauses.last().visits, Visits::default());
+        });
+    }
+}
+
+#[test]
 fn the_table_of_roots_shrinks_when_they_are_dropped() {
     under_both("", |m, pauses| {
         let (object, mut roots) = (m.alloc(0), Vec::new());
