@@ -10,5 +10,9 @@ mod readme {}
 mod embedding {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust-runtimes.md")]
+mod rust_runtimes {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/observing.md")]
 mod observing {}

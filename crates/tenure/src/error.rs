@@ -55,6 +55,11 @@ impl OutOfMemory {
         self.0.requested
     }
 
+    /// The same failure, of a request that needs `bytes` more to be of use.
+    pub(crate) fn plus(self, bytes: usize) -> Self {
+        Self::new(self.0.requested.saturating_add(bytes), self.0.limit, self.0.reason)
+    }
+
     /// What would satisfy the request; `None` if no collection can help.
     pub(crate) fn need(&self) -> Option<Need> {
         match self.0.reason {

@@ -27,11 +27,12 @@
 //! | To | Use |
 //! |---|---|
 //! | put a type in the heap | [`#[derive(Trace)]`](derive@Trace), [`Untraced`], [`ThreadBound`] |
-//! | refer to an object | [`Gc`], or a [`Packed`] value |
-//! | change an object | [`Field`], [`NarrowField`], [`PackedField`], [`Cell`], [`Lock`] |
+//! | refer to an object | [`Gc`], [`NarrowGc`], or a [`Packed`] value |
+//! | change an object | [`Field`], [`NarrowField`], [`PackedField`], [`OnceField`], [`Cell`], [`Lock`] |
+//! | host a runtime of one thread | [`local`] |
 //! | keep many things | [`collections`], [`Mutator::copy_fields`], [`Mutator::fill_fields`] |
 //! | keep something across a collection | [`Root`], [`keep!`] |
-//! | hold an object weakly | [`Weak`], [`Soft`], [`Ephemeron`], [`FinalizationQueue`] |
+//! | hold an object weakly | [`Weak`], [`WeakField`], [`Soft`], [`Ephemeron`], [`ClearedQueue`], [`FinalizationQueue`] |
 //! | work with memory elsewhere | [`Pinned`], [`External`] |
 //! | wait, or move between threads | [`Mutator::blocking`], [`Mutator::lock`], [`Parked`] |
 //! | describe types at run time, or generate code | [`raw`] |
@@ -78,9 +79,10 @@ mod api;
 pub mod raw;
 
 pub use api::{
-    AnyField, Cell, DynObject, Ephemeron, External, Field, FinalizationQueue, Gc, GcRoot, Heap, HeldDrops, Int48, Lock,
-    LockGuard, Mutator, Narrow, NarrowField, Object, Opaque, Pack, Packed, PackedField, Parked, Pinned, PinnedBuffer,
-    Plain, Root, Soft, Tailed, ThreadBound, ThreadData, Untraced, Weak, Wide, Width, collections,
+    AnyField, Cell, ClearedQueue, DynObject, Ephemeron, External, Field, FinalizationQueue, Gc, GcRoot, Heap,
+    HeldDrops, Int48, Lock, LockGuard, Mutator, Narrow, NarrowField, NarrowGc, Object, OnceField, Opaque, Pack, Packed,
+    PackedField, Parked, Pinned, PinnedBuffer, Plain, Root, Soft, Tailed, TailedStr, ThreadBound, ThreadData, Untraced,
+    Weak, WeakField, Wide, Width, collections, local,
 };
 pub use error::{AlreadyActive, BuildError, OutOfMemory, SafepointTimedOut};
 pub use inspect::histogram::{Histogram, TypeCount};

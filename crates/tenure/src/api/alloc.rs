@@ -4,13 +4,16 @@
 
 use std::any::type_name;
 use std::convert::Infallible;
+use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::{Gc, Mutator, Object, Tailed};
 use crate::address::{Address, Span, WORD};
 use crate::error::{OutOfMemory, Reason};
 use crate::mutator::Tlab;
-use crate::object::{self, ARRAY_PAYLOAD, Contents, Descriptor, Header, Kind, ObjectRef, Part, Trace, TypeName};
+use crate::object::{
+    self, ARRAY_PAYLOAD, Confinement, Contents, Descriptor, Header, Kind, ObjectRef, Part, Trace, TypeName,
+};
 
 const SHORT_ARRAY: usize = 8;
 
@@ -120,24 +123,27 @@ impl Mutator {
         unsafe { self.alloc_array(head, length, element) }
     }
 
-    /// Allocates a copy of a string.
-    ///
-    /// # Panics
-    /// If the heap is at its limit.
-    #[inline]
-    pub fn alloc_str(&self, text: &str) -> Gc<'_, str> {
-        self.try_alloc_str(text).unwrap_or_else(|error| panic!("{error}"))
+    /// Refuses a value that this heap's other threads could reach. For any other type it compiles to nothing.
+    #[inline(always)]
+    pub(super) fn admit(&self, confinement: Confinement, name: fn() -> &'static str) {
+        #[cold]
+        #[inline(never)]
+        fn refuse(confinement: Confinement, name: &str) -> ! {
+            let or = if confinement == Confinement::OneAtATime { " or `build_movable`" } else { "" };
+            panic!("`{name}` is local, and other threads may enter this heap; make it with `build_local`{or}");
+        }
+        if !self.active.confinement.covers(confinement) {
+            refuse(confinement, name());
+        }
     }
 
-    /// As [`alloc_str`](Self::alloc_str).
-    ///
-    /// # Errors
-    /// If the heap is at its limit.
-    #[inline]
-    pub fn try_alloc_str(&self, text: &str) -> Result<Gc<'_, str>, OutOfMemory> {
-        let bytes = text.as_bytes();
-        // SAFETY: a `str` is an array of bytes, and these are all of a valid one.
-        unsafe { self.alloc_array((), bytes.len(), |index| bytes[index]) }
+    /// Memory for an object of this type, once the heap has admitted it.
+    #[inline(always)]
+    fn allocate_typed<E: Failure>(&self, descriptor: &Descriptor, size: usize) -> Result<Address, E> {
+        if let TypeName::Rust(name) = descriptor.name {
+            self.admit(descriptor.confinement(), name);
+        }
+        self.allocate(size)
     }
 
     /// Memory for an object, which the caller must fill before the next safepoint. `size` is whole words.
@@ -152,7 +158,7 @@ impl Mutator {
     /// As `allocate`, for an object without elements.
     #[inline(always)]
     pub(super) fn allocate_fixed<E: Failure>(&self, descriptor: &Descriptor) -> Result<Address, E> {
-        self.allocate(descriptor.fixed_size).inspect(|&address| Tlab::prefetch_beyond(address))
+        self.allocate_typed(descriptor, descriptor.fixed_size).inspect(|&address| Tlab::prefetch_beyond(address))
     }
 
     #[cold]
@@ -199,6 +205,42 @@ impl Mutator {
     }
 
     /// # Safety
+    /// An `O` is an array of these elements with this head. `fill` writes all of them, and does not panic.
+    #[inline(always)]
+    pub(super) unsafe fn try_alloc_filled<'m, O: ?Sized + Object<'m>, H: Trace<'m>, T: Trace<'m>>(
+        &'m self,
+        head: H,
+        length: usize,
+        fill: impl FnOnce(&mut [MaybeUninit<T>]),
+    ) -> Result<Gc<'m, O>, OutOfMemory> {
+        let descriptor = const { &describe_array::<O, H, T>() };
+        let address = self.allocate_typed::<OutOfMemory>(descriptor, descriptor.array_size(length))?;
+        // SAFETY: the memory is ours, and by the caller.
+        unsafe {
+            fill(std::slice::from_raw_parts_mut((address + descriptor.fixed_size).pointer(), length));
+            Ok(self.finish_array(address, descriptor, head, length))
+        }
+    }
+
+    /// # Safety
+    /// As for `finish`, once the head and the length have been written.
+    #[inline(always)]
+    unsafe fn finish_array<'m, O: ?Sized, H>(
+        &'m self,
+        address: Address,
+        descriptor: &'static Descriptor,
+        head: H,
+        length: usize,
+    ) -> Gc<'m, O> {
+        // SAFETY: by the caller.
+        unsafe {
+            (address + WORD).pointer::<usize>().write(length);
+            (address + ARRAY_PAYLOAD).pointer::<H>().write(head);
+            self.finish(address, descriptor)
+        }
+    }
+
+    /// # Safety
     /// An `O` is an array of these elements with this head.
     #[inline(always)]
     unsafe fn alloc_array<'m, O: ?Sized + Object<'m>, H: Trace<'m>, T: Trace<'m>, E: Failure>(
@@ -225,7 +267,7 @@ impl Mutator {
 
         let descriptor = const { &describe_array::<O, H, T>() };
         let size = descriptor.array_size(length);
-        let address = self.allocate(size)?;
+        let address = self.allocate_typed(descriptor, size)?;
         let elements = (address + descriptor.fixed_size).pointer::<T>();
         let mut unfinished = Unfinished { memory: Span::at(address, size), elements, written: 0 };
         let mut write = |index| {
@@ -244,10 +286,6 @@ impl Mutator {
         }
         std::mem::forget(unfinished);
         // SAFETY: as above, and by the caller.
-        unsafe {
-            (address + WORD).pointer::<usize>().write(length);
-            (address + ARRAY_PAYLOAD).pointer::<H>().write(head);
-            Ok(self.finish(address, descriptor))
-        }
+        Ok(unsafe { self.finish_array(address, descriptor, head, length) })
     }
 }

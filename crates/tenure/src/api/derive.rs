@@ -10,7 +10,7 @@
 use std::marker::PhantomData;
 
 use super::{Class, Gc, Payload};
-use crate::object::{Outline, Shape, Trace, Tracer};
+use crate::object::{Confinement, Outline, Shape, Trace, Tracer};
 
 /// The treatment of a field that is `Trace`.
 #[derive(Debug, Clone, Copy)]
@@ -143,14 +143,14 @@ pub const fn recursive_shape(with_unit: Shape, with_reference: Shape) -> Shape {
 
 /// What is taken for the shape of a `#[trace(recursive)]` field.
 pub const fn assumed_shape(owns_references: bool, is_local: bool) -> Shape {
-    let shape = if is_local { Shape::LOCAL } else { Shape::LEAF };
+    let shape = Shape::LEAF.confined(if is_local { Confinement::OneThread } else { Confinement::None });
     if owns_references { shape.owning(<StandIn as Trace>::SHAPE) } else { shape }
 }
 
 /// Refuses, at compile time, a recursive type whose fields turn out to hold more than was assumed.
 pub const fn confirm_shape(assumed: Shape, found: Shape) {
     assert!(
-        assumed.is_local || !found.is_local,
+        assumed.confinement.covers(found.confinement),
         "a recursive field holds local data; mark it `#[trace(recursive, local)]`"
     );
     assert!(

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::{Gc, Mutator, Object};
@@ -61,10 +61,12 @@ impl sealed::Storage for Wide {
 
 impl Narrow {
     #[inline(always)]
-    fn encode(m: &Mutator, address: usize) -> u32 {
+    pub(super) fn encode(m: &Mutator, address: usize) -> u32 {
         #[cold]
         fn refuse() -> ! {
-            panic!("a `NarrowField` reaches 32 GiB, and this heap is larger; use `Field`, or lower the limit (-Xmx)");
+            panic!(
+                "a narrow reference reaches 32 GiB, and this heap is larger; use `Field` and `Gc`, or lower the limit (-Xmx)"
+            );
         }
         match address {
             0 => 0,
@@ -150,6 +152,19 @@ impl<'m, T: ?Sized, W: Width> Field<'m, T, W> {
         if let Some(value) = value {
             barrier.after_store(m.local(), Address::of(self), value.object());
         }
+    }
+}
+
+impl<'m, T: ?Sized> Field<'m, T> {
+    /// Fills an empty slot, or returns what it holds. Nothing is overwritten, so marking has nothing to log.
+    #[inline]
+    pub(super) fn set_if_null(&self, m: &'m Mutator, value: Gc<'m, T>) -> Result<(), Gc<'m, T>> {
+        // The orderings pair with those of every other load and store of a slot.
+        let exchange = self.0.compare_exchange(0, address_of(Some(value)), AcqRel, Acquire);
+        // SAFETY: as in `get`.
+        exchange.map_err(|held| unsafe { Gc::from_object(ObjectRef::new(Address::new(held))) })?;
+        m.barrier().after_store(m.local(), Address::of(self), value.object());
+        Ok(())
     }
 }
 

@@ -1,13 +1,17 @@
 //! References to objects, and what an object can be.
 
 use std::any::TypeId;
+use std::borrow::Borrow;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::ptr::{NonNull, slice_from_raw_parts};
 
+use super::mutator::identity_hash;
 use crate::address::{Address, WORD};
-use crate::object::{ARRAY_PAYLOAD, ObjectRef, Shape, SlotKind, Trace, Tracer};
+use crate::mutator::Local;
+use crate::object::{ARRAY_PAYLOAD, Kind, ObjectRef, Shape, SlotKind, Trace, Tracer};
 
 /// Finds an object's value from the address of its header.
 ///
@@ -20,7 +24,7 @@ pub unsafe trait Pointee {
     unsafe fn payload(object: NonNull<u8>) -> *const Self;
 }
 
-/// What a [`Gc`] points at: any [`Trace`] type, a slice of them, `str`, a [`Tailed`], or a trait object declared with
+/// What a [`Gc`] points at: any [`Trace`] type, a slice of them, `str`, a [`Tailed`], a [`TailedStr`], or a trait object declared with
 /// [`dyn_object!`](crate::dyn_object).
 ///
 /// # Safety
@@ -37,7 +41,9 @@ pub unsafe trait Object<'m>: Pointee + 'm {
 /// A reference to an object: one word, `Copy`, and valid until the mutator that it borrows next collects.
 ///
 /// Inside an object it is an immutable field. Like `Rc`, it has associated functions rather than methods, so as not to
-/// hide those of `T`. The bound on `T` lets a field be written `Gc<'m, dyn Trait>`, without `+ 'm`.
+/// hide those of `T`, and it compares and hashes by its object's value.
+///
+/// The bound on `T` lets a field be written `Gc<'m, dyn Trait>`, without `+ 'm`.
 #[repr(transparent)]
 pub struct Gc<'m, T: ?Sized + 'm>(NonNull<u8>, PhantomData<&'m T>);
 
@@ -73,6 +79,35 @@ impl<'m, T: ?Sized> Gc<'m, T> {
         a.0 == b.0
     }
 
+    /// As [`Mutator::identity_hash`](super::Mutator::identity_hash), where no mutator is at hand: in an `impl Hash`.
+    #[inline]
+    pub fn identity_hash(this: Self) -> u64 {
+        Local::with_active(|local| identity_hash(local.expect("a reference borrows its thread's active mutator"), this))
+    }
+
+    /// The object's value, if it was allocated as a `U`, by [`alloc`](super::Mutator::alloc) or as a trait object.
+    ///
+    /// ```
+    /// # use tenure::{Gc, Heap, dyn_object};
+    /// trait Host {}
+    /// dyn_object!(Host);
+    /// impl Host for u32 {}
+    ///
+    /// let m = &Heap::builder().build()?.attach()?;
+    /// let host: Gc<dyn Host> = m.alloc_dyn(7u32);
+    /// assert_eq!((Gc::downcast_ref::<u32>(host), Gc::downcast_ref::<i32>(host)), (Some(&7), None));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline]
+    pub fn downcast_ref<U: Trace<'m>>(this: Self) -> Option<&'m U> {
+        let descriptor = this.object().header().descriptor();
+        // An array's head is only a part of it, and a weak object's is stale once its key has died.
+        let is_whole = descriptor.kind == Kind::Strong && !descriptor.is_array;
+        (is_whole && (descriptor.contents?.head_identity)() == TypeId::of::<U::At<'static>>())
+            // SAFETY: a `U` lies there, and as in `as_ref`.
+            .then(|| unsafe { this.0.add(descriptor.head_offset).cast().as_ref() })
+    }
+
     /// Forgets the type, so that objects of several types can share a slot or be keys of one table.
     #[inline(always)]
     pub fn erase(this: Self) -> Gc<'m, Opaque> {
@@ -100,6 +135,51 @@ pub struct Tailed<H, T> {
     pub head: H,
     /// The elements.
     pub tail: [T],
+}
+
+/// A value followed by a string, in one object: a symbol and its hash.
+#[derive(Debug)]
+#[repr(C)]
+pub struct TailedStr<H> {
+    /// The fixed part.
+    pub head: H,
+    /// The text.
+    pub tail: str,
+}
+
+impl<H, T> Borrow<[T]> for Tailed<H, T> {
+    fn borrow(&self) -> &[T] {
+        &self.tail
+    }
+}
+
+impl<H> Borrow<str> for TailedStr<H> {
+    fn borrow(&self) -> &str {
+        &self.tail
+    }
+}
+
+impl<T: ?Sized + Pointee> Borrow<T> for Gc<'_, T> {
+    #[inline(always)]
+    fn borrow(&self) -> &T {
+        self
+    }
+}
+
+impl<T: ?Sized + Pointee + PartialEq> PartialEq for Gc<'_, T> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl<T: ?Sized + Pointee + Eq> Eq for Gc<'_, T> {}
+
+impl<T: ?Sized + Pointee + Hash> Hash for Gc<'_, T> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
 }
 
 impl<T: ?Sized> Clone for Gc<'_, T> {
@@ -186,6 +266,15 @@ unsafe impl<H, T> Pointee for Tailed<H, T> {
     }
 }
 
+// SAFETY: it is allocated as a `Tailed` of bytes, copied from a `str`.
+unsafe impl<H> Pointee for TailedStr<H> {
+    #[inline(always)]
+    unsafe fn payload(object: NonNull<u8>) -> *const Self {
+        // SAFETY: by the caller.
+        unsafe { <[u8]>::payload(object) as *const Self }
+    }
+}
+
 // SAFETY: each of these only changes the lifetime of the types inside.
 unsafe impl<'m, T: Trace<'m>> Object<'m> for T {
     type ObjectAt<'a> = T::At<'a>;
@@ -202,6 +291,12 @@ unsafe impl<'m, T: Trace<'m>> Object<'m> for [T] {
 unsafe impl<'m, H: Trace<'m>, T: Trace<'m>> Object<'m> for Tailed<H, T> {
     type ObjectAt<'a> = Tailed<H::At<'a>, T::At<'a>>;
     const IS_LEAF: bool = H::SHAPE.is_leaf() && T::SHAPE.is_leaf();
+}
+
+// SAFETY: as above.
+unsafe impl<'m, H: Trace<'m>> Object<'m> for TailedStr<H> {
+    type ObjectAt<'a> = TailedStr<H::At<'a>>;
+    const IS_LEAF: bool = H::SHAPE.is_leaf();
 }
 
 // SAFETY: it has no lifetime.

@@ -7,8 +7,8 @@ use super::{Mutator, Parked};
 use crate::error::{AlreadyActive, BuildError};
 use crate::events::Statistics;
 use crate::heap::{Lease, Runtime};
-use crate::object::TagScheme;
-use crate::options::{Collector, HeapBuilder};
+use crate::object::{Confinement, TagScheme};
+use crate::options::{Collector, HeapBuilder, Options};
 
 /// A collected heap. A clone is another handle to it, and a process may have as many heaps as it likes.
 ///
@@ -23,7 +23,36 @@ impl HeapBuilder {
     /// # Errors
     /// If the options contradict each other, the system refuses the initial memory, or an output cannot be opened.
     pub fn build(self) -> Result<Heap, BuildError> {
-        Runtime::new(self.resolve()?, TagScheme::default()).map(Heap::new)
+        self.build_confined(Confinement::None)
+    }
+
+    /// Creates a heap that only this thread may enter, and that therefore takes the [`local`](crate::local) types.
+    ///
+    /// Its handles and roots may still go to any thread. Workers share its pauses, but G1 marks only inside them, as
+    /// with `-XX:ConcGCThreads=0`.
+    ///
+    /// # Errors
+    /// As [`build`](Self::build).
+    pub fn build_local(self) -> Result<Heap, BuildError> {
+        self.build_confined(Confinement::OneThread)
+    }
+
+    /// As [`build_local`](Self::build_local), for a task that changes threads: any thread may enter the heap while no
+    /// other is in it. It takes the local cells and collections, but no data that is not `Send`.
+    ///
+    /// # Errors
+    /// As [`build`](Self::build).
+    pub fn build_movable(self) -> Result<Heap, BuildError> {
+        self.build_confined(Confinement::OneAtATime)
+    }
+
+    fn build_confined(self, confinement: Confinement) -> Result<Heap, BuildError> {
+        let mut options = Options { confinement, ..self.resolve()? };
+        if confinement != Confinement::None {
+            // The local cells are written with plain stores, so nothing may read them outside a pause.
+            options.concurrent_workers = 0;
+        }
+        Runtime::new(options, TagScheme::default()).map(Heap::new)
     }
 }
 
@@ -42,6 +71,9 @@ impl Heap {
     ///
     /// # Errors
     /// If the thread is active already, in any heap.
+    ///
+    /// # Panics
+    /// If the heap is another thread's local heap, or a movable one that another thread is in.
     pub fn attach(&self) -> Result<Mutator, AlreadyActive> {
         self.parked().unpark().map_err(|_| AlreadyActive)
     }

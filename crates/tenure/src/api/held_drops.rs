@@ -58,7 +58,7 @@ impl HeldDrops {
     }
 
     /// Runs the drops that wait, on this thread. Those of a [`ThreadBound`](super::ThreadBound) value wait on for a call
-    /// on the thread that owns it.
+    /// on the thread that owns it, and so do all of a local heap's.
     ///
     /// # Errors
     /// If the thread is active, in any heap. Call it inside [`blocking`](super::Mutator::blocking).

@@ -9,7 +9,7 @@ use super::{Gc, Heap};
 use crate::error::{AlreadyActive, Need, OutOfMemory};
 use crate::events::Cause;
 use crate::heap::{Effort, Runtime};
-use crate::mutator::{Active, Barrier, CREDIT, Local};
+use crate::mutator::{Active, Barrier, CREDIT, Local, Tenancy};
 
 /// A mutator's state, and the handle that keeps its heap alive.
 struct Seat {
@@ -36,6 +36,7 @@ impl Drop for Seat {
 pub struct Mutator {
     // It is dropped first, while the seat still keeps its state alive.
     pub(crate) active: Active,
+    tenancy: Tenancy,
     seat: Seat,
 }
 
@@ -241,19 +242,24 @@ impl Mutator {
 
     /// A well-mixed hash of the object's identity, which stays the same however often it moves.
     pub fn identity_hash<T: ?Sized>(&self, object: Gc<'_, T>) -> u64 {
-        let world = self.local().world();
-        world.hashes.assign(object.object(), world.pauses.load(Relaxed))
+        identity_hash(self.local(), object)
     }
 
     /// Leaves the heap, until [`Parked::enter`] or [`Parked::unpark`].
     pub fn park(self) -> Parked {
-        let Self { active, seat } = self;
+        let Self { active, tenancy, seat } = self;
         seat.heap.0.spare_credits.take_from(active.local());
-        drop(active);
+        drop((active, tenancy));
         seat.heap.0.note_activity();
         seat.heap.0.drop_mail();
         Parked(Some(seat))
     }
+}
+
+#[inline]
+pub(super) fn identity_hash<T: ?Sized>(local: &Local, object: Gc<'_, T>) -> u64 {
+    let world = local.world();
+    world.hashes.assign(object.object(), world.pauses.load(Relaxed))
 }
 
 impl fmt::Debug for Mutator {
@@ -279,6 +285,9 @@ impl Parked {
     ///
     /// # Errors
     /// If the thread is active already, in any heap.
+    ///
+    /// # Panics
+    /// As [`Heap::attach`].
     pub fn enter<R>(&mut self, work: impl FnOnce(&mut Mutator) -> R) -> Result<R, AlreadyActive> {
         struct Visit<'a> {
             home: &'a mut Parked,
@@ -300,17 +309,21 @@ impl Parked {
     ///
     /// # Errors
     /// Hands `self` back if the thread is active already, in any heap.
+    ///
+    /// # Panics
+    /// As [`Heap::attach`].
     pub fn unpark(mut self) -> Result<Mutator, Parked> {
         self.activate().map_err(|_| self)
     }
 
     fn activate(&mut self) -> Result<Mutator, AlreadyActive> {
         let seat = self.0.as_ref().expect("it is not entered");
+        let tenancy = seat.heap.0.world.owner.admit();
         seat.heap.0.drop_mail();
         // SAFETY: the seat owns the state and keeps the heap alive, and goes into the same `Mutator`.
         let mut active = unsafe { Active::enter(&seat.local) }?;
         seat.heap.0.welcome(&mut active);
-        Ok(Mutator { active, seat: self.0.take().expect("it was there a moment ago") })
+        Ok(Mutator { active, tenancy, seat: self.0.take().expect("it was there a moment ago") })
     }
 }
 

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 
 use super::{Gc, Mutator};
 use crate::mutator::Rooted;
-use crate::object::Trace;
+use crate::object::{Confinement, Trace};
 
 /// Keeps any [`Trace`] value across collections: one reference, an enum, a whole stack.
 ///
@@ -31,7 +31,17 @@ impl Mutator {
     /// Roots a value. It may be written among the arguments of a call that collects: `eval(m, m.root(x))`.
     #[inline(always)]
     pub fn root<'m, T: Trace<'m>>(&'m self, value: T) -> Root<T::At<'static>> {
-        const { assert!(!T::SHAPE.has_slot, "a `Field` or `Lock` cannot live in a root; root the object that holds it") };
+        const {
+            assert!(
+                !T::SHAPE.has_slot,
+                "a `Field` or a cell of references cannot live in a root; root the object that holds it"
+            )
+        };
+        const {
+            let is_bound = matches!(T::SHAPE.confinement, Confinement::OneThread) && std::mem::needs_drop::<T>();
+            assert!(!is_bound, "a root may be dropped on any thread; root the object that holds this value");
+        }
+        self.admit(T::SHAPE.confinement, std::any::type_name::<T>);
         // SAFETY: the collector keeps the references valid, and they are lent only at a mutator's lifetime.
         Root(Rooted::new(self.local(), unsafe { with_lifetime::<'m, 'static, T>(value) }))
     }

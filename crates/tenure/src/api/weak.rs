@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::alloc::describe;
-use super::{Gc, Mutator, Object};
+use super::{Field, Gc, Mutator, Object};
 use crate::address::{Address, WORD};
 use crate::error::OutOfMemory;
 use crate::object::{Descriptor, Kind, ObjectRef, Shape, Trace, Tracer, WEAK_VALUE};
@@ -115,6 +115,12 @@ macro_rules! weak_reference {
                 Ephemeron::allocate(m, descriptor, target, ()).map(Self)
             }
 
+            /// Whether it has been cleared. Unlike [`get`](Self::get), asking does not prolong the object's life.
+            #[inline]
+            pub fn is_cleared(self) -> bool {
+                self.0.is_cleared()
+            }
+
             /// The object; `None` once it has been cleared.
             #[inline]
             pub fn get(self, m: &'m Mutator) -> Option<Gc<'m, T>> {
@@ -157,4 +163,52 @@ weak_reference! {
 weak_reference! {
     /// A reference that keeps its object alive until the heap would otherwise run out of memory: for caches.
     Soft
+}
+
+/// A mutable, nullable [`Weak`] inside an object: a parent link, or an inline cache. It follows the rules of a [`Field`].
+#[derive(crate::Trace)]
+pub struct WeakField<'m, T: ?Sized + 'm>(Field<'m, Ephemeron<'m, T, ()>>);
+
+impl<'m, T: ?Sized + Object<'m>> WeakField<'m, T> {
+    /// An empty slot.
+    #[inline(always)]
+    pub const fn null() -> Self {
+        Self(Field::null())
+    }
+
+    /// A slot that holds a `Weak` or an `Option<Weak>`.
+    #[inline(always)]
+    pub fn new(m: &Mutator, value: impl Into<Option<Weak<'m, T>>>) -> Self {
+        Self(Field::new(m, value.into().map(|weak| weak.0)))
+    }
+
+    #[inline(always)]
+    pub(super) fn weak(&self, m: &'m Mutator) -> Option<Weak<'m, T>> {
+        self.0.get(m).map(Weak)
+    }
+
+    /// The object; `None` if the slot is empty, or the object has died.
+    #[inline]
+    pub fn get(&self, m: &'m Mutator) -> Option<Gc<'m, T>> {
+        self.weak(m)?.get(m)
+    }
+
+    /// Writes a `Weak` or an `Option<Weak>` to the slot.
+    #[inline(always)]
+    pub fn set(&self, m: &Mutator, value: impl Into<Option<Weak<'m, T>>>) {
+        self.0.set(m, value.into().map(|weak| weak.0));
+    }
+}
+
+impl<T: ?Sized> Default for WeakField<'_, T> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self(Field::null())
+    }
+}
+
+impl<T: ?Sized> fmt::Debug for WeakField<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WeakField").finish_non_exhaustive()
+    }
 }

@@ -15,7 +15,7 @@ use super::Runtime;
 use super::reducer::WORTH_WATCHING;
 use super::timer::Host;
 use crate::collect::Graveyard;
-use crate::mutator::Active;
+use crate::mutator::{Active, Home};
 use crate::os;
 use crate::sync::lock;
 
@@ -29,6 +29,8 @@ pub(crate) struct Drops {
     has_waiting: AtomicBool,
     /// The host's holds.
     holds: AtomicUsize,
+    /// A local heap's drops wait for its own thread.
+    home: Home,
 }
 
 #[derive(Default)]
@@ -70,9 +72,13 @@ pub(super) struct Batch<'a> {
 }
 
 impl Drops {
+    pub fn new(home: Home) -> Self {
+        Self { home, ..Self::default() }
+    }
+
     /// Whether the library may run drops on this thread unasked.
     fn may_run(&self) -> bool {
-        self.holds.load(Relaxed) == 0
+        self.holds.load(Relaxed) == 0 && self.home.is_here()
     }
 
     /// Whether drops wait that the next safepoint would run.
@@ -110,10 +116,10 @@ impl Drops {
         None
     }
 
-    /// Everything that waits, held or not.
+    /// Everything that waits, held or not, if this thread may drop it.
     pub(super) fn take_waiting(&self) -> Option<Batch<'_>> {
         let mut books = lock(&self.books);
-        let ticket = books.waiting.first()?.0;
+        let ticket = books.waiting.first().filter(|_| self.home.is_here())?.0;
         books.running.push((ticket, Runner::this()));
         self.has_waiting.store(false, Relaxed);
         let graveyards = std::mem::take(&mut books.waiting).into_iter().map(|(_, graveyard)| graveyard).collect();
@@ -190,6 +196,9 @@ impl Runtime {
 
     /// Runs what the host holds back. The thread is not active.
     pub fn run_held_drops(&self) {
+        if !self.drops.home.is_here() {
+            return;
+        }
         lock(&self.drops.books).runner = Some(Runner::this());
         drop(self.drops.take_waiting());
         drop(self.world.mailbox.take());

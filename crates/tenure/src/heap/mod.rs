@@ -78,8 +78,8 @@ impl Runtime {
         Ok(Self {
             _forks: os::Participation::new(Arc::<World>::downgrade(&world)),
             watch: Watch::new(&world.options, collector.is_concurrent()),
+            drops: Drops::new(world.owner.home),
             world,
-            drops: Drops::default(),
             spare_credits: SpareCredits::default(),
             headroom: Headroom::default(),
             collector: Some(collector),
@@ -169,6 +169,11 @@ impl Allocator for Runtime {
 
 impl Drop for Runtime {
     fn drop(&mut self) {
+        if !self.world.owner.home.is_here() {
+            // A local heap's objects are dropped on its own thread, or not at all.
+            std::mem::forget(std::mem::take(&mut self.drops));
+            return self.world.roots.close();
+        }
         drop(self.drops.take_waiting());
         // This also ends concurrent marking, which could be reading what is about to be dropped.
         self.collector = None;

@@ -9,9 +9,10 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 
-use super::{Barrier, CREDIT, Local};
+use super::{Barrier, CREDIT, Local, Tenancy};
 use crate::error::AlreadyActive;
 use crate::faults::Fault;
+use crate::object::Confinement;
 
 // These have no destructors, so other thread-locals' destructors can still read them.
 thread_local! {
@@ -48,12 +49,15 @@ impl Local {
 pub(crate) struct Active {
     local: NonNull<Local>,
     pub barrier: Barrier,
+    /// That of the heap which it acts in.
+    pub confinement: Confinement,
     displaced: Option<Box<Displaced>>,
 }
 
 struct Displaced {
     /// It is active too, so that no pause reads its frames as they unwind.
     own: NonNull<Local>,
+    _tenancy: Tenancy,
     _other_heap: Arc<dyn Send + Sync>,
 }
 
@@ -66,7 +70,8 @@ impl Active {
         }
         local.enter_heap();
         ACTIVE.set(Some(NonNull::from(local)));
-        let mut active = Self { local: NonNull::from(local), barrier: local.barrier.get(), displaced: None };
+        let (barrier, confinement) = (local.barrier.get(), local.world().owner.confinement);
+        let mut active = Self { local: NonNull::from(local), barrier, confinement, displaced: None };
         active.refresh();
         Ok(active)
     }
@@ -149,7 +154,8 @@ impl Active {
         stand_in.retire_buffers();
         let own = std::mem::replace(&mut self.local, NonNull::from(&*stand_in));
         STAND_INS.set(Some((self.local, STAND_INS.get().map_or(1, |(_, count)| count + 1))));
-        self.displaced = Some(Box::new(Displaced { own, _other_heap: heap }));
+        self.displaced = Some(Box::new(Displaced { own, _tenancy: world.owner.join(), _other_heap: heap }));
+        self.confinement = world.owner.confinement;
     }
 }
 

@@ -12,6 +12,7 @@ mod local;
 mod mailbox;
 #[cfg(all(test, loom))]
 mod models;
+mod owner;
 mod pins;
 #[cfg(test)]
 mod properties;
@@ -32,6 +33,7 @@ pub(crate) use finalizers::{Finalizable, QueueId, ReadyQueue};
 pub use fork::Tie;
 pub(crate) use local::{Local, Logs};
 pub(crate) use mailbox::Mailbox;
+pub(crate) use owner::{Home, Tenancy};
 pub(crate) use root_table::{RootBlock, RootNode, RootValue};
 pub(crate) use roots::{Reporter, Rooted};
 pub(crate) use safepoint::{Stop, Stopped};

@@ -9,6 +9,7 @@ use super::Local;
 use super::external::ExternalMemory;
 use super::finalizers::ReadyQueues;
 use super::mailbox::Mailbox;
+use super::owner::Owner;
 use super::pins::Pins;
 use super::root_table::RootTable;
 use super::safepoint::{Poll, Safepoints};
@@ -22,6 +23,7 @@ use crate::sync::{Padded, lock};
 
 pub(crate) struct World {
     pub options: Options,
+    pub owner: Owner,
     pub memory: Memory,
     pub safepoints: Safepoints<Local>,
     pub roots: Arc<RootTable>,
@@ -57,6 +59,7 @@ impl World {
             external: ExternalMemory::new(memory.span.len()),
             first_tlab_size: AtomicUsize::new(options.tlab.min_size),
             pins: Pins::new(memory.granule()),
+            owner: Owner::new(options.confinement),
             options,
             memory,
             safepoints: Safepoints::default(),

@@ -8,7 +8,7 @@
 
 use std::any::TypeId;
 
-use super::{Contents, Shape, SlotKind, SlotMap, Trace, TraceFn, drop_erased, trace_erased};
+use super::{Confinement, Contents, Shape, SlotKind, SlotMap, Trace, TraceFn, drop_erased, trace_erased};
 use crate::address::{Address, WORD};
 
 /// The offset of an array's head, after its header and length.
@@ -173,6 +173,11 @@ impl Descriptor {
 
     pub const fn needs_drop(&self) -> bool {
         self.head.drop.is_some() || self.element.drop.is_some()
+    }
+
+    #[inline(always)]
+    pub fn confinement(&self) -> Confinement {
+        self.contents.map_or(Confinement::None, |contents| contents.confinement)
     }
 
     pub fn name(&self) -> &str {

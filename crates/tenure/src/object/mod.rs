@@ -10,6 +10,7 @@ mod shape;
 mod slot;
 mod trace;
 
+pub(crate) use crate::options::Confinement;
 pub(crate) use descriptor::{ARRAY_PAYLOAD, Descriptor, Kind, Part, TypeName, WEAK_VALUE};
 pub(crate) use hash::{IdentityHashes, Origins, Reader};
 pub(crate) use header::{HashState, Header, MAX_AGE};

@@ -3,7 +3,7 @@
 use std::any::{TypeId, type_name};
 use std::sync::atomic;
 
-use super::{Shape, Trace, TraceFn, trace_erased};
+use super::{Confinement, Shape, Trace, TraceFn, trace_erased};
 
 /// How to read a number. The bytes of a `bool` and a `char` are those of an unsigned integer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,6 +87,7 @@ pub(crate) struct Contents {
     pub head_identity: fn() -> TypeId,
     pub head: Outline,
     pub element: Outline,
+    pub confinement: Confinement,
     /// A recursive type confirms its shape when its `trace` is compiled, which must happen even if no scan calls it.
     _compiled: [TraceFn; 2],
 }
@@ -99,6 +100,7 @@ impl Contents {
                 head_identity: TypeId::of::<H::At<'static>>,
                 head: H::OUTLINE,
                 element: T::OUTLINE,
+                confinement: H::SHAPE.confinement.max(T::SHAPE.confinement),
                 _compiled: [trace_erased::<H>, trace_erased::<T>],
             }
         }

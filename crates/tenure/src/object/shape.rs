@@ -1,6 +1,6 @@
 //! What the compiler knows about where a type keeps its references.
 
-use super::SlotKind;
+use super::{Confinement, SlotKind};
 
 /// Slot positions, one bit for each 4 bytes, so a map reaches 256 bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,8 +66,8 @@ pub struct Shape {
     pub(crate) owns_references: bool,
     /// It is exactly one non-null reference, so `Option` stores `None` as null.
     pub(crate) is_reference: bool,
-    /// It must stay on one thread, and so may lie only in a local heap. A reference to it is not local.
-    pub(crate) is_local: bool,
+    /// The strictest of its parts'. A reference does not pass on that of its object.
+    pub(crate) confinement: Confinement,
 }
 
 impl Shape {
@@ -77,15 +77,21 @@ impl Shape {
         has_slot: false,
         owns_references: false,
         is_reference: false,
-        is_local: false,
+        confinement: Confinement::None,
     };
 
-    /// No references, but data that must stay on one thread.
-    pub(crate) const LOCAL: Self = Self { is_local: true, ..Self::LEAF };
+    /// This shape, for a value that is at least so confined.
+    pub(crate) const fn confined(self, confinement: Confinement) -> Self {
+        Self { confinement: self.confinement.max(confinement), ..self }
+    }
 
     /// One immutable reference.
     pub(crate) const fn reference(kind: SlotKind) -> Self {
-        Self { map: Some(SlotMap::single(kind)), is_reference: matches!(kind, SlotKind::Wide), ..Self::LEAF }
+        Self {
+            map: Some(SlotMap::single(kind)),
+            is_reference: matches!(kind, SlotKind::Wide | SlotKind::Narrow),
+            ..Self::LEAF
+        }
     }
 
     /// One mutable slot.
@@ -95,9 +101,22 @@ impl Shape {
 
     /// A lock cell around a value of this shape.
     pub(crate) const fn cell(contents: Self) -> Self {
-        assert!(!contents.has_slot, "a `Field` or `Lock` cannot live in a `Lock`; use a plain `Gc` there");
-        let cell = Self { is_local: contents.is_local, ..Self::LEAF };
+        contents.assert_fits_cell();
+        let cell = Self::LEAF.confined(contents.confinement);
         if contents.has_references() { Self { map: None, has_slot: true, ..cell } } else { cell }
+    }
+
+    /// A value of this shape, `offset` bytes in, whose references are written where they lie.
+    pub(crate) const fn mutable(offset: usize, contents: Self) -> Self {
+        contents.assert_fits_cell();
+        Self { has_slot: contents.has_references(), ..Self::LEAF.field(offset, contents) }
+    }
+
+    const fn assert_fits_cell(self) {
+        assert!(
+            !self.has_slot,
+            "a `Field` or a cell of references cannot live in a `Lock` or another cell; use a plain `Gc` there"
+        );
     }
 
     /// An `Option` of a value of this shape.
@@ -107,7 +126,7 @@ impl Shape {
 
     /// An array of `count` values of this shape, `stride` bytes apart.
     pub(crate) const fn repeated(self, count: usize, stride: usize) -> Self {
-        let (mut array, mut index) = (Self { is_local: self.is_local, ..Self::LEAF }, 0);
+        let (mut array, mut index) = (Self::LEAF.confined(self.confinement), 0);
         while index < count && self.has_references() && array.map.is_some() {
             array = array.field(index * stride, self);
             index += 1;
@@ -118,7 +137,7 @@ impl Shape {
     /// Whether it is as [`LEAF`](Self::LEAF): without references, and free to go to any thread.
     #[inline(always)]
     pub const fn is_leaf(self) -> bool {
-        !self.has_references() && !self.is_local
+        !self.has_references() && matches!(self.confinement, Confinement::None)
     }
 
     #[inline(always)]
@@ -140,7 +159,7 @@ impl Shape {
         finds_all
             && (self.has_slot || !other.has_slot)
             && (self.owns_references || !other.owns_references)
-            && (self.is_local || !other.is_local)
+            && self.confinement.covers(other.confinement)
     }
 
     /// Adds a field that every value has at `offset`.
@@ -154,7 +173,7 @@ impl Shape {
             has_slot: self.has_slot || field.has_slot,
             owns_references: self.owns_references || field.owns_references,
             is_reference: false,
-            is_local: self.is_local || field.is_local,
+            confinement: self.confinement.max(field.confinement),
         }
     }
 
@@ -170,7 +189,7 @@ impl Shape {
     pub const fn owning(self, element: Self) -> Self {
         assert!(
             !element.has_slot,
-            "a `Field` or `Lock` cannot live in a `Vec`, `Box` or map; allocate it in an object"
+            "a `Field` or a cell of references cannot live in a `Vec`, `Box` or map; allocate it in an object"
         );
         self.variant_field(Self { owns_references: element.has_references(), ..element })
     }

@@ -14,13 +14,14 @@ use crate::address::Address;
 /// 1. `At<'a>` is `Self` with `'m` replaced by `'a`, and `Self` has no other lifetime.
 /// 2. `trace` visits, exactly once, every [`Trace`] value that `Self` owns and that holds a reference. It neither
 ///    panics nor writes, and `SHAPE` describes those same values.
-/// 3. Through `&Self`, references change only in a [`Field`](crate::Field), a [`PackedField`](crate::PackedField) or a
+/// 3. Through `&Self`, references change only in this crate's slots and cells, such as a [`Field`](crate::Field) or a
 ///    [`Lock`](crate::Lock), and nothing else that `trace` reads changes at all.
-/// 4. Apart from its references, the value is `Send + Sync`.
+/// 4. Apart from its references, and from parts that are [`local`](crate::local) and whose shapes are part of `SHAPE`,
+///    the value is `Send + Sync`. `trace` may run on any thread.
 /// 5. Dropping it reads no reference.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot live in the heap",
-    note = "add `#[derive(Trace)]` to a type of your own; wrap data that holds no heap reference in `Untraced`"
+    note = "add `#[derive(Trace)]` to a type of your own; wrap data that holds no heap reference in `Untraced`, or in `local::Untraced` if it is not `Send + Sync`"
 )]
 pub unsafe trait Trace<'m>: Sized + 'm {
     /// The same type at another lifetime; going there and back gives `Self`, in generic code too.
@@ -49,6 +50,13 @@ impl fmt::Debug for Tracer<'_> {
     }
 }
 
+impl<'a> Tracer<'a> {
+    #[inline(always)]
+    pub(crate) fn new(visitor: &'a mut dyn Visitor) -> Self {
+        Self(visitor)
+    }
+}
+
 impl Tracer<'_> {
     /// Visits one part of the value being traced.
     ///
@@ -60,6 +68,13 @@ impl Tracer<'_> {
             // SAFETY: the caller's promise is `trace`'s requirement.
             unsafe { T::trace(part, self) }
         }
+    }
+
+    /// # Safety
+    /// As for [`visit`](Self::visit), and `trace` fits the part.
+    pub(crate) unsafe fn visit_nested(&mut self, part: Address, trace: TraceFn) {
+        // SAFETY: by the caller.
+        unsafe { trace(part, self) }
     }
 
     /// # Safety

@@ -2,6 +2,7 @@
 //! them into checked [`Options`].
 
 mod builder;
+mod confinement;
 mod error;
 mod flags;
 pub(crate) mod log;
@@ -17,6 +18,7 @@ use crate::events::Event;
 use crate::faults::Hooks;
 
 pub use builder::HeapBuilder;
+pub(crate) use confinement::Confinement;
 pub use error::OptionError;
 pub(crate) use resolve::MIN_REGIONS;
 
@@ -63,6 +65,8 @@ pub(crate) struct Options {
     pub workers: usize,
     /// The threads that mark concurrently, at most `workers`; with 0, marking happens inside pauses.
     pub concurrent_workers: usize,
+    /// Which threads may enter. No flag sets it.
+    pub confinement: Confinement,
     pub pre_touch: bool,
     /// `None` leaves the choice to the heap.
     pub huge_pages: Option<bool>,
@@ -116,6 +120,7 @@ impl Options {
             pause_goal: Duration::from_millis(200),
             workers: 0,
             concurrent_workers: 0,
+            confinement: Confinement::None,
             pre_touch: false,
             huge_pages: None,
             numa: false,

@@ -10,7 +10,7 @@ use tenure::{Gc, Mutator, Pack, Packed, Trace, Weak};
 use crate::support::{Node, node, shake, under_both};
 
 /// Small enough that young pauses and marking cycles are frequent.
-const BUSY: &str = "-Xmn128k -XX:G1HeapRegionSize=64k -XX:InitiatingHeapOccupancyPercent=1 -XX:-G1UseAdaptiveIHOP";
+pub const BUSY: &str = "-Xmn128k -XX:G1HeapRegionSize=64k -XX:InitiatingHeapOccupancyPercent=1 -XX:-G1UseAdaptiveIHOP";
 
 #[derive(Clone, Copy, Trace, Pack)]
 enum Value<'m> {
@@ -28,7 +28,7 @@ impl<'m> Key<'m> for Value<'m> {
 }
 
 /// A number below `bound` that depends only on `seed`.
-fn draw(seed: impl std::hash::Hash, bound: usize) -> usize {
+pub fn draw(seed: impl std::hash::Hash, bound: usize) -> usize {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(seed) as usize % bound
 }
 

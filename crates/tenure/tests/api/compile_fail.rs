@@ -305,3 +305,94 @@ fn a_packed_value_holds_only_what_fits() {
         &["#[derive(Clone, Copy, Trace, Pack)] enum V { A(f64), B(f64) } Packed::new(V::B(1.0));"],
     );
 }
+
+#[test]
+fn local_data_cannot_be_pinned_or_shared_between_threads() {
+    refused(
+        "only an object without references",
+        &[
+            "m.pin(m.alloc(local::Untraced(std::rc::Rc::new(1))));",
+            "m.pin(m.alloc_slice(1, |_| Some((1, [local::Cell::new(1)]))));",
+            "m.pin(m.alloc_tailed_str(Lock::new(vec![local::RefCell::new(1)]), &[]));",
+            "m.alloc_pinned(1, local::Untraced(std::ptr::null::<u8>()));",
+        ],
+    );
+    let shared = ["local::Cell<u8>", "local::RefCell<u8>", "local::Ref<u8>", "local::RefMut<u8>", "local::GcVec<u8>"];
+    for name in shared.into_iter().chain(["local::GcMap<u8, u8>", "local::DynBox<dyn Send + Sync>", "NarrowGc<u8>"]) {
+        refused("E0277", &[&format!("fn needs<T: Sync>() {{}} needs::<{name}>();")]);
+    }
+    refused("E0277", &["fn needs<T: Send>() {} needs::<local::GcVec<u8>>();"]);
+}
+
+#[test]
+fn local_untraced_data_hides_no_reference_that_can_move() {
+    refused("E0521", &["m.alloc(local::Untraced(m.alloc(1)));", "m.root(local::Untraced(std::rc::Rc::new(&*m)));"]);
+}
+
+#[test]
+fn local_cells_and_collections_are_invariant() {
+    let types = ["Cell<Gc<'_, u8>>", "RefCell<Gc<'_, u8>>", "RefMut<'short, Gc<'_, u8>>", "GcVec<'short, Gc<'_, u8>>"];
+    for name in types {
+        let [long, short] = ["'long", "'short"].map(|lifetime| name.replace("'_", lifetime));
+        let program = format!("fn shorten<'short, 'long: 'short>(cell: local::{long}) -> local::{short} {{ cell }}");
+        refused("lifetime may not", &[&program]);
+    }
+}
+
+#[test]
+fn a_local_cell_of_references_lies_directly_in_an_object() {
+    for cell in
+        ["local::Cell::new(m.alloc(1))", "local::RefCell::new(m.alloc(1))", "local::RefCell::new(vec![m.alloc(1)])"]
+    {
+        refused("cannot live in a root", &[&format!("m.root(Some({cell}));")]);
+        refused("cannot live in a `Vec`", &[&format!("m.root(vec![{cell}]);")]);
+        refused("or another cell", &[&format!("m.alloc(local::RefCell::new({cell}));")]);
+    }
+    let boxed = "trait T {} dyn_object!(T); impl<X> T for X {} local::DynBox::<dyn T>::new(Field::<u8>::null());";
+    refused("cannot live in a `Vec`", &[boxed]);
+}
+
+#[test]
+fn no_borrow_of_a_local_cell_or_vector_outlives_a_call_that_may_collect() {
+    refused(
+        "E0502",
+        &[
+            "let cell = Gc::as_ref(m.alloc(local::RefCell::new(1))); let a = cell.borrow(); m.collect(); drop(a);",
+            "let cell = local::RefCell::new(1); let a = cell.borrow_mut(m); m.collect(); drop(a);",
+            "let mut v = local::GcVec::new(); v.push(m, 1u8); m.collect(); v.len();",
+            "let mut v = local::GcMap::new(); v.insert(m, 1u8, 1u8); m.collect(); v.get(&1);",
+        ],
+    );
+}
+
+#[test]
+fn a_local_vector_is_the_only_way_to_its_elements() {
+    refused("E0277", &["fn needs<T: Clone>() {} needs::<local::GcVec<u8>>();"]);
+    refused("E0502", &["let mut v = local::GcVec::<u8>::new(); let a = &v[..]; v.pop(m); a.len();"]);
+    refused("E0499", &["let mut v = local::GcVec::<u8>::new(); let a = v.slice_mut(m, ..); v.pop(m); a.len();"]);
+}
+
+#[test]
+fn a_boxed_trait_object_implements_its_trait_at_every_lifetime() {
+    let only_static = "trait T<'m> {} dyn_object!(T<'m>); impl T<'static> for Gc<'static, u8> {}
+        fn leaked(a: Gc<'static, u8>) -> local::DynBox<dyn T<'static>> { local::DynBox::new(a) }";
+    refused("not general enough", &[only_static]);
+}
+
+#[test]
+fn a_downcast_cannot_lengthen_a_lifetime() {
+    refused("'static", &["let _: Option<&Gc<'static, u8>> = Gc::downcast_ref(m.alloc(m.alloc(1u8)));"]);
+}
+
+#[test]
+fn a_recursive_field_cannot_hide_local_data() {
+    let types = "#[derive(Trace)] struct A(#[trace(recursive)] Vec<B>);
+        #[derive(Trace)] struct B(A, local::Untraced<std::rc::Rc<u8>>);";
+    for holder in [
+        "m.alloc(A(Vec::new()));",
+        "m.root(vec![Some(A(Vec::new()))]);",
+        "m.alloc_slice(1, |_| Lock::new(A(Vec::new())));",
+    ] {
+        refused("mark it `#[trace(recursive, local)]`", &[&format!("{types} {holder}")]);
+    }
+}

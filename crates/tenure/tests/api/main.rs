@@ -19,6 +19,8 @@ mod g1;
 mod giving_back;
 mod held_drops;
 mod inspection;
+mod kit;
+mod local;
 mod locks;
 #[cfg(unix)]
 mod log_files;

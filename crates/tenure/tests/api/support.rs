@@ -25,16 +25,22 @@ pub fn builder(collector: Collector, flags: &str) -> HeapBuilder {
     defaults.flag("-XX:UncommitDelay=0").unwrap().flags(flags.split_whitespace()).unwrap()
 }
 
-/// Runs `test` on a heap from [`builder`].
-pub fn under(collector: Collector, flags: &str, test: impl FnOnce(&mut Mutator, &Pauses)) {
+/// The builder, and the record of its heap's pauses.
+pub fn recorded(builder: HeapBuilder) -> (HeapBuilder, Pauses) {
     let pauses = Pauses::default();
     let record = pauses.clone();
-    let heap = builder(collector, flags).listener(move |event| {
+    let builder = builder.listener(move |event| {
         if let Event::PauseEnded(report) = event {
             record.0.lock().unwrap().push(report.clone());
         }
     });
-    test(&mut heap.build().unwrap().attach().unwrap(), &pauses);
+    (builder, pauses)
+}
+
+/// Runs `test` on a heap from [`builder`].
+pub fn under(collector: Collector, flags: &str, test: impl FnOnce(&mut Mutator, &Pauses)) {
+    let (builder, pauses) = recorded(builder(collector, flags));
+    test(&mut builder.build().unwrap().attach().unwrap(), &pauses);
 }
 
 /// Runs `test` [`under`] each collector.

@@ -54,7 +54,7 @@ macro_rules! scalar_keys {
 
 scalar_keys!(Int48, bool, char, u8, u16, u32, i8, i16, i32);
 
-/// A [`Key`] that is equal only to the very same object.
+/// A key, of any map, that is equal only to the very same object.
 #[derive(crate::Trace)]
 pub struct Identity<'m, T: ?Sized + 'm>(pub Gc<'m, T>);
 
@@ -65,6 +65,20 @@ impl<'m, T: ?Sized + Object<'m>> Key<'m> for Identity<'m, T> {
 
     fn equals(self, _: &'m Mutator, other: Self) -> bool {
         Gc::ptr_eq(self.0, other.0)
+    }
+}
+
+impl<T: ?Sized> PartialEq for Identity<'_, T> {
+    fn eq(&self, other: &Self) -> bool {
+        Gc::ptr_eq(self.0, other.0)
+    }
+}
+
+impl<T: ?Sized> Eq for Identity<'_, T> {}
+
+impl<T: ?Sized> Hash for Identity<'_, T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(Gc::identity_hash(self.0));
     }
 }
 

@@ -1,12 +1,12 @@
 //! The hash map.
 
 use std::fmt;
-use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::hash::{BuildHasher, Hash, Hasher};
 
-use super::Key;
 use super::element::{Element, Place, read, word};
 use super::table::{Entry, Table};
-use crate::api::{Cell, Gc, Mutator, Object, Untraced};
+use super::{Key, SeededState};
+use crate::api::{Cell, Gc, Mutator, Object};
 use crate::error::OutOfMemory;
 
 #[derive(crate::Trace)]
@@ -43,18 +43,40 @@ impl<'m, K: Element<'m>, V: Element<'m>> Entry<'m> for Pair<'m, K, V> {
 
 /// A hash map in the heap; see the [module](super) for what the collections share, and [`Key`] for how keys compare.
 ///
-/// Each map has a random seed, so a program's input cannot choose keys that collide.
+/// By default each map has a random seed, so a program's input cannot choose keys that collide.
 #[derive(crate::Trace)]
-pub struct GcMap<'m, K, V> {
+pub struct GcMap<'m, K, V, S = SeededState> {
     table: Table<'m, Pair<'m, K, V>>,
     length: Cell<usize>,
-    seed: Untraced<RandomState>,
+    #[trace(skip)]
+    hasher: S,
 }
 
 impl<K, V> GcMap<'_, K, V> {
     /// An empty map.
     pub fn new() -> Self {
-        Self { table: Table::new(), length: Cell::new(0), seed: Untraced::default() }
+        Self::default()
+    }
+}
+
+impl<'m, K: Key<'m>, V: Element<'m>> GcMap<'m, K, V> {
+    /// An empty map with room for `capacity` entries.
+    ///
+    /// # Errors
+    /// If the heap is at its limit.
+    pub fn with_capacity(m: &'m Mutator, capacity: usize) -> Result<Self, OutOfMemory> {
+        let map = Self::new();
+        if capacity > 0 {
+            map.table.rebuild(m, capacity)?;
+        }
+        Ok(map)
+    }
+}
+
+impl<K, V, S> GcMap<'_, K, V, S> {
+    /// An empty map that hashes with `hasher`.
+    pub fn with_hasher(hasher: S) -> Self {
+        Self { table: Table::new(), length: Cell::new(0), hasher }
     }
 
     /// The number of entries.
@@ -74,9 +96,9 @@ impl<K, V> GcMap<'_, K, V> {
     }
 }
 
-impl<'m, K: Key<'m>, V: Element<'m>> GcMap<'m, K, V> {
+impl<'m, K: Key<'m>, V: Element<'m>, S: BuildHasher> GcMap<'m, K, V, S> {
     fn hash(&self, m: &'m Mutator, key: K) -> u64 {
-        let mut hasher = self.seed.build_hasher();
+        let mut hasher = self.hasher.build_hasher();
         key.hash_key(m, &mut hasher);
         hasher.finish()
     }
@@ -101,9 +123,34 @@ impl<'m, K: Key<'m>, V: Element<'m>> GcMap<'m, K, V> {
             pair.value.set(m, word(Some(value)));
             return Ok(old);
         }
+        self.add(m, hash, key, value).map(|()| None)
+    }
+
+    /// The value for `key`, which `make` makes if it has none. `make` must not add that key itself.
+    ///
+    /// # Errors
+    /// If it has none, the map must grow, and the heap is at its limit.
+    pub fn get_or_insert_with(&self, m: &'m Mutator, key: K, make: impl FnOnce() -> V) -> Result<V, OutOfMemory> {
+        let hash = self.hash(m, key);
+        if let Some(value) = self.find(m, hash, key).and_then(|pair| read(m, &pair.value)) {
+            return Ok(value);
+        }
+        let value = make();
+        self.add(m, hash, key, value).map(|()| value)
+    }
+
+    fn add(&self, m: &'m Mutator, hash: u64, key: K, value: V) -> Result<(), OutOfMemory> {
         self.table.claim(m, hash)?.set(m, Some((key, value)));
         self.length.set(self.len() + 1);
-        Ok(None)
+        Ok(())
+    }
+
+    /// Keeps the entries that pass `test`.
+    pub fn retain(&self, m: &'m Mutator, mut test: impl FnMut(K, V) -> bool) {
+        for pair in self.table.entries(m).filter(|pair| pair.get(m).is_some_and(|(key, value)| !test(key, value))) {
+            pair.set(m, None);
+            self.length.set(self.len().saturating_sub(1));
+        }
     }
 
     /// Removes `key`, and returns its value.
@@ -117,26 +164,26 @@ impl<'m, K: Key<'m>, V: Element<'m>> GcMap<'m, K, V> {
 
     /// The entries, in no particular order. They may be removed or replaced meanwhile; once a key has been added, it may
     /// go on with the map as it was.
-    pub fn iter(&self, m: &'m Mutator) -> impl Iterator<Item = (K, V)> + use<'m, K, V> {
+    pub fn iter(&self, m: &'m Mutator) -> impl Iterator<Item = (K, V)> + use<'m, K, V, S> {
         self.table.entries(m).filter_map(move |pair| pair.get(m))
     }
 }
 
-impl<'m, T: ?Sized + Object<'m> + Hash + Eq, V: Element<'m>> GcMap<'m, Gc<'m, T>, V> {
+impl<'m, T: ?Sized + Object<'m> + Hash + Eq, V: Element<'m>, S: BuildHasher> GcMap<'m, Gc<'m, T>, V, S> {
     /// The entry whose key has this value, which need not be in the heap: for interning a `&str`.
     pub fn lookup(&self, m: &'m Mutator, key: &T) -> Option<(Gc<'m, T>, V)> {
-        let candidates = self.table.candidates(m, self.seed.hash_one(key));
+        let candidates = self.table.candidates(m, self.hasher.hash_one(key));
         candidates.filter_map(|pair| pair.get(m)).find(|(found, _)| **found == *key)
     }
 }
 
-impl<K, V> Default for GcMap<'_, K, V> {
+impl<K, V, S: Default> Default for GcMap<'_, K, V, S> {
     fn default() -> Self {
-        Self::new()
+        Self::with_hasher(S::default())
     }
 }
 
-impl<K, V> fmt::Debug for GcMap<'_, K, V> {
+impl<K, V, S> fmt::Debug for GcMap<'_, K, V, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("GcMap").field("len", &self.len()).finish_non_exhaustive()
     }

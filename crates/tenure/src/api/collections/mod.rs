@@ -1,4 +1,4 @@
-//! A vector and two maps whose storage is in the heap.
+//! Collections whose storage is in the heap, and that threads may share. For one thread, see also [`local`](crate::local).
 //!
 //! A `Lock<Vec<Gc>>` is rescanned whole after any write, and its buffer does not count toward the limit. These are made
 //! of slots, so a pause scans only the cards that were written.
@@ -31,14 +31,21 @@
 //! [`Mutator::retry`]: crate::Mutator::retry
 
 mod element;
+pub(super) mod growth;
+mod hasher;
+mod interner;
 mod key;
 mod map;
 mod table;
 mod vector;
 mod weak_map;
+mod weak_set;
 
 pub use element::Element;
+pub use hasher::{SeededHasher, SeededState};
+pub use interner::Interner;
 pub use key::{Identity, Key};
 pub use map::GcMap;
 pub use vector::GcVec;
 pub use weak_map::WeakMap;
+pub use weak_set::WeakSet;

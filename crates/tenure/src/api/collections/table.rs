@@ -131,18 +131,19 @@ impl<'m, E: Entry<'m>> Table<'m, E> {
         if left.is_some_and(|left| left + 1 < spare && !m.should_try_growth(left + 1)) {
             return Ok(false);
         }
-        match self.rebuild(m).inspect_err(|error| m.wish_for(error)) {
+        match self.rebuild(m, 0).inspect_err(|error| m.wish_for(error)) {
             Err(_) if left.is_some() => Ok(false),
             result => result.map(|()| true),
         }
     }
 
-    /// Moves the live entries to an array of the right size for them.
+    /// Moves the live entries to an array of the right size for them, and with `room` for that many in all.
     #[cold]
-    pub fn rebuild(&self, m: &'m Mutator) -> Result<(), OutOfMemory> {
+    pub fn rebuild(&self, m: &'m Mutator, room: usize) -> Result<(), OutOfMemory> {
         let live = self.buckets(m).all.iter().filter(|bucket| bucket.entry.is_live(m));
         let count = live.clone().count();
-        let size = (2 * count).next_power_of_two().max(LEAST_BUCKETS);
+        let size = (2 * count).max(room.div_ceil(3).saturating_mul(4)).max(LEAST_BUCKETS);
+        let size = size.checked_next_power_of_two().unwrap_or(usize::MAX);
         let salt = if size > MOST_UNSALTED { RandomState::new().hash_one(()) } else { 0 };
         let buckets = m.try_alloc_tailed(salt, size, |_| Bucket { hash: Cell::new(UNUSED), entry: E::vacant() })?;
         for old in live {

@@ -3,16 +3,9 @@
 use std::fmt;
 
 use super::element::{Element, Place, read, word};
+use super::growth::{self, spare};
 use crate::api::{Cell, Field, Gc, Mutator};
 use crate::error::OutOfMemory;
-
-const LEAST_CAPACITY: usize = 4;
-
-/// How many of a large vector's places are spare: it tries to grow when it reaches them, and uses them while it cannot.
-#[inline]
-fn spare(places: usize) -> usize {
-    (places / 256 * 32).min(Mutator::CREDIT / 8)
-}
 
 /// A growable vector in the heap; see the [module](super) for what the collections share.
 #[derive(crate::Trace)]
@@ -65,22 +58,19 @@ impl<'m, T: Element<'m>> GcVec<'m, T> {
     #[cold]
     fn grow(&self, m: &'m Mutator, length: usize) -> Result<&'m [Place<'m, T>], OutOfMemory> {
         let old = self.places(m);
-        let left = old.len().saturating_sub(length);
-        if left > 0 && !m.should_try_growth(left + 1) {
-            return Ok(&old[..length]);
-        }
-        let wanted = length.max(2 * (old.len() - spare(old.len()))).max(LEAST_CAPACITY);
-        let capacity = wanted.saturating_add(spare(wanted.saturating_add(wanted / 7)));
-        match m.try_alloc_slice(capacity, |index| Place::new(old.get(index).map_or(word(None), |place| place.get(m)))) {
-            Ok(places) => {
-                self.places.set(m, places);
-                Ok(&Gc::as_ref(places)[..length])
-            }
-            Err(error) => {
-                m.wish_for(&error);
-                old.get(..length).ok_or(error)
-            }
-        }
+        let copy = |index| Place::new(old.get(index).map_or(word(None), |place: &Place<'m, T>| place.get(m)));
+        let allocate = || m.try_alloc_slice(growth::doubled(old.len(), length), copy);
+        let new = growth::attempt(m, old.len(), length, allocate)?.inspect(|&places| self.places.set(m, places));
+        Ok(&new.map_or(old, Gc::as_ref)[..length])
+    }
+
+    /// An empty vector with room for `capacity` elements.
+    ///
+    /// # Errors
+    /// If the heap is at its limit.
+    pub fn with_capacity(m: &'m Mutator, capacity: usize) -> Result<Self, OutOfMemory> {
+        let vector = Self::new();
+        vector.reserve(m, capacity).map(|()| vector)
     }
 
     /// The element at `index`; `None` past the end.
@@ -116,6 +106,31 @@ impl<'m, T: Element<'m>> GcVec<'m, T> {
         places[places.len() - 1].set(m, word(Some(element)));
         self.length.set(places.len());
         Ok(())
+    }
+
+    /// Adds a copy of `elements` at the end.
+    ///
+    /// # Errors
+    /// If it must grow, and the heap is at its limit.
+    pub fn extend_from_slice(&self, m: &'m Mutator, elements: &[T]) -> Result<(), OutOfMemory> {
+        let places = self.extended(m, elements.len())?;
+        let added = &places[places.len() - elements.len()..];
+        added.iter().zip(elements).for_each(|(place, &element)| place.set(m, word(Some(element))));
+        self.length.set(places.len());
+        Ok(())
+    }
+
+    /// Keeps the elements that pass `test`, in their order.
+    pub fn retain(&self, m: &'m Mutator, mut test: impl FnMut(T) -> bool) {
+        let (places, mut kept) = (self.occupied(m), 0);
+        for place in places.iter().filter(|place| read(m, place).is_some_and(&mut test)) {
+            // Swapping loses nothing if the test panics.
+            let (passed, failed) = (place.get(m), places[kept].get(m));
+            place.set(m, failed);
+            places[kept].set(m, passed);
+            kept += 1;
+        }
+        self.truncate(m, kept);
     }
 
     /// Removes the last element.

@@ -97,7 +97,7 @@ impl<'m, K: ?Sized + Object<'m>, V: Element<'m>> WeakMap<'m, K, V> {
     /// # Errors
     /// If the heap has no room for the smaller table.
     pub fn purge(&self, m: &'m Mutator) -> Result<(), OutOfMemory> {
-        self.table.rebuild(m)
+        self.table.rebuild(m, 0)
     }
 }
 

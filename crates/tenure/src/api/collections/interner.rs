@@ -1,0 +1,113 @@
+//! The table that keeps one object for each value.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::hash::{BuildHasher, Hash};
+
+use super::SeededState;
+use super::table::{Entry, Table};
+use crate::api::{Gc, Mutator, Object, Weak, WeakField};
+use crate::error::OutOfMemory;
+
+impl<'m, T: ?Sized + Object<'m>> Entry<'m> for WeakField<'m, T> {
+    fn vacant() -> Self {
+        Self::null()
+    }
+
+    fn is_live(&self, m: &'m Mutator) -> bool {
+        self.weak(m).is_some_and(|weak| !weak.is_cleared())
+    }
+
+    fn copy_from(&self, m: &'m Mutator, other: &Self) {
+        self.set(m, other.weak(m));
+    }
+}
+
+/// Keeps one object for each value, for as long as something else refers to it: a symbol table.
+///
+/// Objects are found by what they [`Borrow`] as, such as the tail of a [`Tailed`](crate::Tailed). See the
+/// [module](super) for what the collections share; threads that race may each get an object of their own.
+///
+/// ```
+/// use tenure::{Gc, collections::Interner};
+///
+/// let m = &tenure::Heap::builder().build()?.attach()?;
+/// let symbols = m.alloc(Interner::<str>::new());
+/// let intern = |name| symbols.intern(m, name, || m.try_alloc_str(name));
+/// assert!(Gc::ptr_eq(intern("lambda")?, intern("lambda")?));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(crate::Trace)]
+pub struct Interner<'m, T: ?Sized + 'm, S = SeededState> {
+    table: Table<'m, WeakField<'m, T>>,
+    #[trace(skip)]
+    hasher: S,
+}
+
+impl<T: ?Sized> Interner<'_, T> {
+    /// An empty interner.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+impl<T: ?Sized, S> Interner<'_, T, S> {
+    /// An empty interner that hashes with `hasher`.
+    pub fn with_hasher(hasher: S) -> Self {
+        Self { table: Table::new(), hasher }
+    }
+}
+
+impl<'m, T: ?Sized + Object<'m>, S: BuildHasher> Interner<'m, T, S> {
+    #[inline]
+    fn find<Q: ?Sized + Eq>(&self, m: &'m Mutator, hash: u64, value: &Q) -> Option<Gc<'m, T>>
+    where
+        T: Borrow<Q>,
+    {
+        self.table.candidates(m, hash).filter_map(|entry| entry.get(m)).find(|object| T::borrow(object) == value)
+    }
+
+    /// The object for `value`, if there is one.
+    pub fn get<Q: ?Sized + Hash + Eq>(&self, m: &'m Mutator, value: &Q) -> Option<Gc<'m, T>>
+    where
+        T: Borrow<Q>,
+    {
+        self.find(m, self.hasher.hash_one(value), value)
+    }
+
+    /// The object for `value`, which `make` allocates if there is none.
+    ///
+    /// # Errors
+    /// If there is none, and the heap is at its limit.
+    #[inline]
+    pub fn intern<Q: ?Sized + Hash + Eq>(
+        &self,
+        m: &'m Mutator,
+        value: &Q,
+        make: impl FnOnce() -> Result<Gc<'m, T>, OutOfMemory>,
+    ) -> Result<Gc<'m, T>, OutOfMemory>
+    where
+        T: Borrow<Q>,
+    {
+        let hash = self.hasher.hash_one(value);
+        if let Some(object) = self.find(m, hash, value) {
+            return Ok(object);
+        }
+        let object = make()?;
+        let weak = Weak::try_new(m, object)?;
+        self.table.claim(m, hash)?.set(m, weak);
+        Ok(object)
+    }
+}
+
+impl<T: ?Sized, S: Default> Default for Interner<'_, T, S> {
+    fn default() -> Self {
+        Self::with_hasher(S::default())
+    }
+}
+
+impl<T: ?Sized, S> fmt::Debug for Interner<'_, T, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Interner").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,77 @@
+//! The storage of the local collections, and all of their unsafe code.
+
+use std::ops::{Deref, Range};
+
+use super::{Cell, barrier};
+use crate::api::{Gc, Mutator};
+use crate::error::OutOfMemory;
+use crate::object::{Confinement, Shape, Trace, Tracer};
+
+/// The only reference to a slice of cells. It is never copied or shown, which is what makes it sound to lend them.
+#[repr(transparent)]
+pub(super) struct Buffer<'m, T>(Option<Gc<'m, [Cell<T>]>>);
+
+impl<T> Buffer<'_, T> {
+    pub const EMPTY: Self = Self(None);
+
+    #[inline(always)]
+    fn values(&self) -> *mut [T] {
+        // A cell is a transparent wrapper, and the pointer may write what is inside it.
+        std::ptr::from_ref(self.0.map_or(&[][..], Gc::as_ref)) as *mut [T]
+    }
+}
+
+impl<'m, T: Trace<'m> + Copy> Buffer<'m, T> {
+    /// A copy of `values`, followed by `filler` up to `length`.
+    #[inline]
+    pub fn new(m: &'m Mutator, values: &[T], filler: T, length: usize) -> Result<Self, OutOfMemory> {
+        // SAFETY: a cell is a transparent wrapper, and `fill` writes all of them.
+        let cells = unsafe {
+            m.try_alloc_filled::<[Cell<T>], (), Cell<T>>((), length, |cells| {
+                let (copied, rest) = cells.split_at_mut(values.len());
+                copied.as_mut_ptr().cast::<T>().copy_from_nonoverlapping(values.as_ptr(), values.len());
+                rest.iter_mut().for_each(|cell| _ = cell.write(Cell::new(filler)));
+            })
+        };
+        Ok(Self(Some(cells?)))
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub fn set(&mut self, m: &Mutator, index: usize, value: T) {
+        self.0.map_or(&[][..], Gc::as_ref)[index].set(m, value);
+    }
+
+    #[inline]
+    #[track_caller]
+    pub fn slice_mut(&mut self, m: &Mutator, range: Range<usize>) -> &mut [T] {
+        // SAFETY: nothing else refers to the cells, and no pause can run before `'m` ends.
+        unsafe {
+            let values: *mut [T] = &mut (&mut *self.values())[range];
+            barrier::before_lending(m, values);
+            &mut *values
+        }
+    }
+}
+
+impl<T> Deref for Buffer<'_, T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the cells are written only through a mutable borrow of `self`.
+        unsafe { &*self.values() }
+    }
+}
+
+// SAFETY: it is one nullable reference.
+unsafe impl<'m, T: Trace<'m>> Trace<'m> for Buffer<'m, T> {
+    type At<'a> = Buffer<'a, T::At<'a>>;
+    const SHAPE: Shape = <Option<Gc<'m, ()>>>::SHAPE.confined(Confinement::OneAtATime);
+
+    #[inline(always)]
+    unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
+        // SAFETY: by the caller.
+        unsafe { tracer.visit(&raw const (*this).0) }
+    }
+}

@@ -1,0 +1,262 @@
+//! Any mutable value in an object, with borrows that are checked at run time.
+//!
+//! The barriers run before the value is lent, so forgetting a guard skips nothing. For the same reason the collector
+//! ignores the count of borrows: no guard outlives the mutator's borrow, and so none is alive in a pause.
+//!
+//! A small value that keeps its references inside itself is scanned as plain fields are, and its own cards are dirtied.
+//! Any other is scanned whole, as a [`Lock`](crate::Lock)'s is, when the card of `is_clean` is dirty.
+
+use std::cell::{Cell, UnsafeCell};
+use std::fmt;
+use std::marker::PhantomData;
+use std::mem::offset_of;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::barrier::{dirty_card, keep_references};
+use crate::address::{Address, Span};
+use crate::api::Mutator;
+use crate::memory::CARD;
+use crate::object::{Confinement, LockedCell, Shape, Trace, Traced, Tracer, trace_erased};
+
+/// The count of borrows while the value is lent mutably.
+const WRITING: i32 = -1;
+
+/// [`std::cell::RefCell`] for an object: any mutable value, a `Vec<Gc>` included.
+///
+/// The next pause after a mutable borrow scans the whole value, so keep what grows large in a [`GcVec`](super::GcVec)
+/// or a [`GcMap`](super::GcMap). If `T` has references, the cell lies directly in an object.
+#[derive(Default)]
+pub struct RefCell<T> {
+    /// The last marking cycle for which the value was logged.
+    logged_in: Cell<u64>,
+    borrows: Cell<i32>,
+    /// Whether a pause may pass over a value that is scanned whole.
+    is_clean: AtomicBool,
+    value: UnsafeCell<T>,
+}
+
+/// A shared borrow of the value of a [`RefCell`].
+pub struct Ref<'a, T: ?Sized> {
+    value: NonNull<T>,
+    _borrow: Reading<'a>,
+}
+
+/// The mutable borrow of the value of a [`RefCell`].
+pub struct RefMut<'a, T: ?Sized> {
+    value: NonNull<T>,
+    borrow: Writing<'a>,
+    lent: PhantomData<&'a mut T>,
+}
+
+struct Reading<'a>(&'a Cell<i32>);
+
+struct Writing<'a>(&'a Cell<i32>);
+
+impl Drop for Reading<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.set(self.0.get() - 1);
+    }
+}
+
+impl Drop for Writing<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.set(0);
+    }
+}
+
+impl<T> RefCell<T> {
+    /// A cell that holds `value`.
+    #[inline(always)]
+    pub const fn new(value: T) -> Self {
+        Self {
+            logged_in: Cell::new(0),
+            borrows: Cell::new(0),
+            is_clean: AtomicBool::new(false),
+            value: UnsafeCell::new(value),
+        }
+    }
+
+    #[inline(always)]
+    fn pointer(&self) -> NonNull<T> {
+        NonNull::from(&self.value).cast()
+    }
+
+    /// Borrows the value.
+    ///
+    /// # Panics
+    /// If it is borrowed mutably.
+    #[inline(always)]
+    #[track_caller]
+    pub fn borrow(&self) -> Ref<'_, T> {
+        let Some(guard) = self.try_borrow() else { refuse("already mutably borrowed") };
+        guard
+    }
+
+    /// Borrows the value; `None` if it is borrowed mutably.
+    #[inline(always)]
+    pub fn try_borrow(&self) -> Option<Ref<'_, T>> {
+        // Forgotten guards could make the count overflow, which this refuses too.
+        self.borrows.set(Some(self.borrows.get().wrapping_add(1)).filter(|&borrows| borrows > 0)?);
+        Some(Ref { value: self.pointer(), _borrow: Reading(&self.borrows) })
+    }
+}
+
+impl<'m, T: Trace<'m>> RefCell<T> {
+    const IS_SCANNED_WHOLE: bool = T::SHAPE.owns_references || T::SHAPE.has_references() && size_of::<T>() > CARD;
+
+    /// Borrows the value mutably.
+    ///
+    /// # Panics
+    /// If it is borrowed.
+    #[inline(always)]
+    #[track_caller]
+    pub fn borrow_mut<'a>(&'a self, m: &'a Mutator) -> RefMut<'a, T> {
+        let Some(guard) = self.try_borrow_mut(m) else { refuse("already borrowed") };
+        guard
+    }
+
+    /// Borrows the value mutably; `None` if it is borrowed.
+    #[inline(always)]
+    pub fn try_borrow_mut<'a>(&'a self, m: &'a Mutator) -> Option<RefMut<'a, T>> {
+        if self.borrows.get() != 0 {
+            return None;
+        }
+        if const { T::SHAPE.has_references() } {
+            self.run_barriers(m);
+        }
+        self.borrows.set(WRITING);
+        Some(RefMut { value: self.pointer(), borrow: Writing(&self.borrows), lent: PhantomData })
+    }
+
+    #[inline(always)]
+    fn run_barriers(&self, m: &Mutator) {
+        if m.barrier().is_marking {
+            self.log_once(m);
+        }
+        if Self::IS_SCANNED_WHOLE {
+            self.is_clean.store(false, Relaxed);
+            dirty_card(m, Address::of(&self.is_clean));
+        } else {
+            dirty_card(m, Address::of(&self.value));
+            dirty_card(m, Address::of(&self.value) + (size_of::<T>() - 1));
+        }
+    }
+
+    /// A cell on the stack is no part of the snapshot, and is left alone: it may end up in another heap, which would
+    /// take this cycle's number for its own.
+    #[cold]
+    #[inline(never)]
+    fn log_once(&self, m: &Mutator) {
+        let world = m.local().world();
+        if let Some(cycle) = world.snapshot.cycle()
+            && world.memory.span.contains(Address::of(self))
+            && self.logged_in.replace(cycle) != cycle
+        {
+            // SAFETY: it is not borrowed.
+            unsafe { keep_references(m, std::ptr::slice_from_raw_parts(self.value.get(), 1)) };
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+#[track_caller]
+fn refuse(state: &str) -> ! {
+    panic!("the `RefCell` is {state}");
+}
+
+impl<'a, T: ?Sized> Ref<'a, T> {
+    /// A borrow of a part of the value.
+    #[inline]
+    pub fn map<U: ?Sized>(this: Self, part: impl FnOnce(&T) -> &U) -> Ref<'a, U> {
+        Ref { value: NonNull::from(part(&this)), _borrow: this._borrow }
+    }
+}
+
+impl<'a, T: ?Sized> RefMut<'a, T> {
+    /// A borrow of a part of the value.
+    #[inline]
+    pub fn map<U: ?Sized>(mut this: Self, part: impl FnOnce(&mut T) -> &mut U) -> RefMut<'a, U> {
+        RefMut { value: NonNull::from(part(&mut this)), borrow: this.borrow, lent: PhantomData }
+    }
+}
+
+impl<T: ?Sized> Deref for Ref<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: the count keeps writers out.
+        unsafe { self.value.as_ref() }
+    }
+}
+
+impl<T: ?Sized> Deref for RefMut<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: the count keeps all others out.
+        unsafe { self.value.as_ref() }
+    }
+}
+
+impl<T: ?Sized> DerefMut for RefMut<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as in `deref`.
+        unsafe { self.value.as_mut() }
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for RefCell<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.try_borrow() {
+            Some(value) => f.debug_tuple("RefCell").field(&value).finish(),
+            None => f.write_str("RefCell(<borrowed>)"),
+        }
+    }
+}
+
+impl<T: ?Sized + fmt::Debug> fmt::Debug for Ref<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+impl<T: ?Sized + fmt::Debug> fmt::Debug for RefMut<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+// SAFETY: it is confined, so only pauses trace it, and `run_barriers` dirties the cards under which they look for it.
+unsafe impl<'m, T: Trace<'m>> Trace<'m> for RefCell<T> {
+    type At<'a> = RefCell<T::At<'a>>;
+    const SHAPE: Shape = match Shape::mutable(offset_of!(Self, value), T::SHAPE) {
+        _ if Self::IS_SCANNED_WHOLE => Shape::cell(T::SHAPE),
+        fields => fields,
+    }
+    .confined(Confinement::OneAtATime);
+
+    #[inline]
+    unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
+        // SAFETY: by the caller; everything in it is behind a cell.
+        let this = unsafe { &*this };
+        if Self::IS_SCANNED_WHOLE {
+            let span = Span::at(Address::of(this.value.get()), size_of::<T>());
+            // SAFETY: the value is a `T`.
+            let contents = unsafe { Traced::new(span, trace_erased::<T>) };
+            // No mutator runs beside the marker, so any free gate will do.
+            tracer.cell(LockedCell { gate: &Mutex::new(0), is_clean: &this.is_clean, contents });
+        } else {
+            // SAFETY: by the caller.
+            unsafe { tracer.visit(this.value.get()) }
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! The growable vector of any value.
+
+use std::fmt;
+use std::ops::{Bound, Deref, RangeBounds};
+
+use super::buffer::Buffer;
+use crate::api::Mutator;
+use crate::api::collections::growth::{self, places_for, spare};
+use crate::error::OutOfMemory;
+use crate::object::Trace;
+
+/// A `Vec` whose elements are in the heap. They count toward its limit and need no `malloc` or drop, and a pause scans
+/// only the cards that were written.
+///
+/// It reads as a slice, and goes wherever a `Vec` does: in a [`RefCell`](super::RefCell), a root or another `Vec`.
+/// Unused places hold `T::default()`, so a vector of bare references is one of `Option<Gc>`.
+///
+/// What allocates returns an error if the heap is at its limit, and then changes nothing. As with
+/// [the shared collections](crate::collections), a program that polls does not see that on account of garbage.
+#[derive(crate::Trace)]
+pub struct GcVec<'m, T> {
+    places: Buffer<'m, T>,
+    length: usize,
+}
+
+impl<T> GcVec<'_, T> {
+    /// An empty vector, which has allocated nothing.
+    #[inline]
+    pub const fn new() -> Self {
+        Self { places: Buffer::EMPTY, length: 0 }
+    }
+
+    /// How many elements it can hold before it grows.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.length.max(self.places.len() - spare(self.places.len()))
+    }
+}
+
+impl<'m, T: Trace<'m> + Copy + Default> GcVec<'m, T> {
+    /// An empty vector with room for `capacity` elements.
+    #[inline]
+    pub fn with_capacity(m: &'m Mutator, capacity: usize) -> Result<Self, OutOfMemory> {
+        let places =
+            if capacity == 0 { Buffer::EMPTY } else { Buffer::new(m, &[], T::default(), places_for(capacity))? };
+        Ok(Self { places, length: 0 })
+    }
+
+    /// Makes room for `additional` more elements, so that adding them cannot fail.
+    #[inline]
+    pub fn reserve(&mut self, m: &'m Mutator, additional: usize) -> Result<(), OutOfMemory> {
+        let (length, places) = (self.length.saturating_add(additional), self.places.len());
+        if length <= places - spare(places) { Ok(()) } else { self.grow(m, length) }
+    }
+
+    #[inline(never)]
+    fn grow(&mut self, m: &'m Mutator, length: usize) -> Result<(), OutOfMemory> {
+        let places = self.places.len();
+        let allocate = || Buffer::new(m, self, T::default(), growth::doubled(places, length));
+        if let Some(places) = growth::attempt(m, places, length, allocate)? {
+            self.places = places;
+        }
+        Ok(())
+    }
+
+    /// Gives back the room that it does not use.
+    pub fn shrink_to_fit(&mut self, m: &'m Mutator) -> Result<(), OutOfMemory> {
+        if self.is_empty() {
+            self.places = Buffer::EMPTY;
+        } else if places_for(self.length) < self.places.len() {
+            self.places = Buffer::new(m, self, T::default(), places_for(self.length))?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the element at `index`.
+    ///
+    /// # Panics
+    /// If there is none.
+    #[inline(always)]
+    #[track_caller]
+    pub fn set(&mut self, m: &Mutator, index: usize, element: T) {
+        let _ = &self[index];
+        self.places.set(m, index, element);
+    }
+
+    /// Lends some elements mutably: for sorting, bulk copies, or an interpreter's registers. The next pause scans them.
+    ///
+    /// # Panics
+    /// If the range is out of bounds.
+    #[inline]
+    #[track_caller]
+    pub fn slice_mut(&mut self, m: &Mutator, range: impl RangeBounds<usize>) -> &mut [T] {
+        let bounds = (range.start_bound().cloned(), range.end_bound().cloned());
+        let length = self[bounds].len();
+        let start = match bounds.0 {
+            Bound::Included(start) => start,
+            Bound::Excluded(before) => before + 1,
+            Bound::Unbounded => 0,
+        };
+        self.places.slice_mut(m, start..start + length)
+    }
+
+    /// Adds an element at the end.
+    #[inline(always)]
+    pub fn push(&mut self, m: &'m Mutator, element: T) -> Result<(), OutOfMemory> {
+        self.reserve(m, 1)?;
+        self.places.set(m, self.length, element);
+        self.length += 1;
+        Ok(())
+    }
+
+    /// Removes the last element.
+    #[inline]
+    pub fn pop(&mut self, m: &Mutator) -> Option<T> {
+        let last = *self.last()?;
+        self.places.set(m, self.length - 1, T::default());
+        self.length -= 1;
+        Some(last)
+    }
+
+    /// Adds an element before the one at `index`, or at the end.
+    ///
+    /// # Panics
+    /// If `index` is past the end.
+    #[track_caller]
+    pub fn insert(&mut self, m: &'m Mutator, index: usize, element: T) -> Result<(), OutOfMemory> {
+        let _ = &self[index..];
+        self.push(m, element)?;
+        self.slice_mut(m, index..).rotate_right(1);
+        Ok(())
+    }
+
+    /// Removes the element at `index`, and closes the gap.
+    ///
+    /// # Panics
+    /// If there is none.
+    #[track_caller]
+    pub fn remove(&mut self, m: &Mutator, index: usize) -> T {
+        let element = self[index];
+        self.slice_mut(m, index..).copy_within(1.., 0);
+        self.pop(m);
+        element
+    }
+
+    /// Adds a copy of `elements` at the end.
+    #[inline]
+    pub fn extend_from_slice(&mut self, m: &'m Mutator, elements: &[T]) -> Result<(), OutOfMemory> {
+        self.extended(m, elements.len()).map(|added| added.copy_from_slice(elements))
+    }
+
+    /// Cuts it to `length`, or adds copies of `element` up to that.
+    #[inline]
+    pub fn resize(&mut self, m: &'m Mutator, length: usize, element: T) -> Result<(), OutOfMemory> {
+        self.truncate(m, length);
+        self.extended(m, length - self.length).map(|added| added.fill(element))
+    }
+
+    #[inline]
+    fn extended(&mut self, m: &'m Mutator, additional: usize) -> Result<&mut [T], OutOfMemory> {
+        self.reserve(m, additional)?;
+        self.length += additional;
+        Ok(self.places.slice_mut(m, self.length - additional..self.length))
+    }
+
+    /// Keeps at most the first `length` elements.
+    #[inline]
+    pub fn truncate(&mut self, m: &Mutator, length: usize) {
+        if length < self.length {
+            self.slice_mut(m, length..).fill(T::default());
+            self.length = length;
+        }
+    }
+
+    /// Keeps the elements that pass `test`, in their order.
+    pub fn retain(&mut self, m: &Mutator, mut test: impl FnMut(&T) -> bool) {
+        let Some(mut kept) = self.iter().position(|element| !test(element)) else { return };
+        for index in kept + 1..self.length {
+            if test(&self[index]) {
+                // Swapping loses nothing if the test panics.
+                let (passed, failed) = (self[index], self[kept]);
+                self.places.set(m, kept, passed);
+                self.places.set(m, index, failed);
+                kept += 1;
+            }
+        }
+        self.truncate(m, kept);
+    }
+}
+
+impl<T> Deref for GcVec<'_, T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        &self.places[..self.length]
+    }
+}
+
+impl<'a, T> IntoIterator for &'a GcVec<'_, T> {
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl<T> Default for GcVec<'_, T> {
+    #[inline]
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for GcVec<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
