@@ -20,6 +20,8 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
 
     let (shape, confirmation) = derive.shape();
     let (outline, visits, drop_check) = (derive.outline(), derive.visits(), derive.drop_check());
+    let (owned, metered) =
+        (derive.sum(quote!(owned_bytes), quote!(ref)), derive.sum(quote!(meter_cells), quote!(ref mut)));
     let (name, (impl_generics, _, where_clause), (_, type_generics, _)) =
         (&input.ident, for_impl.split_for_impl(), input.generics.split_for_impl());
     Ok(quote! {
@@ -32,6 +34,16 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
                 type At<'__at> = #name<#(#projected),*>;
                 const SHAPE: ::tenure::Shape = #shape;
                 #outline
+
+                #[inline]
+                fn owned_bytes(&self) -> ::core::primitive::usize {
+                    #owned
+                }
+
+                #[inline]
+                fn meter_cells(&mut self) -> ::core::primitive::usize {
+                    #metered
+                }
 
                 #[inline]
                 unsafe fn trace(__this: *const Self, __tracer: &mut ::tenure::Tracer<'_>) {
@@ -167,7 +179,9 @@ impl Derive<'_> {
     fn visits(&self) -> TokenStream {
         let visit = |field: &Field, place: TokenStream| {
             let (lifetime, how) = (self.lifetime, treatment(field, &field.text, false));
-            let function = quote_spanned!(field.text.span()=> ::tenure::__private::Fields::<#lifetime>::visit);
+            let is_nested = self.may_hold_references && self.assumed_shape_of(field, parse_quote!(())).is_some();
+            let name = if is_nested { quote!(visit_nested) } else { quote!(visit) };
+            let function = quote_spanned!(field.text.span()=> ::tenure::__private::Fields::<#lifetime>::#name);
             quote!(#function(#how, &raw const #place, __tracer);)
         };
         if self.is_struct() {
@@ -179,6 +193,19 @@ impl Derive<'_> {
             quote!(#pattern => { #(#visits)* })
         });
         quote!(match *__this { #(#arms)* })
+    }
+
+    /// The sum of what `function` makes of each field, bound in this `mode`.
+    fn sum(&self, function: TokenStream, mode: TokenStream) -> TokenStream {
+        let arms = self.variants.iter().map(|variant| {
+            let terms = variant.fields.iter().map(|field @ Field { binding, text, .. }| {
+                let (lifetime, how) = (self.lifetime, treatment(field, text, false));
+                quote_spanned!(text.span()=> ::tenure::__private::Fields::<#lifetime>::#function(#how, #binding))
+            });
+            let pattern = variant.pattern(mode.clone());
+            quote!(#pattern => 0usize #(.wrapping_add(#terms))*,)
+        });
+        quote!(match *self { #(#arms)* })
     }
 
     /// The two implementations conflict exactly if the type is `Drop`; the trait's name is the error message.

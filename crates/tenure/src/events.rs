@@ -124,7 +124,7 @@ pub struct Usage {
     pub humongous: SpaceUsage,
     /// The heap's present size, between the initial and the maximum.
     pub capacity: usize,
-    /// Bytes that objects own outside the heap.
+    /// Bytes that objects own outside the heap: those of `External` tokens, and of `Trace::owned_bytes`.
     pub external: usize,
 }
 

@@ -36,7 +36,7 @@ impl Failure for Infallible {
 
 /// The descriptor of objects of type `O` that hold one `T`, `offset` bytes from their start.
 pub(super) const fn describe<'m, O: ?Sized + Object<'m>, T: Trace<'m>>(kind: Kind, offset: usize) -> Descriptor {
-    Descriptor::fixed(TypeName::Rust(type_name::<O>), kind, offset, Part::of::<T>())
+    Descriptor::fixed(TypeName::Rust(type_name::<O>), kind, offset, Part::of_whole::<T>())
         .containing(Contents::of::<T, ()>())
         .identified_as::<O::ObjectAt<'static>>()
 }
@@ -188,6 +188,7 @@ impl Mutator {
             let object = ObjectRef::new(address);
             if descriptor.needs_drop() {
                 self.local().register_droppable(object);
+                self.local().note_owned(object.owned_bytes(descriptor));
             }
             Gc::from_object(object)
         }
@@ -199,7 +200,7 @@ impl Mutator {
         let address = self.allocate_fixed(descriptor)?;
         // SAFETY: the memory is ours, and the descriptor has checked the alignment.
         unsafe {
-            (address + WORD).pointer::<T>().write(value);
+            object::write_whole((address + WORD).pointer(), value);
             Ok(self.finish(address, descriptor))
         }
     }

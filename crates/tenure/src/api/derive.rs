@@ -10,6 +10,7 @@
 use std::marker::PhantomData;
 
 use super::{Class, Gc, Payload};
+use crate::address::Address;
 use crate::object::{Confinement, Outline, Shape, Trace, Tracer};
 
 /// The treatment of a field that is `Trace`.
@@ -35,6 +36,16 @@ pub unsafe trait Treat<'m, How>: Sized {
     const SHAPE: Shape;
     const OUTLINE: Outline;
 
+    #[inline(always)]
+    fn owned(&self) -> usize {
+        0
+    }
+
+    #[inline(always)]
+    fn meter(&mut self) -> usize {
+        0
+    }
+
     /// # Safety
     /// As for [`Tracer::visit`].
     unsafe fn visit(this: *const Self, tracer: &mut Tracer<'_>);
@@ -45,6 +56,16 @@ pub unsafe trait Treat<'m, How>: Sized {
 unsafe impl<'m, T: Trace<'m>> Treat<'m, Traced> for T {
     const SHAPE: Shape = T::SHAPE;
     const OUTLINE: Outline = T::OUTLINE;
+
+    #[inline]
+    fn owned(&self) -> usize {
+        T::owned_bytes(self)
+    }
+
+    #[inline]
+    fn meter(&mut self) -> usize {
+        T::meter_cells(self)
+    }
 
     #[inline(always)]
     unsafe fn visit(this: *const Self, tracer: &mut Tracer<'_>) {
@@ -113,6 +134,26 @@ impl<'m> Fields<'m> {
     pub unsafe fn visit<T: Treat<'m, How>, How>(_: How, field: *const T, tracer: &mut Tracer<'_>) {
         // SAFETY: by the caller.
         unsafe { T::visit(field, tracer) }
+    }
+
+    /// As `visit`, for a field through which a type contains itself.
+    ///
+    /// # Safety
+    /// As for [`Tracer::visit`].
+    #[inline]
+    pub unsafe fn visit_nested<T: Treat<'m, How>, How>(_: How, field: *const T, tracer: &mut Tracer<'_>) {
+        // SAFETY: by the caller.
+        unsafe { tracer.visit_nested(Address::of(field), |field, tracer| T::visit(field.pointer(), tracer)) }
+    }
+
+    #[inline(always)]
+    pub fn owned_bytes<T: Treat<'m, How>, How>(_: How, field: &T) -> usize {
+        T::owned(field)
+    }
+
+    #[inline(always)]
+    pub fn meter_cells<T: Treat<'m, How>, How>(_: How, field: &mut T) -> usize {
+        T::meter(field)
     }
 }
 

@@ -11,7 +11,7 @@ use super::alloc::{Failure, describe};
 use super::{Gc, Mutator, Object};
 use crate::address::WORD;
 use crate::error::OutOfMemory;
-use crate::object::{Kind, Trace};
+use crate::object::{Kind, Trace, write_whole};
 
 const VALUE: usize = 3 * WORD;
 
@@ -66,7 +66,7 @@ impl Mutator {
         let place = (address + VALUE).pointer::<T>();
         // SAFETY: the memory is ours, and is laid out as `dyn_payload` reads it.
         unsafe {
-            place.write(value);
+            write_whole(place, value);
             (address + WORD).pointer::<*const U>().write(U::unsize(place));
             Ok(self.finish(address, descriptor))
         }

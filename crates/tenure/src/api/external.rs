@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::Mutator;
 use crate::error::OutOfMemory;
 
-/// A token for bytes outside the heap, to keep beside the buffer that it stands for.
+/// A token for bytes outside the heap, to keep beside a buffer that
+/// [`Trace::owned_bytes`](crate::Trace::owned_bytes) does not show.
 ///
 /// Until it is dropped, its bytes count toward the heap's limit, and their growth brings collections on.
 #[derive(Debug)]

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
 use super::Mutator;
+use super::meter::Meter;
 use crate::address::{Address, Span};
 use crate::object::{LockedCell, Shape, Trace, Traced, Tracer, trace_erased};
 use crate::sync::lock_unshielded;
@@ -14,8 +15,8 @@ use crate::sync::lock_unshielded;
 /// The holder of a lock that is free, or that the marker is scanning.
 const NOBODY: usize = 0;
 
-/// Any mutable value inside an object, and the only way for an object to own references outside the heap, such as a
-/// `Vec<Gc>`. The next pause after a write scans the whole value.
+/// Any mutable value inside an object, such as a `Vec<Gc>`.
+/// The next pause after a write scans the whole value.
 ///
 /// It is a mutex. No safepoint can pass while it is held, so waiting for it holds up nobody for long. It is not
 /// poisoned by a panic, and taking it twice on one thread panics.
@@ -28,6 +29,8 @@ pub struct Lock<T> {
     holder: AtomicUsize,
     /// Whether a pause may pass over the value.
     is_clean: AtomicBool,
+    /// Whether the heap counts what the value owns.
+    is_metered: bool,
     value: UnsafeCell<T>,
 }
 
@@ -35,6 +38,8 @@ pub struct Lock<T> {
 pub struct LockGuard<'a, T> {
     cell: &'a Lock<T>,
     mutator: &'a Mutator,
+    /// It reads the value, so it goes before the gate does.
+    _meter: Option<Meter<'a>>,
     _held: Held<'a>,
 }
 
@@ -51,6 +56,7 @@ impl<'m, T: Trace<'m>> Lock<T> {
             gate: Mutex::new(0),
             holder: AtomicUsize::new(NOBODY),
             is_clean: AtomicBool::new(false),
+            is_metered: false,
             value: UnsafeCell::new(value),
         }
     }
@@ -95,7 +101,9 @@ impl<'m, T: Trace<'m>> Lock<T> {
         if T::SHAPE.has_references() && m.barrier().is_marking {
             m.local().keep_contents(self.as_cell(), &mut gate);
         }
-        LockGuard { cell: self, mutator: m, _held: Held { holder: &self.holder, _gate: gate } }
+        // SAFETY: the gate is held for as long as the meter lasts, and the guard's loans end before it does.
+        let meter = unsafe { Meter::start(m, self.is_metered, self.value.get()) };
+        LockGuard { cell: self, mutator: m, _meter: meter, _held: Held { holder: &self.holder, _gate: gate } }
     }
 }
 
@@ -150,6 +158,12 @@ impl<T: fmt::Debug> fmt::Debug for LockGuard<'_, T> {
 unsafe impl<'m, T: Trace<'m>> Trace<'m> for Lock<T> {
     type At<'a> = Lock<T::At<'a>>;
     const SHAPE: Shape = Shape::cell(T::SHAPE);
+
+    #[inline]
+    fn meter_cells(&mut self) -> usize {
+        self.is_metered = true;
+        T::owned_bytes(self.value.get_mut())
+    }
 
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
         // SAFETY: by the caller; everything in a `Lock` is behind a cell.

@@ -16,6 +16,7 @@ mod held_drops;
 mod inspect;
 pub mod local;
 mod lock;
+mod meter;
 mod mutator;
 mod narrow;
 mod once;

@@ -1,6 +1,6 @@
 //! `Trace` for other crates' collections, each behind a feature of the crate's name.
 //!
-//! Like a `Vec`, one that holds references lives in a `Lock` or a `Root`.
+//! Like a `Vec`, one that holds references changes only in a cell or a `Root`.
 
 use crate::object::{Shape, Trace, Tracer};
 
@@ -11,9 +11,9 @@ mod with_hashbrown {
     use super::{Shape, Trace, Tracer};
     use crate::api::std_types::collection;
 
-    collection!([T] HashTable<T> => HashTable<T::At<'a>>, |element| element);
-    collection!([T; S] HashSet<T, S> => HashSet<T::At<'a>, S>, |element| element);
-    collection!([K, V; S] HashMap<K, V, S> => HashMap<K::At<'a>, V::At<'a>, S>, |(key, value)| key, value);
+    collection!([T] HashTable<T> => HashTable<T::At<'a>>, capacity, |element| element);
+    collection!([T; S] HashSet<T, S> => HashSet<T::At<'a>, S>, capacity, |element| element);
+    collection!([K, V; S] HashMap<K, V, S> => HashMap<K::At<'a>, V::At<'a>, S>, capacity, |(key, value)| key, value);
 }
 
 #[cfg(feature = "indexmap")]
@@ -23,8 +23,8 @@ mod with_indexmap {
     use super::{Shape, Trace, Tracer};
     use crate::api::std_types::collection;
 
-    collection!([T; S] IndexSet<T, S> => IndexSet<T::At<'a>, S>, |element| element);
-    collection!([K, V; S] IndexMap<K, V, S> => IndexMap<K::At<'a>, V::At<'a>, S>, |(key, value)| key, value);
+    collection!([T; S] IndexSet<T, S> => IndexSet<T::At<'a>, S>, capacity, |element| element);
+    collection!([K, V; S] IndexMap<K, V, S> => IndexMap<K::At<'a>, V::At<'a>, S>, capacity, |(key, value)| key, value);
 }
 
 // SAFETY: it visits every element, wherever that lies now. Its shape is that of the spilled form, the stricter of the
@@ -33,6 +33,11 @@ mod with_indexmap {
 unsafe impl<'m, T: Trace<'m>, const N: usize> Trace<'m> for smallvec::SmallVec<[T; N]> {
     type At<'a> = smallvec::SmallVec<[T::At<'a>; N]>;
     const SHAPE: Shape = Shape::LEAF.owning(T::SHAPE);
+
+    #[inline]
+    fn owned_bytes(&self) -> usize {
+        if self.spilled() { self.capacity() * size_of::<T>() } else { 0 }
+    }
 
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
         // SAFETY: by the caller. Inline elements are rewritten, so no borrow of the vector lasts across a visit.

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 
 use super::{Gc, Mutator};
 use crate::mutator::Rooted;
-use crate::object::{Confinement, Trace};
+use crate::object::Trace;
 
 /// Keeps any [`Trace`] value across collections: one reference, an enum, a whole stack.
 ///
@@ -37,10 +37,6 @@ impl Mutator {
                 "a `Field` or a cell of references cannot live in a root; root the object that holds it"
             )
         };
-        const {
-            let is_bound = matches!(T::SHAPE.confinement, Confinement::OneThread) && std::mem::needs_drop::<T>();
-            assert!(!is_bound, "a root may be dropped on any thread; root the object that holds this value");
-        }
         self.admit(T::SHAPE.confinement, std::any::type_name::<T>);
         // SAFETY: the collector keeps the references valid, and they are lent only at a mutator's lifetime.
         Root(Rooted::new(self.local(), unsafe { with_lifetime::<'m, 'static, T>(value) }))
@@ -82,6 +78,15 @@ impl<T: Trace<'static>> Root<T> {
     pub fn borrow_mut<'r, 'm: 'r>(&'r mut self, m: &'m Mutator) -> &'r mut T::At<'m> {
         // SAFETY: as in `borrow`, and the root is borrowed mutably.
         unsafe { &mut *self.0.value_mut(m.local()).cast() }
+    }
+}
+
+/// Another root of the same value. Any thread may ask at any time; one that is not active in the heap waits while a
+/// pause is at work.
+impl<T: Trace<'static> + Copy> Clone for Root<T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(self.0.duplicate())
     }
 }
 

@@ -1,5 +1,6 @@
 //! `Trace` for the standard library's types, and the wrapper for anyone else's.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet, LinkedList, VecDeque};
 use std::marker::PhantomData;
 use std::mem::offset_of;
@@ -34,7 +35,7 @@ impl<T> DerefMut for Untraced<T> {
 }
 
 macro_rules! leaves {
-    ($($([$($parameters:tt)*])? : $type:ty $(= $outline:expr)?),+ $(,)?) => { $(
+    ($($([$($parameters:tt)*])? : $type:ty $(= $outline:expr)? $(; $owned:expr)?),+ $(,)?) => { $(
         // SAFETY: the bound makes it `Send + Sync + 'static`. No reference or slot is `Send`, so it can hide none.
         unsafe impl<$($($parameters)*)?> Trace<'_> for $type
         where
@@ -43,6 +44,11 @@ macro_rules! leaves {
             type At<'a> = Self;
             const SHAPE: Shape = Shape::LEAF;
             $(const OUTLINE: Outline = $outline;)?
+
+            $(#[inline]
+            fn owned_bytes(&self) -> usize {
+                $owned(self)
+            })?
 
             unsafe fn trace(_: *const Self, _: &mut Tracer<'_>) {}
         }
@@ -67,10 +73,15 @@ plain_leaves! {
     (), u128, i128, Int48, External,
     NonZero<u8>, NonZero<u16>, NonZero<u32>, NonZero<u64>, NonZero<usize>,
     NonZero<i8>, NonZero<i16>, NonZero<i32>, NonZero<i64>, NonZero<isize>,
-    String, Box<str>, std::borrow::Cow<'static, str>, std::ffi::CString, std::ffi::OsString, std::path::PathBuf,
     std::fs::File, std::net::TcpListener, std::net::TcpStream, std::net::UdpSocket, std::process::Child,
     std::time::Duration, std::time::Instant, std::time::SystemTime, std::thread::Thread, std::thread::ThreadId,
     std::any::TypeId, std::cmp::Ordering, std::convert::Infallible, Condvar,
+}
+
+leaves! {
+    : String; Self::capacity, : std::ffi::OsString; Self::capacity, : std::path::PathBuf; Self::capacity,
+    : Box<str>; str::len, : std::ffi::CString; std::ffi::CStr::count_bytes,
+    : Cow<'static, str>; |text: &Self| if let Cow::Owned(text) = text { text.capacity() } else { 0 },
 }
 
 leaves! {
@@ -92,6 +103,16 @@ unsafe impl<'m, T: Trace<'m>> Trace<'m> for Option<T> {
     const SHAPE: Shape = T::SHAPE.optional();
 
     #[inline]
+    fn owned_bytes(&self) -> usize {
+        self.as_ref().map_or(0, T::owned_bytes)
+    }
+
+    #[inline]
+    fn meter_cells(&mut self) -> usize {
+        self.as_mut().map_or(0, T::meter_cells)
+    }
+
+    #[inline]
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
         // SAFETY: by the caller.
         unsafe { (*this).iter().for_each(|value| tracer.visit(value)) }
@@ -102,6 +123,16 @@ unsafe impl<'m, T: Trace<'m>> Trace<'m> for Option<T> {
 unsafe impl<'m, T: Trace<'m>, E: Trace<'m>> Trace<'m> for Result<T, E> {
     type At<'a> = Result<T::At<'a>, E::At<'a>>;
     const SHAPE: Shape = Shape::LEAF.variant_field(T::SHAPE).variant_field(E::SHAPE);
+
+    #[inline]
+    fn owned_bytes(&self) -> usize {
+        self.as_ref().map_or_else(E::owned_bytes, T::owned_bytes)
+    }
+
+    #[inline]
+    fn meter_cells(&mut self) -> usize {
+        self.as_mut().map_or_else(E::meter_cells, T::meter_cells)
+    }
 
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
         // SAFETY: by the caller.
@@ -119,6 +150,16 @@ unsafe impl<'m, T: Trace<'m>, const N: usize> Trace<'m> for [T; N] {
     type At<'a> = [T::At<'a>; N];
     const SHAPE: Shape = T::SHAPE.repeated(N, size_of::<T>());
 
+    #[inline]
+    fn owned_bytes(&self) -> usize {
+        self.iter().map(T::owned_bytes).fold(0, usize::wrapping_add)
+    }
+
+    #[inline]
+    fn meter_cells(&mut self) -> usize {
+        self.iter_mut().map(T::meter_cells).fold(0, usize::wrapping_add)
+    }
+
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
         // SAFETY: by the caller.
         (0..N).for_each(|index| unsafe { tracer.visit(this.cast::<T>().add(index)) });
@@ -129,6 +170,11 @@ unsafe impl<'m, T: Trace<'m>, const N: usize> Trace<'m> for [T; N] {
 unsafe impl<'m, T: Trace<'m>> Trace<'m> for Box<T> {
     type At<'a> = Box<T::At<'a>>;
     const SHAPE: Shape = Shape::LEAF.owning(T::SHAPE);
+
+    #[inline]
+    fn owned_bytes(&self) -> usize {
+        size_of::<T>()
+    }
 
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
         // SAFETY: by the caller.
@@ -147,6 +193,16 @@ macro_rules! tuples {
             ]);
 
             #[inline]
+            fn owned_bytes(&self) -> usize {
+                0usize$(.wrapping_add($type::owned_bytes(&self.$index)))+
+            }
+
+            #[inline]
+            fn meter_cells(&mut self) -> usize {
+                0usize$(.wrapping_add($type::meter_cells(&mut self.$index)))+
+            }
+
+            #[inline]
             unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
                 // SAFETY: by the caller.
                 unsafe { $(tracer.visit(&raw const (*this).$index);)+ }
@@ -161,12 +217,18 @@ tuples! {
 }
 
 /// Implements `Trace` for a collection whose `iter` yields `$item`, and runs no code of its elements or its hasher.
+/// `$room` is its method that tells for how many it has memory.
 macro_rules! collection {
-    ([$($type:ident),+ $(; $hasher:ident)?] $collection:ty => $at:ty, |$item:pat_param| $($part:ident),+) => {
+    ([$($type:ident),+ $(; $hasher:ident)?] $collection:ty => $at:ty, $room:ident, |$item:pat_param| $($part:ident),+) => {
         // SAFETY: it visits every element. A hasher is `Send`, so it can hide no reference.
         unsafe impl<'m, $($type: Trace<'m>),+ $(, $hasher: Send + Sync + 'static)?> Trace<'m> for $collection {
             type At<'a> = $at;
             const SHAPE: Shape = Shape::LEAF$(.owning($type::SHAPE))+;
+
+            #[inline]
+            fn owned_bytes(&self) -> usize {
+                self.$room().wrapping_mul(size_of::<($($type,)+)>())
+            }
 
             unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
                 // SAFETY: by the caller.
@@ -179,20 +241,25 @@ macro_rules! collection {
 #[cfg(any(feature = "hashbrown", feature = "indexmap"))]
 pub(super) use collection;
 
-collection!([T] LinkedList<T> => LinkedList<T::At<'a>>, |element| element);
-collection!([T] BinaryHeap<T> => BinaryHeap<T::At<'a>>, |element| element);
-collection!([T] BTreeSet<T> => BTreeSet<T::At<'a>>, |element| element);
-collection!([T; S] HashSet<T, S> => HashSet<T::At<'a>, S>, |element| element);
-collection!([K, V] BTreeMap<K, V> => BTreeMap<K::At<'a>, V::At<'a>>, |(key, value)| key, value);
-collection!([K, V; S] HashMap<K, V, S> => HashMap<K::At<'a>, V::At<'a>, S>, |(key, value)| key, value);
+collection!([T] LinkedList<T> => LinkedList<T::At<'a>>, len, |element| element);
+collection!([T] BinaryHeap<T> => BinaryHeap<T::At<'a>>, capacity, |element| element);
+collection!([T] BTreeSet<T> => BTreeSet<T::At<'a>>, len, |element| element);
+collection!([T; S] HashSet<T, S> => HashSet<T::At<'a>, S>, capacity, |element| element);
+collection!([K, V] BTreeMap<K, V> => BTreeMap<K::At<'a>, V::At<'a>>, len, |(key, value)| key, value);
+collection!([K, V; S] HashMap<K, V, S> => HashMap<K::At<'a>, V::At<'a>, S>, capacity, |(key, value)| key, value);
 
 /// Implements `Trace` for a collection that keeps its elements in the given slices.
 macro_rules! sequence {
-    ($sequence:ty => $at:ty, |$this:ident| $slices:expr) => {
+    ($sequence:ty => $at:ty, $room:ident, |$this:ident| $slices:expr) => {
         // SAFETY: it visits every element.
         unsafe impl<'m, T: Trace<'m>> Trace<'m> for $sequence {
             type At<'a> = $at;
             const SHAPE: Shape = Shape::LEAF.owning(T::SHAPE);
+
+            #[inline]
+            fn owned_bytes(&self) -> usize {
+                self.$room().wrapping_mul(size_of::<T>())
+            }
 
             #[inline]
             unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
@@ -206,6 +273,6 @@ macro_rules! sequence {
     };
 }
 
-sequence!(Vec<T> => Vec<T::At<'a>>, |vector| [vector.as_slice()]);
-sequence!(Box<[T]> => Box<[T::At<'a>]>, |boxed| [&**boxed]);
-sequence!(VecDeque<T> => VecDeque<T::At<'a>>, |deque| <[&[T]; 2]>::from(deque.as_slices()));
+sequence!(Vec<T> => Vec<T::At<'a>>, capacity, |vector| [vector.as_slice()]);
+sequence!(Box<[T]> => Box<[T::At<'a>]>, len, |boxed| [&**boxed]);
+sequence!(VecDeque<T> => VecDeque<T::At<'a>>, capacity, |deque| <[&[T]; 2]>::from(deque.as_slices()));

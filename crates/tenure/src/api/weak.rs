@@ -8,7 +8,7 @@ use super::alloc::describe;
 use super::{Field, Gc, Mutator, Object};
 use crate::address::{Address, WORD};
 use crate::error::OutOfMemory;
-use crate::object::{Descriptor, Kind, ObjectRef, Shape, Trace, Tracer, WEAK_VALUE};
+use crate::object::{Descriptor, Kind, ObjectRef, Shape, Trace, Tracer, WEAK_VALUE, write_whole};
 
 /// An object that holds a key weakly, and a value for as long as the key is alive.
 ///
@@ -57,7 +57,9 @@ impl<'m, K: ?Sized + Object<'m>, V: Trace<'m>> Ephemeron<'m, K, V> {
         let key = AtomicUsize::new(key.object().address().get());
         // SAFETY: the memory is ours, and `repr(C)` puts the key and the value where the descriptor says.
         unsafe {
-            (address + WORD).pointer::<Self>().write(Self { key, value, key_type: PhantomData });
+            let place = (address + WORD).pointer::<Self>();
+            (&raw mut (*place).key).write(key);
+            write_whole(&raw mut (*place).value, value);
             Ok(m.finish(address, descriptor))
         }
     }

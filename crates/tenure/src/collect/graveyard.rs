@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::address::{Address, Span, WORD};
 use crate::faults::{Fault, Rare};
-use crate::mutator::{RootValue, World};
-use crate::object::{self, Header, ObjectRef};
+use crate::mutator::{Home, RootValue, World};
+use crate::object::{self, Confinement, Header, ObjectRef};
 use crate::sync::contain_panic;
 
 const MIB: usize = 1 << 20;
@@ -103,29 +103,39 @@ impl Graveyard {
 
 impl Drop for Plot {
     fn drop(&mut self) {
+        let (home, mut owned) = (self.world.owner.home, 0isize);
+        // SAFETY: each arm says why it may.
+        let mut drop_one = |object, header| owned = owned.wrapping_add(unsafe { drop_object(object, header, home) });
         match &mut self.remains {
             Remains::Copied(words) => {
                 let copies = Span::at(Address::of(words.as_mut_ptr()), words.len() * WORD);
                 // SAFETY: `bury` laid whole objects end to end, and these copies own their values.
-                unsafe { object::objects(copies).for_each(|(object, header, _)| drop_object(object, header)) };
+                unsafe { object::objects(copies).for_each(|(object, header, _)| drop_one(object, header)) };
                 self.world.buried_bytes.fetch_sub(copies.len(), Relaxed);
             }
             Remains::InPlace { objects, types, extents } => {
                 let headers = types.iter().flat_map(|&(header, count)| std::iter::repeat_n(header, count));
-                // SAFETY: the claim has kept all but their headers as they were.
-                objects.iter().zip(headers).for_each(|(&object, header)| unsafe { drop_object(object, header) });
+                // The claim has kept all but their headers as they were.
+                objects.iter().zip(headers).for_each(|(&object, header)| drop_one(object, header));
                 self.world.memory.graves.release(extents);
             }
         }
+        self.world.external.change_owned(owned.wrapping_neg());
     }
 }
 
 /// Drops what a dead object holds. `Trace` promises that this reads none of its stale references.
+/// Returns the bytes that it owned. What must stay on another thread is leaked.
 ///
 /// # Safety
 /// The object had this header, and its value is not used again.
-pub(crate) unsafe fn drop_object(object: ObjectRef, header: Header) {
+pub(crate) unsafe fn drop_object(object: ObjectRef, header: Header, home: Home) -> isize {
     let descriptor = header.descriptor();
+    if descriptor.confinement() == Confinement::OneThread && !home.is_here() {
+        return 0;
+    }
+    // SAFETY: by the caller.
+    let owned = unsafe { object.owned_bytes(descriptor) };
     if let Some(drop) = descriptor.head.drop {
         // SAFETY: by the caller.
         contain_panic(|| unsafe { drop(object.address() + descriptor.head_offset) });
@@ -136,4 +146,5 @@ pub(crate) unsafe fn drop_object(object: ObjectRef, header: Header) {
             contain_panic(|| unsafe { drop(object.address() + descriptor.fixed_size + index * descriptor.stride) });
         }
     }
+    owned
 }

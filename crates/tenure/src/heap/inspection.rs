@@ -29,6 +29,7 @@ impl Runtime {
                         let mut graveyard = Graveyard::default();
                         self.run_pause(&pause, local, order, &mut graveyard);
                         batch = self.drops.admit(graveyard, true);
+                        let _still = world.roots.hold_still(&pause);
                         look(&LiveHeap::new(world, self.collector(), &pause))
                     }));
                 }

@@ -107,7 +107,7 @@ impl Runtime {
     }
 
     fn usage(&self) -> Usage {
-        Usage { external: self.world.external.bytes(), ..self.collector().usage() }
+        Usage { external: self.world.external.all_bytes(), ..self.collector().usage() }
     }
 
     pub fn statistics(&self) -> Statistics {
@@ -169,11 +169,6 @@ impl Allocator for Runtime {
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        if !self.world.owner.home.is_here() {
-            // A local heap's objects are dropped on its own thread, or not at all.
-            std::mem::forget(std::mem::take(&mut self.drops));
-            return self.world.roots.close();
-        }
         drop(self.drops.take_waiting());
         // This also ends concurrent marking, which could be reading what is about to be dropped.
         self.collector = None;
@@ -182,7 +177,7 @@ impl Drop for Runtime {
         let new = std::mem::take(&mut ledger.logs.droppables).into_chunks();
         for object in ledger.droppables.take(Scope::All).into_iter().chain(new).flatten() {
             // SAFETY: with the last handle and mutator gone, no object can be reached again.
-            unsafe { drop_object(object, object.header()) };
+            unsafe { drop_object(object, object.header(), self.world.owner.home) };
         }
         self.world.roots.close();
     }

@@ -90,6 +90,8 @@ impl Runtime {
 
         let Engine { workers, queues, forwarding, ledger } = &mut state.engine;
         pause.members.iter().for_each(|(member, _)| member.hand_over(pause, &mut ledger.logs));
+        let mut root_copies = world.roots.hold_still(pause);
+        ledger.logs.roots.append(&mut root_copies);
         let is_torn = world.mend_tear(pause, &mut ledger.logs);
         ledger.book(world);
         graveyard.root_values.extend(world.roots.take_orphans());
@@ -129,6 +131,7 @@ impl Runtime {
         self.verify_if(world.options.verify_after, "after", &mut collection);
 
         let Collection { mut report, spared_something, has_judged_old, cycle_change, .. } = collection;
+        drop(root_copies);
         report.after = self.usage();
         if empties_eden {
             self.headroom.note_allocation(before.eden.used, world.max_heap());

@@ -434,7 +434,7 @@ impl Runtime {
             can_allocate_freely: self.collector().can_allocate_freely(),
             available,
             used: usage.used(),
-            external: usage.external,
+            external: self.world.external.bytes(),
             released: self.world.external.released(),
             drops: None,
         }

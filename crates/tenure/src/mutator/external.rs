@@ -1,14 +1,25 @@
 //! The count of bytes that objects own outside the heap, and when it calls for a collection.
+//!
+//! Some are *declared* with a token, which can be refused. The rest are *seen* through `Trace::owned_bytes`, after the
+//! fact. Both bring collections on. A heap of one thread counts both toward its limit, and any other only the first.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 
+use super::Local;
+use crate::events::Cause;
+
+/// A mutator reports what its objects own once that has changed by this much.
+const REPORT_STEP: usize = 16 << 10;
 /// Growth below this is never worth a pause by itself, unless the limit is near.
 const LEAST_GROWTH: usize = 32 << 20;
 
 pub(crate) struct ExternalMemory {
     /// Shared with the tokens, which must not keep the heap alive.
     pub counter: Arc<AtomicUsize>,
+    /// Mutators report their changes late and in any order, so it may be negative for a while.
+    seen: AtomicIsize,
+    limits_seen: bool,
     /// The bytes that have ever been added. It wraps.
     added: AtomicUsize,
     /// The count that asks for a young pause.
@@ -18,9 +29,11 @@ pub(crate) struct ExternalMemory {
 }
 
 impl ExternalMemory {
-    pub(super) fn new(max_heap: usize) -> Self {
+    pub(super) fn new(max_heap: usize, limits_seen: bool) -> Self {
         let memory = Self {
             counter: Arc::default(),
+            seen: AtomicIsize::new(0),
+            limits_seen,
             added: AtomicUsize::new(0),
             young_trigger: AtomicUsize::new(0),
             old_trigger: AtomicUsize::new(0),
@@ -29,12 +42,31 @@ impl ExternalMemory {
         memory
     }
 
+    fn seen(&self) -> usize {
+        self.seen.load(Relaxed).clamp(0, 1 << 56).cast_unsigned()
+    }
+
+    /// The bytes that count toward the limit.
     pub fn bytes(&self) -> usize {
-        self.counter.load(Relaxed)
+        self.counter.load(Relaxed) + if self.limits_seen { self.seen() } else { 0 }
+    }
+
+    pub fn all_bytes(&self) -> usize {
+        self.counter.load(Relaxed) + self.seen()
+    }
+
+    pub fn change_owned(&self, change: isize) {
+        if change != 0 {
+            self.seen.fetch_add(change, Relaxed);
+            if self.limits_seen && change > 0 {
+                self.added.fetch_add(change.cast_unsigned(), Relaxed);
+            }
+        }
     }
 
     /// Adds `bytes`, unless the count would pass `room`.
     pub fn try_add(&self, bytes: usize, room: usize) -> bool {
+        let room = room.saturating_sub(if self.limits_seen { self.seen() } else { 0 });
         self.counter
             .fetch_update(Relaxed, Relaxed, |total| total.checked_add(bytes).filter(|&total| total <= room))
             .inspect(|_| _ = self.added.fetch_add(bytes, Relaxed))
@@ -47,20 +79,45 @@ impl ExternalMemory {
     }
 
     pub fn wants_young_pause(&self) -> bool {
-        self.bytes() > self.young_trigger.load(Relaxed)
+        self.all_bytes() > self.young_trigger.load(Relaxed)
     }
 
     pub fn wants_old_collection(&self) -> bool {
-        self.bytes() > self.old_trigger.load(Relaxed)
+        self.all_bytes() > self.old_trigger.load(Relaxed)
     }
 
     /// Sets the triggers once a collection's drops have run. `room` is what the objects leave of the limit.
     pub fn rearm(&self, room: usize, old_was_collected: bool) {
-        let bytes = self.bytes();
-        let free = room.saturating_sub(bytes);
-        self.young_trigger.store(bytes + LEAST_GROWTH.min(free / 4), Relaxed);
+        let (bytes, all) = (self.bytes(), self.all_bytes());
+        // What has no limit may far outgrow the heap, and the steps must grow with it.
+        let (free, unlimited) = (room.saturating_sub(bytes), all.saturating_sub(bytes));
+        self.young_trigger.store(all + LEAST_GROWTH.min(free / 4).max(unlimited / 8), Relaxed);
         if old_was_collected {
-            self.old_trigger.store(bytes + bytes.max(2 * LEAST_GROWTH).min(free / 2), Relaxed);
+            self.old_trigger.store(all + bytes.max(2 * LEAST_GROWTH).min(free / 2).max(unlimited), Relaxed);
         }
+    }
+}
+
+impl Local {
+    /// Notes a change in the bytes that objects in the heap own.
+    #[inline(always)]
+    pub fn note_owned(&self, change: isize) {
+        self.unreported.set(self.unreported.get().wrapping_add(change));
+        if self.unreported.get().unsigned_abs() >= REPORT_STEP {
+            self.report_growth();
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn report_growth(&self) {
+        self.report_owned();
+        if self.world().external.wants_young_pause() {
+            self.world().request_pause(Cause::ExternalMemory);
+        }
+    }
+
+    pub(super) fn report_owned(&self) {
+        self.world().external.change_owned(self.unreported.take());
     }
 }

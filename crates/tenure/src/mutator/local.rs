@@ -59,6 +59,8 @@ pub(crate) struct Local {
     pub(super) largest_objects: Cell<[usize; 2]>,
     pub intentions: Intentions,
     pub(super) logs: RefCell<Logs>,
+    /// The change in what objects own outside the heap that it has yet to report.
+    pub(super) unreported: Cell<isize>,
     /// How long to wait at the next safepoint.
     pub delay_nanos: AtomicU64,
     pub id: MemberId,
@@ -106,6 +108,7 @@ impl Local {
             largest_objects: Cell::default(),
             intentions: Intentions::default(),
             logs: RefCell::default(),
+            unreported: Cell::new(0),
             delay_nanos: AtomicU64::new(0),
             id,
             world: NonNull::from(world),
@@ -153,6 +156,7 @@ impl Local {
     /// Makes this mutator's memory walkable, and moves its logs to `all`.
     pub fn hand_over(&self, _pause: &Pause<'_>, all: &mut Logs) {
         self.retire_buffers();
+        self.report_owned();
         let frames_rest = !self.has_shared_frames.get() || self.frames.get() == Address::NULL;
         self.shadow_stack.get().inspect(|frames| frames.list_reporter(self, frames_rest));
         self.drain_logs(all);

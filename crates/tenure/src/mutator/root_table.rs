@@ -3,6 +3,8 @@
 //! - **Listing.** An evacuation scans only the *listed* nodes, and those that its remembered sets name. A node is listed
 //!   when it is filled or lent mutably, and a pause keeps it listed for as long as it refers to something young.
 //! - **Dropping while inactive.** A pause may be reading the node, so it is only queued, as an *orphan*.
+//! - **Copying while inactive.** A pause may be writing the value, so the copy waits for a lock that the pause holds. The
+//!   pause takes it only once every mutator has stopped, so that threads which are active in other heaps cannot deadlock.
 //! - **Outliving the heap.** A root counts no reference to the table. When the heap goes, it adds one for each node
 //!   still in use. The table's address is thus never reused while a root can compare with it.
 
@@ -13,10 +15,10 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, compiler_fence};
 use std::sync::{Arc, Mutex};
 
-use super::Pause;
+use super::{Home, Pause};
 use crate::address::{Address, Span};
 use crate::object::{EachSlot, Slot, TraceFn, Traced, Visitor};
-use crate::sync::{contain_panic, lock};
+use crate::sync::{Guard, contain_panic, lock};
 
 /// Nodes move between the table and a mutator this many at a time.
 pub(super) const BATCH: usize = 64;
@@ -39,6 +41,8 @@ pub(super) struct RootType {
     pub trace: TraceFn,
     pub drop: unsafe fn(Address),
     pub origin: Origin,
+    /// Whether only the heap's own thread may drop it.
+    pub is_bound: bool,
 }
 
 struct Node {
@@ -57,7 +61,7 @@ struct Node {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RootNode(NonNull<Node>);
 
-// SAFETY: a node has one user at a time, as above, and its value is `Send + Sync` but for its references.
+// SAFETY: a node has one user at a time, as above, and only the heap's thread uses or drops a value that is not `Send`.
 unsafe impl Send for RootNode {}
 // SAFETY: as above.
 unsafe impl Sync for RootNode {}
@@ -142,9 +146,11 @@ impl RootNode {
 
     /// Empties a node whose root has gone.
     fn take_value(self) -> Option<RootValue> {
-        let drop = self.node().root_type.take()?.drop;
+        let &RootType { drop, is_bound, .. } = self.node().root_type.take()?;
+        // SAFETY: the table outlives its nodes.
+        let home = if is_bound { unsafe { (*self.table()).home } } else { Home::default() };
         // SAFETY: the node is now free, so this is the value's only copy.
-        Some(RootValue { storage: unsafe { self.storage::<Storage>().read() }, drop })
+        Some(RootValue { storage: unsafe { self.storage::<Storage>().read() }, drop, home })
     }
 }
 
@@ -152,10 +158,15 @@ impl RootNode {
 pub(crate) struct RootValue {
     storage: Storage,
     drop: unsafe fn(Address),
+    /// Anywhere else, it is leaked.
+    home: Home,
 }
 
 impl Drop for RootValue {
     fn drop(&mut self) {
+        if !self.home.is_here() {
+            return;
+        }
         // SAFETY: `take_value` moved a value of the function's type here.
         contain_panic(|| unsafe { (self.drop)(Address::of(&raw mut self.storage)) });
     }
@@ -205,23 +216,40 @@ struct Nodes {
     heap_is_gone: bool,
 }
 
-#[derive(Default)]
+impl Nodes {
+    fn ensure_free(&mut self, table: *const RootTable) {
+        if self.free.is_empty() {
+            let block = RootBlock::new(table);
+            self.blocks.push(block);
+            self.free.extend(block.nodes());
+        }
+    }
+}
+
 pub(crate) struct RootTable {
+    home: Home,
+    /// The copies that inactive threads have made since the last pause. A pause holds the lock while it is at work.
+    copies: Mutex<Vec<RootNode>>,
     nodes: Mutex<Nodes>,
     /// Spares safepoints the lock. Written under it; a stale reading only delays the orphans' drops.
     has_orphans: AtomicBool,
 }
 
 impl RootTable {
+    pub fn new(home: Home) -> Self {
+        Self { home, copies: Mutex::default(), nodes: Mutex::default(), has_orphans: AtomicBool::new(false) }
+    }
+
+    /// Keeps inactive threads from copying roots, and lends the list of those that they have made.
+    pub fn hold_still(&self, _pause: &Pause<'_>) -> Guard<'_, Vec<RootNode>> {
+        lock(&self.copies)
+    }
+
     /// Hands a batch of free nodes to `take`. Says whether the table had to grow while many orphans held their nodes.
     pub(super) fn lend(self: &Arc<Self>, take: impl FnMut(RootNode)) -> bool {
         let nodes = &mut *lock(&self.nodes);
         let must_grow = nodes.free.is_empty();
-        if must_grow {
-            let block = RootBlock::new(Arc::as_ptr(self));
-            nodes.blocks.push(block);
-            nodes.free.extend(block.nodes());
-        }
+        nodes.ensure_free(Arc::as_ptr(self));
         nodes.free.drain(nodes.free.len().saturating_sub(BATCH)..).for_each(take);
         must_grow && nodes.orphans.len() >= 16 * BATCH
     }
@@ -314,4 +342,23 @@ pub(super) fn drop_while_inactive(node: RootNode) {
         nodes.orphans.push(node);
         table.has_orphans.store(true, Relaxed);
     }
+}
+
+/// Has `fill` put a copy of the value of `original` in a new node, while no pause is at work.
+#[cold]
+pub(super) fn copy_while_inactive(original: RootNode, fill: impl FnOnce(RootNode)) -> RootNode {
+    let pointer = original.table();
+    // SAFETY: the table outlives the original.
+    let table = unsafe { &*pointer };
+    let (mut copies, mut nodes) = (lock(&table.copies), lock(&table.nodes));
+    nodes.ensure_free(pointer);
+    let node = nodes.free.pop().expect("the list was just filled");
+    fill(node);
+    if nodes.heap_is_gone {
+        // SAFETY: the pointer is from the table's `Arc`. This is the count that `close` would have added.
+        unsafe { Arc::increment_strong_count(pointer) };
+    } else {
+        node.list(&mut copies);
+    }
+    node
 }

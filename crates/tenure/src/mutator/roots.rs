@@ -9,9 +9,11 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use super::Local;
-use super::root_table::{BATCH, Origin, RootNode, RootTable, RootType, Storage, drop_while_inactive};
+use super::root_table::{
+    BATCH, Origin, RootNode, RootTable, RootType, Storage, copy_while_inactive, drop_while_inactive,
+};
 use crate::address::Address;
-use crate::object::{Trace, Tracer, drop_erased, trace_erased};
+use crate::object::{Confinement, Trace, Tracer, drop_erased, trace_erased};
 
 /// A mutator's free nodes, linked through their storage.
 pub(super) struct LocalRoots {
@@ -90,12 +92,27 @@ impl<T: Trace<'static>> Rooted<T> {
         trace: if Self::IS_INLINE { trace_erased::<T> } else { trace_boxed::<T> },
         drop: if Self::IS_INLINE { drop_erased::<T> } else { drop_erased::<Box<T>> },
         origin: Origin::Own,
+        is_bound: matches!(T::SHAPE.confinement, Confinement::OneThread),
     };
 
     /// `local` is this thread's active mutator, or the caller runs the pause.
     #[inline(always)]
     pub fn new(local: &Local, value: T) -> Self {
         Self::of_type(local, value, &Self::TYPE)
+    }
+
+    /// Another root of the same value, from any thread.
+    #[inline]
+    pub fn duplicate(&self) -> Self
+    where
+        T: Copy,
+    {
+        // SAFETY: it is called only while no pause is at work, and a write would need `&mut self`.
+        let value = || unsafe { *self.pointer() };
+        Local::with_active(|local| match local.filter(|local| local.roots.table == self.0.table()) {
+            Some(local) => Self::new(local, value()),
+            None => Self(copy_while_inactive(self.0, |node| Self::fill(node, value(), &Self::TYPE)), PhantomData),
+        })
     }
 }
 
@@ -109,6 +126,7 @@ impl Rooted<Reporter> {
             trace: |storage, tracer| unsafe { (*storage.pointer::<Reporter>())(tracer) },
             drop: drop_erased::<Reporter>,
             origin,
+            is_bound: false,
         }
     }
 
@@ -136,6 +154,13 @@ impl<T> Rooted<T> {
     #[inline(always)]
     fn of_type(local: &Local, value: T, root_type: &'static RootType) -> Self {
         let node = local.roots.pop().unwrap_or_else(|| local.refill_roots());
+        Self::fill(node, value, root_type);
+        local.list_root(node);
+        Self(node, PhantomData)
+    }
+
+    #[inline(always)]
+    fn fill(node: RootNode, value: T, root_type: &'static RootType) {
         // SAFETY: the node is ours, and what is written fits its storage.
         unsafe {
             if Self::IS_INLINE {
@@ -145,8 +170,6 @@ impl<T> Rooted<T> {
             }
         };
         node.set_type(Some(root_type));
-        local.list_root(node);
-        Self(node, PhantomData)
     }
 
     /// The value's address.
@@ -158,6 +181,11 @@ impl<T> Rooted<T> {
         if self.0.table() != local.roots.table {
             wrong_heap();
         }
+        self.pointer()
+    }
+
+    #[inline(always)]
+    fn pointer(&self) -> *mut T {
         // SAFETY: `new` stored a box, which is a pointer.
         if Self::IS_INLINE { self.0.storage() } else { unsafe { self.0.storage::<*mut T>().read() } }
     }
@@ -193,8 +221,13 @@ impl<T> Drop for Rooted<T> {
     #[inline]
     fn drop(&mut self) {
         let released = Local::with_active(|local| {
+            // A listener may be active in a local heap on the thread that collects it while it is idle.
+            let may_drop = |local: &&Local| !std::mem::needs_drop::<T>() || local.world().owner.home.is_here();
             // SAFETY: just checked, and this is the root's last use.
-            local.filter(|local| local.roots.table == self.0.table()).map(|local| unsafe { self.release(local) })
+            local
+                .filter(|local| local.roots.table == self.0.table())
+                .filter(may_drop)
+                .map(|local| unsafe { self.release(local) })
         });
         if released.is_none() {
             drop_while_inactive(self.0);

@@ -10,10 +10,13 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Local;
+use crate::events::Cause;
 use crate::faults::{Fault, Rare};
 use crate::object::{EachSlot, LockedCell, ObjectRef, Slot};
 use crate::sync::modelled::{IS_MODEL, Mutex, lock};
 
+/// Marking inside pauses goes on only with them, and writes alone bring none on. So this many full buffers ask for one.
+const BACKLOG: usize = 512;
 const BUFFER: usize = if IS_MODEL { 2 } else { 1024 };
 
 #[derive(Default)]
@@ -57,6 +60,9 @@ impl Local {
                 world.memory.hooks.count(Rare::BufferHandedOver);
                 world.memory.hooks.delay(Fault::BufferDelay);
                 world.snapshot.put(std::mem::replace(buffer, Vec::with_capacity(BUFFER)));
+                if !IS_MODEL && lock(&world.snapshot.full_buffers).len() % BACKLOG == BACKLOG - 1 {
+                    world.request_pause(Cause::DirtyCards);
+                }
             }
         }
     }

@@ -17,7 +17,7 @@ use super::snapshot::Snapshot;
 use crate::events::Cause;
 use crate::faults::Fault;
 use crate::memory::Memory;
-use crate::object::IdentityHashes;
+use crate::object::{Confinement, IdentityHashes};
 use crate::options::Options;
 use crate::sync::{Padded, lock};
 
@@ -55,15 +55,16 @@ pub(crate) struct World {
 
 impl World {
     pub fn new(options: Options, memory: Memory) -> Self {
+        let owner = Owner::new(options.confinement);
         Self {
-            external: ExternalMemory::new(memory.span.len()),
+            external: ExternalMemory::new(memory.span.len(), options.confinement != Confinement::None),
             first_tlab_size: AtomicUsize::new(options.tlab.min_size),
             pins: Pins::new(memory.granule()),
-            owner: Owner::new(options.confinement),
             options,
             memory,
             safepoints: Safepoints::default(),
-            roots: Arc::default(),
+            roots: Arc::new(RootTable::new(owner.home)),
+            owner,
             snapshot: Snapshot::default(),
             mailbox: Arc::default(),
             hashes: IdentityHashes::default(),

@@ -8,7 +8,9 @@
 
 use std::any::TypeId;
 
-use super::{Confinement, Contents, Shape, SlotKind, SlotMap, Trace, TraceFn, drop_erased, trace_erased};
+use super::{
+    Confinement, Contents, SlotKind, SlotMap, Trace, TraceFn, drop_erased, fixed, measure_erased, trace_erased,
+};
 use crate::address::{Address, WORD};
 
 /// The offset of an array's head, after its header and length.
@@ -42,15 +44,31 @@ pub(crate) struct Part {
     pub map: SlotMap,
     pub trace: Option<TraceFn>,
     pub drop: Option<unsafe fn(Address)>,
+    /// The bytes that it owns. Only what needs dropping owns any.
+    pub measure: Option<unsafe fn(Address) -> usize>,
 }
 
 impl Part {
-    pub const NONE: Self = Self { size: 0, map: SlotMap::EMPTY, trace: None, drop: None };
+    pub const NONE: Self = Self { size: 0, map: SlotMap::EMPTY, trace: None, drop: None, measure: None };
 
     pub const fn of<'m, T: Trace<'m>>() -> Self {
+        T::SHAPE.assert_fits_array();
+        Self::of_whole::<T>()
+    }
+
+    /// As `of`, for the one value of an object that is no array. It may own references (see `fixed`).
+    pub const fn of_whole<'m, T: Trace<'m>>() -> Self {
         assert!(align_of::<T>() <= WORD, "objects are aligned to 8 bytes; keep data that needs more in a `Box`");
-        Shape::assert_fits_object(T::SHAPE);
-        Self { drop: if std::mem::needs_drop::<T>() { Some(drop_erased::<T>) } else { None }, ..Self::scanning::<T>() }
+        let mut part = Self::scanning::<T>();
+        if std::mem::needs_drop::<T>() {
+            part.drop = Some(drop_erased::<T>);
+            part.measure = Some(measure_erased::<T>);
+        }
+        if T::SHAPE.owns_references {
+            part.size = size_of::<fixed::Fixed<T>>();
+            part.trace = Some(fixed::trace::<T>);
+        }
+        part
     }
 
     /// What it takes to scan a `T`, wherever it lies.
@@ -59,7 +77,7 @@ impl Part {
             Some(map) => (map, None),
             None => (SlotMap::EMPTY, Some(trace_erased::<T>)),
         };
-        Self { size: size_of::<T>(), map, trace, drop: None }
+        Self { size: size_of::<T>(), map, trace, drop: None, measure: None }
     }
 
     /// One bare slot.

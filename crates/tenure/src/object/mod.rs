@@ -1,6 +1,7 @@
 //! What an object is: its header, its type's descriptor, and the slots in it that refer to other objects.
 
 mod descriptor;
+mod fixed;
 mod hash;
 mod header;
 mod outline;
@@ -12,6 +13,7 @@ mod trace;
 
 pub(crate) use crate::options::Confinement;
 pub(crate) use descriptor::{ARRAY_PAYLOAD, Descriptor, Kind, Part, TypeName, WEAK_VALUE};
+pub(crate) use fixed::write_whole;
 pub(crate) use hash::{IdentityHashes, Origins, Reader};
 pub(crate) use header::{HashState, Header, MAX_AGE};
 pub(crate) use outline::{Contents, Numeric};
@@ -22,4 +24,4 @@ pub use shape::Shape;
 pub(crate) use shape::SlotMap;
 pub(crate) use slot::{Encoding, PACKED_REFERENCE, Slot, SlotKind, TagScheme};
 pub use trace::{Trace, Tracer};
-pub(crate) use trace::{TraceFn, drop_erased, trace_erased};
+pub(crate) use trace::{TraceFn, drop_erased, measure_erased, trace_erased};

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use super::{Header, Slot, SlotKind};
+use super::{Descriptor, Header, Slot, SlotKind};
 use crate::address::{Address, Span, WORD};
 use crate::os;
 use crate::sync::modelled::mapped::AtomicU64;
@@ -80,6 +80,24 @@ impl ObjectRef {
     #[inline(always)]
     pub fn size(self, header: Header) -> usize {
         self.bare_size(header) + header.appended_bytes()
+    }
+
+    /// The bytes that it owns outside the heap.
+    ///
+    /// # Safety
+    /// It fits the descriptor, and nothing else is using it: it is new, or dead.
+    #[inline(always)]
+    pub unsafe fn owned_bytes(self, descriptor: &Descriptor) -> isize {
+        let element = |index| self.address() + descriptor.fixed_size + index * descriptor.stride;
+        // SAFETY: by the caller.
+        unsafe {
+            let mut bytes =
+                descriptor.head.measure.map_or(0, |measure| measure(self.address() + descriptor.head_offset));
+            if let Some(measure) = descriptor.element.measure {
+                bytes = (0..self.length()).map(|index| measure(element(index))).fold(bytes, usize::wrapping_add);
+            }
+            bytes.cast_signed()
+        }
     }
 
     /// The bytes of an object that has not been forwarded.

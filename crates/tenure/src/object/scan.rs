@@ -111,7 +111,7 @@ impl Traced {
     #[inline(always)]
     pub fn scan(self, visitor: &mut dyn Visitor) {
         // SAFETY: by `new`.
-        unsafe { (self.trace)(self.span.start, &mut Tracer(visitor)) }
+        unsafe { (self.trace)(self.span.start, &mut Tracer::new(visitor)) }
     }
 }
 

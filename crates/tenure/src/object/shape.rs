@@ -62,7 +62,7 @@ pub struct Shape {
     pub(crate) map: Option<SlotMap>,
     /// A mutable slot or a lock cell lies inline. Its barrier works by address, so it must be in an object.
     pub(crate) has_slot: bool,
-    /// It owns references outside itself, which no barrier watches, so it must be in a root or a lock cell.
+    /// It owns references outside itself, which no barrier watches, so it is scanned whole: in a root, a cell, or an object's one value.
     pub(crate) owns_references: bool,
     /// It is exactly one non-null reference, so `Option` stores `None` as null.
     pub(crate) is_reference: bool,
@@ -194,8 +194,11 @@ impl Shape {
         self.variant_field(Self { owns_references: element.has_references(), ..element })
     }
 
-    /// Refuses, at compile time, a value that cannot lie directly in an object.
-    pub(crate) const fn assert_fits_object(self) {
-        assert!(!self.owns_references, "a `Vec`, `Box` or map of references must be inside a `Lock` or a `Root`");
+    /// Refuses, at compile time, a value that cannot be an array's head or element.
+    pub(crate) const fn assert_fits_array(self) {
+        assert!(
+            !self.owns_references,
+            "a `Vec`, `Box` or map of references cannot be part of a slice or a `Tailed`; allocate it by itself"
+        );
     }
 }

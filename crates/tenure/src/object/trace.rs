@@ -1,6 +1,7 @@
 //! The trait by which a Rust type shows the collector its references.
 
 use std::fmt;
+use std::ptr::NonNull;
 
 use super::{LockedCell, Outline, Part, Shape, Slot, SlotKind, Values, Visitor};
 use crate::address::Address;
@@ -18,7 +19,7 @@ use crate::address::Address;
 ///    [`Lock`](crate::Lock), and nothing else that `trace` reads changes at all.
 /// 4. Apart from its references, and from parts that are [`local`](crate::local) and whose shapes are part of `SHAPE`,
 ///    the value is `Send + Sync`. `trace` may run on any thread.
-/// 5. Dropping it reads no reference.
+/// 5. Neither dropping it nor `owned_bytes` reads a reference, and `owned_bytes` does not panic.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot live in the heap",
     note = "add `#[derive(Trace)]` to a type of your own; wrap data that holds no heap reference in `Untraced`, or in `local::Untraced` if it is not `Send + Sync`"
@@ -34,6 +35,23 @@ pub unsafe trait Trace<'m>: Sized + 'm {
     #[doc(hidden)]
     const OUTLINE: Outline = Outline::Opaque;
 
+    /// The bytes that it owns outside itself, such as a vector's buffer, for the heap to count.
+    ///
+    /// It is asked at allocation, around each mutable borrow from a cell, and at death. So it takes constant time, and
+    /// leaves out what elements own in turn. The answer changes only through `&mut Self`.
+    #[inline(always)]
+    fn owned_bytes(&self) -> usize {
+        0
+    }
+
+    /// What is owned through its cells, which from now on report their own changes. It is asked of an object's value
+    /// and never of a cell's, so a cell inside another counts for nothing, and nothing is counted twice.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn meter_cells(&mut self) -> usize {
+        0
+    }
+
     /// Hands each part that holds references to `tracer`.
     ///
     /// # Safety
@@ -42,7 +60,11 @@ pub unsafe trait Trace<'m>: Sized + 'm {
 }
 
 /// Receives the parts of a value during [`Trace::trace`].
-pub struct Tracer<'a>(pub(crate) &'a mut dyn Visitor);
+pub struct Tracer<'a>(
+    pub(crate) &'a mut dyn Visitor,
+    /// Inside `visit_nested`, the parts that wait their turn.
+    Option<NonNull<Vec<(Address, TraceFn)>>>,
+);
 
 impl fmt::Debug for Tracer<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -53,7 +75,7 @@ impl fmt::Debug for Tracer<'_> {
 impl<'a> Tracer<'a> {
     #[inline(always)]
     pub(crate) fn new(visitor: &'a mut dyn Visitor) -> Self {
-        Self(visitor)
+        Self(visitor, None)
     }
 }
 
@@ -70,11 +92,23 @@ impl Tracer<'_> {
         }
     }
 
+    /// Visits a part that may hold a long chain of its own kind, with a stack in place of recursion.
+    ///
     /// # Safety
     /// As for [`visit`](Self::visit), and `trace` fits the part.
     pub(crate) unsafe fn visit_nested(&mut self, part: Address, trace: TraceFn) {
-        // SAFETY: by the caller.
-        unsafe { trace(part, self) }
+        // SAFETY: by the callers. The stack outlives the outermost call's tracer, and no borrow of it spans a visit.
+        unsafe {
+            if let Some(mut waiting) = self.1 {
+                return waiting.as_mut().push((part, trace));
+            }
+            let mut stack = Vec::new();
+            let (mut waiting, mut next) = (NonNull::from(&mut stack), Some((part, trace)));
+            while let Some((part, trace)) = next {
+                trace(part, &mut Tracer(self.0, Some(waiting)));
+                next = waiting.as_mut().pop();
+            }
+        }
     }
 
     /// # Safety
@@ -92,6 +126,10 @@ impl Tracer<'_> {
     #[inline]
     pub(crate) unsafe fn values<'m, T: Trace<'m>>(&mut self, values: *const [T]) {
         if const { T::SHAPE.has_references() } && !values.is_empty() {
+            if self.1.is_some() {
+                // SAFETY: by the caller. A visitor would trace them with a tracer of its own, and so recurse.
+                return (0..values.len()).for_each(|index| unsafe { self.visit(values.cast::<T>().add(index)) });
+            }
             // SAFETY: by the caller.
             self.0.values(unsafe { Values::new(Address::of(values), values.len(), const { &Part::scanning::<T>() }) });
         }
@@ -117,4 +155,12 @@ pub(crate) unsafe fn trace_erased<'m, T: Trace<'m>>(value: Address, tracer: &mut
 pub(crate) unsafe fn drop_erased<T>(value: Address) {
     // SAFETY: by the caller.
     unsafe { value.pointer::<T>().drop_in_place() }
+}
+
+/// # Safety
+/// A valid `T` lies at `value`, in an object that nothing else is using.
+pub(crate) unsafe fn measure_erased<'m, T: Trace<'m>>(value: Address) -> usize {
+    // SAFETY: by the caller.
+    let value = unsafe { &mut *value.pointer::<T>() };
+    T::owned_bytes(value).wrapping_add(T::meter_cells(value))
 }

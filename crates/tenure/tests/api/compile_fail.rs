@@ -239,14 +239,10 @@ fn a_slot_lies_directly_in_an_object() {
 }
 
 #[test]
-fn references_outside_the_heap_lie_in_a_lock_cell_or_a_root() {
+fn references_outside_the_heap_are_no_part_of_an_array() {
     refused(
-        "must be inside a `Lock` or a `Root`",
-        &[
-            "m.alloc(vec![m.alloc(1)]);",
-            "m.alloc_slice(1, |_| Some(Box::new(m.alloc(1))));",
-            "Ephemeron::new(m, m.alloc(1), vec![m.alloc(1)]);",
-        ],
+        "cannot be part of a slice or a `Tailed`",
+        &["m.alloc_slice(1, |_| Some(Box::new(m.alloc(1))));", "m.alloc_tailed(vec![m.alloc(1)], 1, |_| 1);"],
     );
 }
 

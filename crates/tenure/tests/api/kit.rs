@@ -180,3 +180,26 @@ fn the_default_hasher_spreads_regular_keys_and_differs_from_map_to_map() {
     }
     assert_ne!(state.hash_one(0), other.hash_one(0));
 }
+
+#[test]
+fn a_root_is_cloned_on_any_thread_during_pauses_and_after_its_heap_has_gone() {
+    for collector in collectors() {
+        let mut m = builder(collector, "").build().unwrap().attach().unwrap();
+        let (sender, receiver) = std::sync::mpsc::sync_channel::<tenure::Root<[Gc<u64>; 4]>>(0);
+        let clones = std::thread::spawn(|| {
+            Vec::from_iter(receiver.into_iter().map(|root| (0..200).fold(root, |root, _| root.clone())))
+        });
+        for number in 0..100u64 {
+            let root = m.root([m.alloc(number); 4]).clone();
+            m.blocking(|| sender.send(root)).unwrap();
+            if number % 10 == 0 { m.collect() } else { m.collect_young() }
+        }
+        drop(sender);
+        let clones = m.blocking(|| clones.join()).unwrap();
+        shake(&mut m);
+        assert!(clones.iter().map(|root| *root.get(&m)[3]).eq(0..100));
+        drop(m);
+        let late = clones[0].clone();
+        drop((clones, late.clone(), late));
+    }
+}

@@ -28,6 +28,7 @@ mod objects;
 mod observing;
 mod other_crates;
 mod out_of_memory;
+mod owned_memory;
 mod patterns;
 mod pins;
 #[cfg(tenure_asan)]

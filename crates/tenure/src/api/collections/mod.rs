@@ -1,6 +1,6 @@
 //! Collections whose storage is in the heap, and that threads may share. For one thread, see also [`local`](crate::local).
 //!
-//! A `Lock<Vec<Gc>>` is rescanned whole after any write, and its buffer does not count toward the limit. These are made
+//! A `Lock<Vec<Gc>>` is rescanned whole after any write, and its buffer is outside the heap. These are made
 //! of slots, so a pause scans only the cards that were written.
 //!
 //! Each is a few words that lie in an object, on their own or as a field, and that allocate nothing while empty. Growth

@@ -104,6 +104,10 @@ unsafe impl<'m, U: ?Sized + Object<'m>> Trace<'m> for DynBox<U> {
     type At<'a> = DynBox<U::ObjectAt<'a>>;
     const SHAPE: Shape = Shape::LEAF.owning(<Gc<'m, ()>>::SHAPE).confined(Confinement::OneThread);
 
+    fn owned_bytes(&self) -> usize {
+        size_of_val::<U>(self)
+    }
+
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
         // SAFETY: by the caller, and `new` stored the function for the value's type.
         unsafe { tracer.visit_nested(Address::of((*this).value.as_ptr()), (*this).trace) }
@@ -114,6 +118,10 @@ unsafe impl<'m, U: ?Sized + Object<'m>> Trace<'m> for DynBox<U> {
 unsafe impl<'m, U: ?Sized + Object<'m>> Trace<'m> for Pin<DynBox<U>> {
     type At<'a> = Pin<DynBox<U::ObjectAt<'a>>>;
     const SHAPE: Shape = DynBox::<U>::SHAPE;
+
+    fn owned_bytes(&self) -> usize {
+        size_of_val::<U>(self)
+    }
 
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
         // SAFETY: by the caller.

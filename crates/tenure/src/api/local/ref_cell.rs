@@ -17,7 +17,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::barrier::{dirty_card, keep_references};
 use crate::address::{Address, Span};
-use crate::api::Mutator;
+use crate::api::meter::Meter;
+use crate::api::{Gc, Mutator};
 use crate::memory::CARD;
 use crate::object::{Confinement, LockedCell, Shape, Trace, Traced, Tracer, trace_erased};
 
@@ -35,6 +36,8 @@ pub struct RefCell<T> {
     borrows: Cell<i32>,
     /// Whether a pause may pass over a value that is scanned whole.
     is_clean: AtomicBool,
+    /// Whether the heap counts what the value owns.
+    is_metered: bool,
     value: UnsafeCell<T>,
 }
 
@@ -47,6 +50,7 @@ pub struct Ref<'a, T: ?Sized> {
 /// The mutable borrow of the value of a [`RefCell`].
 pub struct RefMut<'a, T: ?Sized> {
     value: NonNull<T>,
+    meter: Option<Meter<'a>>,
     borrow: Writing<'a>,
     lent: PhantomData<&'a mut T>,
 }
@@ -77,6 +81,7 @@ impl<T> RefCell<T> {
             logged_in: Cell::new(0),
             borrows: Cell::new(0),
             is_clean: AtomicBool::new(false),
+            is_metered: false,
             value: UnsafeCell::new(value),
         }
     }
@@ -130,7 +135,9 @@ impl<'m, T: Trace<'m>> RefCell<T> {
             self.run_barriers(m);
         }
         self.borrows.set(WRITING);
-        Some(RefMut { value: self.pointer(), borrow: Writing(&self.borrows), lent: PhantomData })
+        // SAFETY: the count keeps others out for as long as the meter lasts, and the guard's loans end before it does.
+        let meter = unsafe { Meter::start(m, self.is_metered, self.value.get()) };
+        Some(RefMut { value: self.pointer(), meter, borrow: Writing(&self.borrows), lent: PhantomData })
     }
 
     #[inline(always)]
@@ -163,6 +170,35 @@ impl<'m, T: Trace<'m>> RefCell<T> {
     }
 }
 
+/// The same calls on a reference, whose guards last as long as the mutator's borrow, and not just the variable's.
+impl<'m, T: Trace<'m>> Gc<'m, RefCell<T>> {
+    /// As [`RefCell::borrow`].
+    #[inline(always)]
+    #[track_caller]
+    pub fn borrow(self) -> Ref<'m, T> {
+        Gc::as_ref(self).borrow()
+    }
+
+    /// As [`RefCell::try_borrow`].
+    #[inline(always)]
+    pub fn try_borrow(self) -> Option<Ref<'m, T>> {
+        Gc::as_ref(self).try_borrow()
+    }
+
+    /// As [`RefCell::borrow_mut`].
+    #[inline(always)]
+    #[track_caller]
+    pub fn borrow_mut(self, m: &'m Mutator) -> RefMut<'m, T> {
+        Gc::as_ref(self).borrow_mut(m)
+    }
+
+    /// As [`RefCell::try_borrow_mut`].
+    #[inline(always)]
+    pub fn try_borrow_mut(self, m: &'m Mutator) -> Option<RefMut<'m, T>> {
+        Gc::as_ref(self).try_borrow_mut(m)
+    }
+}
+
 #[cold]
 #[inline(never)]
 #[track_caller]
@@ -182,7 +218,7 @@ impl<'a, T: ?Sized> RefMut<'a, T> {
     /// A borrow of a part of the value.
     #[inline]
     pub fn map<U: ?Sized>(mut this: Self, part: impl FnOnce(&mut T) -> &mut U) -> RefMut<'a, U> {
-        RefMut { value: NonNull::from(part(&mut this)), borrow: this.borrow, lent: PhantomData }
+        RefMut { value: NonNull::from(part(&mut this)), meter: this.meter, borrow: this.borrow, lent: PhantomData }
     }
 }
 
@@ -243,6 +279,12 @@ unsafe impl<'m, T: Trace<'m>> Trace<'m> for RefCell<T> {
         fields => fields,
     }
     .confined(Confinement::OneAtATime);
+
+    #[inline]
+    fn meter_cells(&mut self) -> usize {
+        self.is_metered = true;
+        T::owned_bytes(self.value.get_mut())
+    }
 
     #[inline]
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {

@@ -210,3 +210,21 @@ fn a_boxed_trait_object_keeps_its_references_and_its_address_and_is_dropped() {
         assert!(places[0] == places[1] && drops.count() == 1);
     });
 }
+
+#[test]
+fn writes_alone_bring_on_the_pauses_that_marking_needs() {
+    while_marking(
+        |m| {
+            let cell = Gc::erase(m.alloc(Cell::new(Value::of(m, 1))));
+            m.root((0..100_000).fold(cell, |next, _| Gc::erase(m.alloc(next))))
+        },
+        |m, chain| {
+            m.safepoint().unwrap();
+            let last = std::iter::successors(Some(chain.get(m)), |&link| Gc::downcast_ref(link).copied()).last();
+            let cell = Gc::downcast_ref::<Cell<Value>>(last.unwrap()).unwrap();
+            (0..1_000_000).for_each(|_| cell.set(m, cell.get()));
+            assert!(m.safepoint_due());
+        },
+        |_, _| {},
+    );
+}

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::thread::{self, ThreadId};
 
 use tenure::local::{Cell, DynBox, GcMap, GcVec, RefCell, Untraced};
-use tenure::{Ephemeron, Heap, Lock, Mutator, Trace, dyn_object};
+use tenure::{Ephemeron, Heap, Lock, Mutator, Root, Trace, dyn_object};
 
 use super::*;
 
@@ -15,8 +15,10 @@ trait Anything {}
 dyn_object!(Anything);
 impl<T> Anything for T {}
 
+type Way = Box<dyn Fn(&Mutator)>;
+
 /// Every way in which a value can come to lie in a heap or in one of its roots.
-fn ways_in<T: for<'m> Trace<'m> + 'static>(make: fn() -> T) -> Vec<Box<dyn Fn(&Mutator)>> {
+fn ways_in<T: for<'m> Trace<'m> + 'static>(make: fn() -> T) -> Vec<Way> {
     #[derive(Trace)]
     enum Tree<T> {
         Leaf(T),
@@ -32,6 +34,7 @@ fn ways_in<T: for<'m> Trace<'m> + 'static>(make: fn() -> T) -> Vec<Box<dyn Fn(&M
         Box::new(move |m| _ = m.alloc_tailed_str(make(), &[])),
         Box::new(move |m| _ = m.alloc_dyn::<dyn Anything, _>(make())),
         Box::new(move |m| _ = Ephemeron::new(m, m.alloc(1), make())),
+        Box::new(move |m| _ = m.root(None::<T>)),
     ]
 }
 
@@ -43,7 +46,7 @@ fn each_heap_refuses_what_its_other_threads_could_reach() {
     exclusive.push(Box::new(|m| _ = m.root(GcMap::<u8, u8>::new())));
     let mut bound = ways_in(|| Untraced(Rc::new(1)));
     bound.push(Box::new(|m| _ = GcVec::new().push(m, Untraced(PhantomData::<*const u8>))));
-    bound.push(Box::new(|m| _ = m.alloc(RefCell::new(DynBox::<dyn Anything>::new(1)))));
+    bound.push(Box::new(|m| _ = m.root(DynBox::<dyn Anything>::new(1))));
 
     let new = || Heap::builder().max_heap(4 * MIB);
     for (heap, takes) in
@@ -101,7 +104,7 @@ fn a_mutator_that_was_displaced_into_a_shared_heap_takes_no_local_data() {
     let (local, shared) = (Heap::builder().build_local().unwrap(), Heap::builder().build().unwrap());
     let (m, mut other) = (&mut local.attach().unwrap(), None);
     panic_message(|| m.blocking(|| other = shared.attach().ok()));
-    assert!(panic_message(|| m.root(Cell::new(1))).contains("`build_local`"));
+    assert!(panic_message(|| m.root(Untraced(Rc::new(1)))).contains("`build_local`"));
 }
 
 /// Says on which thread it is dropped, and is not `Send`.
@@ -131,27 +134,69 @@ fn local_values_are_dropped_on_their_thread_though_workers_move_them() {
             let m = &mut heap.attach().unwrap();
             let kept = m.root(m.alloc_slice(20_000, |_| m.alloc(telltale())));
             shake(m);
-            drop_elsewhere(kept);
+            drop_elsewhere((kept, m.root(telltale())));
             m.collect();
             m.alloc(telltale());
         });
-        assert_eq!(drops, 20_001);
+        assert_eq!(drops, 20_002);
     }
 }
 
 #[test]
-fn a_heap_that_goes_on_another_thread_drops_no_local_value() {
+fn a_heap_that_goes_on_another_thread_leaks_its_local_values_and_drops_the_rest() {
     for collector in collectors() {
+        let others = Drops::default();
         let drops = drops_at_home(collector, "", |heap, telltale| {
             let (mut m, held) = (heap.attach().unwrap(), heap.hold_drops());
-            m.alloc(telltale());
+            m.alloc((telltale(), 1));
+            m.alloc(others.token());
             m.collect();
             m.alloc(telltale());
-            let pin = m.pin(m.alloc(1));
-            drop((m, heap));
+            m.alloc(others.token());
+            let (pin, orphans) = (m.pin(m.alloc(1)), (m.root(telltale()), m.root(others.token())));
+            drop((m, heap, orphans));
             thread::scope(|scope| drop(scope.spawn(|| held.run().unwrap())));
+            assert_eq!(others.count(), 0);
             drop_elsewhere((held, pin));
         });
-        assert_eq!(drops, 0);
+        assert_eq!((drops, others.count()), (0, 3));
     }
+}
+
+#[test]
+fn a_root_that_outlives_its_heap_drops_a_local_value_only_on_its_thread() {
+    let drops = drops_at_home(Collector::G1, "", |heap, telltale| {
+        let [here, there]: [Root<_>; 2] = heap.parked().enter(|m| [(); 2].map(|()| m.root(telltale()))).unwrap();
+        drop(heap);
+        drop_elsewhere(there);
+        drop(here);
+    });
+    assert_eq!(drops, 1);
+}
+
+#[test]
+fn the_thread_that_collects_an_idle_heap_drops_no_local_value_even_from_a_listener() {
+    let (sender, threads) = mpsc::channel();
+    let telltale = || Untraced(Telltale(sender.clone(), PhantomData));
+    let (home, (pauses, paused)) = (thread::current().id(), mpsc::channel());
+    let held = std::sync::Arc::new(std::sync::Mutex::new(None::<Root<Untraced<Telltale>>>));
+    let shared = std::sync::Arc::clone(&held);
+    let heap =
+        builder(Collector::Parallel, &format!("{UNVERIFIED} -Xmx256m -XX:UncommitDelay=10")).listener(move |event| {
+            if matches!(event, tenure::events::Event::PauseEnded(_)) && thread::current().id() != home {
+                drop(shared.lock().unwrap().take());
+                let _ = pauses.send(());
+            }
+        });
+    let mut parked = heap.build_local().unwrap().parked();
+    let fill = |m: &mut Mutator| {
+        let _phase = list(m, 1_500_000);
+        *held.lock().unwrap() = Some(m.root(telltale()));
+        m.alloc(telltale());
+    };
+    parked.enter(fill).unwrap();
+    paused.recv_timeout(std::time::Duration::from_secs(60)).expect("an idle heap is collected");
+    assert_eq!(threads.try_iter().count(), 0);
+    parked.enter(|m| m.collect()).unwrap();
+    assert_eq!(threads.try_iter().collect::<Vec<_>>(), [home; 2]);
 }

@@ -48,7 +48,7 @@ fn local_under_both(flags: &str, test: impl Fn(&mut Mutator, &Pauses)) {
 /// Runs `change` just after marking has begun on what `prepare` made, and `check` once the cycle has freed the rest.
 fn while_marking<R>(
     prepare: impl FnOnce(&mut Mutator) -> R,
-    change: impl FnOnce(&Mutator, &mut R),
+    change: impl FnOnce(&mut Mutator, &mut R),
     check: impl FnOnce(&Mutator, &R),
 ) {
     let flags = "-Xms48m -Xmx48m -XX:G1HeapRegionSize=256k -XX:InitiatingHeapOccupancyPercent=1 -XX:-G1UseAdaptiveIHOP \
