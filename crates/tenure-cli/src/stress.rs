@@ -32,7 +32,7 @@ pub struct Arguments {
     /// Mutator threads [default: from 1 to 8, by the seed]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
-    /// The API that the programs use: safe, raw or c [default: by the seed]
+    /// The API that the programs use: safe, local, raw or c [default: by the seed]
     #[arg(long, value_name = "NAME", value_parser = parse_api)]
     api: Option<(&'static str, Api)>,
     /// Fail unless every count is above zero
@@ -52,7 +52,7 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn parse_api(text: &str) -> Result<(&'static str, Api), &'static str> {
-    Api::ALL.into_iter().find(|api| api.0 == text).ok_or("expected safe, raw or c")
+    Api::ALL.into_iter().find(|api| api.0 == text).ok_or("expected safe, local, raw or c")
 }
 
 /// Runs rounds until one fails or the limit is reached, and prints the sum of their counts.

@@ -7,7 +7,7 @@
 //!   plain Rust. Threads take turns at a graph, and make every change to both.
 //! - Every reference that a step follows is compared with the model. From time to time an *audit* compares them all,
 //!   and judges the weak references, finalizers and drops by what the model says is reachable.
-//! - The programs in `safe` use the safe API, and those in `raw` the raw API or the C API.
+//! - The programs in `safe` use the safe API, those in `local` a local heap, and those in `raw` the raw API or the C API.
 //!
 //! ```
 //! let round = tenure_stress::Round::new(7, Some(1), &["-Xmx2m".into()]);
@@ -27,6 +27,7 @@ mod watchdog;
 
 mod program;
 
+mod local;
 mod raw;
 mod safe;
 

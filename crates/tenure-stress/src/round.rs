@@ -9,9 +9,9 @@ use tenure::{BuildError, Heap};
 
 use crate::program::Program;
 use crate::raw::{self, CMutator, RustMutator, Tagging};
-use crate::safe;
 use crate::tally::{Happening, Tally};
 use crate::watchdog::watch;
+use crate::{local, safe};
 
 const MOST_THREADS: usize = 8;
 /// A program is sized for its heap, up to these. The safe one's model takes more memory and time.
@@ -37,11 +37,13 @@ pub enum Api {
     Raw,
     /// `tenure.h`.
     C,
+    /// `tenure::local`, on one thread.
+    Local,
 }
 
 impl Api {
     /// Each with its name on the command line.
-    pub const ALL: [(&str, Api); 3] = [("safe", Api::Safe), ("raw", Api::Raw), ("c", Api::C)];
+    pub const ALL: [(&str, Api); 4] = [("safe", Api::Safe), ("raw", Api::Raw), ("c", Api::C), ("local", Api::Local)];
 }
 
 /// One heap, and one program on it.
@@ -66,18 +68,21 @@ pub struct Outcome {
 
 impl Round {
     /// The round of this seed: G1 for an even one, Parallel for an odd one. The seed chooses every setting that `threads`
-    /// and `user_flags` leave open. Of each eight seeds, two are for the raw API and two for the C API.
+    /// and `user_flags` leave open. Of each eight seeds, two are for the raw API and two for the C API; two of each sixteen
+    /// are for a local heap, unless more than one thread is asked for.
     pub fn new(seed: u64, threads: Option<usize>, user_flags: &[String]) -> Self {
-        Self::over([Api::Safe, Api::Raw, Api::Safe, Api::C][(seed / 2 % 4) as usize], seed, threads, user_flags)
+        let is_local = seed / 2 % 8 == 6 && threads.is_none_or(|threads| threads == 1);
+        let api = if is_local { Api::Local } else { [Api::Safe, Api::Raw, Api::Safe, Api::C][(seed / 2 % 4) as usize] };
+        Self::over(api, seed, threads, user_flags)
     }
 
     /// As [`new`](Self::new), over this API.
     pub fn over(api: Api, seed: u64, threads: Option<usize>, user_flags: &[String]) -> Self {
         let random = &mut Rng::with_seed(seed);
         let drawn_threads = if random.u8(..3) == 0 { 1 } else { random.usize(1..=MOST_THREADS) };
-        let threads = threads.unwrap_or(drawn_threads);
+        let threads = if api == Api::Local { 1 } else { threads.unwrap_or(drawn_threads) };
         let is_named = |names: &[&str]| user_flags.iter().any(|flag| names.iter().any(|name| flag.contains(name)));
-        let is_large = api != Api::Safe && !is_named(SIZES) && random.u8(..5) == 0;
+        let is_large = matches!(api, Api::Raw | Api::C) && !is_named(SIZES) && random.u8(..5) == 0;
         let open = draw_flags(random, seed, threads, is_large).into_iter().filter(|(names, _)| !is_named(names));
         let mut flags: Vec<String> = open.flat_map(|(_, flags)| flags).chain(user_flags.iter().cloned()).collect();
         let workers = flags.iter().rev().find_map(|flag| flag.strip_prefix("-XX:ParallelGCThreads="));
@@ -119,8 +124,11 @@ impl Round {
         #[cfg(not(feature = "fault-injection"))]
         let may_refuse_memory = false;
         let tagging = Tagging::draw(&mut random);
-        let heap = if self.api == Api::Safe { builder.build() } else { builder.build_with_tags(tagging.tags()) }?;
-        let largest = if self.api == Api::Safe { LARGEST_SAFE_HEAP } else { LARGEST_RAW_HEAP };
+        let (heap, largest) = match self.api {
+            Api::Safe => (builder.build()?, LARGEST_SAFE_HEAP),
+            Api::Local => (builder.build_local()?, LARGEST_SAFE_HEAP),
+            Api::Raw | Api::C => (builder.build_with_tags(tagging.tags())?, LARGEST_RAW_HEAP),
+        };
         let size = heap.statistics().max_heap.min(largest);
         let program = &Program {
             tally: &tally,
@@ -132,11 +140,15 @@ impl Round {
         };
         let run = || match self.api {
             Api::Safe => safe::run(program, heap, random),
+            Api::Local => local::run(program, heap, random),
             Api::Raw => raw::run::<RustMutator>(program, heap, tagging, random),
             Api::C => raw::run::<CMutator>(program, heap, tagging, random),
         };
         watch(PATIENCE, || tally.get(Happening::Step), run);
-        tally.add([Happening::SafeRound, Happening::RawRound, Happening::CRound][self.api as usize], 1);
+        tally.add(
+            [Happening::SafeRound, Happening::RawRound, Happening::CRound, Happening::LocalRound][self.api as usize],
+            1,
+        );
         let counts = tally.counts();
         #[cfg(feature = "fault-injection")]
         let counts = [counts, probe.counts()].concat();

@@ -18,6 +18,7 @@ happenings! {
     SafeRound "round over the safe API",
     RawRound "round over the raw API",
     CRound "round over the C API",
+    LocalRound "round over a local heap",
     Step "step",
     Audit "audit",
     ExactAudit "audit after a full collection",
