@@ -4,9 +4,11 @@
 
 mod features;
 mod fill;
+mod local_costs;
 mod measure;
 mod old_generation;
 mod rivals;
+mod runtime;
 mod shared_work;
 mod small_costs;
 mod workers;
@@ -47,6 +49,12 @@ enum Benchmark {
     Roots,
     /// binary-trees and splay against Box, Rc and gc-arena, at an eighth of their full size; needs `tenure` built
     Rivals,
+    /// A dynamic language's heap over the local types, gc-arena and Rc
+    Runtime,
+    /// A local RefCell against the standard one
+    Cells,
+    /// A lookup in a local map against one in hashbrown's
+    Lookups,
     /// One run of one rival, in a process of its own
     #[command(hide = true)]
     Rival { rival: rivals::Rival, workload: rivals::Workload },
@@ -70,6 +78,9 @@ fn main() -> anyhow::Result<()> {
             fill::run(plan)?;
             small_costs::heaps(plan)?;
             small_costs::roots(plan)?;
+            local_costs::cells(plan)?;
+            local_costs::lookups(plan)?;
+            runtime::compare(plan)?;
             rivals::compare(plan)
         }
         Benchmark::Untouched { feature } => untouched::run(plan, feature),
@@ -81,6 +92,9 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Workers => workers::run(plan),
         Benchmark::Heaps => small_costs::heaps(plan),
         Benchmark::Roots => small_costs::roots(plan),
+        Benchmark::Runtime => runtime::compare(plan),
+        Benchmark::Cells => local_costs::cells(plan),
+        Benchmark::Lookups => local_costs::lookups(plan),
         Benchmark::Rivals => rivals::compare(plan),
         Benchmark::Rival { rival, workload } => rivals::run_one(rival, workload, plan.scale),
     }
