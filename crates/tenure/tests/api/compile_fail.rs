@@ -362,6 +362,29 @@ fn no_borrow_of_a_local_cell_or_vector_outlives_a_call_that_may_collect() {
 }
 
 #[test]
+fn a_mapped_guard_outlives_nothing_that_it_may_point_to() {
+    let program = |guard: &str, and: &str| {
+        format!(
+            "fn swap<'long, 'short>(guard: local::{guard}<'long, {and} u8>, other: {and} u8)
+                -> local::{guard}<'long, u8> {{ local::{guard}::map(guard, move |_| other) }}"
+        )
+    };
+    // A guard's type proves that its value outlives it, so the caller cannot name a shorter one.
+    for (guard, and, borrow) in [("Ref", "&'short", "borrow()"), ("RefMut", "&'short mut", "borrow_mut(m)")] {
+        let (mutably, swap) = (and.trim_start_matches("&'short"), program(guard, and));
+        let call = |before: &str, after: &str| {
+            format!(
+                "{swap} let cell = local::RefCell::new(0u8); let mut other = Box::new(1u8);
+                 let guard = local::{guard}::map(cell.{borrow}, |_| Box::leak(Box::new(&{mutably} *Box::leak(Box::new(2u8)))));
+                 let guard = swap(guard, &{mutably} *other); {before} let _read = *guard; drop(guard); {after}"
+            )
+        };
+        assert_eq!(compile(&LIBRARY, &call("", "drop(other);")), Ok(()));
+        refused("E0505", &[&call("drop(other);", "")]);
+    }
+}
+
+#[test]
 fn a_local_vector_is_the_only_way_to_its_elements() {
     refused("E0277", &["fn needs<T: Clone>() {} needs::<local::GcVec<u8>>();"]);
     refused("E0502", &["let mut v = local::GcVec::<u8>::new(); let a = &v[..]; v.pop(m); a.len();"]);

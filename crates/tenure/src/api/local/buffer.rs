@@ -25,6 +25,8 @@ impl<'m, T: Trace<'m> + Copy> Buffer<'m, T> {
     /// A copy of `values`, followed by `filler` up to `length`.
     #[inline]
     pub fn new(m: &'m Mutator, values: &[T], filler: T, length: usize) -> Result<Self, OutOfMemory> {
+        // A panic while filling would leave an object with unwritten cells in the heap.
+        assert!(values.len() <= length, "a buffer is at least as long as its values");
         // SAFETY: a cell is a transparent wrapper, and `fill` writes all of them.
         let cells = unsafe {
             m.try_alloc_filled::<[Cell<T>], (), Cell<T>>((), length, |cells| {
@@ -73,5 +75,21 @@ unsafe impl<'m, T: Trace<'m>> Trace<'m> for Buffer<'m, T> {
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
         // SAFETY: by the caller.
         unsafe { tracer.visit(&raw const (*this).0) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use super::*;
+
+    #[test]
+    fn more_values_than_places_are_refused_before_anything_is_allocated() {
+        let m = &crate::Heap::builder().build_local().unwrap().attach().unwrap();
+        let next = || std::ptr::from_ref(Gc::as_ref(m.alloc(0u64))).addr();
+        let (first, second) = (next(), next());
+        assert!(catch_unwind(AssertUnwindSafe(|| Buffer::new(m, &[1u64, 2], 0, 1).is_ok())).is_err());
+        assert_eq!(next() - second, second - first);
     }
 }

@@ -42,13 +42,14 @@ pub struct RefCell<T> {
 }
 
 /// A shared borrow of the value of a [`RefCell`].
-pub struct Ref<'a, T: ?Sized> {
+// Without `T: 'a`, the closure of `map` could return what lives only as long as a shortened `T`.
+pub struct Ref<'a, T: ?Sized + 'a> {
     value: NonNull<T>,
     _borrow: Reading<'a>,
 }
 
 /// The mutable borrow of the value of a [`RefCell`].
-pub struct RefMut<'a, T: ?Sized> {
+pub struct RefMut<'a, T: ?Sized + 'a> {
     value: NonNull<T>,
     meter: Option<Meter<'a>>,
     borrow: Writing<'a>,
