@@ -95,7 +95,7 @@ fn a_round_that_a_signal_ends_gives_its_command_too() {
 #[test]
 fn bad_arguments_and_flags_are_bad_usage() {
     assert_fails(&mut tenure(&["stress", "--threads", "0"]), 2, "--threads");
-    assert_fails(&mut tenure(&["stress", "--api", "java"]), 2, "safe, raw or c");
+    assert_fails(&mut tenure(&["stress", "--api", "java"]), 2, "safe, local, raw or c");
     assert_fails(&mut tenure(&["stress", "--seconds", "NaN"]), 2, "a number of seconds");
     assert_fails(&mut tenure(&["stress", "-XX:+UseG2GC"]), 2, "UseG1GC");
     assert_fails(&mut tenure(&["stress", "-Xms8m", "-Xmx4m"]), 2, "larger than the maximum");
