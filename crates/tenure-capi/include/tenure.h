@@ -3,11 +3,14 @@
  * An object is a struct that starts with a tenure_header, and a reference is a pointer to that struct.
  *
  * 1. Objects move in the calls marked MAY COLLECT, and in no others. Across one, a reference must be in a frame, in a
- *    handle, in a slot that a root callback reports, or in an object that one of those reaches.
+ *    handle, in a slot that a root callback reports, or in an object that one of those reaches. With the flag
+ *    -XX:+UseConservativeRoots, any local variable will do too, if it is a pointer or a tagged word.
  * 2. Write the slots of objects with tenure_store and its siblings. Only the first store to a slot of a new object may
  *    be a plain one, before the next call that may collect and before the object is shared. Roots need no barrier.
  * 3. An active thread holds up every collection until its next call that may collect. Wait only between tenure_park
  *    and tenure_unpark.
+ *
+ * Under -XX:+CheckRootsAndBarriers, a program that breaks rule 1 or 2 ends at once, with a message.
  *
  * A call that fails returns a status other than TENURE_OK, or NULL, and tenure_error_message says why. The exported
  * functions refuse null pointers, except that freeing NULL does nothing and a handle may hold it. The inline ones
@@ -79,12 +82,53 @@ typedef struct tenure_tags {
     uint64_t tag_mask, first_tag, last_tag, address_mask;
 } tenure_tags;
 
+typedef uint32_t tenure_event_kind;
+enum {
+    TENURE_PAUSE_STARTED = 0,
+    TENURE_PAUSE_ENDED = 1, /* Weak slots have been cleared, and the mutators are about to resume. */
+    TENURE_CYCLE_STARTED = 2,
+    TENURE_CYCLE_ENDED = 3,
+    TENURE_CYCLE_ABORTED = 4,
+    TENURE_SAFEPOINT_TIMED_OUT = 5,
+    TENURE_HEAP_DUMPED = 6,
+    TENURE_HEAP_DUMP_FAILED = 7
+};
+
+typedef uint32_t tenure_pause_kind;
+enum {
+    TENURE_NO_PAUSE = 0,
+    TENURE_YOUNG_PAUSE = 1,
+    TENURE_CONCURRENT_START_PAUSE = 2,
+    TENURE_MIXED_PAUSE = 3,
+    TENURE_REMARK_PAUSE = 4,
+    TENURE_CLEANUP_PAUSE = 5,
+    TENURE_FULL_PAUSE = 6
+};
+
+/* Members that do not apply are zero. A later library may add kinds, and members at the end. */
+typedef struct tenure_event {
+    tenure_event_kind kind;
+    tenure_pause_kind pause;
+    uint64_t id;    /* The number that the events of one collection share. */
+    uint64_t nanos; /* How long the pause, the cycle or the wait took. */
+    size_t used_before, used_after, capacity, promoted;
+    const char *detail; /* A pause's cause, the threads that did not stop, a dump's path, or its error. Never NULL. */
+} tenure_event;
+
+/* Runs on the collecting thread, usually while every mutator is stopped. It must not wait for one, nor use its own. */
+typedef void (*tenure_listener_function)(const tenure_event *event, void *data);
+
 /* All zeroes give the defaults. */
 typedef struct tenure_options {
     const char *const *flags; /* Such as "-Xmx512m" and "-XX:+UseParallelGC". The last word on a setting wins. */
     size_t flag_count;
     const tenure_tags *tags; /* With NULL, a tagged word is a reference if its three low bits are clear. */
     bool env_flags;          /* Whether the flags in TENURE_OPTIONS come before those. */
+    /* How far into its object a tagged reference points: a multiple of 8 that is less than the object's size. With 8 and
+     * no tags, a tagged slot is a plain pointer to what follows the header, such as a C++ object with a vtable. */
+    size_t tagged_offset;
+    tenure_listener_function listener;
+    void *listener_data;
 } tenure_options;
 
 tenure_heap *tenure_heap_new_sized(const tenure_options *options, size_t size, uint32_t contract_version);
@@ -116,12 +160,16 @@ TENURE_INLINE tenure_status tenure_heap_statistics(const tenure_heap *heap, tenu
 
 /* ---- Types ---- */
 
-/* How a slot spells its reference. In every kind, zero is null. */
+/* How a slot spells its reference. In every kind, zero is null. A wide or tagged slot may also point outside the heap,
+ * at a static object for instance, and is then left alone. */
 typedef uint32_t tenure_slot_kind;
 enum {
     TENURE_WIDE = 0,   /* A pointer. */
     TENURE_NARROW = 1, /* A tenure_narrow, which reaches a heap of up to 32 GiB. */
-    TENURE_TAGGED = 2  /* A uint64_t in the heap's tenure_tags. */
+    TENURE_TAGGED = 2, /* A uint64_t in the heap's tenure_tags. */
+    /* Added to a kind in a layout or a visit, for a slot that keeps nothing alive. When its object dies its address
+     * becomes zero, and any tag stays. Write it as any other slot, and call tenure_before_weak_load before each read. */
+    TENURE_WEAKLY = 256
 };
 typedef uint32_t tenure_narrow;
 
@@ -148,7 +196,10 @@ enum {
     TENURE_FIXED = 0,
     TENURE_ARRAY = 1,
     TENURE_WEAK = 2, /* The key is cleared when nothing else keeps its object alive. */
-    TENURE_SOFT = 3  /* The key is cleared when the heap would otherwise run out of memory. */
+    TENURE_SOFT = 3, /* The key is cleared when the heap would otherwise run out of memory. */
+    /* An array whose elements have one weak slot, the key. An element's other slots count only while its key lives, and
+     * are cleared with it. */
+    TENURE_WEAK_TABLE = 4
 };
 
 typedef struct tenure_slot {
@@ -156,12 +207,41 @@ typedef struct tenure_slot {
     tenure_slot_kind kind;
 } tenure_slot;
 
+/* A slot that shares its place with other data, and counts only if tag & tag_mask is from first_tag to last_tag. The tag
+ * is an unsigned integer of 1, 2, 4 or 8 bytes. To write the pair, call tenure_before_store if the old tag is that of a
+ * reference, and tenure_after_store if the new one is. */
+typedef struct tenure_union {
+    size_t offset;
+    tenure_slot_kind kind;
+    size_t tag_offset, tag_size;
+    uint64_t tag_mask, first_tag, last_tag;
+} tenure_union;
+
+/* A member of an object that keeps references in memory of its own; see scan_owned. Only the library writes it. */
+typedef struct tenure_owner {
+    uint8_t is_clean, cycle[7];
+} tenure_owner;
+
+typedef uint32_t tenure_type_flag;
+enum {
+    TENURE_IMMOVABLE = 1, /* Its objects stay where they are born, and die as any other. */
+    TENURE_ALIGN_16 = 2,  /* Its objects start at multiples of 16. */
+    /* Its scan callback runs only while every mutator is stopped, and so may decide by words that change. A slot that it
+     * stops or starts reporting needs the barrier before or after a store. A heap with such a type, with unions or with
+     * owned memory does all its marking inside pauses, as with -XX:ConcGCThreads=0. */
+    TENURE_SCAN_IN_PAUSES = 4
+};
+
 typedef struct tenure_scanner tenure_scanner;
 
 /* Reports an object's slots with tenure_visit. It runs on any thread, on several at once, beside the mutators, and on
  * dead objects. So it follows no reference, calls nothing else here, and decides by words that are no slots and that
  * change only when a plain store may. */
 typedef void (*tenure_scan_function)(void *object, tenure_scanner *scanner, void *data);
+
+/* Frees what a dead object owns. It runs once, on a mutator's thread after the pause, or when the heap goes. The object's
+ * header and references are stale, and unless it is immovable it may be a copy. It uses no mutator. */
+typedef void (*tenure_destroy_function)(void *object, void *data);
 
 /* Sizes and offsets are those of sizeof and offsetof. Zero the members that do not apply. */
 typedef struct tenure_layout {
@@ -174,12 +254,24 @@ typedef struct tenure_layout {
     const tenure_slot *element_slots; /* In the first 256 bytes of an element. */
     size_t element_slot_count;
     tenure_scan_function scan; /* For slots that are not listed. An array that has one is always scanned whole. */
-    void *scan_data;
+    void *scan_data;           /* For both callbacks that scan. */
+    void *data;                /* For tenure_type_data, and for the destructor. */
+    tenure_destroy_function destroy;
+    const tenure_union *unions, *element_unions;
+    size_t union_count, element_union_count;
+    /* Reports the slots in memory that the object owns, such as a buffer from malloc, all of them each time. It runs
+     * while no mutator changes them, and follows no reference. The object has a tenure_owner at owner_offset. */
+    tenure_scan_function scan_owned;
+    size_t owner_offset;
+    tenure_type_flag flags;
 } tenure_layout;
 
 /* The start of a type; only the library makes one. */
 typedef struct tenure_type {
     size_t size, element_size;
+    uint8_t hidden[38];
+    bool needs_call; /* Whether only tenure_alloc_object can make one: it has a destructor, or a flag about its place. */
+    void *data;
 } tenure_type;
 
 const tenure_type *tenure_type_new_sized(const tenure_heap *heap, const tenure_layout *layout, size_t size);
@@ -190,15 +282,35 @@ TENURE_INLINE const tenure_type *tenure_type_new(const tenure_heap *heap, const 
 }
 
 /* Reports `count` consecutive slots, from a callback. The collector may rewrite them at any time until its pause ends,
- * so report the slots themselves, never copies. An object's scan reports only slots inside it, and each once. A root
+ * so report the slots themselves, never copies. An object's scans report only its own slots, and each once. A root
  * callback reports only slots outside the heap, which frames and other callbacks may name too.
  *
  * It may run scan callbacks, the caller among them, before it returns. So hold no lock or scratch space of theirs. */
 tenure_status tenure_visit(tenure_scanner *scanner, void *slots, tenure_slot_kind kind, size_t count);
 
+/* As tenure_visit, for `count` values that are laid out as the elements of an array type, other than a weak table. */
+tenure_status tenure_visit_elements(tenure_scanner *scanner, void *first, const tenure_type *type, size_t count);
+
+/* From a root callback, reports the slots of a static object by its type. A weak object's key and a weak table's
+ * entries count as strong. */
+tenure_status tenure_visit_static(tenure_scanner *scanner, void *object);
+
+/* From a root callback, reports memory in which any word may be a reference: a fibre's stack, or static data. Whatever
+ * those point into stays alive and in place. Without -XX:+UseConservativeRoots, the process aborts. */
+tenure_status tenure_visit_ambiguous(tenure_scanner *scanner, const void *start, size_t bytes);
+
 TENURE_INLINE const tenure_type *tenure_type_of(const void *object) {
     uint64_t bits = __atomic_load_n(&((const tenure_header *)object)->bits, __ATOMIC_RELAXED);
     return (const tenure_type *)(uintptr_t)(bits & TENURE_TYPE_MASK);
+}
+
+TENURE_INLINE void *tenure_type_data(const tenure_type *type) {
+    return type->data;
+}
+
+/* Gives a type to an object outside the heap. It never moves or dies, and its own slots are roots or refer to no heap. */
+TENURE_INLINE void tenure_init_static(void *object, const tenure_type *type) {
+    ((tenure_header *)object)->bits = (uintptr_t)type;
 }
 
 /* ---- Threads ---- */
@@ -231,9 +343,19 @@ tenure_mutator *tenure_attach(const tenure_heap *heap);
 tenure_status tenure_detach(tenure_mutator *m);
 
 /* MAY COLLECT. Between these two the thread holds up no collection, and must touch no root and no unpinned object. Its
- * frames and root callback still count. Another thread may be the one that unparks it. */
+ * frames and root callback still count, and so does what conservative roots find as it parks. Another thread may be the
+ * one that unparks it. */
 tenure_status tenure_park(tenure_mutator *m);
 tenure_status tenure_unpark(tenure_mutator *m);
+
+/* MAY COLLECT. Runs `work` parked. With conservative roots, tenure_park reads the whole stack, and this leaves that to a
+ * pause, if one comes. `work` must return, and cancellation waits for that. */
+typedef void (*tenure_work_function)(void *data);
+tenure_status tenure_while_parked(tenure_mutator *m, tenure_work_function work, void *data);
+
+/* Tells conservative roots of a stack that the mutator runs on and that is not its thread's own, such as a fibre's. Only
+ * the running stack is read: report the others, and their saved registers, with tenure_visit_ambiguous. */
+tenure_status tenure_set_stack(tenure_mutator *m, const void *start, size_t bytes);
 
 /* MAY COLLECT. A safepoint after which tenure_try_alloc finds `bytes`, up to the next call that may collect. */
 tenure_status tenure_reserve(tenure_mutator *m, size_t bytes);
@@ -261,6 +383,9 @@ TENURE_INLINE tenure_status tenure_safepoint(tenure_mutator *m) {
 /* Uninitialised memory, so the first store to each slot must be a plain one. The first MAY COLLECT. */
 TENURE_COLD void *tenure_alloc_slow(tenure_mutator *m, size_t size);
 TENURE_COLD void *tenure_try_alloc_slow(tenure_mutator *m, size_t size);
+
+/* A zeroed object of any type, or NULL. Only an array uses the length. The inline functions call it where they must. */
+void *tenure_alloc_object(tenure_mutator *m, const tenure_type *type, size_t length, bool may_collect);
 
 /* For the inline functions, on arguments that would corrupt the heap. Those that cannot fail call the second. */
 TENURE_COLD void tenure_refuse_alloc_(const tenure_type *type, size_t size, bool is_array);
@@ -291,7 +416,8 @@ TENURE_INLINE void *tenure_alloc_(tenure_mutator *m, const tenure_type *type, si
 
 TENURE_INLINE void *tenure_alloc_fixed_(tenure_mutator *m, const tenure_type *type, size_t size, bool may_collect) {
     size_t rounded = (size + 7) & ~(size_t)7;
-    if (TENURE_UNLIKELY(!type || !rounded || ((type->size ^ rounded) | type->element_size))) {
+    if (TENURE_UNLIKELY(!type || !rounded || ((type->size ^ rounded) | type->element_size | type->needs_call))) {
+        if (type && type->size == rounded && !type->element_size) return tenure_alloc_object(m, type, 0, may_collect);
         tenure_refuse_alloc_(type, size, false);
         return NULL;
     }
@@ -303,6 +429,7 @@ TENURE_INLINE void *tenure_alloc_array_(tenure_mutator *m, const tenure_type *ty
         tenure_refuse_alloc_(type, 0, true);
         return NULL;
     }
+    if (TENURE_UNLIKELY(type->needs_call)) return tenure_alloc_object(m, type, length, may_collect);
     size_t size = length >> 40 ? SIZE_MAX : (type->size + length * type->element_size + 7) & ~(size_t)7;
     tenure_array *array = (tenure_array *)tenure_alloc_(m, type, size, may_collect);
     if (array) array->length = length;
@@ -335,6 +462,16 @@ TENURE_INLINE void *tenure_try_alloc_array(tenure_mutator *m, const tenure_type 
 /* The barriers' slow paths. Like the inline functions, they trust that the mutator is active. */
 TENURE_COLD tenure_status tenure_log_overwritten(tenure_mutator *m, void *slot, tenure_slot_kind kind);
 TENURE_COLD tenure_status tenure_log_card(tenure_mutator *m, void *slot);
+TENURE_COLD tenure_status tenure_log_owned(tenure_mutator *m, void *object);
+
+TENURE_INLINE bool tenure_is_in_heap(const tenure_mutator *m, const void *address) {
+    return (uintptr_t)address - m->heap_start < m->heap_size;
+}
+
+TENURE_INLINE bool tenure_is_clean_(const tenure_mutator *m, const void *slot) {
+    const uint8_t *card = (const uint8_t *)(m->cards + ((uintptr_t)slot >> TENURE_CARD_SHIFT));
+    return tenure_is_in_heap(m, slot) && __atomic_load_n(card, __ATOMIC_RELAXED) == TENURE_CLEAN_CARD;
+}
 
 /* The barriers, for a write of your own such as a compare-and-swap. `value` is the object that the slot refers to now,
  * or NULL. No call that may collect comes between the two. */
@@ -343,12 +480,28 @@ TENURE_INLINE void tenure_before_store(tenure_mutator *m, void *slot, tenure_slo
 }
 
 TENURE_INLINE void tenure_after_store(tenure_mutator *m, void *slot, const void *value) {
-    if (!value || (uintptr_t)slot - m->heap_start >= m->heap_size) return;
-    const uint8_t *card = (const uint8_t *)(m->cards + ((uintptr_t)slot >> TENURE_CARD_SHIFT));
-    if (__atomic_load_n(card, __ATOMIC_RELAXED) != TENURE_CLEAN_CARD) return;
+    if (!value || !tenure_is_clean_(m, slot) || !tenure_is_in_heap(m, value)) return;
     const uint8_t *label = (const uint8_t *)(m->labels + ((uintptr_t)value >> m->label_shift));
     if (TENURE_UNLIKELY(__atomic_load_n(label, __ATOMIC_RELAXED) != TENURE_OLD_LABEL)) tenure_log_card(m, slot);
 }
+
+/* Comes before each read of a weak slot, and of a value in a weak table whose key is not otherwise held. */
+TENURE_INLINE void tenure_before_weak_load(tenure_mutator *m, void *slot, tenure_slot_kind kind) {
+    tenure_before_store(m, slot, kind);
+}
+
+/* Comes before any change to the references in the memory that an object owns, and allows plain stores there until the
+ * next call that may collect. The next pause scans all of that memory, so keep a large table in an array instead. */
+TENURE_INLINE void tenure_write_owned(tenure_mutator *m, void *object, tenure_owner *owner) {
+    if (TENURE_UNLIKELY(m->is_marking)) tenure_log_owned(m, object);
+    __atomic_store_n(&owner->is_clean, 0, __ATOMIC_RELAXED);
+    if (TENURE_UNLIKELY(tenure_is_clean_(m, owner))) tenure_log_card(m, owner);
+}
+
+/* As memmove, with the barriers, for `count` slots of one kind, or elements of an array type. Neither collects. For weak
+ * slots, add TENURE_WEAKLY to the kind. Owned memory still needs tenure_write_owned. */
+tenure_status tenure_copy(tenure_mutator *m, void *to, const void *from, tenure_slot_kind kind, size_t count);
+tenure_status tenure_copy_elements(tenure_mutator *m, void *to, const void *from, const tenure_type *type, size_t count);
 
 TENURE_INLINE tenure_narrow tenure_compress(const tenure_mutator *m, const void *object) {
     if (TENURE_UNLIKELY(!m->allows_narrow)) tenure_abort_("a narrow reference cannot reach a heap of over 32 GiB");
@@ -359,10 +512,12 @@ TENURE_INLINE void *tenure_expand(const tenure_mutator *m, tenure_narrow narrow)
     if (!narrow) return NULL;
     uint8_t *object = m->narrow_base + ((size_t)narrow << TENURE_NARROW_SHIFT);
     if (!object) __builtin_unreachable();
+    /* Conservative roots do not know the narrow form, so the compiler must not keep that in place of the result. */
+    __asm__ volatile("" : "+r"(object));
     return object;
 }
 
-/* The object that a tagged word refers to; NULL for an immediate. */
+/* The address in a tagged word, which is tagged_offset bytes into its object; NULL for an immediate. */
 TENURE_INLINE void *tenure_reference_in(const tenure_mutator *m, uint64_t word) {
     uint64_t tag = word & m->tags.tag_mask;
     return tag >= m->tags.first_tag && tag <= m->tags.last_tag ? (void *)(uintptr_t)(word & m->tags.address_mask) : NULL;
@@ -405,7 +560,7 @@ TENURE_INLINE uint64_t tenure_load_tagged(const uint64_t *slot) {
 
 /* NULL once the key has been cleared. */
 TENURE_INLINE void *tenure_weak_key(tenure_mutator *m, tenure_weak *weak) {
-    tenure_before_store(m, &weak->key, TENURE_WIDE);
+    tenure_before_weak_load(m, &weak->key, TENURE_WIDE);
     return weak->key;
 }
 
@@ -439,6 +594,13 @@ typedef void (*tenure_root_function)(tenure_scanner *scanner, void *data);
 /* Replaces the mutator's root callback; NULL removes it. */
 tenure_status tenure_set_root_callback(tenure_mutator *m, tenure_root_function report, void *data);
 
+/* A root callback that belongs to no mutator, for globals. Free it on a thread that is active in the heap, or after
+ * the heap has gone; otherwise it may be called until a later safepoint. */
+typedef struct tenure_roots tenure_roots;
+
+tenure_roots *tenure_roots_new(tenure_mutator *m, tenure_root_function report, void *data);
+void tenure_roots_free(tenure_roots *roots);
+
 /* One reference or tagged word, kept for as long as you like. Any mutator of its heap may use it, and any thread free it.
  * Setting it must not race with any other use. */
 typedef struct tenure_handle tenure_handle;
@@ -465,6 +627,10 @@ typedef struct tenure_finalizers tenure_finalizers;
 
 tenure_finalizers *tenure_finalizers_new(tenure_mutator *m);
 tenure_status tenure_finalizers_register(tenure_mutator *m, const tenure_finalizers *queue, void *object);
+/* Undoes the object's registrations with this queue, if it has any that have not yet queued it. */
+tenure_status tenure_finalizers_cancel(tenure_mutator *m, const tenure_finalizers *queue, void *object);
+/* MAY COLLECT. Queues every registered object now, reachable or not: for a runtime that is closing. */
+tenure_status tenure_finalizers_drain(tenure_mutator *m, const tenure_finalizers *queue);
 /* NULL if none is waiting. */
 void *tenure_finalizers_pop(tenure_mutator *m, const tenure_finalizers *queue);
 void tenure_finalizers_free(tenure_finalizers *queue);
@@ -477,6 +643,22 @@ typedef struct tenure_external tenure_external;
 tenure_external *tenure_external_new(tenure_mutator *m, size_t bytes);
 tenure_status tenure_external_resize(tenure_mutator *m, tenure_external *token, size_t bytes);
 void tenure_external_free(tenure_external *token);
+
+/* ---- Inspection ---- */
+
+/* Each of these MAY COLLECT, and first collects the whole heap. If another thread does not stop in time, it fails with
+ * TENURE_SYSTEM_ERROR. */
+
+/* Calls `visit` on each live object, while every mutator is stopped. It may read any object, and uses no mutator. */
+typedef void (*tenure_walk_function)(void *object, size_t bytes, void *data);
+tenure_status tenure_walk(tenure_mutator *m, tenure_walk_function visit, void *data);
+
+/* Calls `row` for each type that has live objects, those with the most bytes first. It uses no mutator. */
+typedef void (*tenure_histogram_function)(const char *name, size_t instances, size_t bytes, void *data);
+tenure_status tenure_histogram(tenure_mutator *m, tenure_histogram_function row, void *data);
+
+/* Writes the live objects to a new file in HPROF, which VisualVM opens. No partial file is left. */
+tenure_status tenure_dump_heap(tenure_mutator *m, const char *path);
 
 /* ---- Generated code ---- */
 

@@ -122,6 +122,17 @@ pub fn with_mutator<R>(m: *mut Context, work: impl FnOnce(&mut Mutator) -> Resul
     work(current(m)?.1.active.as_mut().expect("the current mutator is active"))
 }
 
+/// Runs the host's code from inside a call that has borrowed the mutator, so that any use of it there is refused.
+pub fn without_mutator<R>(work: impl FnOnce() -> R) -> R {
+    let current = CURRENT.replace(null_mut());
+    let result = work();
+    // If the work has left another active, the library refuses this one from now on.
+    if CURRENT.get().is_null() {
+        CURRENT.set(current);
+    }
+    result
+}
+
 pub fn attach(heap: &Heap) -> Result<*mut Context> {
     exit::watch()?;
     let mutator = heap.attach()?;

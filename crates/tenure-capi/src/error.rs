@@ -3,13 +3,13 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char};
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 
 use tenure::__private::without_cancellation;
 use tenure::raw::{HasReferences, LayoutError};
-use tenure::{AlreadyActive, BuildError, OptionError, OutOfMemory};
+use tenure::{AlreadyActive, BuildError, OptionError, OutOfMemory, SafepointTimedOut};
 
 #[derive(Debug, Clone, Copy)]
 #[repr(u32)]
@@ -80,6 +80,7 @@ statuses! {
     LayoutError => BadLayout,
     HasReferences => BadArgument,
     OutOfMemory => OutOfMemory,
+    SafepointTimedOut => SystemError,
 }
 
 impl From<AlreadyActive> for Error {
@@ -151,6 +152,22 @@ pub fn known_size<T>(name: &str, size: usize) -> Result<()> {
         size_of::<T>()
     );
     Err(Error::new(Status::WrongVersion, message))
+}
+
+/// Reads a struct that has grown: `earlier` are the sizes that released headers gave it. What those lack is zero.
+///
+/// # Safety
+/// Unless it is null, the pointer is to `size` bytes that start a `T`, for which zeros are valid.
+pub unsafe fn grown<T>(name: &str, argument: &str, pointer: *const T, size: usize, earlier: &[usize]) -> Result<T> {
+    if !earlier.contains(&size) {
+        known_size::<T>(name, size)?;
+    }
+    let (source, mut whole) = (required(argument, NonNull::new(pointer.cast_mut()))?, MaybeUninit::<T>::zeroed());
+    // SAFETY: by the caller.
+    unsafe {
+        whole.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(source.as_ptr().cast(), size);
+        Ok(whole.assume_init())
+    }
 }
 
 /// An array that may be null only if it is empty.

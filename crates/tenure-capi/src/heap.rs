@@ -1,14 +1,15 @@
 //! Creating a heap, and what can be asked of one without a mutator.
 
-use std::ffi::c_char;
-use std::mem::MaybeUninit;
+use std::ffi::{c_char, c_void};
+use std::mem::{MaybeUninit, offset_of};
 
 use tenure::__private::without_cancellation;
 use tenure::Heap;
 use tenure::events::PauseTotals;
 use tenure::raw::{self, CONTRACT, Contract};
 
-use crate::error::{Error, Status, boxed, free, known_size, required, slice, status, text};
+use crate::error::{Error, Status, boxed, free, grown, known_size, required, slice, status, text};
+use crate::events::{ListenerFunction, listener};
 
 #[repr(C)]
 struct Tags {
@@ -24,6 +25,9 @@ struct Options {
     flag_count: usize,
     tags: *const Tags,
     env_flags: bool,
+    tagged_offset: usize,
+    listener: ListenerFunction,
+    listener_data: *mut c_void,
 }
 
 #[repr(C)]
@@ -69,10 +73,9 @@ unsafe extern "C" fn tenure_heap_new_sized(options: *const Options, size: usize,
             );
             return Err(Error::new(Status::WrongVersion, message));
         }
-        known_size::<Options>("tenure_options", size)?;
-        // SAFETY: the sizes agree, so the options are laid out as here, and the caller vouches for their pointers.
+        // SAFETY: the caller vouches for the options and their pointers.
         unsafe {
-            let options = required("options", options.as_ref())?;
+            let options = grown("tenure_options", "options", options, size, &[offset_of!(Options, tagged_offset)])?;
             let mut builder = if options.env_flags { Heap::builder().env_flags()? } else { Heap::builder() };
             for &flag in slice("flags", options.flags, options.flag_count)? {
                 builder = builder.flag(text("flags[i]", flag, Status::BadOption)?)?;
@@ -81,7 +84,10 @@ unsafe extern "C" fn tenure_heap_new_sized(options: *const Options, size: usize,
                 Some(tags) => raw::Tags::new(tags.tag_mask, tags.first_tag..=tags.last_tag, tags.address_mask)?,
                 None => raw::Tags::default(),
             };
-            Ok(builder.build_with_tags(tags)?)
+            if let Some(function) = options.listener {
+                builder = builder.listener(listener(function, options.listener_data));
+            }
+            Ok(builder.tagged_offset(options.tagged_offset).build_with_tags(tags)?)
         }
     };
     without_cancellation(|| boxed(build))

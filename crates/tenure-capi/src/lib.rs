@@ -7,11 +7,14 @@
 
 mod binding;
 mod error;
+mod events;
 mod exit;
 mod heap;
+mod inspect;
 mod mutator;
 mod objects;
 mod roots;
+mod slots;
 mod types;
 
 /// A `tenure_heap` for a heap that was built in Rust, which lets `tenure stress` watch it and inject faults.

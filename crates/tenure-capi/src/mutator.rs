@@ -5,12 +5,14 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use tenure::raw::{self, Context, Type};
+use tenure::raw::{self, Context, Ref, Type};
 use tenure::{Heap, Mutator, OutOfMemory};
 
-use crate::binding::{self, with_mutator};
+use crate::binding::{self, with_mutator, without_mutator};
 use crate::error::{Error, Result, Status, guard, required, status, waiting_guard, waiting_status};
-use crate::types::slot_kind;
+use crate::slots::slot_kind;
+
+type WorkFunction = Option<unsafe extern "C" fn(*mut c_void)>;
 
 #[unsafe(no_mangle)]
 extern "C" fn tenure_attach(heap: Option<&Heap>) -> *mut Context {
@@ -31,6 +33,28 @@ extern "C" fn tenure_park(m: *mut Context) -> Status {
 unsafe extern "C" fn tenure_unpark(m: *mut Context) -> Status {
     // SAFETY: by the caller.
     waiting_status(|| unsafe { binding::unpark(required("m", NonNull::new(m))?) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_while_parked(m: *mut Context, work: WorkFunction, data: *mut c_void) -> Status {
+    waiting_status(|| {
+        // SAFETY: by the caller.
+        with_mutator(m, |m| required("work", work).map(|work| m.blocking(|| without_mutator(|| unsafe { work(data) }))))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_set_stack(m: *mut Context, start: *const c_void, bytes: usize) -> Status {
+    status(|| {
+        if start.addr().checked_add(bytes).is_none() {
+            return Err(Error::new(Status::BadArgument, format_args!("no stack has {bytes} bytes from {start:?}")));
+        }
+        with_mutator(m, |m| {
+            // SAFETY: by the caller.
+            unsafe { raw::set_stack(m, start, bytes) };
+            Ok(())
+        })
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -101,6 +125,33 @@ unsafe extern "C" fn tenure_try_alloc_slow(m: *mut Context, size: usize) -> *mut
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_alloc_object(
+    m: *mut Context,
+    object_type: Option<&Type>,
+    length: usize,
+    may_collect: bool,
+) -> *mut c_void {
+    let allocate = |may_collect| {
+        let object_type = required("type", object_type)?;
+        // SAFETY: by the caller.
+        with_mutator(m, |m| unsafe {
+            Ok(if may_collect {
+                raw::allocate(m, object_type, length)
+            } else {
+                raw::try_allocate(m, object_type, length)
+            }?)
+        })
+    };
+    // SAFETY: it is this thread's active mutator, if anything is read.
+    let fits_buffer =
+        |object_type: &Type| unsafe { (*m).limit.addr().saturating_sub((*m).top.addr()) > object_type.size(length) };
+    // One that fits the buffer will not wait, and so is spared two calls.
+    let may_wait = may_collect && !(!m.is_null() && m == binding::active() && object_type.is_some_and(fits_buffer));
+    let object = if may_wait { waiting_guard(|| allocate(true)) } else { guard(|| allocate(false)) };
+    object.map_or(std::ptr::null_mut(), Ref::as_ptr)
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn tenure_refuse_alloc_(object_type: Option<&Type>, size: usize, is_array: bool) {
     status(|| {
         let object_type = required("type", object_type)?;
@@ -127,7 +178,7 @@ unsafe extern "C" fn tenure_log_overwritten(m: *mut Context, slot: *mut c_void, 
     status(|| {
         let (context, slot) = (required("m", NonNull::new(m))?, required("slot", NonNull::new(slot))?);
         // SAFETY: by the caller.
-        unsafe { raw::log_overwritten(context, slot.as_ptr(), slot_kind(kind, Status::BadArgument)?) };
+        unsafe { raw::log_overwritten(context, slot.as_ptr(), slot_kind(kind, Status::BadArgument)?.0) };
         Ok(())
     })
 }
@@ -137,6 +188,15 @@ unsafe extern "C" fn tenure_log_card(m: *mut Context, slot: *mut c_void) -> Stat
     status(|| {
         // SAFETY: by the caller.
         unsafe { raw::log_card(required("m", NonNull::new(m))?, required("slot", NonNull::new(slot))?.as_ptr()) };
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_log_owned(m: *mut Context, object: *mut c_void) -> Status {
+    status(|| {
+        // SAFETY: by the caller.
+        unsafe { raw::log_owned(required("m", NonNull::new(m))?, required("object", Ref::from_ptr(object))?) };
         Ok(())
     })
 }

@@ -7,7 +7,7 @@ use tenure::raw::{self, Context, Ref};
 use tenure::{External, FinalizationQueue, Heap, Opaque};
 
 use crate::binding::with_mutator;
-use crate::error::{Error, Result, Status, boxed, free, guard, required, status};
+use crate::error::{Error, Result, Status, boxed, free, guard, required, status, waiting_status};
 
 type Finalizers = FinalizationQueue<Opaque>;
 
@@ -54,6 +54,26 @@ unsafe extern "C" fn tenure_finalizers_register(
             Ok(())
         })
     })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_finalizers_cancel(
+    m: *mut Context,
+    queue: Option<&Finalizers>,
+    object: *mut c_void,
+) -> Status {
+    status(|| {
+        with_mutator(m, |m| {
+            // SAFETY: by the caller.
+            required("queue", queue)?.cancel(m, unsafe { reference(object)?.to_gc(m) });
+            Ok(())
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tenure_finalizers_drain(m: *mut Context, queue: Option<&Finalizers>) -> Status {
+    waiting_status(|| with_mutator(m, |m| Ok(required("queue", queue)?.queue_all(m)?)))
 }
 
 #[unsafe(no_mangle)]

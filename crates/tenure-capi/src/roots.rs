@@ -3,13 +3,31 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use tenure::raw::{Context, Handle, Ref, Scanner};
+use tenure::raw::{Context, Handle, Ref, RootCallback, Scanner};
 
 use crate::binding::{self, with_mutator};
 use crate::error::{Status, boxed, free, guard, required, status};
 use crate::types::CallbackData;
 
 type RootFunction = Option<unsafe extern "C" fn(*mut Scanner<'_>, *mut c_void)>;
+
+type Roots = RootCallback;
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_roots_new(m: *mut Context, report: RootFunction, data: *mut c_void) -> *mut Roots {
+    let data = CallbackData(data);
+    boxed(|| {
+        let report = required("report", report)?;
+        // SAFETY: by the caller.
+        with_mutator(m, |m| Ok(unsafe { Roots::new(m, move |scanner| report(scanner, data.get())) }))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_roots_free(roots: *mut Roots) {
+    // SAFETY: by the caller.
+    unsafe { free(roots) }
+}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn tenure_set_root_callback(m: *mut Context, report: RootFunction, data: *mut c_void) -> Status {

@@ -1,13 +1,16 @@
-//! Layouts, and the callbacks that report slots.
+//! Layouts, and the types that are made of them.
 
 use std::ffi::{c_char, c_void};
-use std::ptr::NonNull;
+use std::mem::offset_of;
 
 use tenure::Heap;
-use tenure::raw::{self, Scanner, SlotKind, Strength, Type};
+use tenure::raw::{self, Ref, Scanner, SlotLayout, Strength, Type};
 
-use crate::error::{Error, Result, Status, guard, known_size, required, slice, text};
+use crate::binding::without_mutator;
+use crate::error::{Error, Result, Status, grown, guard, required, slice, text};
+use crate::slots::slot_kind;
 
+type DestroyFunction = Option<unsafe extern "C" fn(*mut c_void, *mut c_void)>;
 type ScanFunction = Option<unsafe extern "C" fn(*mut c_void, *mut Scanner<'_>, *mut c_void)>;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,6 +20,16 @@ enum Shape {
     Array = 1,
     Weak = 2,
     Soft = 3,
+    WeakTable = 4,
+}
+
+#[derive(Clone, Copy)]
+#[repr(u32)]
+#[allow(non_camel_case_types, reason = "the header's name is derived from it")]
+enum TypeFlag {
+    Immovable = 1,
+    Align_16 = 2,
+    ScanInPauses = 4,
 }
 
 // C may put any number in an enum, so enums arrive as integers.
@@ -24,6 +37,17 @@ enum Shape {
 struct Slot {
     offset: usize,
     kind: u32,
+}
+
+#[repr(C)]
+struct Union {
+    offset: usize,
+    kind: u32,
+    tag_offset: usize,
+    tag_size: usize,
+    tag_mask: u64,
+    first_tag: u64,
+    last_tag: u64,
 }
 
 #[repr(C)]
@@ -38,6 +62,15 @@ struct Layout {
     element_slot_count: usize,
     scan: ScanFunction,
     scan_data: *mut c_void,
+    data: *mut c_void,
+    destroy: DestroyFunction,
+    unions: *const Union,
+    element_unions: *const Union,
+    union_count: usize,
+    element_union_count: usize,
+    scan_owned: ScanFunction,
+    owner_offset: usize,
+    flags: u32,
 }
 
 /// A callback's context, which the header says that any thread may use.
@@ -56,13 +89,23 @@ impl CallbackData {
     }
 }
 
-/// The kind with this number, or else a failure with `status`.
-#[inline(always)]
-pub fn slot_kind(number: u32, status: Status) -> Result<SlotKind> {
-    let kind = [SlotKind::Wide, SlotKind::Narrow, SlotKind::Tagged].into_iter().find(|&kind| kind as u32 == number);
-    kind.ok_or_else(|| {
-        Error::new(status, format_args!("{number} is no kind of slot; use TENURE_WIDE, TENURE_NARROW or TENURE_TAGGED"))
-    })
+impl Slot {
+    fn convert(&self) -> Result<SlotLayout> {
+        let (kind, is_weak) = slot_kind(self.kind, Status::BadLayout)?;
+        let slot = SlotLayout::new(self.offset, kind);
+        Ok(if is_weak { slot.weak() } else { slot })
+    }
+}
+
+impl Union {
+    fn convert(&self) -> Result<SlotLayout> {
+        let slot = Slot { offset: self.offset, kind: self.kind }.convert()?;
+        Ok(slot.when_tag(self.tag_offset, self.tag_size, self.tag_mask, self.first_tag..=self.last_tag))
+    }
+}
+
+fn convert_slots(slots: &[Slot], unions: &[Union]) -> Result<Vec<SlotLayout>> {
+    slots.iter().map(Slot::convert).chain(unions.iter().map(Union::convert)).collect()
 }
 
 impl Layout {
@@ -73,60 +116,82 @@ impl Layout {
         let (name, slots, element_slots) = unsafe {
             (
                 text("name", self.name, Status::BadLayout)?,
-                slice("slots", self.slots, self.slot_count)?,
-                slice("element_slots", self.element_slots, self.element_slot_count)?,
+                convert_slots(
+                    slice("slots", self.slots, self.slot_count)?,
+                    slice("unions", self.unions, self.union_count)?,
+                )?,
+                convert_slots(
+                    slice("element_slots", self.element_slots, self.element_slot_count)?,
+                    slice("element_unions", self.element_unions, self.element_union_count)?,
+                )?,
             )
         };
         let wrong = |problem| Error::new(Status::BadLayout, format_args!("the layout of `{name}` is wrong: {problem}"));
-        let shapes = [Shape::Fixed, Shape::Array, Shape::Weak, Shape::Soft];
-        let mut layout = match shapes.into_iter().find(|&shape| shape as u32 == self.shape) {
-            None => return Err(wrong("its shape must be TENURE_FIXED, TENURE_ARRAY, TENURE_WEAK or TENURE_SOFT")),
-            Some(Shape::Array) => raw::Layout::array(name, self.size, self.element_size),
-            Some(_) if self.element_size != 0 => return Err(wrong("it has an element size, but is no TENURE_ARRAY")),
-            Some(Shape::Fixed) => raw::Layout::fixed(name, self.size),
-            Some(Shape::Weak) => raw::Layout::weak(name, self.size, Strength::Weak),
-            Some(Shape::Soft) => raw::Layout::weak(name, self.size, Strength::Soft),
-        };
-        for slot in slots {
-            layout = layout.slot(slot.offset, slot_kind(slot.kind, Status::BadLayout)?);
+        let layout = self.with_flags(self.shaped(name).map_err(wrong)?).map_err(wrong)?.data(self.data);
+        let layout = slots.into_iter().fold(layout, raw::Layout::with_slot);
+        // SAFETY: by the caller.
+        Ok(unsafe { self.with_callbacks(element_slots.into_iter().fold(layout, raw::Layout::with_element_slot)) })
+    }
+
+    fn shaped(&self, name: &str) -> std::result::Result<raw::Layout, &'static str> {
+        let shapes = [Shape::Fixed, Shape::Array, Shape::Weak, Shape::Soft, Shape::WeakTable];
+        match shapes.into_iter().find(|&shape| shape as u32 == self.shape) {
+            None => Err("its shape must be TENURE_FIXED, TENURE_ARRAY, TENURE_WEAK, TENURE_SOFT or TENURE_WEAK_TABLE"),
+            Some(Shape::Array) => Ok(raw::Layout::array(name, self.size, self.element_size)),
+            Some(Shape::WeakTable) => Ok(raw::Layout::weak_table(name, self.size, self.element_size)),
+            Some(_) if self.element_size != 0 => Err("it has an element size, but is no TENURE_ARRAY"),
+            Some(Shape::Fixed) => Ok(raw::Layout::fixed(name, self.size)),
+            Some(Shape::Weak) => Ok(raw::Layout::weak(name, self.size, Strength::Weak)),
+            Some(Shape::Soft) => Ok(raw::Layout::weak(name, self.size, Strength::Soft)),
         }
-        for slot in element_slots {
-            layout = layout.element_slot(slot.offset, slot_kind(slot.kind, Status::BadLayout)?);
+    }
+
+    fn with_flags(&self, mut layout: raw::Layout) -> std::result::Result<raw::Layout, &'static str> {
+        let mut left = self.flags;
+        for flag in [TypeFlag::Immovable, TypeFlag::Align_16, TypeFlag::ScanInPauses] {
+            layout = match flag {
+                _ if left & flag as u32 == 0 => layout,
+                TypeFlag::Immovable => layout.immovable(),
+                TypeFlag::Align_16 => layout.aligned_to_16(),
+                TypeFlag::ScanInPauses => layout.scanned_in_pauses(),
+            };
+            left &= !(flag as u32);
         }
-        if let Some(scan) = self.scan {
-            let data = CallbackData(self.scan_data);
-            // SAFETY: by the caller.
-            layout = unsafe { layout.scan(move |object, scanner| scan(object.as_ptr(), scanner, data.get())) };
+        if left == 0 {
+            Ok(layout)
+        } else {
+            Err("its flags must be TENURE_IMMOVABLE, TENURE_ALIGN_16 or TENURE_SCAN_IN_PAUSES")
         }
-        Ok(layout)
+    }
+
+    /// # Safety
+    /// As for `convert`.
+    unsafe fn with_callbacks(&self, mut layout: raw::Layout) -> raw::Layout {
+        let (scan_data, data) = (CallbackData(self.scan_data), CallbackData(self.data));
+        // SAFETY: by the caller.
+        unsafe {
+            if let Some(scan) = self.scan {
+                layout = layout.scan(move |object, scanner| scan(object.as_ptr(), scanner, scan_data.get()));
+            }
+            if let Some(scan) = self.scan_owned {
+                let scan =
+                    move |object: Ref, scanner: &mut Scanner<'_>| scan(object.as_ptr(), scanner, scan_data.get());
+                layout = layout.scan_owned(self.owner_offset, scan);
+            }
+            if let Some(destroy) = self.destroy {
+                layout = layout.destructor(move |object| without_mutator(|| destroy(object.as_ptr(), data.get())));
+            }
+        }
+        layout
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn tenure_type_new_sized(heap: Option<&Heap>, layout: *const Layout, size: usize) -> *const Type {
     let define = || {
-        known_size::<Layout>("tenure_layout", size)?;
-        // SAFETY: the sizes agree, and the caller vouches for the pointers.
-        let layout = unsafe { required("layout", layout.as_ref())?.convert() }?;
+        // SAFETY: the caller vouches for the layout and its pointers.
+        let layout = unsafe { grown("tenure_layout", "layout", layout, size, &[offset_of!(Layout, data)])?.convert() }?;
         Ok(std::ptr::from_ref(required("heap", heap)?.define_type(layout)?))
     };
     guard(define).unwrap_or_default()
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn tenure_visit(
-    scanner: Option<&mut Scanner<'_>>,
-    slots: *mut c_void,
-    kind: u32,
-    count: usize,
-) -> Status {
-    let checked = guard(|| {
-        if count > 0 {
-            required("slots", NonNull::new(slots))?;
-        }
-        Ok((required("scanner", scanner)?, slot_kind(kind, Status::BadArgument)?))
-    });
-    // The collector runs in here. Catching its panic would resume a half-moved heap, so that aborts at this boundary.
-    // SAFETY: by the caller.
-    checked.map(|(scanner, kind)| unsafe { scanner.visit(slots, kind, count) }).err().unwrap_or(Status::Ok)
 }

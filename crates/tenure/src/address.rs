@@ -4,8 +4,10 @@ use std::fmt;
 use std::ops::{Add, AddAssign, Range, Sub};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// The bytes in a word: the size of a header, and the alignment of every object.
+/// The bytes in a word: the size of a header, and the least alignment of an object.
 pub(crate) const WORD: usize = 8;
+/// The most alignment that a type can ask for.
+pub(crate) const DOUBLE_WORD: usize = 2 * WORD;
 /// The bits that the address of an object or a descriptor can have set. Headers and packed words use the others.
 pub(crate) const ADDRESS_BITS: u64 = (1 << 48) - 8;
 
@@ -209,6 +211,17 @@ impl Span {
 
     pub fn range(self) -> Range<usize> {
         self.start.0..self.end.0
+    }
+
+    /// The one that holds `address`, of spans that are in address order and do not overlap.
+    #[inline]
+    pub fn holder(spans: &[Self], address: Address) -> Option<Self> {
+        spans.get(spans.partition_point(|span| span.end <= address)).copied().filter(|span| span.start <= address)
+    }
+
+    /// Whether it overlaps one of `spans`, which are in address order and do not overlap.
+    pub fn overlaps_any(self, spans: &[Self]) -> bool {
+        spans.get(spans.partition_point(|span| span.end <= self.start)).is_some_and(|span| span.start < self.end)
     }
 
     /// Sorts the spans, drops the empty ones and joins those that touch.

@@ -208,6 +208,8 @@ pub struct Visits {
     pub roots: usize,
     /// References in lock cells, for an evacuation.
     pub cell_slots: usize,
+    /// Words of stacks and of ambiguous ranges, with conservative roots.
+    pub ambiguous_words: usize,
     /// Pinned objects.
     pub pins: usize,
     /// Weak references and ephemerons whose keys were not plainly alive, once for each look.

@@ -70,6 +70,8 @@ named! {
         HumongousGivenUp "humongous object left to marking",
         ReclaimDuringMarking "eager reclaim during marking",
         Throttled "mutator throttled",
+        FoundWhileMarking "ambiguous word that finds an unmarked object",
+        DoomedIgnored "ambiguous word ignored in unswept memory",
     }
 }
 

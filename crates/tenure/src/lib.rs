@@ -67,6 +67,7 @@ mod mutator;
 
 mod collect;
 
+mod checking;
 mod g1;
 mod parallel;
 

@@ -37,12 +37,18 @@ impl Failure for Infallible {
 /// The descriptor of objects of type `O` that hold one `T`, `offset` bytes from their start.
 pub(super) const fn describe<'m, O: ?Sized + Object<'m>, T: Trace<'m>>(kind: Kind, offset: usize) -> Descriptor {
     Descriptor::fixed(TypeName::Rust(type_name::<O>), kind, offset, Part::of_whole::<T>())
+        .aligning(offset, align_of::<T>())
         .containing(Contents::of::<T, ()>())
         .identified_as::<O::ObjectAt<'static>>()
 }
 
 const fn describe_array<'m, O: ?Sized + Object<'m>, H: Trace<'m>, T: Trace<'m>>() -> Descriptor {
+    assert!(
+        align_of::<H>() <= WORD || size_of::<T>().is_multiple_of(align_of::<H>()),
+        "the elements after a head that is aligned to 16 bytes must be a multiple of 16 bytes each"
+    );
     Descriptor::array(TypeName::Rust(type_name::<O>), Part::of::<H>(), Part::of::<T>(), align_of::<T>())
+        .aligning(ARRAY_PAYLOAD, align_of::<(H, T)>())
         .containing(Contents::of::<H, T>())
         .identified_as::<O::ObjectAt<'static>>()
 }
@@ -143,7 +149,8 @@ impl Mutator {
         if let TypeName::Rust(name) = descriptor.name {
             self.admit(descriptor.confinement(), name);
         }
-        self.allocate(size)
+        // SAFETY: the memory is new.
+        self.allocate(descriptor.room_for(size)).map(|memory| unsafe { descriptor.place_in(memory, size) })
     }
 
     /// Memory for an object, which the caller must fill before the next safepoint. `size` is whole words.
@@ -198,7 +205,7 @@ impl Mutator {
     fn alloc_value<'m, T: Trace<'m>, E: Failure>(&'m self, value: T) -> Result<Gc<'m, T>, E> {
         let descriptor = const { &describe::<T, T>(Kind::Strong, WORD) };
         let address = self.allocate_fixed(descriptor)?;
-        // SAFETY: the memory is ours, and the descriptor has checked the alignment.
+        // SAFETY: the memory is ours, and has the alignment that the descriptor asks for.
         unsafe {
             object::write_whole((address + WORD).pointer(), value);
             Ok(self.finish(address, descriptor))

@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use super::{Gc, Mutator, Object};
+use crate::error::SafepointTimedOut;
 use crate::heap::Runtime;
 use crate::mutator::{Finalizable, ReadyQueue};
 
@@ -43,8 +45,32 @@ impl<T: ?Sized + Object<'static>> FinalizationQueue<T> {
 
     /// Asks for `object` to be queued when it becomes unreachable.
     pub fn register<'m>(&self, m: &'m Mutator, object: Gc<'m, T::ObjectAt<'m>>) {
+        self.entry(m, object).into_iter().for_each(|entry| m.local().register_finalizable(entry));
+    }
+
+    /// Undoes the object's registrations with this queue, if it has any that have not yet queued it.
+    pub fn cancel<'m>(&self, m: &'m Mutator, object: Gc<'m, T::ObjectAt<'m>>) {
+        self.entry(m, object).into_iter().for_each(|entry| m.runtime().world.cancellations.add(entry));
+    }
+
+    /// `None` for a static object of the raw API, which never dies.
+    fn entry<'m>(&self, m: &'m Mutator, object: Gc<'m, T::ObjectAt<'m>>) -> Option<Finalizable> {
         self.check_heap(m);
-        m.local().register_finalizable(Finalizable { object: object.object(), queue: self.ready.id });
+        let entry = Finalizable { object: object.object(), queue: self.ready.id };
+        m.barrier().is_in_heap(entry.object.address()).then_some(entry)
+    }
+
+    /// Collects the whole heap, and queues every registered object, reachable or not: for a runtime that is closing.
+    ///
+    /// # Errors
+    /// If another thread does not stop in time.
+    pub fn queue_all(&self, m: &mut Mutator) -> Result<(), SafepointTimedOut> {
+        self.check_heap(m);
+        let (runtime, active) = m.runtime_and_active();
+        self.ready.drainers.fetch_add(1, Relaxed);
+        let result = runtime.inspect(active, |_| ());
+        self.ready.drainers.fetch_sub(1, Relaxed);
+        result
     }
 
     /// The next unreachable object, if there is one.

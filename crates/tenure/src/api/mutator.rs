@@ -10,6 +10,7 @@ use crate::error::{AlreadyActive, Need, OutOfMemory};
 use crate::events::Cause;
 use crate::heap::{Effort, Runtime};
 use crate::mutator::{Active, Barrier, CREDIT, Local, Tenancy};
+use crate::object::IdentityHashes;
 
 /// A mutator's state, and the handle that keeps its heap alive.
 struct Seat {
@@ -45,7 +46,8 @@ impl Mutator {
     /// threads do. So it is after every other call that may collect, and on becoming active, unless live objects fill
     /// the heap. Where pins leave no piece of the heap this long, it holds for objects that fit between them.
     ///
-    /// An object takes 8 bytes more than its value, a slice 16, and each is rounded up to a multiple of 8.
+    /// An object takes 8 bytes more than its value, a slice 16, and each is rounded up to a multiple of 8. One that is
+    /// aligned to 16 takes another 8.
     pub const CREDIT: usize = CREDIT;
 
     /// The heap that it belongs to.
@@ -248,6 +250,7 @@ impl Mutator {
     /// Leaves the heap, until [`Parked::enter`] or [`Parked::unpark`].
     pub fn park(self) -> Parked {
         let Self { active, tenancy, seat } = self;
+        active.local().copy_stack_words();
         seat.heap.0.spare_credits.take_from(active.local());
         drop((active, tenancy));
         seat.heap.0.note_activity();
@@ -258,7 +261,10 @@ impl Mutator {
 
 #[inline]
 pub(super) fn identity_hash<T: ?Sized>(local: &Local, object: Gc<'_, T>) -> u64 {
-    let world = local.world();
+    let (world, address) = (local.world(), object.object().address());
+    if !world.memory.span.contains(address) {
+        return IdentityHashes::of_static(address);
+    }
     world.hashes.assign(object.object(), world.pauses.load(Relaxed))
 }
 

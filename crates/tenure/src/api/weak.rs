@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem::offset_of;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::alloc::describe;
@@ -43,7 +44,7 @@ impl<'m, K: ?Sized + Object<'m>, V: Trace<'m>> Ephemeron<'m, K, V> {
     /// If the heap is at its limit.
     #[inline]
     pub fn try_new(m: &'m Mutator, key: Gc<'m, K>, value: V) -> Result<Gc<'m, Self>, OutOfMemory> {
-        Self::allocate(m, const { &describe::<Self, V>(Kind::Weak, WEAK_VALUE) }, key, value)
+        Self::allocate(m, const { &describe::<Self, V>(Kind::Weak, WORD + offset_of!(Self, value)) }, key, value)
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use super::evacuator::Evacuator;
 use crate::address::{Address, Span};
 use crate::faults::Rare;
 use crate::memory::{CARD, Label, Reasons};
-use crate::object::{self, Descriptor, LockedCell, ObjectRef, Slot, Traced, Visitor};
+use crate::object::{self, Descriptor, Entry, LockedCell, ObjectRef, Slot, Traced, Visitor};
 use crate::os;
 use crate::sync::lock_unshielded;
 
@@ -83,6 +83,18 @@ impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, ())>])> Visitor for Ca
         }
     }
 
+    fn weak_slot(&mut self, slot: Slot) {
+        if self.span.contains(slot.address()) && !self.buffer.context.put_off_slot(slot, None) {
+            self.slot(slot);
+        }
+    }
+
+    fn entry(&mut self, entry: Entry) {
+        if !self.buffer.context.put_off_entry(entry) {
+            entry.slots().for_each(|slot| self.slot(slot));
+        }
+    }
+
     fn cell(&mut self, cell: LockedCell<'_>) {
         if self.span.contains(cell.card().address()) && (self.reasons.is_remembered || !cell.card().is_clean()) {
             self.buffer.context.cell(cell);
@@ -130,6 +142,12 @@ impl Visitor for UpdateAtOnce<'_, '_> {
     fn slot(&mut self, slot: Slot) {
         if self.span.contains(slot.address()) {
             self.evacuator.update_in_heap(slot);
+        }
+    }
+
+    fn weak_slot(&mut self, slot: Slot) {
+        if self.span.contains(slot.address()) && !self.evacuator.put_off_slot(slot, None) {
+            self.slot(slot);
         }
     }
 

@@ -1,25 +1,43 @@
 //! A finished trace, as the stages that follow it see it: they ask what is alive, and bring more to life.
 
+use super::outside::Holder;
 use super::tracing::{Driver, Tracing};
 use crate::mutator::Chunks;
-use crate::object::{Descriptor, ObjectRef, Visitor};
+use crate::object::{Descriptor, Entry, ObjectRef, Slot, Visitor};
 
-/// Weak objects, where they now lie, whose keys were not known to be alive.
+/// A weak slot, with its holder if it is outside the heap and an evacuation has found it.
+#[derive(Clone, Copy)]
+pub(super) struct WeakSlot(pub Slot, pub Option<Holder>);
+
+/// A key, and references that count only while it is alive.
+#[derive(Clone, Copy)]
+pub(super) enum Ephemeron {
+    Object(ObjectRef),
+    Entry(Entry),
+}
+
+/// Weak references, where they now lie, whose keys were not known to be alive.
 #[derive(Default)]
 pub(super) struct Undecided {
-    /// Those without references in their values. They cannot bring anything to life.
+    /// Weak objects without references in their values. Like the slots, they cannot bring anything to life.
     pub plain: Chunks<ObjectRef>,
-    pub ephemerons: Chunks<ObjectRef>,
+    pub slots: Chunks<WeakSlot>,
+    pub ephemerons: Chunks<Ephemeron>,
 }
 
 impl Undecided {
     #[inline]
     pub fn add(&mut self, weak: ObjectRef, descriptor: &Descriptor) {
-        if descriptor.head.has_references() { &mut self.ephemerons } else { &mut self.plain }.push(weak);
+        if descriptor.head.has_references() {
+            self.ephemerons.push(Ephemeron::Object(weak));
+        } else {
+            self.plain.push(weak);
+        }
     }
 
     pub fn append(&mut self, other: &mut Self) {
         self.plain.append(&mut other.plain);
+        self.slots.append(&mut other.slots);
         self.ephemerons.append(&mut other.ephemerons);
     }
 }
@@ -58,6 +76,9 @@ pub(super) trait Extension {
     /// Treats the key and the value of a weak object as strong references.
     fn keep_contents(&mut self, weak: ObjectRef);
 
+    /// Treats a slot as strong. It may be asked more than once, by several workers.
+    fn keep_slot(&mut self, slot: WeakSlot);
+
     fn drain(&mut self);
 
     fn undecided(&mut self) -> &mut Undecided;
@@ -69,6 +90,8 @@ pub(super) trait Extension {
 /// What an [`Extension`] needs of an evacuator or a marker.
 pub(super) trait Extensible<'q>: Tracing<'q> + Visitor + Sized {
     fn keep(&mut self, object: ObjectRef) -> ObjectRef;
+
+    fn keep_slot(&mut self, slot: WeakSlot);
 
     fn undecided(&mut self) -> &mut Undecided;
 
@@ -96,6 +119,10 @@ impl<'q, T: Extensible<'q>> Extension for (&mut T, &mut Driver<'_, '_>) {
 
     fn keep_contents(&mut self, weak: ObjectRef) {
         weak.scan_weak_strongly(weak.header().descriptor(), self.0);
+    }
+
+    fn keep_slot(&mut self, slot: WeakSlot) {
+        self.0.keep_slot(slot);
     }
 
     fn drain(&mut self) {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::forwarding::Forwarding;
 use super::ledger::Ledger;
 use super::{Graveyard, Queues, Referrer, Workers};
-use crate::address::Span;
+use crate::address::{Address, Span};
 use crate::events::{Cause, PauseKind, PauseReport, Usage};
 use crate::mutator::{Allocator, Local, Pause, RootBlock, RootNode, World};
 use crate::object::ObjectRef;
@@ -94,6 +94,16 @@ pub(crate) trait Collector: Allocator + Send + Sync {
 
     /// The used part of every space, in address order. Each is walkable in a pause, where it is committed.
     fn spaces(&self, pause: &Pause<'_>) -> Vec<Span>;
+
+    /// As `spaces`, but it may leave out those that hold none of `addresses`, which are in the heap and in order.
+    fn spaces_at(&self, pause: &Pause<'_>, _addresses: &[Address]) -> Vec<Span> {
+        self.spaces(pause)
+    }
+
+    /// Where marking is over, and what it has left unmarked has yet to become fillers. In address order.
+    fn unswept(&self, _pause: &Pause<'_>) -> Vec<Span> {
+        Vec::new()
+    }
 
     /// Checks the collector's own books.
     fn verify(&self, pause: &Pause<'_>) -> Result<(), String>;

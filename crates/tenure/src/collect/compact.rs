@@ -2,22 +2,25 @@
 //! Compressor, 2006). A new address comes from the bitmap and two small tables, never from the object, so headers stay
 //! whole and updating and moving fit in one pass over the heap.
 //!
-//! 1. **Mark**, and settle weak references. Pinned objects are then unmarked: what is unmarked does not move.
-//! 2. **Count**, in parallel, the live bytes before each block of each unit. From here on the bitmap must not change.
+//! 1. **Mark**, and settle weak references. Pinned and immovable objects are then unmarked: what is unmarked does not move.
+//! 2. **Count**, in parallel, the live bytes before each block of each unit. Where an object must keep its phase,
+//!    each gap first gives up a word if it has an odd number. From here on the bitmap must not change.
 //! 3. **Place** the units (see `placement`).
 //! 4. **Update and move** them (see `mover`).
 //! 5. **Sweep** the gaps that are left, and hand the collector the extents of memory that are in use.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::filed::Scope;
 use super::mover::Mover;
 use super::placement::{Extent, Layout, Placer, Unit};
-use super::{Collection, Marking, Phase, Spill, least_young_memory};
-use crate::address::{Address, Span};
+use super::{Collection, Findings, Marking, Phase, Spill, least_young_memory};
+use crate::address::{Address, DOUBLE_WORD, Span, WORD};
 use crate::events::Cause;
 use crate::faults::Rare;
 use crate::memory::{Label, Memory, SMALLEST_HOLE, Sweep};
 use crate::mutator::{RootNode, World};
-use crate::object::ObjectRef;
+use crate::object::{self, ObjectRef, Placing};
 use crate::os;
 
 /// Counting the marks of less heap than this is over before a helper could arrive.
@@ -68,15 +71,21 @@ impl Compaction {
             is_concurrent: false,
             unit: forwarding.unit(),
         };
-        let pins = world.pins.all(collection.pause);
+        let mut pins = world.pins.all(collection.pause);
         collection.report.visits.pins = pins.len();
         let mut findings = marking.mark_all(collection, &pins);
+        world.has_immovables.store(!findings.immovable.is_empty(), Relaxed);
+        pins.append(&mut findings.immovable);
+        pins.sort_unstable();
+        pins.dedup();
         let pins: Vec<Span> = pins.iter().map(|pin| pin.span()).collect();
         pins.iter().for_each(|&pin| memory.marks.clear(pin));
 
         findings.crossing.sort_unstable();
-        let mut units = self.count_units(collection, &findings.crossing);
-        let layout = self.plan(collection, &mut units, &pins);
+        findings.phased_units.sort_unstable();
+        let graves = memory.graves.extents();
+        let mut units = self.count_units(collection, &findings, [&pins, &graves]);
+        let layout = self.plan(collection, &mut units, &pins, &graves);
         collection.spared_something |= findings.kept_soft;
         for extent in &layout.extents {
             memory.label(extent.span, if extent.is_young { Label::Young } else { Label::Old });
@@ -103,13 +112,13 @@ impl Compaction {
     }
 
     /// Gives each unit its destination.
-    fn plan(&self, collection: &mut Collection<'_>, units: &mut [Unit], pins: &[Span]) -> Layout {
+    fn plan(&self, collection: &mut Collection<'_>, units: &mut [Unit], pins: &[Span], graves: &[Span]) -> Layout {
         let (world, memory, by_region) = (&**collection.world, &collection.world.memory, self.by_region);
         let may_waste = matches!(collection.report.cause, Cause::Allocation | Cause::EvacuationFailure) && !by_region;
         let staying = if may_waste { dense_prefix(memory, units) } else { 0 };
         collection.spared_something = staying > 0;
 
-        let (heap_start, granule, graves) = (memory.span.start, memory.granule(), &memory.graves.extents());
+        let (heap_start, granule) = (memory.span.start, memory.granule());
         let mut placer = Placer { heap_start, granule, by_region, is_tight: false, pins, graves };
         let live = units.iter().map(|unit| unit.live).chain(pins.iter().map(|pin| pin.len())).sum::<usize>();
         let free = world.room_for_objects().saturating_sub(live + collection.need);
@@ -131,10 +140,10 @@ impl Compaction {
         layout
     }
 
-    /// The units that hold marked objects, with their live bytes. `crossing` is in address order.
-    fn count_units(&self, collection: &Collection<'_>, crossing: &[Span]) -> Vec<Unit> {
+    /// The units that hold marked objects, with their live bytes. Each list is in address order.
+    fn count_units(&self, collection: &Collection<'_>, findings: &Findings, obstacles: [&[Span]; 2]) -> Vec<Unit> {
         let (memory, forwarding) = (&collection.world.memory, collection.forwarding);
-        let size = forwarding.unit();
+        let (size, crossing) = (forwarding.unit(), &findings.crossing);
         let first_object_from = |boundary: Address| {
             let before = crossing[..crossing.partition_point(|object| object.start < boundary)].last();
             before.map_or(boundary, |object| object.end.max(boundary))
@@ -145,7 +154,10 @@ impl Compaction {
             for piece in stretch.pieces(size).filter(|&piece| memory.marks.next_marked(piece) < piece.end) {
                 let objects = Span::new(first_object_from(piece.start), first_object_from(piece.end));
                 if let Some(source) = memory.marks.hull(objects) {
-                    let unit = Unit { piece: piece.start, source, ..Unit::default() };
+                    let mut unit = Unit { piece: piece.start, source, ..Unit::default() };
+                    if findings.phased_units.binary_search(&piece.start).is_ok() {
+                        unit.placing = keep_phases(memory, source, obstacles);
+                    }
                     units.push(Unit { live: forwarding.count(memory, &unit), ..unit });
                 }
             }
@@ -154,6 +166,20 @@ impl Compaction {
         units.sort_by_key(|unit| unit.piece);
         units
     }
+}
+
+/// Marks a filler in each gap of an odd number of words, so that a unit's objects all slide by the same, modulo 16. A gap
+/// with an obstacle in it may have no word to give, so such a unit must stay.
+fn keep_phases(memory: &Memory, source: Span, obstacles: [&[Span]; 2]) -> Placing {
+    if obstacles.iter().any(|obstacles| source.overlaps_any(obstacles)) {
+        return Placing::Immovable;
+    }
+    for gap in memory.marks.gaps(source).filter(|gap| !gap.len().is_multiple_of(DOUBLE_WORD)) {
+        // SAFETY: what is unmarked here is dead.
+        unsafe { object::fill(Span::at(gap.start, WORD)) };
+        memory.marks.mark::<true>(gap.start, WORD);
+    }
+    Placing::InPhase
 }
 
 /// How many units at the bottom of the heap to leave where they are: as many as keeps what they waste a small share

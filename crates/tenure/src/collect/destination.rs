@@ -77,6 +77,7 @@ impl PromotionBuffer {
             return None;
         };
         memory.hooks.count_if(Rare::PromotionInHole, || is_hole);
+        memory.note_allocation(granted.start);
         let address = granted.take(size);
         if !is_direct {
             (self.free, self.is_hole) = (granted, is_hole);
@@ -124,7 +125,7 @@ impl PromotionBuffer {
         }
     }
 
-    fn abandon(&mut self, memory: &Memory, unused: Span) {
+    pub fn abandon(&mut self, memory: &Memory, unused: Span) {
         match self.generation {
             // SAFETY: the memory is this worker's, and nothing refers to it.
             Generation::Survivor => unsafe { object::fill(unused) },

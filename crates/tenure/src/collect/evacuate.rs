@@ -23,7 +23,7 @@ use super::tracing::{Driver, run_together};
 use super::workers::Batches;
 use super::{Collection, Destinations, Phase, Queues, Workers, references};
 use crate::address::{Address, Span};
-use crate::events::WorkerReport;
+use crate::events::{Cause, WorkerReport};
 use crate::faults::Rare;
 use crate::memory::CARD;
 use crate::mutator::RootNode;
@@ -103,7 +103,8 @@ impl Evacuation<'_> {
         let preparing = collection.end_phase(Phase::Prepare);
 
         let Self { spaces, remembered, tenuring_threshold, .. } = self;
-        let plan = Plan { world, spaces, remembered, tenuring_threshold, workers: workers.count() };
+        let clears_soft = collection.report.cause == Cause::LastResort;
+        let plan = Plan { world, spaces, remembered, tenuring_threshold, workers: workers.count(), clears_soft };
         let stages = Stages { plan: &plan, workers, queues: collection.queues, harvests: Mutex::default() };
         let run_items: Vec<&[CardRun]> = runs.iter().flat_map(|runs| runs.chunks(128)).collect();
         let sources = Sources {
@@ -127,11 +128,12 @@ impl Evacuation<'_> {
         // SAFETY: the workers are done, and have retired their buffers.
         unsafe { memory.settle_holes() };
         memory.offer(&all.leftovers);
-        collection.report.evacuation_failed = !all.failed.is_empty();
-        stays.append(&mut all.failed);
+        collection.report.evacuation_failed = all.stays.iter().any(|stay| stay.lacked_room);
+        stays.append(&mut all.stays);
         let cards: usize = collection.report.workers.iter().map(|worker| worker.cards).sum();
         let small_slots = all.slots.in_roots + all.slots.in_cells - all.slots.in_bulk;
-        let found = [cards * CARD_WORK, all.slots.in_bulk * SLOT_WORK, small_slots * SLOT_WORK];
+        let bulk_slots = all.slots.in_bulk + collection.report.visits.ambiguous_words;
+        let found = [cards * CARD_WORK, bulk_slots * SLOT_WORK, small_slots * SLOT_WORK];
         let kept = stay::settle(collection, stays, self.spaces, self.old_bytes, found.iter().sum());
 
         let report = &mut collection.report;

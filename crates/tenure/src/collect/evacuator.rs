@@ -8,17 +8,17 @@
 //! 3. The winner scans the copy, and pushes its slots.
 //! 4. If the slot is in old memory and its target stays young, its card is dirtied for the next pause.
 //!
-//! With no room for a copy, the object *stays* (see `stay`). While workers race, its scan is put off to a later round,
-//! because a loser could still be copying the object's body.
+//! An object *stays* (see `stay`) if it is immovable, or if there is no room for a copy. While workers race, the scan of the
+//! latter is put off to a later round, because a loser could still be copying the object's body.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::closure::{Extensible, Undecided};
+use super::closure::{Ephemeron, Extensible, Undecided, WeakSlot};
 use super::destination::{Destinations, Generation, PromotionBuffer};
 use super::outside::{Finder, Holder, Sink, SlotCounts};
 use super::remembered::{Recorder, Referrer, RememberedSets};
-use super::stay::Stay;
+use super::stay::{self, Stay};
 use super::task::{Cursor, Queue, Sequence, Task};
 use super::tracing::{Driver, Tracing};
 use crate::address::{Address, Span, WORD};
@@ -26,7 +26,8 @@ use crate::faults::{Fault, Rare};
 use crate::memory::{Card, CardState, Label, LabelView, Memory};
 use crate::mutator::{RootNode, World};
 use crate::object::{
-    Descriptor, Encoding, HashState, Header, Kind, LockedCell, MAX_AGE, ObjectRef, Slot, Values, Visitor,
+    Descriptor, Encoding, Entry, HashState, Header, Kind, LockedCell, MAX_AGE, ObjectRef, Placing, Slot, Values,
+    Visitor, shift_to_phase,
 };
 use crate::os;
 
@@ -38,6 +39,8 @@ pub(super) struct Plan<'a> {
     /// Younger objects go to the survivor space.
     pub tenuring_threshold: u8,
     pub workers: usize,
+    /// Whether soft references are treated as weak.
+    pub clears_soft: bool,
 }
 
 /// What one worker has to report.
@@ -53,8 +56,8 @@ pub(super) struct Harvest {
     /// A target for each reference into a granule that is labelled `Counted`.
     pub counted_references: Vec<Address>,
     pub weak: Undecided,
-    /// Where objects have stayed for want of room, and those of them that have yet to be scanned.
-    pub failed: Vec<Stay>,
+    /// Where it has left objects in place, and those of them that have yet to be scanned.
+    pub stays: Vec<Stay>,
     pub unscanned: Vec<ObjectRef>,
     /// What its buffers have left unused in old memory.
     pub leftovers: Vec<Span>,
@@ -72,7 +75,7 @@ impl Harvest {
         self.cards.append(&mut other.cards);
         self.roots.append(&mut other.roots);
         self.counted_references.append(&mut other.counted_references);
-        self.failed.append(&mut other.failed);
+        self.stays.append(&mut other.stays);
         self.leftovers.append(&mut other.leftovers);
         self.slots.in_roots += other.slots.in_roots;
         self.slots.in_cells += other.slots.in_cells;
@@ -98,7 +101,7 @@ pub(super) struct Evacuator<'a, const SETTLING: bool = false> {
     deferred: Vec<(Slot, Holder)>,
     recorder: Option<Recorder<'a>>,
     pub memory: &'a Memory,
-    plan: &'a Plan<'a>,
+    pub plan: &'a Plan<'a>,
     pub harvest: Harvest,
 }
 
@@ -219,6 +222,9 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
         if !header.is_plain() {
             return header.forwardee().unwrap_or_else(|| self.evacuate_unusual::<SHARED>(object, header));
         }
+        if header.descriptor().placing != Placing::Anywhere {
+            return self.evacuate_unusual::<SHARED>(object, header);
+        }
         if self.memory.hooks.strikes(Fault::Copy) {
             return self.retain::<SHARED>(object, header);
         }
@@ -295,17 +301,27 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
         winner.forwardee().unwrap_or(object.address())
     }
 
-    /// Evacuates an object that is retained, hashed, or does not fit the buffer.
+    /// Evacuates an object that is retained, hashed, particular about its place, or does not fit the buffer.
     #[inline(never)]
     fn evacuate_unusual<const SHARED: bool>(&mut self, object: ObjectRef, seen: Header) -> Address {
         if seen.is_retained() {
             return object.address();
         }
+        let placing = seen.descriptor().placing;
+        if placing == Placing::Immovable {
+            return self.retain::<SHARED>(object, seen);
+        }
         let (bare_size, is_hashed) = (object.bare_size(seen), seen.is_hashed());
         let size = bare_size + usize::from(is_hashed) * WORD;
-        let Some((address, generation)) = self.allocate(self.generation_for(object, seen), seen, size) else {
+        let room = seen.descriptor().room_for(size);
+        let Some((mut address, generation)) = self.allocate(self.generation_for(object, seen), seen, room) else {
             return self.retain::<SHARED>(object, seen);
         };
+        if placing == Placing::InPhase {
+            let (memory, spare);
+            (memory, (address, spare)) = (self.memory, shift_to_phase(address, size, object.address().get()));
+            self.buffer(generation).abandon(memory, spare);
+        }
         // SAFETY: the object is `bare_size` bytes long, and the allocation has room for that and for the hash.
         unsafe {
             copy_body(object.address(), address, bare_size);
@@ -340,23 +356,47 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
 
     #[cold]
     fn retain<const SHARED: bool>(&mut self, object: ObjectRef, seen: Header) -> Address {
-        let address = object.address();
-        if let Err(winner) = object.exchange_header(seen, seen.with_retained(true)) {
+        let (address, is_immovable) = (object.address(), seen.descriptor().placing == Placing::Immovable);
+        let retained = if is_immovable { stay::aged(seen) } else { seen }.with_retained(true);
+        if let Err(winner) = object.exchange_header(seen, retained) {
             return winner.forwardee().unwrap_or(address);
         }
         let span = Span::at(address, object.size(seen));
         self.memory.marks.mark::<SHARED>(address, span.len());
         self.note_alive(object);
-        let granules = span.align_outward(self.memory.granule());
-        if !self.harvest.failed.iter().rev().take(8).any(|stay| stay.granules == granules) {
-            self.harvest.failed.push(Stay::for_want_of_room(granules));
+        let stay = if is_immovable {
+            Stay::of_fixture(self.memory, span, seen)
+        } else {
+            Stay::for_want_of_room(self.memory, span)
+        };
+        if !self.harvest.stays.iter_mut().rev().take(8).any(|earlier| earlier.join(stay)) {
+            self.harvest.stays.push(stay);
         }
-        if SHARED && !self.is_out_of_room {
+        if SHARED && !self.is_out_of_room && !is_immovable {
             self.harvest.unscanned.push(object);
         } else {
             object.scan(seen.descriptor(), self);
         }
         address
+    }
+
+    /// Whether the slot's target has yet to be found alive.
+    #[inline]
+    fn is_in_doubt(&self, slot: Slot) -> bool {
+        slot.load(&self.encoding).is_some_and(|target| Self::survivor(self.labels, target).is_none())
+    }
+
+    /// Leaves a weak slot for after the trace if its target may be dead, and says whether it did.
+    #[inline]
+    pub fn put_off_slot(&mut self, slot: Slot, holder: Option<Holder>) -> bool {
+        self.is_in_doubt(slot).then(|| self.harvest.weak.slots.push(WeakSlot(slot, holder))).is_some()
+    }
+
+    /// The same for an entry and its key.
+    #[inline]
+    pub fn put_off_entry(&mut self, entry: Entry) -> bool {
+        let is_in_doubt = entry.key().is_some_and(|key| self.is_in_doubt(key));
+        is_in_doubt.then(|| self.harvest.weak.ephemerons.push(Ephemeron::Entry(entry))).is_some()
     }
 
     /// Where a live object is now; `None` if it has not been found alive.
@@ -454,11 +494,22 @@ impl<const SETTLING: bool> Visitor for Evacuator<'_, SETTLING> {
     }
 
     fn weak(&mut self, object: ObjectRef, descriptor: &Descriptor) {
-        match object.key_slot().load(&self.encoding) {
-            Some(key) if descriptor.kind == Kind::Weak && Self::survivor(self.labels, key).is_none() => {
-                self.harvest.weak.add(object, descriptor);
-            }
-            _ => object.scan_weak_strongly(descriptor, self),
+        if (descriptor.kind == Kind::Weak || self.plan.clears_soft) && self.is_in_doubt(object.key_slot()) {
+            self.harvest.weak.add(object, descriptor);
+        } else {
+            object.scan_weak_strongly(descriptor, self);
+        }
+    }
+
+    fn weak_slot(&mut self, slot: Slot) {
+        if !self.put_off_slot(slot, None) {
+            self.slot(slot);
+        }
+    }
+
+    fn entry(&mut self, entry: Entry) {
+        if !self.put_off_entry(entry) {
+            entry.slots().for_each(|slot| self.slot(slot));
         }
     }
 
@@ -478,6 +529,13 @@ impl<'a> Extensible<'a> for Evacuator<'a, true> {
             // SAFETY: `evacuate` returns the address of the object or of its copy.
             unsafe { ObjectRef::new(address) }
         })
+    }
+
+    fn keep_slot(&mut self, WeakSlot(slot, holder): WeakSlot) {
+        match holder {
+            Some(holder) => self.update_outside(slot, holder),
+            None => self.update_in_heap(slot),
+        }
     }
 
     fn undecided(&mut self) -> &mut Undecided {

@@ -1,7 +1,8 @@
 //! Dead objects whose Rust data has yet to be dropped. A pause finds them, and they are dropped after it.
 //!
-//! They are copied out, which frees their memory at once, for as long as the copies take little room. The rest are
-//! dropped where they lie, and hold up the reuse of their granules until then (see `memory::graves`).
+//! They are copied out, which frees their memory at once, for as long as the copies take little room. The rest, and the
+//! immovable ones, are dropped where they lie, and hold up the reuse of their granules until then (see
+//! `memory::graves`).
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::address::{Address, Span, WORD};
 use crate::faults::{Fault, Rare};
 use crate::mutator::{Home, RootValue, World};
-use crate::object::{self, Confinement, Header, ObjectRef};
+use crate::object::{self, Confinement, Header, ObjectRef, Placing};
 use crate::sync::contain_panic;
 
 const MIB: usize = 1 << 20;
@@ -43,7 +44,7 @@ enum Remains {
 
 /// The most that the copies may take: a small share of the limit, or some of what the heap has left of it.
 fn room_for_copies(world: &World) -> usize {
-    let uncommitted = world.max_heap() - world.memory.granules.committed_bytes();
+    let uncommitted = world.max_heap().saturating_sub(world.memory.granules.committed_bytes());
     4 * MIB + uncommitted.min(64 * MIB).max(world.max_heap() / 32)
 }
 
@@ -52,23 +53,41 @@ impl Graveyard {
     ///
     /// # Safety
     /// A pause is running, and nothing else uses the objects, now or later.
-    pub unsafe fn bury(&mut self, world: &Arc<World>, dead: Vec<ObjectRef>) {
+    pub unsafe fn bury(&mut self, world: &Arc<World>, mut dead: Vec<ObjectRef>) {
+        let is_immovable = |object: &mut ObjectRef| object.header().descriptor().placing == Placing::Immovable;
+        let immovable = dead.extract_if(.., is_immovable).collect();
+        // SAFETY: by the caller.
+        unsafe {
+            self.add_plot(world, immovable, false);
+            self.add_plot(world, dead, true);
+        }
+    }
+
+    /// # Safety
+    /// As for `bury`.
+    unsafe fn add_plot(&mut self, world: &Arc<World>, dead: Vec<ObjectRef>, may_copy: bool) {
         if dead.is_empty() {
             return;
         }
         let (memory, room) = (&world.memory, room_for_copies(world));
-        let bytes: usize = dead.iter().map(|object| object.span().len()).sum();
+        let bytes: usize = dead.iter().map(|object| object.header().descriptor().room_for(object.span().len())).sum();
         let within_room = |buried: usize| Some(buried + bytes).filter(|&buried| buried <= room);
-        let is_copied = !memory.hooks.strikes(Fault::Burial)
+        let is_copied = may_copy
+            && !memory.hooks.strikes(Fault::Burial)
             && world.buried_bytes.fetch_update(Relaxed, Relaxed, within_room).is_ok();
         let remains = if is_copied {
-            let mut words = Vec::with_capacity(bytes / WORD);
-            for span in dead.iter().map(|object| object.span()) {
-                // SAFETY: by the caller.
-                unsafe {
-                    words.extend_from_slice(std::slice::from_raw_parts(span.start.pointer(), span.len() / WORD));
+            let mut words: Vec<MaybeUninit<u64>> = Vec::with_capacity(bytes / WORD);
+            let mut next = Address::of(words.as_mut_ptr());
+            // SAFETY: by the caller. The vector has room for each object, and between them they and their fillers fill it.
+            unsafe {
+                for object in dead {
+                    let (descriptor, span) = (object.header().descriptor(), object.span());
+                    let copy = descriptor.place_in(next, span.len());
+                    copy.pointer::<u8>().copy_from_nonoverlapping(span.start.pointer(), span.len());
+                    next += descriptor.room_for(span.len());
                     object::fill(span);
                 }
+                words.set_len(bytes / WORD);
             }
             Remains::Copied(words)
         } else {
@@ -136,6 +155,10 @@ pub(crate) unsafe fn drop_object(object: ObjectRef, header: Header, home: Home) 
     }
     // SAFETY: by the caller.
     let owned = unsafe { object.owned_bytes(descriptor) };
+    if let Some(destroy) = descriptor.destroy {
+        // SAFETY: by the caller.
+        contain_panic(|| unsafe { destroy(descriptor, object) });
+    }
     if let Some(drop) = descriptor.head.drop {
         // SAFETY: by the caller.
         contain_panic(|| unsafe { drop(object.address() + descriptor.head_offset) });

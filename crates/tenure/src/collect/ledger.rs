@@ -1,9 +1,10 @@
 //! What one pause leaves for the next: dirty cards, listed roots, and the objects with an end of life to observe.
 
-use super::filed::Filed;
+use super::filed::{Filed, Scope};
 use super::stay::Rents;
+use crate::address::Span;
 use crate::memory::{CardState, Memory, SMALLEST_HOLE, Sweep};
-use crate::mutator::{Finalizable, Logs, World};
+use crate::mutator::{Finalizable, Logs, RootNode, World};
 use crate::object::ObjectRef;
 
 #[derive(Default)]
@@ -13,6 +14,8 @@ pub(crate) struct Ledger {
     pub droppables: Filed<ObjectRef>,
     pub finalizables: Filed<Finalizable>,
     pub(super) rents: Rents,
+    /// What is pinned for the ambiguous ranges of root callbacks.
+    pub(super) found: Vec<ObjectRef>,
 }
 
 impl Ledger {
@@ -32,6 +35,27 @@ impl Ledger {
         self.droppables.young.append(&mut self.logs.droppables);
         self.finalizables.young.append(&mut self.logs.finalizables);
         world.snapshot.put(std::mem::take(&mut self.logs.overwritten));
+        self.cancel_finalizers(world);
+    }
+
+    fn cancel_finalizers(&mut self, world: &World) {
+        let Some(mut kept) = world.cancellations.take() else { return };
+        let mut granules: Vec<Span> = kept
+            .keys()
+            .map(|entry| Span::at(entry.object.address(), 1).align_outward(world.memory.granule()))
+            .collect();
+        Span::coalesce(&mut granules);
+        for mut chunk in self.finalizables.take(Scope::Young(&granules)) {
+            chunk.retain(|entry| {
+                kept.get_mut(entry).is_none_or(|left| std::mem::replace(left, left.saturating_sub(1)) > 0)
+            });
+            self.finalizables.file(&world.memory, chunk);
+        }
+    }
+
+    /// The listed roots whose slots are the embedder's. Every root callback is among them.
+    pub(super) fn reporters(&self) -> impl Iterator<Item = RootNode> {
+        self.logs.roots.iter().copied().filter(|root| root.is_reporter())
     }
 
     /// Cleans every dirty card and unlists the roots, for a pause after which nothing is young.

@@ -6,22 +6,26 @@
 //!
 //! The concurrent marker differs in three ways. It ignores objects above their granule's mark limit, which are alive
 //! by definition. It takes the references that mutators logged. And it reads a lock cell only under its lock, which it
-//! never waits for: an object whose cell is taken is left to the remark pause.
+//! never waits for: an object whose cell is taken is left to the remark pause. So is one with a weak slot in doubt.
 
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::closure::{Closure, Extensible, Seed, Sharing, Undecided};
+use super::ambiguous::require_conservative_roots;
+use super::closure::{Closure, Ephemeron, Extensible, Seed, Sharing, Undecided, WeakSlot};
 use super::filed::Scope;
 use super::task::{Cursor, Queue, Queues, Sequence, Task};
 use super::tracing::Tracing;
+use super::weak::Unsettled;
 use super::workers::Batches;
 use super::{Collection, Phase, Spill, Workers, references, run_together};
 use crate::address::{Address, Span};
 use crate::faults::{Fault, Rare};
 use crate::memory::{BLOCK, Bitmap, Memory};
 use crate::mutator::World;
-use crate::object::{Descriptor, EachSlot, Encoding, Kind, LockedCell, ObjectRef, Slot, Values, Visitor};
+use crate::object::{
+    Descriptor, EachSlot, Encoding, Entry, Kind, LockedCell, ObjectRef, Placing, Slot, Values, Visitor,
+};
 use crate::os;
 use crate::sync::lock_unshielded;
 
@@ -51,7 +55,12 @@ pub(crate) struct Findings {
     weak: Undecided,
     /// Marked objects with a lock cell that was taken.
     contended: Vec<ObjectRef>,
+    /// In a cycle, marked objects with a weak slot or an entry whose key was not.
+    doubtful: Vec<ObjectRef>,
     cursors: Vec<Arc<Cursor>>,
+    /// For a compaction, the immovable objects, and the units in which an object must keep its phase.
+    pub(super) immovable: Vec<ObjectRef>,
+    pub(super) phased_units: Vec<Address>,
     /// The marked objects that cross a multiple of the unit.
     pub(super) crossing: Vec<Span>,
     /// Whether a soft reference kept its key alive.
@@ -62,7 +71,10 @@ impl Findings {
     pub fn absorb(&mut self, mut other: Self) {
         self.weak.append(&mut other.weak);
         self.contended.append(&mut other.contended);
+        self.doubtful.append(&mut other.doubtful);
         self.cursors.append(&mut other.cursors);
+        self.immovable.append(&mut other.immovable);
+        self.phased_units.append(&mut other.phased_units);
         self.crossing.append(&mut other.crossing);
         self.kept_soft |= other.kept_soft;
     }
@@ -93,6 +105,7 @@ pub(crate) struct Marker<'a, const SNAPSHOT: bool, const SETTLING: bool = false>
     is_shared: bool,
     is_spilling: bool,
     found_contended_cell: bool,
+    found_doubt: bool,
     newly_alive: Option<Vec<ObjectRef>>,
     marking: Marking<'a>,
     findings: Findings,
@@ -112,6 +125,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
             oldest: 0,
             next: 0,
             found_contended_cell: false,
+            found_doubt: false,
             newly_alive: None,
             marking,
             findings: Findings::default(),
@@ -173,7 +187,32 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
         if SETTLING && let Some(newly_alive) = &mut self.newly_alive {
             newly_alive.push(object);
         }
+        if !SNAPSHOT && header.descriptor().placing != Placing::Anywhere {
+            self.note_placing(object, header.descriptor().placing);
+        }
         Some(header.descriptor()).filter(|descriptor| descriptor.has_references)
+    }
+
+    #[cold]
+    fn note_placing(&mut self, object: ObjectRef, placing: Placing) {
+        let unit = object.address().align_down(self.marking.unit);
+        if placing == Placing::Immovable {
+            self.findings.immovable.push(object);
+        } else if self.findings.phased_units.last() != Some(&unit) {
+            self.findings.phased_units.push(unit);
+        }
+    }
+
+    /// Says whether the slot's target may be dead. If so, `record` sees to it, unless the mutators may run before then.
+    #[inline]
+    fn put_off(&mut self, slot: Slot, record: impl FnOnce(&mut Undecided)) -> bool {
+        let is_in_doubt = slot.load(&self.encoding).is_some_and(|target| !self.is_alive(target.address()));
+        if is_in_doubt && SNAPSHOT && !SETTLING {
+            self.found_doubt = true;
+        } else if is_in_doubt {
+            record(&mut self.findings.weak);
+        }
+        is_in_doubt
     }
 
     #[inline(always)]
@@ -187,11 +226,14 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
     fn scan<const SHARED: bool>(&mut self, object: ObjectRef, descriptor: &Descriptor) {
         object.scan(descriptor, &mut Scanner::<_, SHARED>(self));
         if SNAPSHOT && descriptor.irregular {
-            self.note_contention(object);
+            self.note_for_remark(object);
         }
     }
 
-    fn note_contention(&mut self, object: ObjectRef) {
+    fn note_for_remark(&mut self, object: ObjectRef) {
+        if std::mem::take(&mut self.found_doubt) && self.findings.doubtful.last() != Some(&object) {
+            self.findings.doubtful.push(object);
+        }
         if std::mem::take(&mut self.found_contended_cell) && self.findings.contended.last() != Some(&object) {
             self.memory.hooks.count(Rare::ContendedCell);
             self.findings.contended.push(object);
@@ -203,7 +245,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
         match task.claim_chunk(&mut self.queue) {
             Some((Sequence::Array(array), indices)) => {
                 array.scan_elements(array.header().descriptor(), indices, &mut Scanner::<_, SHARED>(self));
-                self.note_contention(array);
+                self.note_for_remark(array);
             }
             Some((Sequence::Values(values, _), indices)) => values.scan(indices, &mut Scanner::<_, SHARED>(self)),
             None => {}
@@ -266,6 +308,16 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
         }
     }
 
+    fn weak_slot(&mut self, slot: Slot) {
+        self.0.weak_slot(slot);
+    }
+
+    fn entry(&mut self, entry: Entry) {
+        if !entry.key().is_some_and(|key| self.0.put_off(key, |weak| weak.ephemerons.push(Ephemeron::Entry(entry)))) {
+            entry.slots().for_each(|slot| self.slot(slot));
+        }
+    }
+
     fn cell(&mut self, cell: LockedCell<'_>) {
         if !self.0.marking.is_concurrent {
             return cell.contents.scan(self);
@@ -313,12 +365,20 @@ impl<const SNAPSHOT: bool, const SETTLING: bool> Visitor for Marker<'_, SNAPSHOT
             self.reach(object);
         }
     }
+
+    fn weak_slot(&mut self, slot: Slot) {
+        self.put_off(slot, |weak| weak.slots.push(WeakSlot(slot, None)));
+    }
 }
 
 impl<'a, const SNAPSHOT: bool> Extensible<'a> for Marker<'a, SNAPSHOT, true> {
     fn keep(&mut self, object: ObjectRef) -> ObjectRef {
         self.reach(object);
         object
+    }
+
+    fn keep_slot(&mut self, WeakSlot(slot, _): WeakSlot) {
+        self.slot(slot);
     }
 
     fn undecided(&mut self) -> &mut Undecided {
@@ -403,9 +463,17 @@ impl Marking<'_> {
 
     /// Settles weak references, finalizers and drops, once nothing more is strongly reachable.
     pub fn settle<const SNAPSHOT: bool>(self, collection: &mut Collection<'_>, mut findings: Findings) -> Findings {
-        let weak = std::mem::take(&mut findings.weak);
+        let (mut weak, mut doubtful) = (std::mem::take(&mut findings.weak), std::mem::take(&mut findings.doubtful));
         let (workers, queues) = (collection.workers, collection.queues);
         let marked = Marked::<SNAPSHOT> { marking: self, workers, queues, findings: Mutex::new(findings) };
+        if SNAPSHOT {
+            let unsettled =
+                &mut Unsettled { closure: &marked, encoding: &self.world.memory.encoding, found: &mut weak };
+            doubtful.sort_unstable();
+            doubtful.dedup();
+            doubtful.into_iter().for_each(|object| object.scan(object.header().descriptor(), unsettled));
+            collection.ledger.reporters().for_each(|root| root.scan(unsettled));
+        }
         references::settle(collection, &marked, weak, Scope::All);
         collection.has_judged_old = true;
         collection.end_phase(Phase::References);
@@ -424,6 +492,15 @@ impl Visitor for RootFinder<'_, '_> {
     fn slot(&mut self, slot: Slot) {
         self.slots += 1;
         self.marker.slot(slot);
+    }
+
+    fn weak_slot(&mut self, slot: Slot) {
+        self.slots += 1;
+        self.marker.weak_slot(slot);
+    }
+
+    fn ambiguous(&mut self, _: Span) {
+        require_conservative_roots(self.marker.marking.world);
     }
 
     fn values(&mut self, values: Values) {

@@ -1,6 +1,7 @@
 //! What both collectors share: the workers, evacuation, marking, compaction, and the handling of weak references.
 
 mod ages;
+mod ambiguous;
 mod buffered;
 mod card_runs;
 mod card_scan;
@@ -32,6 +33,7 @@ mod weak;
 mod workers;
 
 pub(crate) use ages::Tenuring;
+pub(crate) use ambiguous::pin_ambiguous;
 pub(crate) use collection::{Collection, Collector, CycleChange, Engine, OldCollection, PausePlan, Shortfall};
 pub(crate) use compact::Compaction;
 pub(crate) use destination::{Destinations, Generation};

@@ -187,7 +187,6 @@ impl<'a> Mover<'a> {
         moved.holes.append(&mut sweep.holes);
     }
 
-    /// A run of marked words has no fillers, so this walk has one test where `object::objects` would have two.
     #[inline(always)]
     fn update_run(&self, mut run: Span, distance: usize, reader: &mut Reader<'a>, moved: &mut Moved) {
         let mut updater = Updater { mover: self, distance, moved };
@@ -196,6 +195,12 @@ impl<'a> Mover<'a> {
             let object = unsafe { ObjectRef::new(run.start) };
             let (header, to) = (object.header(), run.start - distance);
             debug_assert_eq!(self.forwarding.forward(self.memory, run.start), to, "references would miss an object");
+            if let Some(size) = header.filler_size() {
+                // It keeps the phase of an object after it.
+                self.memory.starts.record(to, size);
+                run.start += size;
+                continue;
+            }
             let mut size = object.bare_size(header);
             if header.is_hashed() {
                 size += header.appended_bytes();

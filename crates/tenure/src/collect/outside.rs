@@ -2,8 +2,10 @@
 //!
 //! No card stands for such a slot, so it goes with its holder. A long `Vec` becomes tasks, as a long array does.
 
+use super::ambiguous::require_conservative_roots;
 use super::buffered::Buffered;
 use super::evacuator::Evacuator;
+use crate::address::Span;
 use crate::memory::Label;
 use crate::mutator::RootNode;
 use crate::object::{CellCard, Slot, Values, Visitor};
@@ -88,6 +90,18 @@ impl<'a, S: Sink<'a, SETTLING>, const SETTLING: bool> Visitor for Finder<'_, S, 
             os::prefetch_write(target.address().get());
             self.sink.put(slot, self.holder);
         }
+    }
+
+    fn weak_slot(&mut self, slot: Slot) {
+        if self.sink.evacuator().put_off_slot(slot, Some(self.holder)) {
+            self.slots += 1;
+        } else {
+            self.slot(slot);
+        }
+    }
+
+    fn ambiguous(&mut self, _: Span) {
+        require_conservative_roots(self.sink.evacuator().plan.world);
     }
 
     fn values(&mut self, values: Values) {

@@ -4,6 +4,7 @@
 pub(crate) enum Phase {
     RetireBuffers,
     Verify,
+    ConservativeRoots,
     Prepare,
     Evacuate,
     Mark,
@@ -23,6 +24,7 @@ impl From<Phase> for &'static str {
         match phase {
             Phase::RetireBuffers => "Retire Buffers",
             Phase::Verify => "Verify",
+            Phase::ConservativeRoots => "Conservative Roots",
             Phase::Prepare => "Prepare",
             Phase::Evacuate => "Evacuate",
             Phase::Mark => "Mark",

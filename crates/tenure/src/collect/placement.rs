@@ -3,7 +3,8 @@
 //! Units slide towards the bottom of the heap in order. None ever moves up, which is what lets them move in place. A
 //! unit is never split: it skips an obstacle, or the end of a region, that it would otherwise run into.
 
-use crate::address::{Address, Span};
+use crate::address::{Address, DOUBLE_WORD, Span, WORD};
+use crate::object::Placing;
 
 /// Packed tightly, a run ends where what is left of its last region is at most one part in this many of it.
 const TIGHT_WASTE: usize = 16;
@@ -19,9 +20,16 @@ pub(super) struct Unit {
     pub live: usize,
     /// Where they go; `None` if they stay as they are, with fillers in their gaps.
     pub destination: Option<Address>,
+    pub placing: Placing,
 }
 
 impl Unit {
+    /// The first place that suits it from `at`, which is not above its source.
+    fn in_phase_from(&self, at: Address) -> Address {
+        let is_out_of_phase = self.placing == Placing::InPhase && !(self.source.start - at).is_multiple_of(DOUBLE_WORD);
+        if is_out_of_phase { at + WORD } else { at }
+    }
+
     /// What it occupies afterwards.
     pub fn target(&self) -> Span {
         self.destination.map_or(self.source, |destination| Span::at(destination, self.live))
@@ -82,12 +90,16 @@ impl Placer<'_> {
         for unit in &mut units[staying..] {
             let mut at = cursor;
             unit.destination = loop {
+                if unit.placing == Placing::Immovable {
+                    break None;
+                }
                 let fresh = at.align_up(self.granule);
-                let wants_fresh = is_in_large_run || self.is_large(Span::at(at, unit.live));
+                let wants_fresh = is_in_large_run || self.is_large(Span::at(unit.in_phase_from(at), unit.live));
                 let is_cheap = !self.is_tight || fresh - at <= (fresh - run_start) / TIGHT_WASTE;
                 if fresh == at || wants_fresh && is_cheap && fresh <= unit.source.start {
                     (at, run_start, is_in_large_run) = (fresh, fresh, false);
                 }
+                at = unit.in_phase_from(at);
                 obstacles = &obstacles[obstacles.iter().take_while(|obstacle| obstacle.end <= at).count()..];
                 match obstacles.first().filter(|obstacle| obstacle.start < at + unit.live) {
                     None => break Some(at).filter(|&at| prepare(Span::at(at, unit.live))),

@@ -7,14 +7,15 @@
 //! 4. What is still unreachable and needs dropping goes to the graveyard.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use super::closure::{Closure, Sharing, Undecided};
 use super::filed::{Filed, MANY_CHUNKS, Scope};
 use super::weak::WeakObjects;
 use super::workers::Batches;
 use super::{Collection, Graveyard};
-use crate::mutator::{Chunks, Finalizable, QueueId};
+use crate::mutator::{Chunks, Finalizable, QueueId, ReadyQueue};
 use crate::object::ObjectRef;
 use crate::sync::lock_unshielded;
 
@@ -32,8 +33,15 @@ pub(super) fn settle(collection: &mut Collection<'_>, closure: &impl Closure, we
 #[derive(Default)]
 struct Verdicts {
     alive: Filed<Finalizable>,
-    /// For each queue that has been met, its unreachable objects; `None` if it has lapsed.
-    queues: BTreeMap<QueueId, Option<Chunks<ObjectRef>>>,
+    /// For each queue that has been met; `None` if it has lapsed.
+    queues: BTreeMap<QueueId, Option<Due>>,
+}
+
+/// The objects that are to join one queue.
+struct Due {
+    objects: Chunks<ObjectRef>,
+    /// Whether the reachable ones do too.
+    takes_all: bool,
 }
 
 /// Files the registrations of live objects again, and returns the others by queue.
@@ -47,17 +55,22 @@ fn judge_finalizables(
     let is_long = chunks.len() >= MANY_CHUNKS;
     let verdicts = collection.workers.consume(chunks, is_long, |verdicts: &mut Verdicts, mut chunk| {
         chunk.retain_mut(|Finalizable { object, queue }| {
-            let open = || world.ready_queues.is_open(*queue).then(Chunks::default);
-            let Some(unreachable) = verdicts.queues.entry(*queue).or_insert_with(open) else { return false };
-            closure.survivor(*object).map(|alive| *object = alive).ok_or_else(|| unreachable.push(*object)).is_ok()
+            let due = |queue: Arc<ReadyQueue>| Due {
+                objects: Chunks::default(),
+                takes_all: queue.drainers.load(Relaxed) > 0,
+            };
+            let open = || world.ready_queues.get(*queue).map(due);
+            let Some(due) = verdicts.queues.entry(*queue).or_insert_with(open) else { return false };
+            let alive = closure.survivor(*object).filter(|_| !due.takes_all);
+            alive.map(|alive| *object = alive).ok_or_else(|| due.objects.push(*object)).is_ok()
         });
         verdicts.alive.file(&world.memory, chunk);
     });
     let mut unreachable = Vec::new();
     for Verdicts { alive, queues } in verdicts {
         collection.ledger.finalizables.absorb(alive);
-        for (queue, objects) in queues {
-            unreachable.extend(objects.into_iter().flat_map(Chunks::into_chunks).map(|chunk| (queue, chunk)));
+        for (queue, due) in queues {
+            unreachable.extend(due.into_iter().flat_map(|due| due.objects.into_chunks()).map(|chunk| (queue, chunk)));
         }
     }
     unreachable

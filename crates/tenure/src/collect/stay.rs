@@ -1,7 +1,8 @@
 //! Objects that an evacuation leaves where they are.
 //!
-//! 1. An object *stays* if it is pinned, or there is no room for its copy. It is forwarded to itself, marked in the
-//!    bitmap, and scanned in place like any other. A dead object that is dropped where it lies holds its granule too.
+//! 1. An object *stays* if it is a *fixture*, pinned or immovable, or there is no room for its copy. It is forwarded to
+//!    itself, marked in the bitmap, and scanned in place like any other. A dead object that is dropped where it lies
+//!    holds its granule too.
 //! 2. Afterwards each granule that holds such objects is swept by its marks, and its gaps become holes.
 //! 3. The granule stays young, and its holes are the next eden's, while that is cheap: most pins are gone within a pause
 //!    or two. Each pause charges it *rent* for the objects that stay again, and for the cards and roots that they may
@@ -17,7 +18,7 @@ use super::{Collection, Destinations, Phase, least_young_memory};
 use crate::address::{Address, Span};
 use crate::faults::Rare;
 use crate::memory::{BUFFER_HOLE, Card, Label, Memory, SMALLEST_HOLE, Sweep};
-use crate::object::{self, MAX_AGE, ObjectRef};
+use crate::object::{self, Header, MAX_AGE, ObjectRef};
 
 /// What a pause spends on an object that stays, beside scanning it, in bytes that it could have copied instead.
 const RENT: usize = 64;
@@ -43,16 +44,24 @@ pub(super) struct Stay {
     has_pins: bool,
     /// Whether one of them would have been tenured by now, could it move.
     is_overdue: bool,
-    lacked_room: bool,
+    pub lacked_room: bool,
 }
 
 impl Stay {
-    pub fn for_want_of_room(granules: Span) -> Self {
-        Self { granules, lacked_room: true, ..Self::default() }
+    pub fn for_want_of_room(memory: &Memory, object: Span) -> Self {
+        Self { granules: object.align_outward(memory.granule()), lacked_room: true, ..Self::default() }
+    }
+
+    /// The header is from before this pause.
+    pub fn of_fixture(memory: &Memory, object: Span, header: Header) -> Self {
+        let scanning = if header.descriptor().has_references { object.len() } else { object.len() / 32 };
+        let rent = if header.age() > 0 { RENT + scanning } else { 0 };
+        let (granules, is_overdue) = (object.align_outward(memory.granule()), header.age() == MAX_AGE);
+        Self { granules, rent, has_pins: true, is_overdue, lacked_room: false }
     }
 
     /// Takes in another, unless they have no granule in common.
-    fn join(&mut self, other: Self) -> bool {
+    pub fn join(&mut self, other: Self) -> bool {
         let overlaps = other.granules.start < self.granules.end && self.granules.start < other.granules.end;
         if overlaps {
             let (ours, theirs) = (self.granules, other.granules);
@@ -66,17 +75,19 @@ impl Stay {
     }
 }
 
+/// The header of a fixture that has stayed once more.
+pub(super) fn aged(header: Header) -> Header {
+    if header.age() < MAX_AGE { header.older() } else { header }
+}
+
 /// Makes pinned objects stay, before any worker runs.
 pub(super) fn hold(memory: &Memory, pins: &[ObjectRef]) -> Vec<Stay> {
     let mut stays: Vec<Stay> = Vec::new();
     for &pin in pins {
         let (header, span) = (pin.header(), pin.span());
-        pin.set_header(if header.age() < MAX_AGE { header.older() } else { header }.with_retained(true));
+        pin.set_header(aged(header).with_retained(true));
         memory.marks.mark::<false>(span.start, span.len());
-        let scanning = if header.descriptor().has_references { span.len() } else { span.len() / 32 };
-        let rent = if header.age() > 0 { RENT + scanning } else { 0 };
-        let (granules, is_overdue) = (span.align_outward(memory.granule()), header.age() == MAX_AGE);
-        let stay = Stay { granules, rent, has_pins: true, is_overdue, lacked_room: false };
+        let stay = Stay::of_fixture(memory, span, header);
         if !stays.last_mut().is_some_and(|last| last.join(stay)) {
             stays.push(stay);
         }

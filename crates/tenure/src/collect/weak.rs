@@ -1,4 +1,5 @@
-//! Deciding weak references and ephemerons, once nothing more is strongly reachable.
+//! Deciding weak references and ephemerons, once nothing more is strongly reachable. A weak slot is a weak reference, and
+//! an entry of a weak table is an ephemeron.
 //!
 //! 1. An ephemeron whose key is alive has its value traced, which may bring more keys to life. The workers share rounds
 //!    of this for as long as there are many, and the rounds get somewhere.
@@ -10,11 +11,11 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::closure::{Closure, Extension, Sharing, Undecided};
+use super::closure::{Closure, Ephemeron, Extension, Sharing, Undecided, WeakSlot};
 use super::filed::MANY_CHUNKS;
 use super::workers::Batches;
 use crate::mutator::Chunks;
-use crate::object::{Encoding, ObjectRef};
+use crate::object::{Encoding, Entry, ObjectRef, Slot, Values, Visitor};
 use crate::sync::lock_unshielded;
 
 /// Fewer ephemerons than this are not worth a round.
@@ -22,55 +23,106 @@ const MANY_EPHEMERONS: usize = 256;
 /// The rounds that may leave over three quarters of their ephemerons waiting. With the rest, the work is linear.
 const POOR_ROUNDS: usize = 2;
 
+/// Something with a key that it does not keep alive.
+trait Keyed: Copy + Send + Sync {
+    fn key(self) -> Option<Slot>;
+
+    /// Treats all its references as strong.
+    fn keep(self, worker: &mut dyn Extension);
+
+    fn clear(self, encoding: &Encoding) {
+        self.key().inspect(|key| key.clear(encoding));
+    }
+}
+
+impl Keyed for ObjectRef {
+    fn key(self) -> Option<Slot> {
+        Some(self.key_slot())
+    }
+
+    fn keep(self, worker: &mut dyn Extension) {
+        worker.keep_contents(self);
+    }
+}
+
+impl Keyed for WeakSlot {
+    fn key(self) -> Option<Slot> {
+        Some(self.0)
+    }
+
+    fn keep(self, worker: &mut dyn Extension) {
+        worker.keep_slot(self);
+    }
+}
+
+impl Keyed for Ephemeron {
+    fn key(self) -> Option<Slot> {
+        match self {
+            Self::Object(weak) => weak.key(),
+            Self::Entry(entry) => entry.key(),
+        }
+    }
+
+    fn keep(self, worker: &mut dyn Extension) {
+        match self {
+            Self::Object(weak) => weak.keep(worker),
+            Self::Entry(entry) => entry.slots().for_each(|slot| worker.keep_slot(WeakSlot(slot, None))),
+        }
+    }
+
+    fn clear(self, encoding: &Encoding) {
+        match self {
+            Self::Object(weak) => weak.clear(encoding),
+            Self::Entry(entry) => entry.clear(encoding),
+        }
+    }
+}
+
 pub(super) struct WeakObjects<'a, C> {
     closure: &'a C,
     encoding: &'a Encoding,
     /// Those that can no longer bring anything to life.
-    last: Chunks<ObjectRef>,
+    last: Undecided,
     visits: usize,
 }
 
 impl<'a, C: Closure> WeakObjects<'a, C> {
-    /// Runs the steps above. Returns how many looks at weak objects that took.
-    pub fn decide(closure: &'a C, encoding: &'a Encoding, found: Undecided) -> usize {
-        let mut weak = Self { closure, encoding, last: found.plain, visits: 0 };
-        let (mut waiting, mut poor_rounds) = (found.ephemerons, 0);
+    /// Runs the steps above. Returns how many looks at weak references that took.
+    pub fn decide(closure: &'a C, encoding: &'a Encoding, mut found: Undecided) -> usize {
+        let (mut waiting, mut poor_rounds) = (std::mem::take(&mut found.ephemerons), 0);
+        let mut weak = Self { closure, encoding, last: found, visits: 0 };
         while waiting.len() >= MANY_EPHEMERONS && poor_rounds < POOR_ROUNDS {
             let count = waiting.len();
             let (mut left, mut met) = weak.round(waiting);
-            weak.last.append(&mut met.plain);
             if left.len() == count {
-                weak.last.append(&mut left);
+                weak.last.ephemerons.append(&mut left);
             }
             poor_rounds += usize::from(left.len() > count / 4 * 3);
             left.append(&mut met.ephemerons);
+            weak.last.append(&mut met);
             waiting = left;
         }
         if !waiting.is_empty() {
             weak.follow_chains(&waiting.into_chunks().concat());
         }
-        weak.finish()
+        let Undecided { plain, slots, ephemerons } = std::mem::take(&mut weak.last);
+        weak.visits + weak.finish(plain) + weak.finish(slots) + weak.finish(ephemerons)
     }
 
-    /// The key of a weak object, unless it is alive or cleared.
+    /// Keeps the contents of those whose keys are alive or null, and hands the others to `dead`, each with its key.
     #[inline]
-    fn dead_key(&self, weak: ObjectRef) -> Option<ObjectRef> {
-        weak.key_slot().load(self.encoding).filter(|&key| self.closure.survivor(key).is_none())
-    }
-
-    /// Keeps the contents of those whose keys are alive, and hands the others to `dead`, each with its key.
-    #[inline]
-    fn look_at(&self, worker: &mut dyn Extension, weak: &[ObjectRef], mut dead: impl FnMut(ObjectRef, ObjectRef)) {
+    fn look_at<K: Keyed>(&self, worker: &mut dyn Extension, weak: &[K], mut dead: impl FnMut(K, ObjectRef)) {
         for &weak in weak {
-            match self.dead_key(weak) {
+            let key = weak.key().and_then(|key| key.load(self.encoding));
+            match key.filter(|&key| self.closure.survivor(key).is_none()) {
                 Some(key) => dead(weak, key),
-                None => worker.keep_contents(weak),
+                None => weak.keep(worker),
             }
         }
     }
 
     /// Returns those that still wait, and those that were newly met.
-    fn round(&mut self, waiting: Chunks<ObjectRef>) -> (Chunks<ObjectRef>, Undecided) {
+    fn round(&mut self, waiting: Chunks<Ephemeron>) -> (Chunks<Ephemeron>, Undecided) {
         self.visits += waiting.len();
         let (chunks, left) = (waiting.into_chunks(), Mutex::new(Chunks::default()));
         let unclaimed = Batches::new(&chunks, 1);
@@ -85,10 +137,10 @@ impl<'a, C: Closure> WeakObjects<'a, C> {
         (std::mem::take(&mut lock_unshielded(&left)), met)
     }
 
-    fn follow_chains(&mut self, first: &[ObjectRef]) {
+    fn follow_chains(&mut self, first: &[Ephemeron]) {
         let visits = AtomicUsize::new(0);
         let mut met = self.closure.extend(Sharing::Never, &|worker| {
-            let mut waiting: HashMap<ObjectRef, Vec<ObjectRef>> = HashMap::new();
+            let mut waiting: HashMap<ObjectRef, Vec<Ephemeron>> = HashMap::new();
             let mut found = first.to_vec();
             *worker.newly_alive() = Some(Vec::new());
             while !found.is_empty() {
@@ -101,23 +153,58 @@ impl<'a, C: Closure> WeakObjects<'a, C> {
                 found.extend(newly_alive.filter_map(|key| waiting.remove(&key)).flatten());
             }
             *worker.newly_alive() = None;
-            waiting.into_values().flatten().for_each(|weak| weak.key_slot().clear());
+            waiting.into_values().flatten().for_each(|weak| weak.clear(self.encoding));
         });
         self.visits += visits.into_inner();
-        self.last.append(&mut met.plain);
+        self.last.append(&mut met);
     }
 
-    fn finish(mut self) -> usize {
-        let (count, chunks) = (self.last.len(), std::mem::take(&mut self.last).into_chunks());
+    fn finish<K: Keyed>(&self, last: Chunks<K>) -> usize {
+        let (count, chunks) = (last.len(), last.into_chunks());
         if count > 0 {
             let unclaimed = Batches::new(&chunks, 1);
             self.closure.extend(Sharing::at_once_if(chunks.len() >= MANY_CHUNKS), &|worker| {
                 while let Some([chunk]) = unclaimed.claim() {
-                    self.look_at(worker, chunk, |weak, _| weak.key_slot().clear());
+                    self.look_at(worker, chunk, |weak, _| weak.clear(self.encoding));
                     worker.drain();
                 }
             });
         }
-        self.visits + count
+        count
+    }
+}
+
+/// Finds the weak slots and entries that a concurrent marking has passed over. Their places could change until now.
+pub(super) struct Unsettled<'a, C> {
+    pub closure: &'a C,
+    pub encoding: &'a Encoding,
+    pub found: &'a mut Undecided,
+}
+
+impl<C: Closure> Unsettled<'_, C> {
+    fn is_dead(&self, slot: Slot) -> bool {
+        slot.load(self.encoding).is_some_and(|target| self.closure.survivor(target).is_none())
+    }
+}
+
+impl<C: Closure> Visitor for Unsettled<'_, C> {
+    fn slot(&mut self, _: Slot) {}
+
+    fn weak_slot(&mut self, slot: Slot) {
+        if self.is_dead(slot) {
+            self.found.slots.push(WeakSlot(slot, None));
+        }
+    }
+
+    fn entry(&mut self, entry: Entry) {
+        if entry.slots().any(|slot| self.is_dead(slot)) {
+            self.found.ephemerons.push(Ephemeron::Entry(entry));
+        }
+    }
+
+    fn values(&mut self, values: Values) {
+        if values.has_weak_slots() {
+            values.scan(0..values.count, self);
+        }
     }
 }

@@ -226,10 +226,13 @@ impl RegionAllocator {
 
     /// The used part of every region that holds objects, in address order.
     pub fn spaces(&self) -> Vec<Span> {
+        self.regions.indices().filter_map(|index| self.space_of(index)).collect()
+    }
+
+    pub fn space_of(&self, index: RegionIndex) -> Option<Span> {
         use RegionKind::{Eden, Humongous, Old, Survivor};
-        let in_use = self.regions.indices().map(|index| &self.regions[index]);
-        let in_use = in_use.filter(|region| matches!(region.kind(), Eden | Survivor | Old | Humongous));
-        in_use.map(|region| region.space.used()).filter(|used| !used.is_empty()).collect()
+        let (kind, used) = (self.regions[index].kind(), self.regions[index].space.used());
+        (matches!(kind, Eden | Survivor | Old | Humongous) && !used.is_empty()).then_some(used)
     }
 
     /// The bytes that eden could still get.

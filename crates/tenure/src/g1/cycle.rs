@@ -33,7 +33,7 @@ use crate::events::WorkerReport;
 use crate::faults::Rare;
 use crate::memory::{Label, RegionKind, Regions};
 use crate::mutator::World;
-use crate::object::{self, ObjectRef};
+use crate::object::{self, ObjectRef, Slot, Visitor};
 
 /// A cycle over less than this runs inside pauses: it is over sooner than a thread would start.
 const SMALL_SNAPSHOT: usize = 4 << 20;
@@ -125,6 +125,14 @@ impl Cycle {
         spaces.filter(|(kind, used)| matches!(kind, RegionKind::Old | RegionKind::Humongous) && !used.is_empty())
     }
 
+    /// What has been marked and has yet to be scrubbed, in address order.
+    pub fn unscrubbed(&self) -> Vec<Span> {
+        let pending = if self.phase == Phase::Scrubbing { &self.pending[..] } else { &[] };
+        let mut spaces = pending.iter().map(|stretch| stretch.space).collect();
+        Span::coalesce(&mut spaces);
+        spaces
+    }
+
     fn pending_bytes(&self) -> usize {
         self.pending.iter().map(|stretch| stretch.space.len()).sum()
     }
@@ -146,8 +154,10 @@ impl Cycle {
         world.snapshot.set_cycle(Some(self.number));
 
         let snapshot = self.pending_bytes();
-        self.is_inside_pauses =
-            snapshot <= SMALL_SNAPSHOT || world.options.concurrent_workers == 0 || world.options.deterministic;
+        self.is_inside_pauses = snapshot <= SMALL_SNAPSHOT
+            || world.options.concurrent_workers == 0
+            || world.options.deterministic
+            || world.is_scanned_in_pauses.load(Relaxed);
         self.phase = Phase::Marking;
         policy.note_cycle_start(snapshot, !self.is_inside_pauses);
         collection.cycle_change = Some(CycleChange::Started);
@@ -298,15 +308,27 @@ fn log_roots(collection: &mut Collection<'_>) {
     let pins = world.pins.all(collection.pause);
     collection.report.visits.pins += pins.len();
     pins.chunks(ROOT_BUFFER).for_each(|pins| world.snapshot.put(pins.to_vec()));
-    let last_buffers = collection.fold_roots(Vec::new, |buffer: &mut Vec<ObjectRef>, root| {
-        root.for_each_slot(|slot| {
-            buffer.extend(slot.load(&world.memory.encoding));
-            if buffer.len() == ROOT_BUFFER {
-                world.snapshot.put(std::mem::replace(buffer, Vec::with_capacity(ROOT_BUFFER)));
-            }
-        });
-    });
-    last_buffers.into_iter().for_each(|buffer| world.snapshot.put(buffer));
+    let new = || RootLogger { world, buffer: Vec::new() };
+    let loggers = collection.fold_roots(new, |logger, root| root.scan(logger));
+    loggers.into_iter().for_each(|logger| world.snapshot.put(logger.buffer));
+}
+
+struct RootLogger<'a> {
+    world: &'a World,
+    buffer: Vec<ObjectRef>,
+}
+
+impl Visitor for RootLogger<'_> {
+    #[inline]
+    fn slot(&mut self, slot: Slot) {
+        self.buffer.extend(slot.load(&self.world.memory.encoding));
+        if self.buffer.len() == ROOT_BUFFER {
+            self.world.snapshot.put(std::mem::replace(&mut self.buffer, Vec::with_capacity(ROOT_BUFFER)));
+        }
+    }
+
+    /// Remark looks at these.
+    fn weak_slot(&mut self, _: Slot) {}
 }
 
 /// Whether any object in a run, during a pause, holds references.

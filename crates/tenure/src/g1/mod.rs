@@ -29,6 +29,7 @@ mod walks;
 mod young;
 
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use self::allocate::RegionAllocator;
@@ -36,7 +37,7 @@ use self::background::Background;
 use self::cycle::{Cycle, Phase};
 use self::policy::Policy;
 use self::young::{YoungPause, situation};
-use crate::address::Span;
+use crate::address::{Address, Span};
 use crate::collect::{self, Collection, Collector, OldCollection, PausePlan, Referrer, Shortfall};
 use crate::events::{Cause, PauseKind, Usage};
 use crate::memory::Regions;
@@ -118,6 +119,9 @@ impl Collector for G1 {
     fn collect(&self, collection: &mut Collection<'_>) -> Result<(), Shortfall> {
         let (cycle, policy, allocator) = (&mut *self.background.cycle(), &mut *lock(&self.policy), &self.allocator);
         allocator.recount();
+        if self.world.is_scanned_in_pauses.load(Relaxed) {
+            cycle.do_without_background();
+        }
         let mut outcome = Ok(());
         match collection.report.kind {
             PauseKind::Full => full::collect(collection, allocator, cycle, policy),
@@ -184,6 +188,16 @@ impl Collector for G1 {
 
     fn spaces(&self, _pause: &Pause<'_>) -> Vec<Span> {
         self.allocator.spaces()
+    }
+
+    fn spaces_at(&self, _pause: &Pause<'_>, addresses: &[Address]) -> Vec<Span> {
+        let mut holders: Vec<_> = addresses.iter().map(|&it| self.allocator.regions().holder_of(it)).collect();
+        holders.dedup();
+        holders.into_iter().filter_map(|index| self.allocator.space_of(index)).collect()
+    }
+
+    fn unswept(&self, _pause: &Pause<'_>) -> Vec<Span> {
+        self.background.cycle().unscrubbed()
     }
 
     fn verify(&self, _pause: &Pause<'_>) -> Result<(), String> {

@@ -20,6 +20,14 @@ impl Runtime {
         active: &mut Active,
         look: impl FnOnce(&LiveHeap<'_>) -> R,
     ) -> Result<R, SafepointTimedOut> {
+        active.stoppable(|active| self.stop_and_look(active, look))
+    }
+
+    fn stop_and_look<R>(
+        &self,
+        active: &mut Active,
+        look: impl FnOnce(&LiveHeap<'_>) -> R,
+    ) -> Result<R, SafepointTimedOut> {
         let (world, local, mut batch) = (&*self.world, active.local(), None);
         let result = loop {
             match world.safepoints.stop(local.id, world.options.safepoint_timeout) {

@@ -25,6 +25,7 @@ use self::pause::PauseState;
 pub(crate) use self::safepoint::Effort;
 pub(crate) use self::timer::Lease;
 use crate::address::Span;
+use crate::checking::Checking;
 use crate::collect::{Collector, Engine, Scope, Workers, drop_object};
 use crate::error::{BuildError, OutOfMemory, Reason};
 use crate::events::{Cause, Statistics, Usage};
@@ -65,6 +66,9 @@ impl Runtime {
         let memory = Memory::reserve(&options, tags).map_err(BuildError::Memory)?;
         let world = Arc::new(World::new(options, memory));
         let collector: Box<dyn Collector> = match world.options.collector {
+            _ if world.options.checks_roots_and_barriers => {
+                Box::new(Checking::new(Arc::clone(&world)).map_err(BuildError::Memory)?)
+            }
             options::Collector::Parallel => Box::new(Parallel::new(Arc::clone(&world))),
             options::Collector::G1 => Box::new(G1::new(Arc::clone(&world)).map_err(BuildError::Memory)?),
         };
@@ -98,11 +102,14 @@ impl Runtime {
     pub fn register(&self) -> Arc<Local> {
         self.spare_credits.mutators.fetch_add(1, Relaxed);
         // SAFETY: the world is in an `Arc`, and owns the state.
-        self.world.safepoints.register(|id| unsafe { Local::new(&self.world, id) })
+        let local = self.world.safepoints.register(|id| unsafe { Local::new(&self.world, id) });
+        local.set_owned(true);
+        local
     }
 
     pub fn unregister(&self, local: &Local) {
         self.spare_credits.mutators.fetch_sub(1, Relaxed);
+        local.set_owned(false);
         self.world.safepoints.unregister(local.id);
     }
 

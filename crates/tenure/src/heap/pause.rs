@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::{Runtime, commit_budget};
-use crate::collect::{Collection, CycleChange, Engine, Graveyard, PausePlan, Phase, Shortfall};
+use crate::collect::{Collection, CycleChange, Engine, Graveyard, PausePlan, Phase, Shortfall, pin_ambiguous};
 use crate::events::{Cause, Event, PauseReport};
 use crate::inspect::verify::verify;
 use crate::mutator::{GlobalTlabStats, Interval, Local, Pause, World};
@@ -117,8 +117,12 @@ impl Runtime {
         };
         collection.end_phase(Phase::RetireBuffers);
         self.verify_if(world.options.verify_before && !is_torn, "before", &mut collection);
+        if let Some(landmarks) = world.memory.landmarks.as_ref().filter(|_| empties_eden) {
+            pin_ambiguous(&mut collection, self.collector());
+            landmarks.forget_all();
+        }
         let result = self.collector().collect(&mut collection);
-        if result.is_ok() {
+        if result.is_ok() && !world.options.checks_roots_and_barriers {
             self.tend_in_pause(&mut collection, plan);
         }
         if world.options.pre_touch && self.collector().usage().capacity > before.capacity {

@@ -108,7 +108,8 @@ struct Waits {
 impl Runtime {
     /// Takes part in any pause that is due, and secures `need` bytes of credit.
     pub fn safepoint(&self, active: &mut Active, need: usize) -> Result<(), OutOfMemory> {
-        let result = self.serve_requests(active, need).inspect_err(|error| self.note_out_of_memory(active, error));
+        let result = active.stoppable(|active| self.serve_requests(active, need));
+        let result = result.inspect_err(|error| self.note_out_of_memory(active, error));
         self.resume(active);
         result
     }
@@ -128,8 +129,10 @@ impl Runtime {
         let cause = if effort == Effort::LastResort { Cause::LastResort } else { cause };
         let result = self.credit_for(need.heap).and_then(|credit| {
             let order = Order { is_full: effort != Effort::Young, cause, need: credit };
-            self.climb(active, Demand { order, external: need.external, insists: true, avoids_drops: false })?;
-            self.renew_credit(active, Demand::of_credit(credit))
+            active.stoppable(|active| {
+                self.climb(active, Demand { order, external: need.external, insists: true, avoids_drops: false })?;
+                self.renew_credit(active, Demand::of_credit(credit))
+            })
         });
         self.resume(active);
         result
@@ -137,10 +140,17 @@ impl Runtime {
 
     /// Does what is due and whatever else fits in `time`, and says whether more time would be used.
     pub fn collect_idle(&self, active: &mut Active, time: Duration) -> bool {
+        // If either leaves no credit, the next safepoint says so.
+        if self.world.options.checks_roots_and_barriers {
+            let _ = self.safepoint(active, 0);
+            return false;
+        }
         self.run_due_drops(active);
-        let wants_more = self.use_idle_time(active, time);
-        // If this leaves no credit, the next safepoint says so.
-        let _ = self.renew_credit(active, Demand::of_credit(CREDIT));
+        let wants_more = active.stoppable(|active| {
+            let wants_more = self.use_idle_time(active, time);
+            let _ = self.renew_credit(active, Demand::of_credit(CREDIT));
+            wants_more
+        });
         self.resume(active);
         wants_more
     }
@@ -148,7 +158,7 @@ impl Runtime {
     /// Gives its credit to a mutator that has just become active. If memory is out, its next safepoint says so.
     #[inline]
     pub fn welcome(&self, active: &mut Active) {
-        if !active.local().has_credit(CREDIT) {
+        if !active.local().has_credit(CREDIT) || self.world.options.checks_roots_and_barriers {
             self.provide_credit(active);
         }
         self.note_presence(active);
@@ -156,11 +166,17 @@ impl Runtime {
 
     #[cold]
     fn provide_credit(&self, active: &mut Active) {
-        if !self.spare_credits.give_to(active.local()) {
-            // The caller may have just taken a lock that a drop wants.
-            let _ = self.renew_credit(active, Demand { avoids_drops: true, ..Demand::of_credit(CREDIT) });
-            active.refresh();
+        // The caller may have just taken a lock that a drop wants.
+        let demand = Demand { avoids_drops: true, ..Demand::of_credit(CREDIT) };
+        if self.world.options.checks_roots_and_barriers && self.world.is_stress_due() {
+            // Another thread might have collected meanwhile, and a missing root must not depend on that.
+            let order = Order { cause: Cause::Stress, ..demand.order };
+            let _ = active.stoppable(|active| self.climb(active, Demand { order, ..demand }));
         }
+        if !active.local().has_credit(CREDIT) && !self.spare_credits.give_to(active.local()) {
+            let _ = active.stoppable(|active| self.renew_credit(active, demand));
+        }
+        active.refresh();
     }
 
     /// Ends a call that may have collected.
@@ -193,7 +209,7 @@ impl Runtime {
         self.wait_for_marking(active);
         self.run_due_drops(active);
 
-        let stress = world.options.collect_at_every_safepoint.then_some(Cause::Stress);
+        let stress = world.is_stress_due().then_some(Cause::Stress);
         if let Some(cause) = world.requested_pause().or(stress) {
             let is_full = cause == Cause::Stress && world.pauses.load(Relaxed).is_multiple_of(STRESS_PAUSES_PER_FULL);
             self.climb(active, Demand { order: Order { is_full, cause, need }, ..Demand::of_credit(need) })?;
@@ -450,7 +466,8 @@ impl Runtime {
             let others_lack_one =
                 holes.iter().all(|holes| holes.longest() < CREDIT) && self.collector().available() < in_holes + CREDIT;
             let is_much_free = !was_full || in_holes >= world.max_heap() / LEAST_SCATTERED;
-            let is_fragmented = (!has_piece || others_lack_one) && is_much_free && world.pins.any_in(memory.span);
+            let has_fixtures = || world.has_immovables.load(Relaxed) || world.pins.any_in(memory.span);
+            let is_fragmented = (!has_piece || others_lack_one) && is_much_free && has_fixtures();
             world.is_fragmented.store(is_fragmented, Relaxed);
         }
         local.secure_credit(self, need)

@@ -35,7 +35,7 @@ impl<'a> LiveHeap<'a> {
     }
 
     /// Each object, with its type and size.
-    pub(super) fn objects(&self) -> impl Iterator<Item = (ObjectRef, &'static Descriptor, usize)> {
+    pub fn objects(&self) -> impl Iterator<Item = (ObjectRef, &'static Descriptor, usize)> {
         // SAFETY: the spans are walkable for as long as the pause lasts.
         let objects = self.spans.iter().flat_map(|&span| unsafe { object::objects(span) });
         objects.map(|(object, header, size)| (object, header.descriptor(), size))
@@ -50,7 +50,7 @@ impl<'a> LiveHeap<'a> {
 
     /// Whether a thread that has not stopped may be writing the object's payload.
     pub(super) fn is_pinned(&self, object: ObjectRef) -> bool {
-        self.pins.binary_search(&object).is_ok()
+        self.pins.binary_search(&object).is_ok() && self.world.pins.was_asked_for(object)
     }
 }
 

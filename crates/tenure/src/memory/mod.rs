@@ -6,6 +6,7 @@ mod free_list;
 mod granules;
 mod graves;
 mod holes;
+mod landmarks;
 #[cfg(test)]
 mod properties;
 mod region;
@@ -16,6 +17,7 @@ mod sweep;
 mod table;
 
 use std::io;
+use std::sync::atomic::AtomicU8;
 
 pub(crate) use bitmap::{BLOCK, Bitmap};
 pub(crate) use cards::{CARD, CARD_SHIFT, Card, CardState, CardTable, Reasons};
@@ -23,6 +25,7 @@ pub(crate) use free_list::FreeList;
 pub(crate) use granules::{Granules, Label, LabelView};
 pub(crate) use graves::Graves;
 pub(crate) use holes::{BUFFER_HOLE, Holes, Request, SMALLEST_HOLE};
+use landmarks::Landmarks;
 pub(crate) use region::{RegionIndex, RegionKind, Regions};
 pub(crate) use region_set::{RegionList, RegionSet, SetId, Tally};
 pub(crate) use space::Space;
@@ -39,16 +42,24 @@ use crate::os::{self, Mapping};
 /// The bytes that a narrow reference reaches.
 const NARROW_REACH: usize = WORD << 32;
 const MIB: usize = 1 << 20;
+/// The least address space that the checking collector rotates through.
+const LEAST_ROTATION: usize = 4 << 30;
 
 /// One heap's memory.
 pub(crate) struct Memory {
     pub span: Span,
+    /// The bytes that objects may take: all of the span, unless the checking collector rotates through it.
+    pub limit: usize,
     /// Whether the limit is lower than the options asked for, by more than rounding.
     pub is_cut: bool,
     pub encoding: Encoding,
     pub granules: Granules,
     pub cards: CardTable,
+    /// For the checking collector, cards that stay clean, so that every barrier takes its slow path.
+    pub decoy_cards: Option<SideTable<AtomicU8>>,
     pub starts: ObjectStarts,
+    /// With conservative roots.
+    pub landmarks: Option<Landmarks>,
     pub marks: Bitmap,
     /// For each granule, where the objects end that concurrent marking must visit. Null outside a cycle.
     pub mark_limits: SideTable<AtomicAddress>,
@@ -64,6 +75,9 @@ impl Memory {
     /// leaves the initial size.
     pub fn reserve(options: &Options, tags: TagScheme) -> io::Result<Self> {
         let mut bytes = os::quota_left().map_or(options.max_heap, |left| share_of_quota(left, options));
+        if options.checks_roots_and_barriers && os::quota_left().is_none() {
+            bytes = (4 * bytes).clamp(LEAST_ROTATION, NARROW_REACH.max(bytes));
+        }
         loop {
             match Self::reserve_exactly(bytes, options, tags) {
                 Err(_) if bytes > options.initial_heap => bytes = (bytes / 2).max(options.initial_heap),
@@ -80,15 +94,21 @@ impl Memory {
         if bytes == NARROW_REACH {
             bytes -= granule;
         }
-        let mapping = Mapping::reserve(bytes, granule.max(os::HUGE_PAGE))?.for_objects();
+        let mut mapping = Mapping::reserve(bytes, granule.max(os::HUGE_PAGE))?.for_objects();
+        if options.checks_roots_and_barriers {
+            mapping.close_all_runs();
+        }
         let span = Span::at(Address::new(mapping.start()), bytes);
         Ok(Self {
             span,
+            limit: if options.checks_roots_and_barriers { bytes.min(options.max_heap) } else { bytes },
             is_cut: limit < options.max_heap,
-            encoding: Encoding { base: span.start - granule, tags },
+            encoding: Encoding::new(span.start - granule, span, tags, options.tagged_offset),
             granules: Granules::new(mapping, span, granule, options)?,
             cards: CardTable::new(span)?,
+            decoy_cards: options.checks_roots_and_barriers.then(|| SideTable::new(span, CARD)).transpose()?,
             starts: ObjectStarts::new(span)?,
+            landmarks: options.conservative_roots.then(|| Landmarks::new(span)).transpose()?,
             marks: Bitmap::new(span)?,
             mark_limits: SideTable::new(span, granule)?,
             young_holes: Holes::default(),
@@ -107,6 +127,12 @@ impl Memory {
     #[inline(always)]
     pub fn granule(&self) -> usize {
         self.granules.size()
+    }
+
+    /// Takes note of the start of memory that has just been allocated.
+    #[inline(always)]
+    pub fn note_allocation(&self, start: Address) {
+        self.landmarks.as_ref().inspect(|landmarks| landmarks.record(start));
     }
 
     /// Labels the granules under `span`, and keeps their cards in step.

@@ -69,6 +69,7 @@ impl Active {
             return Err(AlreadyActive);
         }
         local.enter_heap();
+        local.stack.forget_words();
         ACTIVE.set(Some(NonNull::from(local)));
         let (barrier, confinement) = (local.barrier.get(), local.world().owner.confinement);
         let mut active = Self { local: NonNull::from(local), barrier, confinement, displaced: None };
@@ -92,6 +93,13 @@ impl Active {
         }
     }
 
+    /// Runs `work`, in which the mutator may be stopped. Conservative roots are what its callers hold.
+    #[inline(always)]
+    pub fn stoppable<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        // SAFETY: the state outlasts this borrow, even if the mutator is displaced meanwhile.
+        unsafe { self.local.as_ref() }.exposing(|| work(self))
+    }
+
     /// Runs `work` inactive.
     ///
     /// # Panics
@@ -104,12 +112,12 @@ impl Active {
             }
         }
         self.assert_at_home();
-        ACTIVE.set(None);
-        self.local().leave_heap();
-        let result = {
-            let _return = Return(self);
+        let result = self.stoppable(|active| {
+            ACTIVE.set(None);
+            active.local().leave_heap();
+            let _return = Return(active);
             work()
-        };
+        });
         self.assert_at_home();
         result
     }

@@ -37,7 +37,8 @@ impl Local {
     /// Allocates `size` bytes, in whole words, after the fast path has failed.
     #[inline(always)]
     pub fn allocate_slowly(&self, allocator: &dyn Allocator, size: usize) -> Option<Address> {
-        self.tlab.allocate_past_watermark(size).or_else(|| self.allocate_outside_buffer(allocator, size))
+        let address = self.tlab.allocate_past_watermark(size).or_else(|| self.allocate_outside_buffer(allocator, size));
+        address.inspect(|&address| self.world().memory.note_allocation(address))
     }
 
     #[inline(never)]

@@ -16,8 +16,9 @@ use super::{Local, World};
 use crate::address::Address;
 use crate::events::Cause;
 use crate::faults::Fault;
-use crate::memory::{CARD_SHIFT, CardState, Label, LabelView};
+use crate::memory::{CARD_SHIFT, CardState, Label, LabelView, SideTable};
 use crate::object::{CellCard, ObjectRef};
+use crate::sync::lock;
 
 /// A mutator tells the heap about its logged cards this many at a time.
 const CARD_BATCH: usize = 256;
@@ -43,17 +44,22 @@ impl Barrier {
             base: memory.encoding.base,
             heap_start: memory.span.start,
             heap_size: memory.span.len(),
-            biased_cards: memory.cards.biased_base(),
+            biased_cards: memory.decoy_cards.as_ref().map_or(memory.cards.biased_base(), SideTable::biased_base),
             labels: memory.granules.labels(),
-            is_marking: world.snapshot.cycle().is_some(),
+            is_marking: world.snapshot.cycle().is_some() || world.announcements.is_some(),
             allows_narrow: memory.allows_narrow(),
         }
+    }
+
+    #[inline(always)]
+    pub fn is_in_heap(&self, address: Address) -> bool {
+        address.get().wrapping_sub(self.heap_start.get()) < self.heap_size
     }
 
     /// Whether `slot` is in the heap, on a clean card.
     #[inline(always)]
     pub fn is_clean(&self, slot: Address) -> bool {
-        slot.get().wrapping_sub(self.heap_start.get()) < self.heap_size && {
+        self.is_in_heap(slot) && {
             let card = Address::new(self.biased_cards.wrapping_add(slot.get() >> CARD_SHIFT));
             // SAFETY: the slot is in the heap, so this is its card.
             unsafe { AtomicU8::from_ptr(card.pointer()) }.load(Relaxed) == CardState::Clean as u8
@@ -84,6 +90,9 @@ impl Local {
     #[cold]
     #[inline(never)]
     pub fn log_card(&self, address: Address) {
+        if let Some(announcements) = &self.world().announcements {
+            return lock(announcements).note_store(address);
+        }
         let cards = &mut self.logs.borrow_mut().cards;
         self.world().memory.cards.dirty(address, cards);
         if cards.len().is_multiple_of(CARD_BATCH) {

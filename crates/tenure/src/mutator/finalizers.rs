@@ -1,6 +1,7 @@
 //! Objects that the program wants back when nothing else refers to them.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::{Local, Rooted};
@@ -15,7 +16,7 @@ const OBJECTS_PER_ROOT: usize = 64;
 pub(crate) struct QueueId(u64);
 
 /// A registration. It lapses with its queue.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Finalizable {
     pub object: ObjectRef,
     pub queue: QueueId,
@@ -24,6 +25,8 @@ pub(crate) struct Finalizable {
 /// Objects that were found unreachable, now held by roots.
 pub(crate) struct ReadyQueue {
     pub id: QueueId,
+    /// The threads that want all its objects queued, reachable or not. A safepoint orders it before the pause.
+    pub drainers: AtomicUsize,
     waiting: Mutex<Waiting>,
 }
 
@@ -78,17 +81,43 @@ impl ReadyQueues {
             directory.open = directory.queues.len();
         }
         directory.created += 1;
-        let queue = Arc::new(ReadyQueue { id: QueueId(directory.created), waiting: Mutex::default() });
+        let queue =
+            Arc::new(ReadyQueue { id: QueueId(directory.created), drainers: 0.into(), waiting: Mutex::default() });
         directory.queues.insert(queue.id, Arc::downgrade(&queue));
         queue
     }
 
-    pub fn is_open(&self, id: QueueId) -> bool {
-        lock(&self.0).queues.get(&id).is_some_and(|queue| queue.strong_count() > 0)
-    }
-
     pub fn get(&self, id: QueueId) -> Option<Arc<ReadyQueue>> {
         lock(&self.0).queues.get(&id)?.upgrade()
+    }
+}
+
+/// The registrations that have been cancelled since the last pause. Only a pause can reach the lists, so the next one
+/// takes them out, before anything moves.
+#[derive(Default)]
+pub(crate) struct Cancellations {
+    /// How often each has been made again since.
+    renewals: Mutex<HashMap<Finalizable, usize>>,
+    /// Spares registering the lock. One that misses it races with the cancellation, and counts as the earlier.
+    has_any: AtomicBool,
+}
+
+impl Cancellations {
+    pub fn add(&self, entry: Finalizable) {
+        lock(&self.renewals).insert(entry, 0);
+        self.has_any.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn note_registration(&self, entry: Finalizable) {
+        if self.has_any.load(Relaxed) {
+            lock(&self.renewals).entry(entry).and_modify(|renewals| *renewals += 1);
+        }
+    }
+
+    /// For a pause: how many of each to keep.
+    pub fn take(&self) -> Option<HashMap<Finalizable, usize>> {
+        self.has_any.swap(false, Relaxed).then(|| std::mem::take(&mut *lock(&self.renewals)))
     }
 }
 

@@ -5,9 +5,10 @@
 //!
 //! One that was caught running may have been between a store and its barrier, between allocating an object and writing
 //! its header, or in the middle of adding to a log. So its logs are forgotten unread, and the next pause is a full
-//! collection, which only follows references.
+//! collection, which only follows references. Conservative roots and the checking collector have to walk the heap, so with
+//! those the child cannot use it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::root_table::RootBlock;
@@ -46,15 +47,24 @@ impl Participant for World {
         if !is_whole || self.safepoints.is_lost() {
             return self.safepoints.mark_lost();
         }
+        let is_unwalkable = Cell::new(false);
         self.safepoints.forget_other_threads(|local, thread, was_running| {
             if was_running {
                 local.forget_logs();
                 self.is_torn.store(true, Relaxed);
             }
+            if was_running && (self.options.conservative_roots || self.options.checks_roots_and_barriers) {
+                is_unwalkable.set(true);
+            } else if self.options.conservative_roots {
+                local.stack.hide_frames();
+            }
             if was_running || !os::stack_outlasts_fork(thread) {
                 local.strand();
             }
         });
+        if is_unwalkable.get() {
+            self.safepoints.mark_lost();
+        }
     }
 }
 

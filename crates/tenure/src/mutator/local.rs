@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::credit::Intentions;
 use super::fork::Tie;
+use super::native_stack::NativeStack;
 use super::roots::LocalRoots;
 use super::safepoint::{MemberId, Poll};
 use super::tlab::Tlab;
@@ -74,6 +75,7 @@ pub(crate) struct Local {
     pub shadow_stack: OnceCell<Rooted<Reporter>>,
     /// Whether other threads may store in its frames' slots while it is inactive, so that every pause must scan them.
     pub has_shared_frames: Cell<bool>,
+    pub stack: NativeStack,
 }
 
 // SAFETY: the cells are used by one thread at a time, the active owner or a pause, and the safepoint protocol orders the
@@ -117,6 +119,7 @@ impl Local {
             tie: Tie::default(),
             shadow_stack: OnceCell::new(),
             has_shared_frames: Cell::new(false),
+            stack: NativeStack::default(),
         }
     }
 
@@ -150,6 +153,7 @@ impl Local {
     }
 
     pub fn register_finalizable(&self, entry: Finalizable) {
+        self.world().cancellations.note_registration(entry);
         self.logs.borrow_mut().finalizables.push(entry);
     }
 

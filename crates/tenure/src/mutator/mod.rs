@@ -2,6 +2,7 @@
 
 mod active;
 mod allocate;
+mod announcements;
 mod barrier;
 mod chunks;
 mod credit;
@@ -12,6 +13,7 @@ mod local;
 mod mailbox;
 #[cfg(all(test, loom))]
 mod models;
+mod native_stack;
 mod owner;
 mod pins;
 #[cfg(test)]
@@ -26,6 +28,7 @@ mod world;
 
 pub(crate) use active::Active;
 pub(crate) use allocate::{Allocator, CREDIT, Grant};
+pub(crate) use announcements::Announcements;
 pub(crate) use barrier::Barrier;
 pub(crate) use chunks::Chunks;
 pub(crate) use credit::SpareCredits;

@@ -13,10 +13,19 @@ use crate::sync::{Padded, lock};
 /// Granules take turns at this many locks.
 const SHARDS: usize = 16;
 
+#[derive(Clone, Copy)]
+enum Reason {
+    Asked,
+    /// An ambiguous word points into the object.
+    Found,
+}
+
+/// How often an object is pinned for each reason. A count has 64 bits, so forgetting pins cannot make it wrap.
+type Counts = [u64; 2];
+
 #[derive(Default)]
 struct Shard {
-    /// How often each object is pinned. A count has 64 bits, so forgetting pins cannot make it wrap.
-    pins: Mutex<BTreeMap<Address, u64>>,
+    pins: Mutex<BTreeMap<Address, Counts>>,
     /// Spares pauses the lock. Only an active thread can set it, so the safepoint orders that before a pause's look.
     has_pins: AtomicBool,
 }
@@ -37,19 +46,44 @@ impl Pins {
 
     /// The caller is active, or has the object pinned already.
     pub fn add(&self, object: ObjectRef) {
-        let shard = self.shard(object.address());
-        let mut pins = lock(&shard.pins);
-        *pins.entry(object.address()).or_default() += 1;
-        shard.has_pins.store(true, Relaxed);
+        self.add_for(Reason::Asked, object);
     }
 
     /// Any thread may, at any time: a pause works from a copy. Says whether the object was pinned.
     pub fn remove(&self, object: ObjectRef) -> bool {
+        self.remove_for(Reason::Asked, object)
+    }
+
+    /// Whether the program has pinned the object itself.
+    pub fn was_asked_for(&self, object: ObjectRef) -> bool {
+        lock(&self.shard(object.address()).pins).get(&object.address()).is_some_and(|it| it[Reason::Asked as usize] > 0)
+    }
+
+    /// Replaces what is pinned for some ambiguous words, and returns the new objects. Both lists are in address order.
+    pub fn replace_found(&self, found: &mut Vec<ObjectRef>, now: Vec<ObjectRef>) -> Vec<ObjectRef> {
+        let new: Vec<ObjectRef> = now.iter().copied().filter(|object| found.binary_search(object).is_err()).collect();
+        new.iter().for_each(|&object| self.add_for(Reason::Found, object));
+        for &object in found.iter().filter(|object| now.binary_search(object).is_err()) {
+            self.remove_for(Reason::Found, object);
+        }
+        *found = now;
+        new
+    }
+
+    fn add_for(&self, reason: Reason, object: ObjectRef) {
+        let shard = self.shard(object.address());
+        let mut pins = lock(&shard.pins);
+        pins.entry(object.address()).or_default()[reason as usize] += 1;
+        shard.has_pins.store(true, Relaxed);
+    }
+
+    fn remove_for(&self, reason: Reason, object: ObjectRef) -> bool {
         let shard = self.shard(object.address());
         let mut pins = lock(&shard.pins);
         let Entry::Occupied(mut pin) = pins.entry(object.address()) else { return false };
-        *pin.get_mut() -= 1;
-        if *pin.get() == 0 {
+        let Some(count) = pin.get()[reason as usize].checked_sub(1) else { return false };
+        pin.get_mut()[reason as usize] = count;
+        if *pin.get() == [0; 2] {
             pin.remove();
             shard.has_pins.store(!pins.is_empty(), Relaxed);
         }
@@ -87,7 +121,7 @@ impl Pins {
     }
 }
 
-fn object_of((&address, _): (&Address, &u64)) -> ObjectRef {
+fn object_of((&address, _): (&Address, &Counts)) -> ObjectRef {
     // SAFETY: it was pinned during this pause, and so is not moved or freed by it.
     unsafe { ObjectRef::new(address) }
 }

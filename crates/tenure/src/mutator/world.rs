@@ -5,15 +5,15 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::Local;
 use super::external::ExternalMemory;
-use super::finalizers::ReadyQueues;
+use super::finalizers::{Cancellations, ReadyQueues};
 use super::mailbox::Mailbox;
 use super::owner::Owner;
 use super::pins::Pins;
 use super::root_table::RootTable;
 use super::safepoint::{Poll, Safepoints};
 use super::snapshot::Snapshot;
+use super::{Announcements, Local};
 use crate::events::Cause;
 use crate::faults::Fault;
 use crate::memory::Memory;
@@ -33,10 +33,19 @@ pub(crate) struct World {
     pub external: ExternalMemory,
     pub hashes: IdentityHashes,
     pub ready_queues: ReadyQueues,
+    pub cancellations: Cancellations,
     /// The bytes of dead objects that have been copied out of the heap, and have yet to be dropped.
     pub buried_bytes: AtomicUsize,
     /// The types that were described at run time. Headers point into them until the heap is gone.
     pub types: Mutex<Vec<Arc<dyn Send + Sync>>>,
+    /// Whether one of them decides its slots by words that change, so that only pauses may scan.
+    pub is_scanned_in_pauses: AtomicBool,
+    /// Whether the last full collection met an immovable object.
+    pub has_immovables: AtomicBool,
+    /// For the checking collector.
+    pub announcements: Option<Mutex<Announcements>>,
+    /// The safepoints so far, if each is to collect.
+    stressed_safepoints: AtomicU64,
     /// Whether much is free between pins, but no credit fits there even after a full collection. Written in pauses.
     pub is_fragmented: AtomicBool,
     /// The pauses so far.
@@ -57,9 +66,10 @@ impl World {
     pub fn new(options: Options, memory: Memory) -> Self {
         let owner = Owner::new(options.confinement);
         Self {
-            external: ExternalMemory::new(memory.span.len(), options.confinement != Confinement::None),
+            external: ExternalMemory::new(memory.limit, options.confinement != Confinement::None),
             first_tlab_size: AtomicUsize::new(options.tlab.min_size),
             pins: Pins::new(memory.granule()),
+            announcements: options.checks_roots_and_barriers.then(Mutex::default),
             options,
             memory,
             safepoints: Safepoints::default(),
@@ -69,8 +79,12 @@ impl World {
             mailbox: Arc::default(),
             hashes: IdentityHashes::default(),
             ready_queues: ReadyQueues::default(),
+            cancellations: Cancellations::default(),
             buried_bytes: AtomicUsize::new(0),
             types: Mutex::default(),
+            is_scanned_in_pauses: AtomicBool::new(false),
+            has_immovables: AtomicBool::new(false),
+            stressed_safepoints: AtomicU64::new(0),
             is_fragmented: AtomicBool::new(false),
             pauses: AtomicU64::new(0),
             logged_cards: Padded::default(),
@@ -83,7 +97,7 @@ impl World {
 
     /// The heap's limit.
     pub fn max_heap(&self) -> usize {
-        self.memory.span.len()
+        self.memory.limit
     }
 
     /// What the limit leaves for objects, once the memory that they own elsewhere is counted.
@@ -101,6 +115,12 @@ impl World {
             self.memory.hooks.delay(Fault::HandshakeDelay);
             self.safepoints.raise_polls();
         }
+    }
+
+    /// Counts a safepoint, and says whether the options want it to collect.
+    pub fn is_stress_due(&self) -> bool {
+        self.options.collect_at_every_safepoint
+            && (self.stressed_safepoints.fetch_add(1, Relaxed) + 1).is_multiple_of(self.options.check_interval)
     }
 
     pub fn is_pause_requested(&self) -> bool {

@@ -9,9 +9,10 @@
 use std::any::TypeId;
 
 use super::{
-    Confinement, Contents, SlotKind, SlotMap, Trace, TraceFn, drop_erased, fixed, measure_erased, trace_erased,
+    Confinement, Contents, ObjectRef, SlotKind, SlotMap, Specials, Trace, TraceFn, drop_erased, fixed, measure_erased,
+    trace_erased,
 };
-use crate::address::{Address, WORD};
+use crate::address::{Address, DOUBLE_WORD, WORD};
 
 /// The offset of an array's head, after its header and length.
 pub(crate) const ARRAY_PAYLOAD: usize = 2 * WORD;
@@ -26,6 +27,17 @@ pub(crate) enum Kind {
     Weak,
     /// Strong until memory runs short, then weak.
     Soft,
+}
+
+/// Where a collection may put an object.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Placing {
+    #[default]
+    Anywhere,
+    /// Only where its address keeps its *phase*: its remainder by 16.
+    InPhase,
+    /// Nowhere else.
+    Immovable,
 }
 
 /// A type's name, for people.
@@ -43,13 +55,16 @@ pub(crate) struct Part {
     /// Its slots; empty if `trace` finds them.
     pub map: SlotMap,
     pub trace: Option<TraceFn>,
+    /// Further slots. They live as long as the descriptor.
+    pub specials: Option<&'static Specials>,
     pub drop: Option<unsafe fn(Address)>,
     /// The bytes that it owns. Only what needs dropping owns any.
     pub measure: Option<unsafe fn(Address) -> usize>,
 }
 
 impl Part {
-    pub const NONE: Self = Self { size: 0, map: SlotMap::EMPTY, trace: None, drop: None, measure: None };
+    pub const NONE: Self =
+        Self { size: 0, map: SlotMap::EMPTY, trace: None, specials: None, drop: None, measure: None };
 
     pub const fn of<'m, T: Trace<'m>>() -> Self {
         T::SHAPE.assert_fits_array();
@@ -58,7 +73,10 @@ impl Part {
 
     /// As `of`, for the one value of an object that is no array. It may own references (see `fixed`).
     pub const fn of_whole<'m, T: Trace<'m>>() -> Self {
-        assert!(align_of::<T>() <= WORD, "objects are aligned to 8 bytes; keep data that needs more in a `Box`");
+        assert!(
+            align_of::<T>() <= DOUBLE_WORD,
+            "objects are aligned to at most 16 bytes; keep data that needs more in a `Box`"
+        );
         let mut part = Self::scanning::<T>();
         if std::mem::needs_drop::<T>() {
             part.drop = Some(drop_erased::<T>);
@@ -77,7 +95,7 @@ impl Part {
             Some(map) => (map, None),
             None => (SlotMap::EMPTY, Some(trace_erased::<T>)),
         };
-        Self { size: size_of::<T>(), map, trace, drop: None, measure: None }
+        Self { size: size_of::<T>(), map, trace, ..Self::NONE }
     }
 
     /// One bare slot.
@@ -87,7 +105,11 @@ impl Part {
 
     #[inline(always)]
     pub const fn has_references(&self) -> bool {
-        !self.map.is_empty() || self.trace.is_some()
+        !self.map.is_empty() || self.trace.is_some() || self.specials.is_some()
+    }
+
+    pub fn has_weak_slots(&self) -> bool {
+        self.specials.is_some_and(Specials::has_weak)
     }
 }
 
@@ -111,7 +133,16 @@ pub(crate) struct Descriptor {
     pub head_is_direct: bool,
     /// Whether the head's `trace` finds the slots of the elements too.
     pub head_traces_elements: bool,
+    /// For a raw type, whether there is more to allocating an object than writing its words.
+    pub needs_call: bool,
+    pub placing: Placing,
+    /// The embedder's own.
+    pub data: usize,
     pub head_offset: usize,
+    /// What a new object's address must leave when it is divided by 16, if that matters.
+    pub phase: Option<usize>,
+    /// A raw type's destructor. The object's header has gone by then.
+    pub destroy: Option<unsafe fn(&Descriptor, ObjectRef)>,
     pub head: Part,
     pub element: Part,
     pub name: TypeName,
@@ -144,7 +175,7 @@ impl Descriptor {
     ) -> Self {
         let is_strong = matches!(kind, Kind::Strong);
         let (direct, head_is_direct) = match SlotMap::EMPTY.join(head_offset, head.map) {
-            Some(map) if is_strong && head.trace.is_none() => (map, true),
+            Some(map) if is_strong && head.trace.is_none() && head.specials.is_none() => (map, true),
             _ => (SlotMap::EMPTY, false),
         };
         let (is_array, element) = match element {
@@ -162,13 +193,46 @@ impl Descriptor {
             kind,
             head_is_direct,
             head_traces_elements: false,
+            needs_call: false,
+            placing: Placing::Anywhere,
+            data: 0,
             head_offset,
+            phase: None,
+            destroy: None,
             head,
             element,
             name,
             identity: None,
             contents: None,
         }
+    }
+
+    /// Gives this alignment to what lies `offset` bytes into each object.
+    pub const fn aligning(self, offset: usize, alignment: usize) -> Self {
+        if alignment <= WORD {
+            self
+        } else {
+            Self { placing: Placing::InPhase, phase: Some(offset % DOUBLE_WORD), ..self }
+        }
+    }
+
+    /// The bytes to allocate for an object of `size`, so that it can be given its phase.
+    #[inline(always)]
+    pub const fn room_for(&self, size: usize) -> usize {
+        if self.phase.is_some() { size.saturating_add(WORD) } else { size }
+    }
+
+    /// Where an object of `size` goes in memory that has `room_for` it. What is over becomes a filler.
+    ///
+    /// # Safety
+    /// The memory is newly allocated.
+    #[inline(always)]
+    pub unsafe fn place_in(&self, memory: Address, size: usize) -> Address {
+        let Some(phase) = self.phase else { return memory };
+        let (address, spare) = super::shift_to_phase(memory, size, phase);
+        // SAFETY: by the caller.
+        unsafe { super::fill(spare) };
+        address
     }
 
     pub const fn identified_as<T: ?Sized + 'static>(self) -> Self {
@@ -190,7 +254,7 @@ impl Descriptor {
     }
 
     pub const fn needs_drop(&self) -> bool {
-        self.head.drop.is_some() || self.element.drop.is_some()
+        self.head.drop.is_some() || self.element.drop.is_some() || self.destroy.is_some()
     }
 
     #[inline(always)]

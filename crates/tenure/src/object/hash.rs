@@ -96,6 +96,11 @@ impl IdentityHashes {
         self.get(object, header)
     }
 
+    /// The hash of an object outside the heap, which never moves, and may be read-only.
+    pub fn of_static(address: Address) -> u64 {
+        mix(address.get() as u64)
+    }
+
     /// The hash of a hashed object that had this header before it was forwarded.
     pub fn get(&self, object: ObjectRef, header: Header) -> u64 {
         if header.hash_state() == HashState::Appended {

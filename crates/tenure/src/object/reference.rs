@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::{Descriptor, Header, Slot, SlotKind};
-use crate::address::{Address, Span, WORD};
+use crate::address::{Address, DOUBLE_WORD, Span, WORD};
 use crate::os;
 use crate::sync::modelled::mapped::AtomicU64;
 
@@ -104,6 +104,16 @@ impl ObjectRef {
     #[inline(always)]
     pub fn span(self) -> Span {
         Span::at(self.address(), self.size(self.header()))
+    }
+}
+
+/// Divides `size` bytes and a word at `memory` into an object in the `phase` of some address, and the word that is over.
+#[inline(always)]
+pub(crate) fn shift_to_phase(memory: Address, size: usize, phase: usize) -> (Address, Span) {
+    if (memory.get() ^ phase).is_multiple_of(DOUBLE_WORD) {
+        (memory, Span::at(memory + size, WORD))
+    } else {
+        (memory + WORD, Span::at(memory, WORD))
     }
 }
 

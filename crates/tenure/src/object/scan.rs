@@ -4,21 +4,36 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
-use super::{Descriptor, Kind, ObjectRef, Part, Slot, SlotKind, SlotMap, TraceFn, Tracer};
+use super::{Descriptor, Entry, Kind, ObjectRef, Part, Slot, SlotKind, SlotMap, TraceFn, Tracer};
 use crate::address::{Address, Span};
 
 /// Receives what a scan finds. The defaults reduce everything to slots, which is right for a strong trace in a pause.
 pub(crate) trait Visitor {
     fn slot(&mut self, slot: Slot);
 
+    /// A slot that keeps nothing alive.
+    #[inline]
+    fn weak_slot(&mut self, slot: Slot) {
+        self.slot(slot);
+    }
+
+    /// An element of a weak table.
+    #[inline]
+    fn entry(&mut self, entry: Entry) {
+        entry.slots().for_each(|slot| self.slot(slot));
+    }
+
+    /// Memory in which any word may be a reference. Only a root has any.
+    fn ambiguous(&mut self, _memory: Span) {}
+
     /// A lock cell. Its slots may lie outside the heap, and move when it is locked.
     fn cell(&mut self, cell: LockedCell<'_>) {
-        cell.contents.scan(&mut EachSlot(|slot| self.slot(slot)));
+        cell.contents.scan(&mut Flattened(self));
     }
 
     /// The elements of a `Vec`, or the like. There may be millions.
     fn values(&mut self, values: Values) {
-        values.scan(0..values.count, &mut EachSlot(|slot| self.slot(slot)));
+        values.scan(0..values.count, &mut Flattened(self));
     }
 
     /// A value that finds its own slots, such as an enum.
@@ -67,6 +82,28 @@ impl<F: FnMut(Slot)> Visitor for EachSlot<F> {
     }
 }
 
+/// Hands another visitor nothing but slots, strong and weak.
+pub(crate) struct Flattened<'a, V: ?Sized>(pub &'a mut V);
+
+impl<V: Visitor + ?Sized> Visitor for Flattened<'_, V> {
+    #[inline(always)]
+    fn slot(&mut self, slot: Slot) {
+        self.0.slot(slot);
+    }
+
+    fn weak_slot(&mut self, slot: Slot) {
+        self.0.weak_slot(slot);
+    }
+
+    fn cell(&mut self, cell: LockedCell<'_>) {
+        cell.contents.scan(self);
+    }
+
+    fn values(&mut self, values: Values) {
+        values.scan(0..values.count, self);
+    }
+}
+
 /// Values of one type that lie one after another. None of them holds a lock cell.
 #[derive(Clone, Copy)]
 pub(crate) struct Values {
@@ -85,6 +122,10 @@ impl Values {
 
     pub fn stride(&self) -> usize {
         self.element.size
+    }
+
+    pub fn has_weak_slots(&self) -> bool {
+        self.element.has_weak_slots()
     }
 
     #[inline(always)]
@@ -231,7 +272,9 @@ impl ObjectRef {
 fn scan_parts(first: Address, element: &Part, indices: Range<usize>, visitor: &mut impl Visitor) {
     let addresses = indices.map(|index| first + index * element.size);
     // Bare slots are the common case, and get loops of their own.
-    if element.map == SlotMap::single(SlotKind::Narrow) {
+    if element.specials.is_some() {
+        addresses.for_each(|address| scan_part(address, element, visitor));
+    } else if element.map == SlotMap::single(SlotKind::Narrow) {
         addresses.for_each(|address| scan_mask(address, 1, SlotKind::Narrow, visitor));
     } else if element.map == SlotMap::single(SlotKind::Wide) {
         addresses.for_each(|address| scan_mask(address, 1, SlotKind::Wide, visitor));
@@ -244,6 +287,9 @@ fn scan_parts(first: Address, element: &Part, indices: Range<usize>, visitor: &m
 
 #[inline(never)]
 fn scan_part(start: Address, part: &Part, visitor: &mut impl Visitor) {
+    if let Some(specials) = part.specials {
+        specials.scan(start, visitor);
+    }
     if let Some(trace) = part.trace {
         // SAFETY: the descriptor says that a value of the function's type lies here.
         return visitor.traced(unsafe { Traced::new(Span::at(start, part.size), trace) });

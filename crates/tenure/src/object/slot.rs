@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::ObjectRef;
-use crate::address::{ADDRESS_BITS, Address, WORD};
+use crate::address::{ADDRESS_BITS, Address, Span, WORD};
 use crate::sync::modelled::mapped::AtomicU64;
 
 /// A packed word at or above this is a reference.
@@ -54,10 +54,31 @@ impl Default for TagScheme {
 pub(crate) struct Encoding {
     /// Lies below every object, so that no narrow reference is 0.
     pub base: Address,
+    /// A wide or tagged slot that points elsewhere refers to no object.
+    heap_start: u64,
+    heap_size: u64,
     pub tags: TagScheme,
+    /// How far into its object a tagged reference points.
+    pub tagged_offset: usize,
 }
 
 impl Encoding {
+    pub fn new(base: Address, heap: Span, tags: TagScheme, tagged_offset: usize) -> Self {
+        Self { base, heap_start: heap.start.get() as u64, heap_size: heap.len() as u64, tags, tagged_offset }
+    }
+
+    #[inline(always)]
+    fn in_heap(&self, address: u64) -> Option<u64> {
+        (address.wrapping_sub(self.heap_start) < self.heap_size).then_some(address)
+    }
+
+    /// Where a word of unknown meaning may point, tagged or not, if that is in the heap or at its end.
+    #[inline(always)]
+    pub fn guess(&self, word: u64) -> Option<Address> {
+        let is_near = |address: &u64| address.wrapping_sub(self.heap_start) <= self.heap_size;
+        [word, word & self.tags.address_mask].into_iter().find(is_near).map(|address| Address::new(address as usize))
+    }
+
     #[inline(always)]
     pub fn widen(base: Address, narrow: u32) -> Address {
         base + narrow as usize * WORD
@@ -109,31 +130,41 @@ impl Slot {
     /// The object that the slot refers to, if any.
     #[inline(always)]
     pub fn load(self, encoding: &Encoding) -> Option<ObjectRef> {
+        // SAFETY: by `new`, a reference in the slot is live.
+        self.target(encoding).map(|address| unsafe { ObjectRef::new(address) })
+    }
+
+    /// As `load`, for a caller that doubts the result.
+    #[inline(always)]
+    pub fn target(self, encoding: &Encoding) -> Option<Address> {
         // Acquire pairs with the mutators' releasing stores, for concurrent readers.
         let address = match self.kind {
             SlotKind::Narrow => match self.half_word().load(Acquire) {
                 0 => return None,
                 narrow => Encoding::widen(encoding.base, narrow).get() as u64,
             },
-            SlotKind::Wide => Some(self.word().load(Acquire)).filter(|&bits| bits != 0)?,
+            SlotKind::Wide => encoding.in_heap(self.word().load(Acquire))?,
             SlotKind::Packed => {
                 Some(self.word().load(Acquire)).filter(|&bits| bits >= PACKED_REFERENCE)? & ADDRESS_BITS
             }
-            SlotKind::Tagged => encoding.tags.address_in(self.word().load(Acquire))?,
+            SlotKind::Tagged => {
+                encoding.in_heap(encoding.tags.address_in(self.word().load(Acquire))?)? - encoding.tagged_offset as u64
+            }
         };
-        // SAFETY: by `new`, a reference in the slot is live.
-        Some(unsafe { ObjectRef::new(Address::new(address as usize)) })
+        Some(Address::new(address as usize))
     }
 
     /// Points a slot that holds a reference at the object's new place, keeping its tag. For pauses only.
     #[inline(always)]
     pub fn redirect(self, encoding: &Encoding, to: Address) {
-        let keeping = |mask: u64| self.word().store(self.word().load(Relaxed) & !mask | to.get() as u64, Relaxed);
+        let keeping = |mask: u64, to: Address| {
+            self.word().store(self.word().load(Relaxed) & !mask | to.get() as u64, Relaxed);
+        };
         match self.kind {
             SlotKind::Narrow => self.half_word().store(Encoding::narrow(encoding.base, to), Relaxed),
             SlotKind::Wide => self.word().store(to.get() as u64, Relaxed),
-            SlotKind::Packed => keeping(ADDRESS_BITS),
-            SlotKind::Tagged => keeping(encoding.tags.address_mask),
+            SlotKind::Packed => keeping(ADDRESS_BITS, to),
+            SlotKind::Tagged => keeping(encoding.tags.address_mask, to + encoding.tagged_offset),
         }
     }
 
@@ -143,9 +174,13 @@ impl Slot {
         self.word().load(Relaxed) == 0
     }
 
-    /// Makes a wide slot null. For pauses only.
-    pub fn clear(self) {
-        debug_assert_eq!(self.kind, SlotKind::Wide);
-        self.word().store(0, Relaxed);
+    /// Makes its reference null, if it has one, and keeps its tag. For pauses only.
+    pub fn clear(self, encoding: &Encoding) {
+        match self.kind {
+            _ if self.target(encoding).is_none() => {}
+            SlotKind::Narrow => self.half_word().store(0, Relaxed),
+            SlotKind::Wide | SlotKind::Packed => self.word().store(0, Relaxed),
+            SlotKind::Tagged => self.word().store(self.word().load(Relaxed) & !encoding.tags.address_mask, Relaxed),
+        }
     }
 }

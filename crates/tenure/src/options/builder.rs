@@ -113,6 +113,27 @@ impl HeapBuilder {
         self
     }
 
+    /// Makes the native stacks and registers of attached threads roots (`-XX:+UseConservativeRoots`), for a runtime on
+    /// the [raw API](crate::raw) that does not root its locals. What a word there points into stays alive and in place.
+    pub fn conservative_roots(mut self, enabled: bool) -> Self {
+        self.options.conservative_roots = enabled;
+        self
+    }
+
+    /// Sets how far into its object a [tagged](crate::raw::SlotKind::Tagged) reference points: a multiple of 8 that is
+    /// less than the size of every object that one refers to. With 8, it points at what follows the header.
+    pub fn tagged_offset(mut self, bytes: usize) -> Self {
+        self.options.tagged_offset = bytes;
+        self
+    }
+
+    /// Ends the process with a message as soon as a user of the [raw API](crate::raw) has left out a root or a barrier
+    /// (`-XX:+CheckRootsAndBarriers`). Every call that may collect then moves every object, which is very slow.
+    pub fn check_roots_and_barriers(mut self, enabled: bool) -> Self {
+        self.options.checks_roots_and_barriers = enabled;
+        self
+    }
+
     /// Checks the whole heap before and after each pause (`-XX:+VerifyBeforeGC`, `-XX:+VerifyAfterGC`). This is slow.
     pub fn verify(mut self, enabled: bool) -> Self {
         self.options.verify_before = enabled;

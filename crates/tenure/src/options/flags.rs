@@ -45,6 +45,7 @@ pub(super) const FLAGS: &[(&str, Setter)] = &[
     ("UseParallelGC", Switch(|b, on| b.options.collector = if on { Collector::Parallel } else { Collector::G1 })),
     ("MaxGCPauseMillis", Number(0, ANY, |b, count| b.options.pause_goal = milliseconds(count))),
     ("ParallelGCThreads", Number(0, ANY, |b, count| b.chosen.workers = Some(count))),
+    ("UseConservativeRoots", Switch(|b, on| b.options.conservative_roots = on)),
     ("UseGCOverheadLimit", Switch(|b, on| b.options.overhead_limit = on)),
     ("SafepointTimeoutDelay", Number(1, GIB, |b, count| b.options.safepoint_timeout = milliseconds(count))),
     ("TaskQueueSize", Number(2, 1 << 24, |b, tasks| b.options.task_queue_size = tasks)),
@@ -78,6 +79,8 @@ pub(super) const FLAGS: &[(&str, Setter)] = &[
     ("VerifyBeforeGC", Switch(|b, on| b.options.verify_before = on)),
     ("VerifyAfterGC", Switch(|b, on| b.options.verify_after = on)),
     ("GCALot", Switch(|b, on| b.options.collect_at_every_safepoint = on)),
+    ("CheckRootsAndBarriers", Switch(|b, on| b.options.checks_roots_and_barriers = on)),
+    ("CheckInterval", Number(1, GIB, |b, calls| b.options.check_interval = calls as u64)),
     ("UseModelledClock", Switch(|b, on| b.options.deterministic = on)),
 ];
 

@@ -91,6 +91,13 @@ pub(crate) struct Options {
     pub verify_before: bool,
     pub verify_after: bool,
     pub collect_at_every_safepoint: bool,
+    /// With that, the safepoints from one such collection to the next.
+    pub check_interval: u64,
+    /// Whether the checking collector takes the place of the chosen one.
+    pub checks_roots_and_barriers: bool,
+    pub conservative_roots: bool,
+    /// How far into its object a tagged reference points. No flag sets it.
+    pub tagged_offset: usize,
     pub safepoint_timeout: Duration,
     pub task_queue_size: usize,
     /// Whether policies use a modelled clock, so that one thread and one worker repeat exactly.
@@ -137,6 +144,10 @@ impl Options {
             verify_before: false,
             verify_after: false,
             collect_at_every_safepoint: false,
+            check_interval: 1,
+            checks_roots_and_barriers: false,
+            conservative_roots: false,
+            tagged_offset: 0,
             safepoint_timeout: Duration::from_secs(10),
             task_queue_size: 4096,
             deterministic: false,

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::builder::Chosen;
 use super::syntax::WithUnit;
 use super::{Collector, HeapBuilder, OptionError, Options};
+use crate::address::WORD;
 use crate::os;
 
 const MIN_HEAP: usize = 1 << 20;
@@ -15,6 +16,7 @@ const MIN_YOUNG_SIZE: usize = 64 << 10;
 const MIN_REGION_SIZE: usize = 64 << 10;
 const MAX_REGION_SIZE: usize = 512 << 20;
 pub(crate) const MIN_REGIONS: usize = 8;
+const MAX_TAGGED_OFFSET: usize = 4096;
 const DEFAULT_TENURING_THRESHOLD: u8 = 7;
 pub(super) const MAX_WORKERS: usize = 256;
 /// As good as no goal, and short enough to add to any clock's time.
@@ -46,6 +48,7 @@ impl HeapBuilder {
         check_region_size(&options)?;
         resolve_workers(&mut options, &chosen, cpus)?;
         resolve_tenuring(&mut options, &chosen)?;
+        resolve_hosting(&mut options)?;
         require!(!options.pause_goal.is_zero(), "the pause goal (-XX:MaxGCPauseMillis) must be above zero");
         options.pause_goal = options.pause_goal.min(LONGEST_PAUSE_GOAL);
         options.task_queue_size = options.task_queue_size.min(1 << (MOST_QUEUED_TASKS / options.workers).ilog2());
@@ -143,6 +146,26 @@ fn resolve_workers(options: &mut Options, chosen: &Chosen, cpus: fn() -> usize) 
 /// One worker a processor up to eight, then five for every eight: memory bandwidth runs out before processors do.
 fn default_workers(cpus: usize) -> usize {
     (cpus.min(8) + cpus.saturating_sub(8) * 5 / 8).min(MAX_WORKERS)
+}
+
+fn resolve_hosting(options: &mut Options) -> Result<(), OptionError> {
+    require!(
+        !options.conservative_roots || os::CAN_SPILL_REGISTERS,
+        "-XX:+UseConservativeRoots needs an x86-64 or AArch64 processor"
+    );
+    let offset = options.tagged_offset;
+    require!(
+        offset.is_multiple_of(WORD) && offset <= MAX_TAGGED_OFFSET,
+        "the offset of tagged references is {offset}, and must be a multiple of {WORD} up to {MAX_TAGGED_OFFSET}"
+    );
+    if options.checks_roots_and_barriers {
+        // Every allocation must reach a safepoint. Memory goes back at each pause, in the smallest granules there are.
+        (options.tlab.enabled, options.collect_at_every_safepoint) = (false, true);
+        (options.collector, options.region_size) = (Collector::Parallel, Some(MIN_REGION_SIZE));
+        (options.uncommit_delay, options.huge_pages) = (None, Some(false));
+        (options.pre_touch, options.numa) = (false, false);
+    }
+    Ok(())
 }
 
 fn resolve_tenuring(options: &mut Options, chosen: &Chosen) -> Result<(), OptionError> {

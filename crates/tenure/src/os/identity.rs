@@ -1,6 +1,7 @@
 //! Who the calling thread is. These work until its very end, in the destructors of its keys too.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::{self, Thread, ThreadId};
@@ -51,12 +52,16 @@ pub fn current_thread_id() -> Option<ThreadId> {
     ID.get().or_else(|| Some(current_thread()?.id()))
 }
 
-/// Whether `address` is on the stack that this thread was given. If the system does not say, everything counts as on it.
-pub fn is_on_own_stack(address: usize) -> bool {
-    let (start, end) =
-        STACK.get().unwrap_or_else(|| system::own_stack().map_or((1, usize::MAX), |it| (it.start, it.end)));
+/// The stack that this thread was given, if the system says.
+pub fn own_stack() -> Option<Range<usize>> {
+    let (start, end) = STACK.get().unwrap_or_else(|| system::own_stack().map_or((0, 0), |it| (it.start, it.end)));
     STACK.set(Some((start, end)));
-    (start..end).contains(&address)
+    (start < end).then_some(start..end)
+}
+
+/// Whether `address` is on that stack. If the system does not say, everything counts as on it.
+pub fn is_on_own_stack(address: usize) -> bool {
+    own_stack().map_or(address != 0, |stack| stack.contains(&address))
 }
 
 #[cfg(test)]

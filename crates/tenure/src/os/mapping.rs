@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use super::leak_checker::SearchedRange;
+use super::sanitizers::SearchedRange;
 use super::{page_size, system};
 
 /// Only a run of at least this share of a mapping becomes inaccessible again. Each such run is a mapping of its own to
@@ -31,6 +31,8 @@ pub struct Mapping {
     /// What the system handed out: `usable` and the padding that aligns it.
     reserved: Range<usize>,
     searched: Option<SearchedRange>,
+    /// The shortest run that `uncommit` makes inaccessible.
+    least_closed: usize,
 }
 
 impl Mapping {
@@ -42,7 +44,13 @@ impl Mapping {
         let padded = length.checked_add(alignment - page_size()).ok_or(io::ErrorKind::OutOfMemory)?;
         let base = system::reserve(padded)?;
         let start = base.next_multiple_of(alignment);
-        Ok(Mapping { usable: start..start + length, reserved: base..base + padded, searched: None })
+        let (usable, reserved) = (start..start + length, base..base + padded);
+        Ok(Mapping { usable, reserved, searched: None, least_closed: length / MOST_CLOSED_RUNS })
+    }
+
+    /// Has `uncommit` make every run inaccessible, however short, for as long as the system has mappings to spare.
+    pub fn close_all_runs(&mut self) {
+        self.least_closed = 0;
     }
 
     /// Says that it will hold the host's data, with pointers that a leak checker should find.
@@ -89,7 +97,7 @@ impl Mapping {
     /// Nothing uses the range until it is committed again.
     pub unsafe fn uncommit(&self, range: Range<usize>) -> io::Result<()> {
         let Some(pages) = self.pages(range) else { return Ok(()) };
-        let is_long = pages.len() >= self.usable.len() / MOST_CLOSED_RUNS;
+        let is_long = pages.len() >= self.least_closed;
         // SAFETY: The pages belong to this mapping, and the caller has finished with them.
         unsafe { if is_long || cfg!(windows) { system::uncommit(pages) } else { system::discard(pages) } }
     }

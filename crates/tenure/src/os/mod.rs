@@ -10,10 +10,11 @@ compile_error!("Tenure runs on Linux, macOS and Windows");
 
 mod fork;
 mod identity;
-mod leak_checker;
 mod mapping;
 mod poison;
 mod prefetch;
+mod sanitizers;
+mod stack;
 mod thread;
 #[cfg(not(target_os = "linux"))]
 mod unadvised;
@@ -33,17 +34,18 @@ use windows as system;
 pub use fork::{
     Motion, Participant, Participation, PerProcess, Shield, call_out, fork_generation, fork_is_pending, wait_for_fork,
 };
-pub use identity::{current_thread, current_thread_id, is_on_own_stack, stack_outlasts_fork, thread_key};
+pub use identity::{current_thread, current_thread_id, is_on_own_stack, own_stack, stack_outlasts_fork, thread_key};
 pub use mapping::{Mapping, Placement};
 pub use poison::set_poisoned;
 pub use prefetch::{CACHE_LINE, prefetch_read, prefetch_write};
+pub use stack::{CAN_SPILL_REGISTERS, Frames, any_words, materialize, read_any_word, with_registers_spilled};
 pub use system::outlet::{ATOMIC_WRITE, at_exit, join_writers, write_at_once};
 pub use system::shared_file::{SharedFile, shared_directory};
 pub use system::stream::{write_directly, write_some};
 pub use system::thread::without_cancellation;
 pub use system::{
     current_node, has_room_for_mapping, host_name, memory_limit, numa_nodes, process_cpu_time, quota_left, stay_loaded,
-    thread_id,
+    thread_id, watch_faults,
 };
 pub use thread::{Thread, spawn};
 

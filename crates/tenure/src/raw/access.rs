@@ -9,6 +9,7 @@ use super::{Ref, SlotKind};
 use crate::address::{Address, WORD};
 use crate::api::Mutator;
 use crate::object::{Encoding, ObjectRef, Slot};
+use crate::os;
 
 /// The narrow form of a reference: its distance from the heap's base in words, or 0 for null.
 ///
@@ -21,8 +22,10 @@ pub fn compress(m: &Mutator, value: Option<Ref>) -> u32 {
 /// The reverse of [`compress`].
 #[inline(always)]
 pub fn expand(m: &Mutator, narrow: u32) -> Option<Ref> {
+    // Conservative roots do not know the narrow form, so the compiler must not keep that in place of the result.
+    let address = || Address::new(os::materialize(Encoding::widen(m.barrier().base, narrow).get()));
     // SAFETY: the result is only an address until an unsafe function is told that it is valid.
-    (narrow != 0).then(|| Ref::of(unsafe { ObjectRef::new(Encoding::widen(m.barrier().base, narrow)) }))
+    (narrow != 0).then(|| Ref::of(unsafe { ObjectRef::new(address()) }))
 }
 
 /// Reads a wide slot. A plain read will do if no other thread writes it.
@@ -106,7 +109,7 @@ pub unsafe fn store_tagged(m: &Mutator, slot: *mut u64, word: u64) {
 pub unsafe fn before_store<T>(m: &Mutator, slot: *mut T, kind: SlotKind) {
     if m.barrier().is_marking {
         // SAFETY: by the caller.
-        m.local().keep_referent(unsafe { Slot::new(Address::of(slot), kind.in_engine()) });
+        m.local().keep_overwritten(unsafe { Slot::new(Address::of(slot), kind.in_engine()) });
     }
 }
 
@@ -116,10 +119,23 @@ pub unsafe fn before_store<T>(m: &Mutator, slot: *mut T, kind: SlotKind) {
 /// As for [`before_store`].
 #[inline(always)]
 pub unsafe fn after_store<T>(m: &Mutator, slot: *mut T, value: Option<Ref>) {
-    if let Some(value) = value {
+    if let Some(value) =
+        value.filter(|value| m.barrier().is_clean(Address::of(slot)) && m.barrier().is_in_heap(value.address()))
+    {
         // SAFETY: by the caller.
         m.barrier().after_store(m.local(), Address::of(slot), unsafe { value.object() });
     }
+}
+
+/// The barrier before each read of a [weak slot](super::SlotLayout::weak), and of a value in a weak table whose key is
+/// not otherwise held.
+///
+/// # Safety
+/// It is a slot of that kind, in a root or in an object of this heap whose reference is valid.
+#[inline(always)]
+pub unsafe fn before_weak_load<T>(m: &Mutator, slot: *mut T, kind: SlotKind) {
+    // SAFETY: by the caller. Reading it hides its object from the marker as overwriting a slot would.
+    unsafe { before_store(m, slot, kind) }
 }
 
 /// The key of a [weak](super::Layout::weak) object; `None` once it has been cleared.
@@ -129,9 +145,9 @@ pub unsafe fn after_store<T>(m: &Mutator, slot: *mut T, value: Option<Ref>) {
 #[inline(always)]
 pub unsafe fn weak_key(m: &Mutator, weak: Ref) -> Option<Ref> {
     let slot = weak.field::<*mut u8>(WORD);
-    // SAFETY: by the caller. Reading a key hides it from the marker as overwriting a slot would, so it is logged alike.
+    // SAFETY: by the caller.
     unsafe {
-        before_store(m, slot, SlotKind::Wide);
+        before_weak_load(m, slot, SlotKind::Wide);
         Ref::from_ptr(AtomicPtr::from_ptr(slot).load(Relaxed))
     }
 }

@@ -8,7 +8,7 @@ use std::mem::offset_of;
 use std::ptr::NonNull;
 
 use super::roots::register_shadow_stack;
-use super::{Frame, SlotKind, Tags};
+use super::{Frame, Ref, SlotKind, Tags};
 use crate::address::{ADDRESS_BITS, Address, WORD};
 use crate::api::Mutator;
 use crate::memory::{CARD_SHIFT, CardState, Label};
@@ -161,6 +161,7 @@ assert_same_place! {
 
 // tenure.h reads these words of a type and of the tags.
 const _: () = assert!(offset_of!(Descriptor, fixed_size) == 0 && offset_of!(Descriptor, stride) == WORD);
+const _: () = assert!(offset_of!(Descriptor, needs_call) == 54 && offset_of!(Descriptor, data) == 56);
 const _: () = assert!(offset_of!(TagScheme, first_tag) == WORD && offset_of!(TagScheme, last_tag) == 2 * WORD);
 const _: () = assert!(offset_of!(TagScheme, tag_mask) == 0 && offset_of!(TagScheme, address_mask) == 3 * WORD);
 
@@ -185,7 +186,7 @@ pub unsafe fn own_frames(m: &Mutator) {
 /// The context is that of this thread's active mutator, and is marking. The slot is a valid one of that kind.
 pub unsafe extern "C" fn log_overwritten(context: NonNull<Context>, slot: *mut c_void, kind: SlotKind) {
     // SAFETY: by the caller.
-    unsafe { context.cast::<Local>().as_ref().keep_referent(Slot::new(Address::of(slot), kind.in_engine())) }
+    unsafe { context.cast::<Local>().as_ref().keep_overwritten(Slot::new(Address::of(slot), kind.in_engine())) }
 }
 
 /// The slow path of the barrier after a store: dirties the card of `slot`. It never collects.
@@ -195,4 +196,13 @@ pub unsafe extern "C" fn log_overwritten(context: NonNull<Context>, slot: *mut c
 pub unsafe extern "C" fn log_card(context: NonNull<Context>, slot: *mut c_void) {
     // SAFETY: by the caller.
     unsafe { context.cast::<Local>().as_ref() }.log_card(Address::of(slot));
+}
+
+/// The slow path of [`write_owned`](super::write_owned): logs the references in the object's memory. It never collects.
+///
+/// # Safety
+/// The context is that of this thread's active mutator, and the object is as `write_owned` asks.
+pub unsafe extern "C" fn log_owned(context: NonNull<Context>, object: Ref) {
+    // SAFETY: by the caller.
+    unsafe { super::owned::log_owned(context.cast::<Local>().as_ref(), object) }
 }

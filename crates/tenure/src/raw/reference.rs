@@ -94,14 +94,16 @@ pub struct HasReferences(());
 /// None.
 ///
 /// # Safety
-/// The reference is valid, and belongs to the mutator's heap.
+/// The reference is valid, and belongs to the mutator's heap or is static.
 pub unsafe fn pin(m: &Mutator, object: Ref) -> Result<(), HasReferences> {
-    // SAFETY: by the caller.
-    m.runtime().world.pins.add(unsafe { object.object() });
+    if m.barrier().is_in_heap(object.address()) {
+        // SAFETY: by the caller.
+        m.runtime().world.pins.add(unsafe { object.object() });
+    }
     Ok(())
 }
 
-/// Undoes one [`pin`], on any thread, and says whether the object was pinned.
+/// Undoes one [`pin`], on any thread, and says whether the object was pinned. A static one never is.
 ///
 /// # Safety
 /// The reference is aligned, and the pin is not that of a [`Pinned`](crate::Pinned).

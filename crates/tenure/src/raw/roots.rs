@@ -1,9 +1,9 @@
-//! Three ways to keep references across a collection: handles, a shadow stack, and callbacks.
+//! The ways to keep references across a collection: handles, a shadow stack, callbacks, and the native stack.
 
 use std::fmt;
 
 use super::{Ref, Scanner, SlotKind};
-use crate::address::Address;
+use crate::address::{Address, Span};
 use crate::api::Mutator;
 use crate::mutator::{Local, Reporter, Rooted};
 use crate::object::{Shape, Trace, Tracer};
@@ -42,7 +42,11 @@ impl Handle {
     pub fn get(&self, m: &Mutator) -> Option<Ref> {
         // SAFETY: the handle owns the word, and no pause can write it while `m` is borrowed.
         let Word { bits, kind } = *unsafe { &*self.0.value(m.local()) };
-        let address = if kind == SlotKind::Tagged { m.local().tags.address_in(bits)? } else { bits };
+        let address = if kind == SlotKind::Tagged {
+            m.local().tags.address_in(bits)?.wrapping_sub(m.local().world().options.tagged_offset as u64)
+        } else {
+            bits
+        };
         Ref::from_ptr(Address::new(address as usize).pointer::<u8>())
     }
 
@@ -171,4 +175,14 @@ impl fmt::Debug for RootCallback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RootCallback").finish_non_exhaustive()
     }
+}
+
+/// Tells [conservative roots](crate::HeapBuilder::conservative_roots) of a stack that the mutator runs on and that is not
+/// its thread's own, such as a fibre's. It replaces the last. Only the running stack is read: a root callback reports the
+/// others, and their saved registers, with [`Scanner::visit_ambiguous`].
+///
+/// # Safety
+/// Whenever the mutator's stack pointer is in the range, all from there to its end is readable.
+pub unsafe fn set_stack<T>(m: &Mutator, start: *const T, bytes: usize) {
+    m.local().stack.declared.set(Span::at(Address::of(start), bytes));
 }

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::{LayoutError, Ref};
-use crate::address::{ADDRESS_BITS, Address};
+use super::{LayoutError, Ref, Type};
+use crate::address::{ADDRESS_BITS, Address, Span};
 use crate::api::Heap;
 use crate::error::BuildError;
 use crate::heap::Runtime;
-use crate::object::{self, Part, TagScheme, Tracer, Values};
+use crate::object::{self, Flattened, Part, Slot, TagScheme, Tracer, Values};
 use crate::options::HeapBuilder;
 
 /// How a slot spells its reference. In every kind, zero is null, and a slot is aligned to its size.
@@ -39,6 +39,15 @@ impl SlotKind {
             Self::Wide => object::SlotKind::Wide,
             Self::Narrow => object::SlotKind::Narrow,
             Self::Tagged => object::SlotKind::Tagged,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn part(self) -> &'static Part {
+        match self {
+            Self::Wide => const { &Part::slot(object::SlotKind::Wide) },
+            Self::Narrow => const { &Part::slot(object::SlotKind::Narrow) },
+            Self::Tagged => const { &Part::slot(object::SlotKind::Tagged) },
         }
     }
 }
@@ -75,7 +84,8 @@ impl Tags {
         Err(LayoutError(problem))
     }
 
-    /// The object that a word refers to; `None` for an immediate.
+    /// The address in a word, which is the heap's [`tagged_offset`](HeapBuilder::tagged_offset) into its object; `None` for
+    /// an immediate.
     #[inline(always)]
     pub fn reference_in(&self, word: u64) -> Option<Ref> {
         Ref::from_ptr(std::ptr::with_exposed_provenance_mut::<u8>(self.0.address_in(word)? as usize))
@@ -108,22 +118,61 @@ impl<'a> Scanner<'a> {
     /// It may run scan callbacks, the caller among them, before it returns. So hold no lock or scratch space of theirs.
     ///
     /// # Safety
-    /// They are aligned, writable slots of that kind. The scan of an object reports only slots inside it, and each
+    /// They are aligned, writable slots of that kind. The scans of an object report only its own slots, and each
     /// once. A root callback reports only slots outside the heap, which frames and other callbacks may name too.
     #[inline]
     pub unsafe fn visit<T>(&mut self, slots: *mut T, kind: SlotKind, count: usize) {
-        let slot = match kind {
-            SlotKind::Wide => const { &Part::slot(object::SlotKind::Wide) },
-            SlotKind::Narrow => const { &Part::slot(object::SlotKind::Narrow) },
-            SlotKind::Tagged => const { &Part::slot(object::SlotKind::Tagged) },
-        };
         // SAFETY: by the caller.
         unsafe {
             match count {
                 1 => self.0.slot(slots, kind.in_engine()),
-                _ => self.0.0.values(Values::new(Address::of(slots), count, slot)),
+                _ => self.0.0.values(Values::new(Address::of(slots), count, kind.part())),
             }
         }
+    }
+
+    /// As [`visit`](Self::visit), for slots that are [weak](super::SlotLayout::weak).
+    ///
+    /// # Safety
+    /// As for `visit`.
+    pub unsafe fn visit_weak<T>(&mut self, slots: *mut T, kind: SlotKind, count: usize) {
+        for address in (0..count).map(|index| Address::of(slots) + index * kind.size()) {
+            // SAFETY: by the caller.
+            self.0.0.weak_slot(unsafe { Slot::new(address, kind.in_engine()) });
+        }
+    }
+
+    /// As [`visit`](Self::visit), for values that are laid out as the elements of an array type.
+    ///
+    /// # Safety
+    /// As for `visit`. The type is of this heap, and is no weak table.
+    #[inline]
+    pub unsafe fn visit_elements<T>(&mut self, first: *mut T, array: &Type, count: usize) {
+        if array.descriptor.element.has_references() {
+            // SAFETY: by the caller.
+            self.0.0.values(unsafe { Values::new(Address::of(first), count, array.element()) });
+        }
+    }
+
+    /// From a root callback, reports the slots of a static object: one outside the heap that starts with the
+    /// [`header`](Type::header) of a type. The key of a weak object and the entries of a weak table count as strong.
+    ///
+    /// # Safety
+    /// As for [`visit`](Self::visit), of its slots. The type is of this heap.
+    pub unsafe fn visit_static(&mut self, object: Ref) {
+        // SAFETY: by the caller.
+        let object = unsafe { object.object() };
+        object.scan(object.header().descriptor(), &mut Flattened(&mut *self.0.0));
+    }
+
+    /// From a root callback, reports memory in which any word may be a reference: a fibre's stack, or static data. Whatever
+    /// those point into stays alive and in place. Without [conservative roots](HeapBuilder::conservative_roots), the
+    /// process aborts.
+    ///
+    /// # Safety
+    /// The memory is readable.
+    pub unsafe fn visit_ambiguous<T>(&mut self, start: *const T, bytes: usize) {
+        self.0.0.ambiguous(Span::at(Address::of(start), bytes));
     }
 }
 

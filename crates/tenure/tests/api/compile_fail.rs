@@ -277,15 +277,17 @@ fn a_pin_lends_only_data_without_references() {
 }
 
 #[test]
-fn a_type_aligned_beyond_a_word_is_refused() {
+fn a_type_aligned_beyond_16_bytes_is_refused() {
     let program = |alignment, call| format!("#[derive(Trace)] #[repr(align({alignment}))] struct S(u8); {call};");
-    for alignment in [16, 64, 4096] {
-        refused("aligned to 8 bytes", &[&program(alignment, "m.alloc(S(1))")]);
+    for alignment in [32, 64, 4096] {
+        refused("aligned to at most 16 bytes", &[&program(alignment, "m.alloc(S(1))")]);
     }
-    for call in ["m.alloc_slice(1, |_| S(1))", "m.alloc_tailed(S(1), 1, |_| 1)", "Ephemeron::new(m, m.alloc(1), S(1))"]
+    for call in
+        ["m.alloc_slice(1, |_| S(1))", "m.alloc_tailed(S(1), 1, |_| S(1))", "Ephemeron::new(m, m.alloc(1), S(1))"]
     {
-        refused("aligned to 8 bytes", &[&program(16, call)]);
+        refused("aligned to at most 16 bytes", &[&program(32, call)]);
     }
+    refused("a multiple of 16 bytes each", &[&program(16, "m.alloc_tailed(S(1), 1, |_| 1)")]);
 }
 
 #[test]

@@ -3,9 +3,11 @@
 mod hprof;
 mod support;
 
+mod alignment;
 mod bulk;
 mod collections;
 mod compile_fail;
+mod conservative;
 mod costs;
 mod derive;
 mod false_exhaustion;

@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod cgroup;
+mod faults;
 #[cfg(target_os = "linux")]
 mod limits;
 #[cfg(target_os = "linux")]
@@ -19,6 +20,7 @@ use std::io;
 use std::ops::Range;
 use std::time::Duration;
 
+pub use faults::watch_faults;
 #[cfg(target_os = "linux")]
 pub use linux::*;
 pub use loader::{is_first_thread, stay_loaded, watch_forks};

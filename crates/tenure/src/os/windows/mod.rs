@@ -151,3 +151,6 @@ pub fn own_stack() -> Option<Range<usize>> {
     unsafe { GetCurrentThreadStackLimits(&mut start, &mut end) };
     Some(start..end)
 }
+
+/// An access that faults ends the process here without a look.
+pub fn watch_faults(_look: fn(address: usize)) {}

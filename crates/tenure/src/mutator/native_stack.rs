@@ -1,0 +1,121 @@
+//! The mutators' half of conservative roots: showing a pause the words of a native stack.
+//!
+//! A thread stops only inside a few calls, and each *exposes* its stack: it spills its registers, and says where its
+//! callers' frames are. Those do not change until the call returns. Parking does return, so it copies the words instead.
+//!
+//! A pause pins what the words of its members point into (see `collect::ambiguous`). The pins last until a pause next has
+//! that member, so one that stays inactive costs later pauses nothing but its pins.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Mutex;
+
+use super::{Local, Pause};
+use crate::address::{Address, Span};
+use crate::object::ObjectRef;
+use crate::os::{self, Frames};
+use crate::sync::{fatal, lock};
+
+#[derive(Default)]
+pub(crate) struct NativeStack {
+    /// A stack that the mutator runs on, other than its thread's own.
+    pub declared: Cell<Span>,
+    exposed: Cell<Option<Frames>>,
+    /// While it is parked, where its words pointed.
+    copied: RefCell<Vec<Address>>,
+    found: Mutex<Found>,
+}
+
+#[derive(Default)]
+struct Found {
+    /// In address order.
+    objects: Vec<ObjectRef>,
+    /// Whether the mutator's owner has gone. A pause may still have it as a member, with the words of its last parking.
+    is_abandoned: bool,
+}
+
+impl NativeStack {
+    fn frames_above(&self, lowest: usize) -> Frames {
+        let stacks = [Some(self.declared.get().range()), os::own_stack()];
+        let Some(stack) = stacks.into_iter().flatten().find(|stack| stack.contains(&lowest)) else {
+            fatal("conservative roots cannot tell where this stack ends; declare a fibre's with tenure_set_stack")
+        };
+        Frames::here(lowest..stack.end)
+    }
+
+    /// For a mutator that has become active.
+    #[inline]
+    pub(super) fn forget_words(&self) {
+        self.copied.borrow_mut().clear();
+    }
+
+    /// For a mutator whose thread a fork has left behind.
+    pub(super) fn hide_frames(&self) {
+        if self.exposed.get().is_some() {
+            self.exposed.set(None);
+        }
+    }
+}
+
+impl Local {
+    /// Runs `work`, in which this active mutator may be stopped.
+    #[inline(always)]
+    pub(super) fn exposing<R>(&self, work: impl FnOnce() -> R) -> R {
+        struct Exposure<'a>(&'a NativeStack);
+        impl Drop for Exposure<'_> {
+            fn drop(&mut self) {
+                self.0.exposed.set(None);
+            }
+        }
+        // Between an outer exposure and this are only the library's frames, which hold no reference.
+        if !self.world().options.conservative_roots || self.stack.exposed.get().is_some() {
+            return work();
+        }
+        os::with_registers_spilled(|lowest| {
+            self.stack.exposed.set(Some(self.stack.frames_above(lowest)));
+            let _exposure = Exposure(&self.stack);
+            work()
+        })
+    }
+
+    /// For an active mutator that is about to park.
+    #[inline]
+    pub fn copy_stack_words(&self) {
+        if self.world().options.conservative_roots {
+            os::with_registers_spilled(|lowest| {
+                // SAFETY: these are the callers' frames.
+                unsafe { self.guess(self.stack.frames_above(lowest), &mut self.stack.copied.borrow_mut()) };
+            });
+        }
+    }
+
+    /// Adds the addresses that its words may stand for, and returns how many words that took.
+    pub fn stack_words(&self, _pause: &Pause<'_>, addresses: &mut Vec<Address>) -> usize {
+        addresses.extend_from_slice(&self.stack.copied.borrow());
+        // SAFETY: the call that has exposed them returns only when the mutator is active.
+        self.stack.exposed.get().map_or(0, |frames| unsafe { self.guess(frames, addresses) })
+    }
+
+    /// # Safety
+    /// None of the frames has returned.
+    unsafe fn guess(&self, frames: Frames, addresses: &mut Vec<Address>) -> usize {
+        let encoding = self.world().memory.encoding;
+        // SAFETY: by the caller.
+        unsafe { frames.for_each_word(|word| addresses.extend(encoding.guess(word))) }
+    }
+
+    /// Makes `objects`, which are in address order, those that are pinned for it. Returns the new ones.
+    pub fn pin_found(&self, _pause: &Pause<'_>, objects: Vec<ObjectRef>) -> Vec<ObjectRef> {
+        let found = &mut *lock(&self.stack.found);
+        self.world().pins.replace_found(&mut found.objects, if found.is_abandoned { Vec::new() } else { objects })
+    }
+
+    /// For an inactive mutator that gets an owner, or loses it.
+    pub fn set_owned(&self, is_owned: bool) {
+        if self.world().options.conservative_roots {
+            let found = &mut *lock(&self.stack.found);
+            self.world().pins.replace_found(&mut found.objects, Vec::new());
+            found.is_abandoned = !is_owned;
+            self.stack.declared.take();
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Conservative roots: what they cost, and stale words in each phase of a cycle. The C library's tests have the rest.
+
+use std::hint::black_box;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Barrier};
+
+use tenure::events::PauseKind;
+use tenure::raw::RootCallback;
+use tenure::{Collector, Gc, Mutator, Weak};
+
+use crate::g1::{EAGER_TO_MARK, finish_marking, settle, start_marking};
+use crate::support::*;
+
+const CONSERVATIVE: &str = "-XX:+UseConservativeRoots";
+
+/// An ambiguous word that the test controls, unlike those on its stack.
+fn ambiguous_word(m: &Mutator) -> (Arc<AtomicUsize>, RootCallback) {
+    let word = Arc::new(AtomicUsize::new(0));
+    let reported = Arc::clone(&word);
+    // SAFETY: the callback owns the word.
+    (word, unsafe { RootCallback::new(m, move |scanner| scanner.visit_ambiguous(reported.as_ptr(), 8)) })
+}
+
+/// Runs `work` on a stack that is gone afterwards, with any stale words that it has left.
+fn elsewhere<R: Send>(m: &mut Mutator, work: impl FnOnce(&mut Mutator) -> R + Send) -> R {
+    let heap = m.heap().clone();
+    m.blocking(|| std::thread::scope(|scope| scope.spawn(|| work(&mut heap.attach().unwrap())).join().unwrap()))
+}
+
+#[test]
+fn a_word_keeps_its_object_in_place_and_no_longer_than_it_is_there() {
+    under_both(CONSERVATIVE, |m, _| {
+        let (word, _callback) = ambiguous_word(m);
+        let (weak, hidden) = elsewhere(m, |m| {
+            churn(m, 100 * KIB);
+            let pair = node(m, 1, Some(node(m, 0, None)));
+            word.store(address(pair) + 3, Relaxed);
+            (m.root(Weak::new(m, pair)), [address(pair), address(pair.next.get(m).unwrap())].map(|it| !it))
+        });
+        elsewhere(m, shake);
+        elsewhere(m, |m| {
+            let pair = weak.borrow(m).get(m).unwrap();
+            let next = pair.next.get(m).unwrap();
+            assert!(address(pair) == !hidden[0] && address(next) != !hidden[1] && next.value == 0);
+        });
+        word.store(0, Relaxed);
+        m.collect();
+        assert!(weak.borrow(m).is_cleared());
+    });
+}
+
+#[test]
+fn a_stale_word_may_find_a_dead_object_at_any_step_of_a_cycle() {
+    const CHAINS: usize = 64;
+    let flags = format!("{CONSERVATIVE} {EAGER_TO_MARK} -XX:+UseModelledClock");
+    under(Collector::G1, &flags, |m, pauses| {
+        let (word, _callback) = ambiguous_word(m);
+        let ballast = list(m, 100_000);
+        // Each dead chain spans regions, so its head may outlast its tail.
+        let chains: Vec<List> = elsewhere(m, |m| (0..CHAINS).map(|_| list(m, 6000)).collect());
+        settle(m, pauses);
+        let hidden: Vec<usize> = elsewhere(m, |m| chains.into_iter().map(|it| !address(it.get(m))).collect());
+        start_marking(m, pauses);
+        let mut steps = [0; 2];
+        while pauses.count(PauseKind::Cleanup) == 0 {
+            // The verifier follows the pin, and would find a reference to a filler.
+            word.store(!hidden[steps.iter().sum::<usize>() % CHAINS], Relaxed);
+            steps[pauses.count(PauseKind::Remark).min(1)] += 1;
+            m.collect_young();
+            m.safepoint().unwrap();
+        }
+        assert!(steps.iter().all(|&pauses| pauses > 0), "{steps:?}");
+        finish_marking(m, pauses);
+        shake(m);
+        check_list(m, &ballast, 100_000);
+    });
+}
+
+#[test]
+fn a_thread_that_stays_inactive_has_its_stack_read_once() {
+    const WORDS: usize = 50_000;
+    under_both(CONSERVATIVE, |m, pauses| {
+        let (heap, steps) = (m.heap().clone(), Barrier::new(2));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let m = &mut heap.attach().unwrap();
+                let held: Gc<u64> = m.alloc(42);
+                let words = black_box([address(held); WORDS]);
+                m.blocking(|| _ = (steps.wait(), steps.wait()));
+                // SAFETY: the words have kept it in place.
+                assert_eq!(unsafe { *(black_box(&words)[0] as *const u64) }, 42);
+            });
+            m.blocking(|| steps.wait());
+            shake(m);
+            m.blocking(|| steps.wait());
+            let read: Vec<bool> = pauses.take().iter().map(|pause| pause.visits.ambiguous_words > WORDS).collect();
+            assert_eq!(read, [true, false, false]);
+        });
+    });
+}
