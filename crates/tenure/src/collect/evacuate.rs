@@ -129,7 +129,7 @@ impl Evacuation<'_> {
         unsafe { memory.settle_holes() };
         memory.offer(&all.leftovers);
         collection.report.evacuation_failed = all.stays.iter().any(|stay| stay.lacked_room);
-        stays.append(&mut all.stays);
+        stays.extend(all.stays.iter());
         let cards: usize = collection.report.workers.iter().map(|worker| worker.cards).sum();
         let small_slots = all.slots.in_roots + all.slots.in_cells - all.slots.in_bulk;
         let bulk_slots = all.slots.in_bulk + collection.report.visits.ambiguous_words;

@@ -18,7 +18,7 @@ use super::closure::{Ephemeron, Extensible, Undecided, WeakSlot};
 use super::destination::{Destinations, Generation, PromotionBuffer};
 use super::outside::{Finder, Holder, Sink, SlotCounts};
 use super::remembered::{Recorder, Referrer, RememberedSets};
-use super::stay::{self, Stay};
+use super::stay::{self, Stay, Stays};
 use super::task::{Cursor, Queue, Sequence, Task};
 use super::tracing::{Driver, Tracing};
 use crate::address::{Address, Span, WORD};
@@ -57,7 +57,7 @@ pub(super) struct Harvest {
     pub counted_references: Vec<Address>,
     pub weak: Undecided,
     /// Where it has left objects in place, and those of them that have yet to be scanned.
-    pub stays: Vec<Stay>,
+    pub stays: Stays,
     pub unscanned: Vec<ObjectRef>,
     /// What its buffers have left unused in old memory.
     pub leftovers: Vec<Span>,
@@ -75,7 +75,7 @@ impl Harvest {
         self.cards.append(&mut other.cards);
         self.roots.append(&mut other.roots);
         self.counted_references.append(&mut other.counted_references);
-        self.stays.append(&mut other.stays);
+        other.stays.iter().for_each(|stay| self.stays.add(stay));
         self.leftovers.append(&mut other.leftovers);
         self.slots.in_roots += other.slots.in_roots;
         self.slots.in_cells += other.slots.in_cells;
@@ -369,9 +369,7 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
         } else {
             Stay::for_want_of_room(self.memory, span)
         };
-        if !self.harvest.stays.iter_mut().rev().take(8).any(|earlier| earlier.join(stay)) {
-            self.harvest.stays.push(stay);
-        }
+        self.harvest.stays.add(stay);
         if SHARED && !self.is_out_of_room && !is_immovable {
             self.harvest.unscanned.push(object);
         } else {

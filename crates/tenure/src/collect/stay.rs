@@ -61,7 +61,7 @@ impl Stay {
     }
 
     /// Takes in another, unless they have no granule in common.
-    pub fn join(&mut self, other: Self) -> bool {
+    fn join(&mut self, other: Self) -> bool {
         let overlaps = other.granules.start < self.granules.end && self.granules.start < other.granules.end;
         if overlaps {
             let (ours, theirs) = (self.granules, other.granules);
@@ -72,6 +72,20 @@ impl Stay {
             self.lacked_room |= other.lacked_room;
         }
         overlaps
+    }
+}
+
+/// What a trace has left in place. Its size follows the granules, however the objects alternate between them.
+#[derive(Default)]
+pub(super) struct Stays(BTreeMap<Span, Stay>);
+
+impl Stays {
+    pub fn add(&mut self, stay: Stay) {
+        self.0.entry(stay.granules).and_modify(|earlier| _ = earlier.join(stay)).or_insert(stay);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Stay> {
+        self.0.values().copied()
     }
 }
 

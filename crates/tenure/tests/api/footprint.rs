@@ -116,6 +116,27 @@ fn tracing_a_heap_that_one_reference_array_fills_takes_bounded_memory() {
 }
 
 #[test]
+fn an_evacuation_that_fails_all_over_the_heap_takes_bounded_memory() {
+    const LISTS: usize = 4096;
+    alone(|collector| {
+        let flags = "-Xms64m -Xmx64m -XX:+AlwaysPreTouch -XX:G1HeapRegionSize=64k -XX:ParallelGCThreads=1";
+        under(collector, &format!("{flags} {UNVERIFIED}"), |m, pauses| {
+            let before = status("VmHWM") * KIB;
+            // Each node of a list lies in another region than the last.
+            let mut lists = vec![None; LISTS];
+            for index in 0..500 * LISTS {
+                lists[index % LISTS] = Some(node(m, index as u64, lists[index % LISTS]));
+            }
+            let _lists = m.root(lists);
+            m.collect_young();
+            assert!(collector != Collector::G1 || pauses.any(|pause| pause.evacuation_failed));
+            let growth = status("VmHWM") * KIB - before;
+            assert!(growth < 8 * MIB, "{growth} bytes");
+        });
+    });
+}
+
+#[test]
 fn resident_memory_falls_when_a_gigabyte_is_dropped() {
     alone(|collector| {
         under(collector, &format!("-Xmx2g {UNVERIFIED}"), |m, _| {
