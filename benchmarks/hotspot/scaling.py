@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from compare import COLLECTORS, Row, heap_flags, java_command, read_workloads
+from compare import COLLECTORS, HERE, Row, heap_flags, java_command, read_workloads
 
 SIDES = ("Tenure", "HotSpot")
 BOTH_COLLECTORS = ("parallel", "g1")
@@ -131,11 +131,11 @@ def main() -> None:
     parser.add_argument("--tenure", default="target/release/tenure", help="the tenure program")
     parser.add_argument("--jdk", help="home of a JDK 25 or later; default: one under /usr/lib/jvm")
     args = parser.parse_intermixed_args()
-    rows = {row["workload"]: row for row in read_workloads()}
+    rows = {row["workload"]: row for row in read_workloads(HERE)}
     if unknown := set(args.workloads) - set(rows):
         parser.error(f"unknown workload: {', '.join(sorted(unknown))}")
     with tempfile.TemporaryDirectory() as classes:
-        runner = Runner(args.tenure, java_command(args.jdk, classes) if args.measure in ("scale", "heap") else [])
+        runner = Runner(args.tenure, java_command(args.jdk, HERE, classes) if args.measure in ("scale", "heap") else [])
         for line in measures[args.measure](runner, [rows[name] for name in args.workloads or rows]):
             print(line, flush=True)
 

@@ -22,7 +22,7 @@ const fn workload(name: &'static str, roomy_mib: u32, body: Body, summary: &'sta
 }
 
 /// Every workload, in the order of `benchmarks/hotspot/workloads.tsv`.
-pub static ALL: [Workload; 8] = [
+pub static ALL: [Workload; 11] = [
     workload("churn", 64, workloads::churn::run, "Small objects that die at once"),
     workload("binary-trees", 292, workloads::binary_trees::run, "Short-lived trees beside a long-lived one"),
     workload("gcbench", 580, workloads::gcbench::run, "Trees built top-down and bottom-up, and a large array"),
@@ -31,6 +31,9 @@ pub static ALL: [Workload; 8] = [
     workload("ring", 600, workloads::ring::run, "A window of messages in which the oldest dies first"),
     workload("rewire", 596, workloads::rewire::run, "A large old graph whose edges change at random"),
     workload("shapes", 1260, workloads::shapes::run, "Full collections of a long list and a wide array"),
+    workload("buffers", 504, workloads::buffers::run, "Buffers of 4 KiB to 2 MiB, with lives of three lengths"),
+    workload("interning", 344, workloads::interning::run, "A table that holds its symbols weakly"),
+    workload("generations", 280, workloads::generations::run, "Heavy-tailed lifetimes, so old memory decays evenly"),
 ];
 
 impl Workload {

@@ -8,7 +8,7 @@ use tenure_report::PauseKind;
 
 use crate::{assert_fails, assert_quiet_on_a_closed_pipe, output_of, tenure};
 
-/// The rows of the table that the Java workloads are checked linesst.
+/// The rows of the table that the Java workloads are checked against.
 fn java_table() -> Vec<HashMap<String, String>> {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../benchmarks/hotspot/workloads.tsv");
     let table = std::fs::read_to_string(path).unwrap();

@@ -1,4 +1,4 @@
-//! The eight workloads. Each makes the same objects and stores as its Java twin in `benchmarks/hotspot`, in the same
+//! The workloads. Each makes the same objects and stores as its Java twin in `benchmarks/hotspot`, in the same
 //! order, and so reaches the same checksum.
 //!
 //! - Every reference in an object is a `NarrowField`, as the JVM's are compressed. What a Java constructor stores goes
@@ -9,9 +9,12 @@
 //! - Loops that only read poll as well, so that they do not hold up another thread's pause.
 
 pub mod binary_trees;
+pub mod buffers;
 mod bytes;
 pub mod churn;
 pub mod gcbench;
+pub mod generations;
+pub mod interning;
 pub mod lru;
 mod numbers;
 mod polling;
@@ -19,6 +22,7 @@ pub mod rewire;
 pub mod ring;
 pub mod shapes;
 pub mod splay;
+mod text;
 mod tree;
 
 use tenure::{Gc, Mutator, NarrowField, Object, OutOfMemory};
