@@ -296,7 +296,8 @@ tenure_status tenure_visit_elements(tenure_scanner *scanner, void *first, const 
 tenure_status tenure_visit_static(tenure_scanner *scanner, void *object);
 
 /* From a root callback, reports memory in which any word may be a reference: a fibre's stack, or static data. Whatever
- * those point into stays alive and in place. Without -XX:+UseConservativeRoots, the process aborts. */
+ * those point into stays alive and in place. From any other callback, or without -XX:+UseConservativeRoots, the process
+ * aborts. */
 tenure_status tenure_visit_ambiguous(tenure_scanner *scanner, const void *start, size_t bytes);
 
 TENURE_INLINE const tenure_type *tenure_type_of(const void *object) {
@@ -468,6 +469,12 @@ TENURE_INLINE bool tenure_is_in_heap(const tenure_mutator *m, const void *addres
     return (uintptr_t)address - m->heap_start < m->heap_size;
 }
 
+/* The address in a tagged word, which is tagged_offset bytes into its object; NULL for an immediate. */
+TENURE_INLINE void *tenure_reference_in(const tenure_mutator *m, uint64_t word) {
+    uint64_t tag = word & m->tags.tag_mask;
+    return tag >= m->tags.first_tag && tag <= m->tags.last_tag ? (void *)(uintptr_t)(word & m->tags.address_mask) : NULL;
+}
+
 TENURE_INLINE bool tenure_is_clean_(const tenure_mutator *m, const void *slot) {
     const uint8_t *card = (const uint8_t *)(m->cards + ((uintptr_t)slot >> TENURE_CARD_SHIFT));
     return tenure_is_in_heap(m, slot) && __atomic_load_n(card, __ATOMIC_RELAXED) == TENURE_CLEAN_CARD;
@@ -476,7 +483,10 @@ TENURE_INLINE bool tenure_is_clean_(const tenure_mutator *m, const void *slot) {
 /* The barriers, for a write of your own such as a compare-and-swap. `value` is the object that the slot refers to now,
  * or NULL. No call that may collect comes between the two. */
 TENURE_INLINE void tenure_before_store(tenure_mutator *m, void *slot, tenure_slot_kind kind) {
-    if (TENURE_UNLIKELY(m->is_marking)) tenure_log_overwritten(m, slot, kind);
+    if (!TENURE_UNLIKELY(m->is_marking)) return;
+    /* A loop over numbers may reach no safepoint, and so run for long while marking waits for its last pause. */
+    if (kind == TENURE_TAGGED && !tenure_reference_in(m, __atomic_load_n((uint64_t *)slot, __ATOMIC_RELAXED))) return;
+    tenure_log_overwritten(m, slot, kind);
 }
 
 TENURE_INLINE void tenure_after_store(tenure_mutator *m, void *slot, const void *value) {
@@ -515,12 +525,6 @@ TENURE_INLINE void *tenure_expand(const tenure_mutator *m, tenure_narrow narrow)
     /* Conservative roots do not know the narrow form, so the compiler must not keep that in place of the result. */
     __asm__ volatile("" : "+r"(object));
     return object;
-}
-
-/* The address in a tagged word, which is tagged_offset bytes into its object; NULL for an immediate. */
-TENURE_INLINE void *tenure_reference_in(const tenure_mutator *m, uint64_t word) {
-    uint64_t tag = word & m->tags.tag_mask;
-    return tag >= m->tags.first_tag && tag <= m->tags.last_tag ? (void *)(uintptr_t)(word & m->tags.address_mask) : NULL;
 }
 
 /* A wide slot is a pointer to any type. */
@@ -587,8 +591,8 @@ TENURE_INLINE void tenure_pop(tenure_mutator *m, const tenure_frame *frame) {
 tenure_status tenure_own_frames(tenure_mutator *m);
 
 /* Reports a thread's roots with tenure_visit. It runs while every mutator is stopped, on any thread, beside other root
- * callbacks, and perhaps several times in a pause. It reports the same slots each time, follows no reference, and calls
- * nothing else here. */
+ * callbacks, and perhaps several times in a pause. It reports the same slots each time, and calls nothing else here. It
+ * follows no reference, but may read the plain data of an object that it has just kept with tenure_visit_ambiguous. */
 typedef void (*tenure_root_function)(tenure_scanner *scanner, void *data);
 
 /* Replaces the mutator's root callback; NULL removes it. */

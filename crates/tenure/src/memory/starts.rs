@@ -36,8 +36,12 @@ impl ObjectStarts {
     #[inline(never)]
     fn record_covered(&self, object: Span) {
         let covered = Span::new(object.start.align_down(CARD) + CARD, object.end.align_down(CARD));
-        for (index, entry) in self.0.over(covered).iter().enumerate() {
-            entry.store(BACK + (index + 1).ilog2() as u8, Relaxed);
+        let (mut entries, mut power) = (self.0.over(covered), 0);
+        while !entries.is_empty() {
+            let alike;
+            (alike, entries) = entries.split_at(entries.len().min(1 << power));
+            alike.iter().for_each(|entry| entry.store(BACK + power, Relaxed));
+            power += 1;
         }
     }
 

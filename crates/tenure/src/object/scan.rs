@@ -272,17 +272,27 @@ impl ObjectRef {
 fn scan_parts(first: Address, element: &Part, indices: Range<usize>, visitor: &mut impl Visitor) {
     let addresses = indices.map(|index| first + index * element.size);
     // Bare slots are the common case, and get loops of their own.
-    if element.specials.is_some() {
-        addresses.for_each(|address| scan_part(address, element, visitor));
-    } else if element.map == SlotMap::single(SlotKind::Narrow) {
+    let is_bare = |kind| element.specials.is_none() && element.map == SlotMap::single(kind);
+    if is_bare(SlotKind::Narrow) {
         addresses.for_each(|address| scan_mask(address, 1, SlotKind::Narrow, visitor));
-    } else if element.map == SlotMap::single(SlotKind::Wide) {
+    } else if is_bare(SlotKind::Wide) {
         addresses.for_each(|address| scan_mask(address, 1, SlotKind::Wide, visitor));
-    } else if element.map == SlotMap::single(SlotKind::Packed) {
+    } else if is_bare(SlotKind::Packed) {
         addresses.for_each(|address| scan_mask(address, 1, SlotKind::Packed, visitor));
+    } else if is_bare(SlotKind::Tagged) {
+        addresses.for_each(|address| scan_mask(address, 1, SlotKind::Tagged, visitor));
     } else {
-        addresses.for_each(|address| scan_part(address, element, visitor));
+        scan_compound_parts(addresses, element, visitor);
     }
+}
+
+#[inline(never)]
+fn scan_compound_parts(addresses: impl Iterator<Item = Address>, part: &Part, visitor: &mut impl Visitor) {
+    if part.specials.is_some() || part.trace.is_some() {
+        return addresses.for_each(|address| scan_part(address, part, visitor));
+    }
+    let map = part.map;
+    addresses.for_each(|address| scan_map(address, map, visitor));
 }
 
 #[inline(never)]
@@ -294,10 +304,15 @@ fn scan_part(start: Address, part: &Part, visitor: &mut impl Visitor) {
         // SAFETY: the descriptor says that a value of the function's type lies here.
         return visitor.traced(unsafe { Traced::new(Span::at(start, part.size), trace) });
     }
-    scan_mask(start, part.map.narrow, SlotKind::Narrow, visitor);
-    scan_mask(start, part.map.wide, SlotKind::Wide, visitor);
-    scan_mask(start, part.map.packed, SlotKind::Packed, visitor);
-    scan_mask(start, part.map.tagged, SlotKind::Tagged, visitor);
+    scan_map(start, part.map, visitor);
+}
+
+#[inline(always)]
+fn scan_map(start: Address, map: SlotMap, visitor: &mut impl Visitor) {
+    scan_mask(start, map.narrow, SlotKind::Narrow, visitor);
+    scan_mask(start, map.wide, SlotKind::Wide, visitor);
+    scan_mask(start, map.packed, SlotKind::Packed, visitor);
+    scan_mask(start, map.tagged, SlotKind::Tagged, visitor);
 }
 
 #[inline(always)]
