@@ -4,7 +4,7 @@
 //!
 //! 1. **Mark**, and settle weak references. Pinned and immovable objects are then unmarked: what is unmarked does not move.
 //! 2. **Count**, in parallel, the live bytes before each block of each unit. Where an object must keep its phase,
-//!    each gap first gives up a word if it has an odd number. From here on the bitmap must not change.
+//!    each gap is first made an even number of words. From here on the bitmap must not change.
 //! 3. **Place** the units (see `placement`).
 //! 4. **Update and move** them (see `mover`).
 //! 5. **Sweep** the gaps that are left, and hand the collector the extents of memory that are in use.
@@ -13,14 +13,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::filed::Scope;
 use super::mover::Mover;
-use super::placement::{Extent, Layout, Placer, Unit};
+use super::placement::{Extent, Layout, Placer, Unit, obstacles};
 use super::{Collection, Findings, Marking, Phase, Spill, least_young_memory};
 use crate::address::{Address, DOUBLE_WORD, Span, WORD};
 use crate::events::Cause;
 use crate::faults::Rare;
 use crate::memory::{Label, Memory, SMALLEST_HOLE, Sweep};
 use crate::mutator::{RootNode, World};
-use crate::object::{self, ObjectRef, Placing};
+use crate::object::{self, ObjectRef};
 use crate::os;
 
 /// Counting the marks of less heap than this is over before a helper could arrive.
@@ -52,6 +52,14 @@ impl Compacted {
     }
 }
 
+#[derive(Default)]
+struct Counted {
+    /// Those that hold marked objects, in address order.
+    units: Vec<Unit>,
+    /// The objects that must stay, so that others keep their phase.
+    stuck: Vec<Span>,
+}
+
 impl Compaction {
     /// No remembered set is left.
     pub fn run(mut self, collection: &mut Collection<'_>) -> Compacted {
@@ -78,13 +86,15 @@ impl Compaction {
         pins.append(&mut findings.immovable);
         pins.sort_unstable();
         pins.dedup();
-        let pins: Vec<Span> = pins.iter().map(|pin| pin.span()).collect();
+        let mut pins: Vec<Span> = pins.iter().map(|pin| pin.span()).collect();
         pins.iter().for_each(|&pin| memory.marks.clear(pin));
 
         findings.crossing.sort_unstable();
         findings.phased_units.sort_unstable();
         let graves = memory.graves.extents();
-        let mut units = self.count_units(collection, &findings, [&pins, &graves]);
+        let Counted { mut units, mut stuck } = self.count_units(collection, &findings, &obstacles(&pins, &graves));
+        pins.append(&mut stuck);
+        pins.sort();
         let layout = self.plan(collection, &mut units, &pins, &graves);
         collection.spared_something |= findings.kept_soft;
         for extent in &layout.extents {
@@ -140,8 +150,8 @@ impl Compaction {
         layout
     }
 
-    /// The units that hold marked objects, with their live bytes. Each list is in address order.
-    fn count_units(&self, collection: &Collection<'_>, findings: &Findings, obstacles: [&[Span]; 2]) -> Vec<Unit> {
+    /// Finds the units and their live bytes. Each list is in address order.
+    fn count_units(&self, collection: &Collection<'_>, findings: &Findings, obstacles: &[Span]) -> Counted {
         let (memory, forwarding) = (&collection.world.memory, collection.forwarding);
         let (size, crossing) = (forwarding.unit(), &findings.crossing);
         let first_object_from = |boundary: Address| {
@@ -150,36 +160,56 @@ impl Compaction {
         };
         let stretches: Vec<Span> = self.sources.iter().flat_map(|source| source.pieces(64 * size)).collect();
         let is_long = stretches.len() * 64 * size > WORTH_SHARING;
-        let counted = collection.workers.fold(&stretches, is_long, |units: &mut Vec<Unit>, stretch| {
-            for piece in stretch.pieces(size).filter(|&piece| memory.marks.next_marked(piece) < piece.end) {
+        let shares = collection.workers.fold(&stretches, is_long, |counted: &mut Counted, stretch| {
+            for piece in stretch.pieces(size) {
                 let objects = Span::new(first_object_from(piece.start), first_object_from(piece.end));
+                let keeps_phase = findings.phased_units.binary_search(&piece.start).is_ok();
+                if keeps_phase && let Some(source) = memory.marks.hull(objects) {
+                    keep_phases(memory, source, obstacles, &mut counted.stuck);
+                }
                 if let Some(source) = memory.marks.hull(objects) {
-                    let mut unit = Unit { piece: piece.start, source, ..Unit::default() };
-                    if findings.phased_units.binary_search(&piece.start).is_ok() {
-                        unit.placing = keep_phases(memory, source, obstacles);
-                    }
-                    units.push(Unit { live: forwarding.count(memory, &unit), ..unit });
+                    let unit = Unit { piece: piece.start, source, keeps_phase, ..Unit::default() };
+                    counted.units.push(Unit { live: forwarding.count(memory, &unit), ..unit });
                 }
             }
         });
-        let mut units: Vec<Unit> = counted.into_iter().flatten().collect();
-        units.sort_by_key(|unit| unit.piece);
-        units
+        let mut all = Counted::default();
+        for mut share in shares {
+            all.units.append(&mut share.units);
+            all.stuck.append(&mut share.stuck);
+        }
+        all.units.sort_by_key(|unit| unit.piece);
+        all
     }
 }
 
-/// Marks a filler in each gap of an odd number of words, so that a unit's objects all slide by the same, modulo 16. A gap
-/// with an obstacle in it may have no word to give, so such a unit must stay.
-fn keep_phases(memory: &Memory, source: Span, obstacles: [&[Span]; 2]) -> Placing {
-    if obstacles.iter().any(|obstacles| source.overlaps_any(obstacles)) {
-        return Placing::Immovable;
+/// Gives each gap of a unit an even number of words, so that its objects all slide by the same, modulo 16.
+///
+/// An odd gap gives up a word, as a marked filler. If obstacles take all of it, it swallows the next object instead, which
+/// is then `stuck`.
+fn keep_phases(memory: &Memory, mut rest: Span, obstacles: &[Span], stuck: &mut Vec<Span>) {
+    let mut is_odd = false;
+    while !rest.is_empty() {
+        let gap = Span::new(rest.start, memory.marks.next_marked(rest));
+        is_odd ^= !gap.len().is_multiple_of(DOUBLE_WORD);
+        if is_odd && let Some(free) = gap.without(obstacles).next() {
+            // SAFETY: what is unmarked here and no obstacle is dead.
+            unsafe { object::fill(Span::at(free.start, WORD)) };
+            memory.marks.mark::<true>(free.start, WORD);
+            is_odd = false;
+        }
+        rest.start = gap.end;
+        if is_odd {
+            // SAFETY: `rest` ends with a marked object, so one follows each gap.
+            let next = unsafe { ObjectRef::new(gap.end) }.span();
+            memory.marks.clear(next);
+            stuck.push(next);
+            is_odd = next.len().is_multiple_of(DOUBLE_WORD);
+            rest.start = next.end;
+        } else {
+            rest.start = memory.marks.next_unmarked(rest);
+        }
     }
-    for gap in memory.marks.gaps(source).filter(|gap| !gap.len().is_multiple_of(DOUBLE_WORD)) {
-        // SAFETY: what is unmarked here is dead.
-        unsafe { object::fill(Span::at(gap.start, WORD)) };
-        memory.marks.mark::<true>(gap.start, WORD);
-    }
-    Placing::InPhase
 }
 
 /// How many units at the bottom of the heap to leave where they are: as many as keeps what they waste a small share

@@ -4,7 +4,6 @@
 //! unit is never split: it skips an obstacle, or the end of a region, that it would otherwise run into.
 
 use crate::address::{Address, DOUBLE_WORD, Span, WORD};
-use crate::object::Placing;
 
 /// Packed tightly, a run ends where what is left of its last region is at most one part in this many of it.
 const TIGHT_WASTE: usize = 16;
@@ -20,13 +19,14 @@ pub(super) struct Unit {
     pub live: usize,
     /// Where they go; `None` if they stay as they are, with fillers in their gaps.
     pub destination: Option<Address>,
-    pub placing: Placing,
+    /// Whether it may slide only by a multiple of 16 bytes.
+    pub keeps_phase: bool,
 }
 
 impl Unit {
     /// The first place that suits it from `at`, which is not above its source.
     fn in_phase_from(&self, at: Address) -> Address {
-        let is_out_of_phase = self.placing == Placing::InPhase && !(self.source.start - at).is_multiple_of(DOUBLE_WORD);
+        let is_out_of_phase = self.keeps_phase && !(self.source.start - at).is_multiple_of(DOUBLE_WORD);
         if is_out_of_phase { at + WORD } else { at }
     }
 
@@ -79,20 +79,22 @@ pub(super) struct Layout {
     pub gaps: Vec<Span>,
 }
 
+/// What nothing may move into, in address order.
+pub(super) fn obstacles(pins: &[Span], graves: &[Span]) -> Vec<Span> {
+    let mut obstacles = [pins, graves].concat();
+    Span::coalesce(&mut obstacles);
+    obstacles
+}
+
 impl Placer<'_> {
     /// Gives a destination to each unit after the first `staying`, unless `prepare` cannot make its memory usable.
     pub fn place(&self, units: &mut [Unit], staying: usize, mut prepare: impl FnMut(Span) -> bool) {
-        let mut obstacles = [self.pins, self.graves].concat();
-        Span::coalesce(&mut obstacles);
-        let mut obstacles = &obstacles[..];
+        let mut obstacles = &obstacles(self.pins, self.graves)[..];
         let mut cursor = staying.checked_sub(1).map_or(self.heap_start, |last| units[last].source.end);
         let (mut run_start, mut is_in_large_run) = (self.heap_start, false);
         for unit in &mut units[staying..] {
             let mut at = cursor;
             unit.destination = loop {
-                if unit.placing == Placing::Immovable {
-                    break None;
-                }
                 let fresh = at.align_up(self.granule);
                 let wants_fresh = is_in_large_run || self.is_large(Span::at(unit.in_phase_from(at), unit.live));
                 let is_cheap = !self.is_tight || fresh - at <= (fresh - run_start) / TIGHT_WASTE;

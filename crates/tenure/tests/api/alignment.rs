@@ -93,3 +93,21 @@ fn a_million_are_dropped_where_they_are_aligned() {
         assert_eq!(ALIGNED_DROPS.swap(0, Relaxed), 1_000_000);
     });
 }
+
+#[test]
+fn a_pin_between_them_holds_back_only_its_neighbours() {
+    under_both("-Xmx256m", |m, _| {
+        // Three words each. In one phase or the other, no filler lies beside the pin.
+        for padding in 0..4 {
+            m.alloc_slice(padding, |_| 0u64);
+            let (first, pinned) = (m.alloc(Vector([0, 1])), m.pin(m.alloc([0u64; 2])));
+            let (next, later) = (m.alloc(Vector([0, 2])), Vec::from_iter((0..8).map(|_| m.alloc(Vector([0, 3])))));
+            let (before, kept) = (address(later[7]), m.root((first, next, later)));
+            m.collect();
+            let (first, next, later) = kept.borrow(m);
+            assert_eq!([first.number(), next.number(), later[7].number()], [1, 2, 3]);
+            assert!(address(later[7]) <= before && m.heap().statistics().usage.used() < 16 * MIB);
+            drop(pinned);
+        }
+    });
+}
