@@ -28,8 +28,12 @@ fn check_range(name: &str, start: *const c_void, count: usize) -> Result<()> {
 
 fn array_type(array: Option<&Type>) -> Result<&Type> {
     let array = required("type", array)?;
-    let refusal = || Error::new(Status::BadArgument, format_args!("`{}` is no array", array.name()));
-    (array.size(8) != array.size(0)).then_some(array).ok_or_else(refusal)
+    let refusal = |why| Err(Error::new(Status::BadArgument, format_args!("`{}` {why}", array.name())));
+    match (array.describes_elements(), array.size(8) == array.size(0)) {
+        (true, _) => Ok(array),
+        (false, true) => refusal("is no array"),
+        (false, false) => refusal("has a scan callback, so its elements' slots are not known; give them by their kind"),
+    }
 }
 
 /// Runs `visit` if `check` passes. The collector runs in that, and catching its panic would resume a half-moved heap, so

@@ -58,6 +58,11 @@ pub(super) fn require_conservative_roots(world: &World) {
     }
 }
 
+/// For a pause that meets one while it scans an object. By then, what the words point into may have moved.
+pub(super) fn refuse_in_object() -> ! {
+    fatal("an object's scan callback has reported ambiguous memory, which only a root callback may")
+}
+
 /// Where to look for an array that ends at `address`.
 fn byte_before(address: Address) -> Address {
     if address == address.align_down(WORD) { address - 1 } else { address }

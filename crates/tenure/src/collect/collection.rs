@@ -62,6 +62,9 @@ pub(crate) trait Collector: Allocator + Send + Sync {
         false
     }
 
+    /// Returns once any work beside the program has seen `is_scanned_in_pauses`, and so has stopped.
+    fn await_concurrent_work(&self) {}
+
     /// Arranges for the old generation to be collected soon. Says whether it can, short of a full collection.
     fn schedule_old_collection(&self) -> bool {
         false

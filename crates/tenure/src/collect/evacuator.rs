@@ -14,6 +14,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::ambiguous::refuse_in_object;
 use super::closure::{Ephemeron, Extensible, Undecided, WeakSlot};
 use super::destination::{Destinations, Generation, PromotionBuffer};
 use super::outside::{Finder, Holder, Sink, SlotCounts};
@@ -484,6 +485,10 @@ impl<const SETTLING: bool> Visitor for Evacuator<'_, SETTLING> {
         } else if label != Label::Old {
             self.remember(slot.address(), target, label);
         }
+    }
+
+    fn ambiguous(&mut self, _: Span) {
+        refuse_in_object();
     }
 
     fn cell(&mut self, cell: LockedCell<'_>) {

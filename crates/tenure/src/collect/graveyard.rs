@@ -15,6 +15,8 @@ use crate::object::{self, Confinement, Header, ObjectRef, Placing};
 use crate::sync::contain_panic;
 
 const MIB: usize = 1 << 20;
+/// Less than this in graves can wait for a collection that has another reason.
+const WORTH_A_COLLECTION: usize = MIB;
 
 /// Dropping it runs the drops: each once, and all of them even if some panic.
 #[derive(Default)]
@@ -39,6 +41,7 @@ enum Remains {
         types: Vec<(Header, usize)>,
         /// The granules that are claimed for them.
         extents: Vec<Span>,
+        bytes: usize,
     },
 }
 
@@ -100,7 +103,7 @@ impl Graveyard {
             let types = runs.map(|run| (run[0].header(), run.len())).collect();
             // SAFETY: by the caller. This writes only the header.
             dead.iter().for_each(|object| unsafe { object::fill(object.span()) });
-            Remains::InPlace { objects: dead, types, extents }
+            Remains::InPlace { objects: dead, types, extents, bytes }
         };
         self.plots.push(Plot { remains, world: Arc::clone(world) });
     }
@@ -114,9 +117,10 @@ impl Graveyard {
         self.plots.is_empty() && self.root_values.is_empty()
     }
 
-    /// Whether some of the heap is free only once these are dropped, and a further pause has run.
+    /// Whether much of the heap is free only once these are dropped, and a further pause has run.
     pub fn holds_heap_memory(&self) -> bool {
-        self.plots.iter().any(|plot| matches!(plot.remains, Remains::InPlace { .. }))
+        let in_heap = |plot: &Plot| if let Remains::InPlace { bytes, .. } = plot.remains { bytes } else { 0 };
+        self.plots.iter().map(in_heap).sum::<usize>() >= WORTH_A_COLLECTION
     }
 }
 
@@ -132,7 +136,7 @@ impl Drop for Plot {
                 unsafe { object::objects(copies).for_each(|(object, header, _)| drop_one(object, header)) };
                 self.world.buried_bytes.fetch_sub(copies.len(), Relaxed);
             }
-            Remains::InPlace { objects, types, extents } => {
+            Remains::InPlace { objects, types, extents, .. } => {
                 let headers = types.iter().flat_map(|&(header, count)| std::iter::repeat_n(header, count));
                 // The claim has kept all but their headers as they were.
                 objects.iter().zip(headers).for_each(|(&object, header)| drop_one(object, header));

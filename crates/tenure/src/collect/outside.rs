@@ -2,7 +2,7 @@
 //!
 //! No card stands for such a slot, so it goes with its holder. A long `Vec` becomes tasks, as a long array does.
 
-use super::ambiguous::require_conservative_roots;
+use super::ambiguous::{refuse_in_object, require_conservative_roots};
 use super::buffered::Buffered;
 use super::evacuator::Evacuator;
 use crate::address::Span;
@@ -101,7 +101,10 @@ impl<'a, S: Sink<'a, SETTLING>, const SETTLING: bool> Visitor for Finder<'_, S, 
     }
 
     fn ambiguous(&mut self, _: Span) {
-        require_conservative_roots(self.sink.evacuator().plan.world);
+        match self.holder {
+            Holder::Root(_) => require_conservative_roots(self.sink.evacuator().plan.world),
+            Holder::Cell(_) => refuse_in_object(),
+        }
     }
 
     fn values(&mut self, values: Values) {

@@ -132,7 +132,7 @@ impl Shared {
     /// Works until the concurrent step ends or must yield. Says whether it could work at all.
     fn take_step(&self) -> bool {
         let (hooks, cycle) = (&self.world.memory.hooks, &mut *lock(&self.cycle));
-        let is_suspended = || self.suspended.load(Relaxed);
+        let is_suspended = || self.suspended.load(Relaxed) || self.world.is_scanned_in_pauses.load(Relaxed);
         if is_suspended() || !cycle.has_background_work() {
             return false;
         }

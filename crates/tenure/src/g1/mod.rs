@@ -143,6 +143,10 @@ impl Collector for G1 {
         true
     }
 
+    fn await_concurrent_work(&self) {
+        drop(self.background.cycle());
+    }
+
     fn schedule_old_collection(&self) -> bool {
         lock(&self.policy).demand_marking();
         true

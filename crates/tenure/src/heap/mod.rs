@@ -98,6 +98,12 @@ impl Runtime {
         self.collector.as_deref().expect("the heap has not been dropped")
     }
 
+    /// Has objects scanned only in pauses from now on. The next pause takes over any cycle that is running.
+    pub fn scan_only_in_pauses(&self) {
+        self.world.is_scanned_in_pauses.store(true, Relaxed);
+        self.collector().await_concurrent_work();
+    }
+
     /// An inactive mutator's state, to be given back with `unregister`.
     pub fn register(&self) -> Arc<Local> {
         self.spare_credits.mutators.fetch_add(1, Relaxed);

@@ -92,7 +92,7 @@ struct Stopover {
     external: usize,
     /// The count of external bytes that had been given up by then.
     released: usize,
-    /// Whether it has left dead objects in the heap, to be dropped there.
+    /// Whether it has left many dead objects in the heap, to be dropped there.
     has_graves: bool,
     /// The drops, its own among them, that were unfinished during it.
     drops: Option<Ticket>,

@@ -79,8 +79,17 @@ fn extremes(directory: &str) -> Vec<Vec<Call>> {
     }
     let mut all = vec![GOALS.map(Call::PauseGoal).to_vec()];
     all.extend(calls!(Count, SIZES, max_heap, default_max_heap, initial_heap, young_size));
-    all.extend(calls!(Count, COUNTS, workers));
-    all.extend(calls!(Switch, [false, true], pre_touch, huge_pages, numa, verify));
+    all.extend(calls!(Count, COUNTS, workers, tagged_offset));
+    all.extend(calls!(
+        Switch,
+        [false, true],
+        pre_touch,
+        huge_pages,
+        numa,
+        verify,
+        conservative_roots,
+        check_roots_and_barriers
+    ));
     all.extend(FLAGS.iter().map(|entry| extreme_flags(entry, directory).into_iter().map(Call::Flag).collect()));
     all
 }

@@ -46,7 +46,9 @@ impl Ref {
     /// [`FinalizationQueue`](crate::FinalizationQueue). `Ref::from` is the way back.
     ///
     /// # Safety
-    /// The reference is valid, and belongs to the mutator's heap.
+    /// The reference is valid, and belongs to the mutator's heap. An object of the safe API has come from `Ref::from`,
+    /// and not just from a [walk](super::walk): that also shows the private parts of collections, buffers and weak
+    /// references, which a downcast would lay open.
     #[inline(always)]
     pub unsafe fn to_gc(self, _m: &Mutator) -> Gc<'_, Opaque> {
         // SAFETY: by the caller, and nothing moves while the mutator is borrowed.

@@ -3,7 +3,6 @@
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::owned::{Owner, trace_owned};
 use super::slot_layout::{check_slots, slot_map, specials};
@@ -66,6 +65,11 @@ impl Type {
     #[inline(always)]
     pub fn needs_call(&self) -> bool {
         self.descriptor.needs_call
+    }
+
+    /// Whether it is an array whose layout lists its elements' slots, if they have any, and has no callback for them.
+    pub fn describes_elements(&self) -> bool {
+        self.descriptor.is_array && !self.descriptor.head_traces_elements
     }
 
     /// Whether its layout is a [weak table](Layout::weak_table).
@@ -221,8 +225,9 @@ impl Heap {
     pub fn define_type(&self, layout: Layout) -> Result<&Type, LayoutError> {
         let world = &self.0.world;
         let defined = Arc::new(Type::new(layout, world.memory.allows_narrow())?);
-        // No concurrent walk can meet an object of the type before the next pause, which will see this.
-        world.is_scanned_in_pauses.fetch_or(defined.layout.needs_pauses(), Relaxed);
+        if defined.layout.needs_pauses() {
+            self.0.scan_only_in_pauses();
+        }
         let address = Address::of(Arc::as_ptr(&defined));
         lock(&world.types).push(defined);
         // SAFETY: the world keeps it, and this handle keeps the world.

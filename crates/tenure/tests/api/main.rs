@@ -5,6 +5,7 @@ mod support;
 
 mod alignment;
 mod bulk;
+mod checking;
 mod collections;
 mod compile_fail;
 mod conservative;

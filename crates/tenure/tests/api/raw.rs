@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tenure::raw::{self, Handle, Layout, Ref, RootCallback, SlotKind, Strength, Tags, Type};
 use tenure::{Collector, Heap, Mutator};
 
+use crate::g1::{EAGER_TO_MARK, finish_marking, settle, start_marking};
 use crate::hprof::Dump;
-use crate::support::{builder, collectors, shake};
+use crate::support::{builder, collectors, in_child_processes, shake, under, under_both};
 
 const NAN_BOX: u64 = 0xfffd << 48;
 
@@ -248,5 +249,71 @@ fn a_pinned_object_stays_at_any_age_while_what_it_refers_to_moves() {
             shake(m);
             assert_eq!(std::iter::successors(Some(last), |holder| raw::load(holder.field(16))).count(), 3000);
         }
+    });
+}
+
+#[test]
+fn a_type_that_is_scanned_in_pauses_stops_the_background_marker_before_it_has_an_object() {
+    static SCANS: AtomicU64 = AtomicU64::new(0);
+    static SCANS_BESIDE_THE_PROGRAM: AtomicU64 = AtomicU64::new(0);
+    let count = |_: Ref, _: &mut raw::Scanner<'_>| {
+        let is_marker = std::thread::current().name().is_none();
+        [&SCANS, &SCANS_BESIDE_THE_PROGRAM][usize::from(is_marker)].fetch_add(1, Relaxed);
+    };
+    under(Collector::G1, &format!("{EAGER_TO_MARK} -XX:ConcGCThreads=1 -XX:ParallelGCThreads=1"), |m, pauses| {
+        let heap = m.heap().clone();
+        // SAFETY: the callback reports nothing, and the type has no slots.
+        let counted = heap.define_type(unsafe { Layout::fixed("Counted", 16).scan(count) }).unwrap();
+        let _objects = Vec::from_iter((0..400_000).map(|_| {
+            let mut handle = Handle::new(m);
+            // SAFETY: it is rooted at once.
+            unsafe { raw::allocate(m, counted, 0).map(|object| handle.set(m, Some(object))).unwrap() };
+            handle
+        }));
+        settle(m, pauses);
+        start_marking(m, pauses);
+        heap.define_type(Layout::fixed("Late", 16).scanned_in_pauses()).unwrap();
+        let before = SCANS_BESIDE_THE_PROGRAM.load(Relaxed);
+        m.collect_young();
+        finish_marking(m, pauses);
+        assert!(SCANS.load(Relaxed) > 0);
+        assert_eq!(SCANS_BESIDE_THE_PROGRAM.load(Relaxed), before);
+    });
+}
+
+#[test]
+fn a_few_objects_that_are_destroyed_in_place_cost_no_second_collection() {
+    static DESTROYED: AtomicU64 = AtomicU64::new(0);
+    under_both("", |m, pauses| {
+        // SAFETY: the destructor does not look at the object.
+        let layout = unsafe { Layout::fixed("Fixture", 16).destructor(|_| _ = DESTROYED.fetch_add(1, Relaxed)) };
+        let heap = m.heap().clone();
+        let fixture = heap.define_type(layout.immovable()).unwrap();
+        for _ in 0..10 {
+            // SAFETY: the type is of this heap.
+            unsafe { raw::allocate(m, fixture, 0).unwrap() };
+            m.collect();
+        }
+        assert_eq!((pauses.take().len(), DESTROYED.swap(0, Relaxed)), (10, 10));
+    });
+}
+
+#[test]
+fn ambiguous_memory_in_an_object_ends_the_process_with_a_message() {
+    let test = |collector| {
+        under(collector, "-XX:+UseConservativeRoots", |m, _| {
+            let heap = m.heap().clone();
+            // SAFETY: the memory is the object's own. The object is rooted at once.
+            unsafe {
+                let scan = |object: Ref, to: &mut raw::Scanner<'_>| to.visit_ambiguous(object.field::<u64>(8), 8);
+                let coroutine = heap.define_type(Layout::fixed("Coroutine", 16).scan(scan)).unwrap();
+                let mut handle = Handle::new(m);
+                raw::allocate(m, coroutine, 0).map(|object| handle.set(m, Some(object))).unwrap();
+                m.collect_young();
+            }
+        });
+    };
+    in_child_processes(test, |output| {
+        assert!(String::from_utf8_lossy(&output.stderr).contains("which only a root callback may"), "{output:?}");
     });
 }

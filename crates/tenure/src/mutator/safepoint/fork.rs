@@ -97,7 +97,8 @@ impl<T: Poll> Safepoints<T> {
     pub(super) fn refuse_if_lost(&self) {
         if self.is_lost() {
             fatal(
-                "this process was forked while a listener or a signal handler held up the collector, so it cannot use the heaps that it inherited",
+                "this process was forked while a listener or a signal handler held up the collector, or while a thread \
+                 with conservative or checked roots reached no safepoint, so it cannot use the heaps that it inherited",
             );
         }
     }
