@@ -43,13 +43,15 @@ pub(super) fn reclaim(
             // SAFETY: nothing refers to them.
             unsafe { collection.graveyard.bury(world, dead) };
         }
+        // A barrier may have logged it, and the marker must ignore that even while the run is still a grave.
+        if is_dead && memory.mark_limits.at(run.start).get() != Address::NULL {
+            memory.hooks.count(Rare::ReclaimDuringMarking);
+            memory.marks.clear(run);
+            memory.mark_limits.over(run).iter().for_each(|limit| limit.set(Address::NULL));
+        }
         if !is_dead || memory.graves.any_in(run) {
             sets.counted.push((index, rent));
             continue;
-        }
-        if memory.mark_limits.at(run.start).get() != Address::NULL {
-            memory.hooks.count(Rare::ReclaimDuringMarking);
-            memory.marks.clear(run);
         }
         sets.humongous.remove(regions, index);
         sets.release(memory, regions, run);
