@@ -224,6 +224,7 @@ impl Mutator {
     /// collect does the same if a `Drop` leaves the thread attached.
     pub fn blocking<R>(&mut self, work: impl FnOnce() -> R) -> R {
         self.runtime().note_activity();
+        self.seat.heap.0.see_off(&mut self.active);
         let result = self.active.blocking(work);
         let (runtime, active) = self.runtime_and_active();
         runtime.welcome(active);
@@ -249,7 +250,8 @@ impl Mutator {
 
     /// Leaves the heap, until [`Parked::enter`] or [`Parked::unpark`].
     pub fn park(self) -> Parked {
-        let Self { active, tenancy, seat } = self;
+        let Self { mut active, tenancy, seat } = self;
+        seat.heap.0.see_off(&mut active);
         active.local().copy_stack_words();
         seat.heap.0.spare_credits.take_from(active.local());
         drop((active, tenancy));
@@ -328,7 +330,7 @@ impl Parked {
         seat.heap.0.drop_mail();
         // SAFETY: the seat owns the state and keeps the heap alive, and goes into the same `Mutator`.
         let mut active = unsafe { Active::enter(&seat.local) }?;
-        seat.heap.0.welcome(&mut active);
+        active.arrive(|active| seat.heap.0.welcome(active));
         Ok(Mutator { active, tenancy, seat: self.0.take().expect("it was there a moment ago") })
     }
 }

@@ -164,6 +164,14 @@ impl Runtime {
         self.note_presence(active);
     }
 
+    /// For a mutator that is about to become inactive. In the debugging mode, what it uses meanwhile must be pinned.
+    #[inline]
+    pub fn see_off(&self, active: &mut Active) {
+        if self.world.options.checks_roots_and_barriers && active.is_at_home() {
+            self.provide_credit(active);
+        }
+    }
+
     #[cold]
     fn provide_credit(&self, active: &mut Active) {
         // The caller may have just taken a lock that a drop wants.

@@ -69,7 +69,6 @@ impl Active {
             return Err(AlreadyActive);
         }
         local.enter_heap();
-        local.stack.forget_words();
         ACTIVE.set(Some(NonNull::from(local)));
         let (barrier, confinement) = (local.barrier.get(), local.world().owner.confinement);
         let mut active = Self { local: NonNull::from(local), barrier, confinement, displaced: None };
@@ -100,6 +99,13 @@ impl Active {
         unsafe { self.local.as_ref() }.exposing(|| work(self))
     }
 
+    /// Runs `work` as the first thing after `enter`. Conservative roots are what the mutator held when it parked.
+    #[inline(always)]
+    pub fn arrive(&mut self, work: impl FnOnce(&mut Self)) {
+        // SAFETY: the state outlasts this borrow, even if the mutator is displaced meanwhile.
+        unsafe { self.local.as_ref() }.arriving(|| work(self));
+    }
+
     /// Runs `work` inactive.
     ///
     /// # Panics
@@ -122,6 +128,11 @@ impl Active {
         result
     }
 
+    #[inline(always)]
+    pub fn is_at_home(&self) -> bool {
+        self.displaced.is_none()
+    }
+
     /// Must come before any use of the mutator with the heap that it was made for.
     #[inline(always)]
     pub fn assert_at_home(&self) {
@@ -133,7 +144,7 @@ impl Active {
                  returns. This mutator can now only be parked or dropped"
             );
         }
-        if self.displaced.is_some() {
+        if !self.is_at_home() {
             refuse();
         }
     }

@@ -22,6 +22,8 @@ pub(crate) struct NativeStack {
     exposed: Cell<Option<Frames>>,
     /// While it is parked, where its words pointed.
     copied: RefCell<Vec<Address>>,
+    /// Whether it is becoming active, so that the copies still stand for its stack.
+    is_arriving: Cell<bool>,
     found: Mutex<Found>,
 }
 
@@ -42,12 +44,6 @@ impl NativeStack {
         Frames::here(lowest..stack.end)
     }
 
-    /// For a mutator that has become active.
-    #[inline]
-    pub(super) fn forget_words(&self) {
-        self.copied.borrow_mut().clear();
-    }
-
     /// For a mutator whose thread a fork has left behind.
     pub(super) fn hide_frames(&self) {
         if self.exposed.get().is_some() {
@@ -57,6 +53,22 @@ impl NativeStack {
 }
 
 impl Local {
+    /// Runs `work` for a mutator that was parked a moment ago, and then forgets the words that it copied. A pause
+    /// meanwhile reads only those: it holds nothing else yet, and may be on a fibre's stack that it has yet to declare.
+    #[inline(always)]
+    pub(super) fn arriving(&self, work: impl FnOnce()) {
+        struct Arrival<'a>(&'a NativeStack);
+        impl Drop for Arrival<'_> {
+            fn drop(&mut self) {
+                self.0.is_arriving.set(false);
+                self.0.copied.borrow_mut().clear();
+            }
+        }
+        self.stack.is_arriving.set(true);
+        let _arrival = Arrival(&self.stack);
+        work();
+    }
+
     /// Runs `work`, in which this active mutator may be stopped.
     #[inline(always)]
     pub(super) fn exposing<R>(&self, work: impl FnOnce() -> R) -> R {
@@ -67,7 +79,10 @@ impl Local {
             }
         }
         // Between an outer exposure and this are only the library's frames, which hold no reference.
-        if !self.world().options.conservative_roots || self.stack.exposed.get().is_some() {
+        if !self.world().options.conservative_roots
+            || self.stack.exposed.get().is_some()
+            || self.stack.is_arriving.get()
+        {
             return work();
         }
         os::with_registers_spilled(|lowest| {
