@@ -20,10 +20,17 @@ pub fn slot_kind(number: u32, status: Status) -> Result<(SlotKind, bool)> {
     })
 }
 
-/// Refuses a null pointer to more than nothing.
+/// No range has more items. This many of the largest element cannot overflow a size.
+const MOST_ITEMS: usize = 1 << 42;
+
+/// Refuses a null pointer to more than nothing, and a count such as a negative one.
 #[inline(always)]
 fn check_range(name: &str, start: *const c_void, count: usize) -> Result<()> {
-    if count == 0 { Ok(()) } else { required(name, NonNull::new(start.cast_mut())).map(drop) }
+    match count {
+        0 => Ok(()),
+        1..=MOST_ITEMS => required(name, NonNull::new(start.cast_mut())).map(drop),
+        _ => Err(Error::new(Status::BadArgument, format_args!("`{name}` cannot have a length of {count}"))),
+    }
 }
 
 fn array_type(array: Option<&Type>) -> Result<&Type> {
@@ -87,8 +94,13 @@ unsafe extern "C" fn tenure_visit_elements(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn tenure_visit_static(scanner: Option<&mut Scanner<'_>>, object: *mut c_void) -> Status {
+    let check = || match required("object", Ref::from_ptr(object))? {
+        // SAFETY: the caller vouches for a header there.
+        object if unsafe { object.as_ptr::<u64>().read() } != 0 => Ok(object),
+        _ => Err(Error::new(Status::BadArgument, "the object has no type; call tenure_init_static on it first")),
+    };
     // SAFETY: by the caller.
-    report(scanner, || required("object", Ref::from_ptr(object)), |scanner, it| unsafe { scanner.visit_static(it) })
+    report(scanner, check, |scanner, object| unsafe { scanner.visit_static(object) })
 }
 
 #[unsafe(no_mangle)]
