@@ -1,28 +1,9 @@
 /* A stretch tree, then a long-lived tree beside many short-lived ones of growing depth. */
 
-#define _POSIX_C_SOURCE 200809L
+#define _DEFAULT_SOURCE
 #include "workload.h"
 
-enum {
-    MIN_DEPTH = 4,
-    MAX_DEPTH = 20,
-    SMALL_DEPTH = 9 /* The deepest tree that is built between two polls: 1023 nodes of 24 bytes. */
-};
-
-static Tree *build(Mutator *m, int depth, uint64_t item) {
-    if (depth <= SMALL_DEPTH) {
-        safepoint(m);
-        return build_small(m, depth, item);
-    }
-    Tree *children[2] = {NULL, NULL};
-    Frame frame;
-    push(m, &frame, children, 2);
-    children[0] = build(m, depth - 1, 2 * item);
-    children[1] = build(m, depth - 1, 2 * item + 1);
-    safepoint(m);
-    pop(m, &frame);
-    return new_tree(m, children[0], children[1], item);
-}
+enum { MIN_DEPTH = 4, MAX_DEPTH = 20 };
 
 /* The holder keeps each short-lived tree while it is read, so that even its top node escapes. */
 static void build_and_drop(Mutator *m, Run *run, Holder *const *holder, int depth) {
@@ -33,7 +14,7 @@ static void build_and_drop(Mutator *m, Run *run, Holder *const *holder, int dept
 }
 
 static void binary_trees(Mutator *m, Run *run) {
-    int max_depth = (int)fmax(MIN_DEPTH, MAX_DEPTH + round(log2(run->scale)));
+    int max_depth = scaled_depth(run, MAX_DEPTH);
     safepoint(m);
     struct {
         Holder *holder;

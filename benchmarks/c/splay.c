@@ -1,14 +1,14 @@
 /* A splay tree of constant size whose nodes carry small payload trees. Each operation inserts a random key and removes
  * its predecessor. */
 
-#define _POSIX_C_SOURCE 200809L
+#define _DEFAULT_SOURCE
 #include "workload.h"
 
 enum {
     NODES = 135000,
     PAYLOAD_DEPTH = 4,
     BATCHES = 28000,
-    OPERATIONS_PER_BATCH = 16 /* An operation allocates 776 bytes, so a batch needs no poll inside it. */
+    OPERATIONS_PER_BATCH = 16 /* An operation allocates about 1 KiB, so a batch needs no poll inside it. */
 };
 
 typedef struct Node {
@@ -117,8 +117,6 @@ static void read_node(Mutator *m, Run *run, const Node *node) {
     fold(run, digest(m, follow(m, node->payload)));
 }
 
-static long scaled(const Run *run, long count) { return lround(fmax(1, count * run->scale)); }
-
 static void splay_workload(Mutator *m, Run *run) {
     node_type = define_type("Node", sizeof(Node), offsetof(Node, payload), 3);
     safepoint(m);
@@ -127,11 +125,11 @@ static void splay_workload(Mutator *m, Run *run) {
     push(m, &frame, &tree, 1);
 
     set(m, &tree->held, new_node(m, random_key(run)));
-    for (long nodes = scaled(run, NODES); nodes > 1; nodes--) {
+    for (size_t nodes = scaled(run, NODES); nodes > 1; nodes--) {
         safepoint(m);
         insert_random_key(m, run, tree);
     }
-    for (long batches = scaled(run, BATCHES); batches > 0; batches--) {
+    for (size_t batches = scaled(run, BATCHES); batches > 0; batches--) {
         safepoint(m);
         for (int i = 0; i < OPERATIONS_PER_BATCH; i++) {
             insert_random_key(m, run, tree);
