@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds libtenure, and installs its header, its static and shared libraries and its pkg-config file under PREFIX.
+# Builds libtenure, and installs its headers, its libraries, its pkg-config file and its CMake package under PREFIX.
 # DESTDIR stages the files elsewhere, for packaging. PROFILE=dev builds quickly, with the library's assertions on.
 set -euo pipefail
 if [[ $# != 1 || -z $1 || $1 == -* ]]; then
@@ -29,8 +29,8 @@ system_libraries=$(sed -n 's/.*"message":"native-static-libs: \([^"]*\)".*/\1/p'
 system_libraries=${system_libraries//-lgcc_s /}
 version=$(cargo pkgid | sed 's/.*[#@]//')
 
-install -d "$root/include" "$root/lib/pkgconfig"
-install -m 644 include/tenure.h "$root/include"
+install -d "$root/include" "$root/lib/pkgconfig" "$root/lib/cmake/tenure"
+install -m 644 include/tenure.h include/tenure.hpp "$root/include"
 install -m 644 "$static" "$root/lib/libtenure.a"
 install -m 755 "${static%.a}.$suffix" "$root/lib/$shared"
 ln -sf "$shared" "$root/lib/libtenure.$suffix"
@@ -46,4 +46,8 @@ Cflags: -I"\${includedir}"
 Libs: -L"\${libdir}" -ltenure
 Libs.private: $system_libraries
 EOF
+for file in tenure-config.cmake tenure-config-version.cmake; do
+  sed -e "s|@VERSION@|$version|" -e "s|@SHARED@|$shared|" -e "s|@SONAME@|${name##*,}|" \
+    -e "s|@SYSTEM_LIBRARIES@|$system_libraries|" "cmake/$file.in" >"$root/lib/cmake/tenure/$file"
+done
 echo "Installed Tenure $version in $root"

@@ -1,4 +1,5 @@
-//! The library as C programs see it. These tests need a C compiler, `cc` or `$CC`.
+//! The library as C programs see it. These tests need compilers for C and C++: `cc` and `c++`, or `$CC` and
+//! `$CXX`.
 
 mod header;
 mod programs;
@@ -19,12 +20,21 @@ fn scratch(name: &str) -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("capi-{name}"))
 }
 
+fn strict(variable: &str, default: &str, standard: &str) -> Command {
+    let mut command = Command::new(std::env::var_os(variable).unwrap_or(default.into()));
+    command.args([standard, "-Wall", "-Wextra", "-Wpedantic", "-Werror"]);
+    // This is searched after any `-I` that a test adds.
+    command.env("CPATH", source("crates/tenure-capi/include"));
+    command
+}
+
 /// A strict C11 compiler that finds the header.
 fn compiler() -> Command {
-    let mut command = Command::new(std::env::var_os("CC").unwrap_or("cc".into()));
-    command.args(["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-I"]);
-    command.arg(source("crates/tenure-capi/include"));
-    command
+    strict("CC", "cc", "-std=c11")
+}
+
+fn cpp_compiler() -> Command {
+    strict("CXX", "c++", "-std=c++17")
 }
 
 /// The standard output of a command that must succeed.

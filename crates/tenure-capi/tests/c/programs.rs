@@ -2,43 +2,79 @@
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::ffi::OsStr;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{compiler, output, read, scratch, source};
+use crate::{compiler, cpp_compiler, output, read, scratch, source};
 
 fn library() -> PathBuf {
     std::env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}tenure_capi{DLL_SUFFIX}"))
 }
 
+const PROGRAMS: &str = "crates/tenure-capi/tests/c/programs";
+const COLLECTORS: [&str; 2] = ["-XX:+UseParallelGC", "-XX:+UseG1GC"];
+/// A small heap in which G1 starts a marking cycle whenever it can.
+const MARKING: &str = "-Xmx16m -Xmn2m -XX:MaxTenuringThreshold=1 -XX:G1HeapRegionSize=64k \
+                       -XX:InitiatingHeapOccupancyPercent=0 -XX:-G1UseAdaptiveIHOP";
+const CONSERVATIVE: &str = "-XX:+UseConservativeRoots";
+const CHECKING: &str = "-XX:+CheckRootsAndBarriers";
+
+/// Tests run side by side, and some build the same source, so a program is named after its test.
 fn build_with(path: &str, arguments: &[&OsStr]) -> PathBuf {
-    let program = scratch(Path::new(path).file_stem().unwrap().to_str().unwrap());
-    output(compiler().args(["-O2", "-pthread"]).arg(source(path)).args(arguments).args(["-lm", "-o"]).arg(&program));
+    let (path, test) = (source(path), std::thread::current().name().unwrap_or_default().replace(':', "-"));
+    let program = scratch(&format!("{test}-{}", path.file_stem().unwrap().to_str().unwrap()));
+    let mut compiler = if path.extension().unwrap() == "cpp" { cpp_compiler() } else { compiler() };
+    output(compiler.args(["-O2", "-pthread"]).arg(path).args(arguments).args(["-lm", "-o"]).arg(&program));
     program
 }
 
+fn build_using(path: &str, options: &[&str]) -> PathBuf {
+    let library = library();
+    build_with(path, &options.iter().map(OsStr::new).chain([library.as_os_str()]).collect::<Vec<_>>())
+}
+
 fn build(path: &str) -> PathBuf {
-    build_with(path, &[library().as_ref()])
+    build_using(path, &[])
 }
 
 /// What a program prints under each collector, with the verifier on.
 fn run(program: &Path, arguments: &str) -> [String; 2] {
-    ["-XX:+UseParallelGC", "-XX:+UseG1GC"].map(|collector| {
+    COLLECTORS.map(|collector| {
         output(Command::new(program).args([collector, "-XX:+VerifyAfterGC"]).args(arguments.split_whitespace()))
     })
 }
 
+fn passes_with_each(program: &Path, arguments: &[&str]) {
+    for arguments in arguments {
+        assert_eq!(run(program, arguments), ["passed\n"; 2]);
+    }
+}
+
 fn passes(name: &str, arguments: &str) {
-    assert_eq!(run(&build(&format!("crates/tenure-capi/tests/c/programs/{name}.c")), arguments), ["passed\n"; 2]);
+    passes_with_each(&build(&format!("{PROGRAMS}/{name}.c")), &[arguments]);
+}
+
+/// Runs a program through every kind of pause, and then in the debugging mode.
+fn passes_in_every_mode(file: &str, options: &[&str], roots: &str) {
+    let (marking, checking) = (format!("{MARKING} {roots}"), format!("-Xmx16m {CHECKING} {roots}"));
+    passes_with_each(&build_using(&format!("{PROGRAMS}/{file}"), options), &[&marking, &checking]);
+}
+
+fn samples(page: &str, language: &str) -> Vec<String> {
+    let opening = format!("```{language}\n");
+    read(page).split(&opening).skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect()
 }
 
 fn gives_its_checksum(workload: &str) {
     let table = read("benchmarks/hotspot/workloads.tsv");
     let row = |name| table.lines().map(|line| line.split('\t')).find(|row| row.clone().next() == Some(name)).unwrap();
     let (_, checksum) = row("workload").zip(row(workload)).find(|cell| cell.0 == "checksum_small").unwrap();
-    let program = build(&format!("benchmarks/c/{}.c", workload.replace('-', "_")));
-    for line in run(&program, "--scale 0.1 -Xms48m -Xmx48m -Xmn16m") {
-        assert!(line.contains(&format!(r#""checksum":"{checksum}""#)), "{line}");
+    for roots in ["-UUNROOTED", "-DUNROOTED"] {
+        let program = build_using(&format!("benchmarks/c/{}.c", workload.replace('-', "_")), &[roots]);
+        for line in run(&program, "--scale 0.1 -Xms48m -Xmx48m -Xmn16m") {
+            assert!(line.contains(&format!(r#""checksum":"{checksum}""#)), "{line}");
+        }
     }
 }
 
@@ -103,9 +139,99 @@ fn idle_time_collects_what_a_phase_has_left() {
 }
 
 #[test]
+fn every_layout_keeps_its_references_through_every_pause() {
+    passes_in_every_mode("layouts.c", &[], "");
+}
+
+#[test]
+fn weak_slots_and_tables_lose_exactly_what_has_died() {
+    passes_in_every_mode("weak.c", &[], "");
+}
+
+#[test]
+fn destructors_run_once_and_finalizers_can_be_cancelled_or_drained() {
+    passes_in_every_mode("lifetimes.c", &[], "");
+}
+
+#[test]
+fn listeners_walks_histograms_and_dumps_tell_what_the_heap_holds() {
+    passes_in_every_mode("inspection.c", &[], "");
+}
+
+#[test]
+fn bad_layouts_visits_and_copies_are_refused() {
+    passes_with_each(&build(&format!("{PROGRAMS}/refusals.c")), &["-Xmx8m", &format!("-Xmx8m {CONSERVATIVE}")]);
+}
+
+#[test]
+fn words_in_locals_registers_and_ranges_keep_objects_in_place() {
+    passes_in_every_mode("conservative.c", &["-fomit-frame-pointer"], CONSERVATIVE);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_stacks_of_threads_fibres_and_forked_children_are_roots() {
+    passes_in_every_mode("stacks.c", &[], CONSERVATIVE);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_address_sanitizers_fake_frames_are_roots() {
+    passes_in_every_mode("sanitized.c", &["-fsanitize=address"], CONSERVATIVE);
+}
+
+#[test]
+fn classes_keep_their_vtables_constructors_and_destructors() {
+    passes_in_every_mode("classes.cpp", &[], "");
+}
+
+#[test]
+fn the_debugging_mode_names_each_root_and_barrier_that_is_left_out() {
+    let program = build(&format!("{PROGRAMS}/omissions.c"));
+    passes_with_each(&program, &["-Xmx8m", "-Xmx8m -XX:+GCALot -XX:-UseTLAB", &format!("-Xmx8m {CHECKING}")]);
+    let omissions = output(Command::new(&program).arg("--list"));
+    assert!(omissions.lines().count() >= 20);
+    for (omission, collector) in omissions.lines().flat_map(|line| COLLECTORS.map(|collector| (line, collector))) {
+        let [name, type_name, mistake] = omission.split(' ').collect::<Vec<_>>()[..] else { panic!("{omission}") };
+        let result = Command::new(&program).args([name, collector, "-Xmx8m", CHECKING]).output().unwrap();
+        let message = String::from_utf8_lossy(&result.stderr);
+        let has_aborted = result.status.signal() == Some(libc::SIGABRT);
+        let is_named = message.contains(type_name) && message.contains(mistake);
+        assert!(has_aborted && is_named, "{omission} under {collector}: {}\n{message}", result.status);
+    }
+}
+
+#[test]
+fn programs_for_the_released_header_still_run() {
+    let headers = source("crates/tenure-capi/tests/c/released");
+    for name in ["released", "objects"] {
+        let program = build_using(&format!("{PROGRAMS}/{name}.c"), &["-I", headers.to_str().unwrap()]);
+        passes_with_each(&program, &[MARKING]);
+    }
+}
+
+#[test]
+fn the_samples_of_the_page_on_porting_work() {
+    let (c, cpp) = (scratch("porting-samples.c"), scratch("porting-samples.cpp"));
+    std::fs::write(&c, samples("docs/porting.md", "c").concat()).unwrap();
+    let program = build_using(&format!("{PROGRAMS}/porting.c"), &[&format!("-DSAMPLES={c:?}")]);
+    for flags in COLLECTORS.iter().flat_map(|collector| ["", CHECKING].map(|mode| format!("{collector} {mode}"))) {
+        let flags = format!("-Xmx8m -XX:+VerifyAfterGC {flags}");
+        assert_eq!(output(Command::new(&program).env("TENURE_OPTIONS", flags)), "passed\n");
+    }
+
+    let main = r#"int main(int argc, char *argv[]) {
+        tenure::Heap heap({argv + 1, argv + argc});
+        tenure::Mutator mutator(heap);
+        return couple()->partner->partner->name != "Ada";
+    }"#;
+    std::fs::write(&cpp, samples("docs/porting.md", "cpp").concat() + main).unwrap();
+    run(&build(cpp.to_str().unwrap()), &format!("-Xmx8m {CHECKING}"));
+}
+
+#[test]
 fn the_manual_shows_the_example_which_is_short_and_works() {
-    let (manual, example) = (read("docs/c-and-jits.md"), read("crates/tenure-capi/examples/list.c"));
-    let samples: Vec<_> = manual.split("```c\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    let (samples, example) = (samples("docs/c-and-jits.md", "c"), read("crates/tenure-capi/examples/list.c"));
     assert_eq!(samples[0], example);
     assert!(example.lines().count() < 50);
     assert_eq!(run(&build("crates/tenure-capi/examples/list.c"), "-Xmx4m"), ["499501000\n"; 2]);

@@ -7,6 +7,13 @@
 #define CHECK(claim) ((claim) ? (void)0 : fail(__FILE__, __LINE__, #claim))
 #define OK(call) CHECK((call) == TENURE_OK)
 
+/* The call has failed, with this code and with these words in its message. */
+#define REFUSED(failed, code, words) \
+    (tenure_error_clear(), CHECK((failed) && tenure_error_code() == (code) && strstr(tenure_error_message(), words)))
+#define REFUSES_NULL(failed) REFUSED(failed, TENURE_NULL_POINTER, "null pointer")
+#define BAD_LAYOUT(words, ...) \
+    REFUSED(!tenure_type_new(heap, &(tenure_layout){.name = "T", __VA_ARGS__}), TENURE_BAD_LAYOUT, words)
+
 _Noreturn static inline void fail(const char *file, int line, const char *claim) {
     fprintf(stderr, "%s:%d: %s is false (last error: %s)\n", file, line, claim, tenure_error_message());
     exit(1);

@@ -8,13 +8,6 @@
 
 #include "check.h"
 
-/* The call has failed, with this code and with these words in its message. */
-#define REFUSED(failed, code, words) \
-    (tenure_error_clear(), CHECK((failed) && tenure_error_code() == (code) && strstr(tenure_error_message(), words)))
-#define REFUSES_NULL(failed) REFUSED(failed, TENURE_NULL_POINTER, "null pointer")
-#define BAD_LAYOUT(words, ...) \
-    REFUSED(!tenure_type_new(heap, &(tenure_layout){.name = "T", __VA_ARGS__}), TENURE_BAD_LAYOUT, words)
-
 static tenure_heap *with_flag(const char *flag) {
     return tenure_heap_new(&(tenure_options){.flags = &flag, .flag_count = 1});
 }
