@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the C workloads with precise roots, with none at all, and on Boehm's collector, in one run.
+"""Times the unrooted C workloads against Boehm's collector, or against the same source with precise roots.
 
 Boehm starts with the workload's roomy heap, and may grow. Tenure gets a limit under which the unrooted program's peak
 resident memory stays within Boehm's. Every checksum is checked, and the programs take turns so that noise falls on all
@@ -34,6 +34,10 @@ class Workload:
     roomy_mib: int
     # At a scale that the table lacks, the first program's answer binds the rest.
     checksum: str | None
+
+    @staticmethod
+    def source(name: str) -> Path:
+        return HERE / f"{name.replace('-', '_')}.c"
 
     def program(self, build: str) -> str:
         return f"{OUT}/{self.name}-{build}"
@@ -99,7 +103,7 @@ def build_c(workloads: list[Workload], prefix: Path, wide: bool) -> None:
     boehm = ["-DUSE_BOEHM", *output("pkg-config", "--cflags", "bdw-gc").split(), f"{boehm_directory}/libgc.a", "-pthread"]
     OUT.mkdir(parents=True, exist_ok=True)
     for workload in workloads:
-        source = HERE / f"{workload.name.replace('-', '_')}.c"
+        source = Workload.source(workload.name)
         for build, flags in [("precise", tenure), ("unrooted", ["-DUNROOTED", *tenure]), ("boehm", boehm)]:
             output(os.environ.get("CC", "cc"), "-O2", "-DNDEBUG", source, *flags, "-lm", "-o", workload.program(build))
 
@@ -124,27 +128,44 @@ def against_boehm(workloads: list[Workload]) -> Entries:
                 if unrooted.peaks[0] <= allowed:
                     break
                 limit -= math.ceil(unrooted.peaks[0] - allowed)
-            entries[workload.name, collector, "precise"] = Entry(workload, [workload.program("precise"), flag], unrooted.heap)
             entries[workload.name, collector, "unrooted"] = unrooted
     return entries
 
 
 def report_against_boehm(workloads: list[Workload], entries: Entries) -> None:
-    print("| Workload | Collector | Precise, s | Unrooted, s | Boehm, s | Unrooted / precise | Boehm / unrooted ", end="")
-    print("| Unrooted, MiB | Boehm, MiB |\n|---|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| Workload | Boehm, s | MiB |", *(f"{name}, s | MiB | Gain |" for name in COLLECTORS))
+    print("|---|" + "--:|" * (2 + 3 * len(COLLECTORS)))
+    gains: dict[str, list[float]] = {collector: [] for collector in COLLECTORS}
+    for workload in workloads:
+        boehm = entries[workload.name, "", "boehm"]
+        row = f"| {workload.name} | {boehm.seconds:.2f} | {max(boehm.peaks):.0f} |"
+        for collector in COLLECTORS:
+            unrooted = entries[workload.name, collector, "unrooted"]
+            gains[collector].append(boehm.seconds / unrooted.seconds)
+            row += f" {unrooted.seconds:.2f} | {max(unrooted.peaks):.0f} | {gains[collector][-1]:.2f} |"
+        print(row)
+    print("| Geometric mean | | |", *(f"| | **{statistics.geometric_mean(of):.2f}** |" for of in gains.values()))
+
+
+def against_precise(workloads: list[Workload]) -> Entries:
+    return {
+        (workload.name, collector, build): Entry(workload, [workload.program(build), flag], fixed_heap(workload.roomy_mib))
+        for workload in workloads
+        for collector, flag in COLLECTORS.items()
+        for build in ["precise", "unrooted"]
+    }
+
+
+def report_against_precise(workloads: list[Workload], entries: Entries) -> None:
+    """A machine's speed drifts by more than the difference, so each run is compared with the one next to it."""
+    print("| Collector |", *(f"{workload.name} |" for workload in workloads), "Geometric mean |")
+    print("|---|" + "--:|" * (len(workloads) + 1))
     for collector in COLLECTORS:
-        costs, gains = [], []
+        costs = []
         for workload in workloads:
-            precise, unrooted = (entries[workload.name, collector, build] for build in ["precise", "unrooted"])
-            boehm = entries[workload.name, "", "boehm"]
-            costs.append(unrooted.seconds / precise.seconds)
-            gains.append(boehm.seconds / unrooted.seconds)
-            print(
-                f"| {workload.name} | {collector} | {precise.seconds:.3f} | {unrooted.seconds:.3f} | {boehm.seconds:.3f} "
-                f"| {costs[-1]:.2f} | {gains[-1]:.2f} | {max(unrooted.peaks):.0f} | {max(boehm.peaks):.0f} |"
-            )
-        cost, gain = statistics.geometric_mean(costs), statistics.geometric_mean(gains)
-        print(f"| Geometric mean | {collector} | | | | **{cost:.2f}** | **{gain:.2f}** | | |")
+            precise, unrooted = (entries[workload.name, collector, build].times for build in ["precise", "unrooted"])
+            costs.append(statistics.median(u / p for u, p in zip(unrooted, precise, strict=True)))
+        print(f"| {collector} |", *(f"{cost:.2f} |" for cost in costs), f"**{statistics.geometric_mean(costs):.3f}** |")
 
 
 def against_rust(workloads: list[Workload]) -> Entries:
@@ -169,13 +190,15 @@ def report_against_rust(workloads: list[Workload], entries: Entries) -> None:
 
 def main() -> None:
     with open(ROOT / "benchmarks/hotspot/workloads.tsv", encoding="utf-8-sig", newline="") as file:
-        rows = {row["workload"]: row for row in csv.DictReader(file, delimiter="\t")}
+        rows = {row["workload"]: row for row in csv.DictReader(file, delimiter="\t") if Workload.source(row["workload"]).exists()}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=5, help="runs of each program; the median counts (default 5)")
     parser.add_argument("--scale", type=float, default=1.0, help="the share of the full work and heap (default 1)")
     parser.add_argument("--only", nargs="+", choices=list(rows), default=list(rows), help="the workloads to run")
     parser.add_argument("--wide", action="store_true", help="build Tenure's programs with plain pointers as slots")
-    parser.add_argument("--rust", action="store_true", help="race precise C against `tenure bench` and the JIT example")
+    races = parser.add_mutually_exclusive_group()
+    races.add_argument("--roots", action="store_true", help="race conservative roots against precise ones")
+    races.add_argument("--rust", action="store_true", help="race precise C against `tenure bench` and the JIT example")
     parser.add_argument("--prefix", type=Path, help="an installed libtenure, instead of one built from this checkout")
     steps = parser.add_mutually_exclusive_group()
     steps.add_argument("--build-only", action="store_true", help="build the C programs, and stop")
@@ -198,13 +221,18 @@ def main() -> None:
     if arguments.build_only:
         return
 
-    entries = (against_rust if arguments.rust else against_boehm)(workloads)
+    if arguments.rust:
+        entries, report = against_rust(workloads), report_against_rust
+    elif arguments.roots:
+        entries, report = against_precise(workloads), report_against_precise
+    else:
+        entries, report = against_boehm(workloads), report_against_boehm
     for run in range(arguments.runs):
         print(f"run {run + 1} of {arguments.runs}", file=sys.stderr)
-        for entry in entries.values():
+        for entry in reversed(entries.values()) if run % 2 else entries.values():
             if len(entry.times) == run:
                 entry.run()
-    (report_against_rust if arguments.rust else report_against_boehm)(workloads, entries)
+    report(workloads, entries)
 
 
 if __name__ == "__main__":
