@@ -229,13 +229,19 @@ impl Memory {
             granules.mapping.commit(run.range())?;
             drop(spare);
             let total = granules.committed_bytes.fetch_add(run.len(), Relaxed) + run.len();
+            // New advice splits a mapping at each end of its range.
             if *has_huge_pages {
                 granules.mapping.advise_huge_pages(run.range());
-            } else if granules.huge_pages.unwrap_or(total > granules.huge_pages_beyond.load(Relaxed)) {
+            } else if granules.huge_pages.unwrap_or(total > granules.huge_pages_beyond.load(Relaxed))
+                && os::has_room_for_mapping()
+            {
                 granules.mapping.advise_huge_pages(granules.heap.range());
                 *has_huge_pages = true;
             }
-            if *has_huge_pages && (total - run.len()..total).contains(&HUGE_PAGES_FOR_TABLES) {
+            if *has_huge_pages
+                && (total - run.len()..total).contains(&HUGE_PAGES_FOR_TABLES)
+                && os::has_room_for_mapping()
+            {
                 self.cards.table.advise_huge_pages();
                 self.marks.0.advise_huge_pages();
             }

@@ -267,25 +267,46 @@ fn a_core_dump_would_hold_the_objects_but_not_the_reservation() {
     });
 }
 
+/// Runs `work` while this process may make only about `spare` more mappings.
+fn short_of_mappings(spare: usize, work: impl FnOnce()) {
+    let most: usize = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap().trim().parse().unwrap();
+    // A multiple of every page size.
+    let (step, flags) = (64 * KIB, libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE);
+    // SAFETY: the calls change only this new mapping, which is never used.
+    unsafe {
+        let start = libc::mmap(std::ptr::null_mut(), (most + 2) * step, libc::PROT_NONE, flags, -1, 0);
+        let protect = |index: usize, how| libc::mprotect(start.byte_add((2 * index + 1) * step), step, how) == 0;
+        let used = (0..).take_while(|&index| protect(index, libc::PROT_READ)).count();
+        assert!((used - spare / 2..used).all(|index| protect(index, libc::PROT_NONE)));
+        work();
+        assert_eq!(libc::munmap(start, (most + 2) * step), 0);
+    }
+}
+
 #[test]
 fn at_the_limit_on_mappings_a_heap_does_without_threads() {
     alone(|collector| {
         under(collector, &format!("-Xmx64m {UNVERIFIED}"), |m, pauses| {
             let tangle = Tangle::new(m, 100_000);
-            let most: usize = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap().trim().parse().unwrap();
-            // A multiple of every page size.
-            let (step, flags) = (64 * KIB, libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE);
-            // SAFETY: the calls change only this new mapping, which is never used.
-            unsafe {
-                let start = libc::mmap(std::ptr::null_mut(), (most + 2) * step, libc::PROT_NONE, flags, -1, 0);
-                let protect =
-                    |index: usize, how| libc::mprotect(start.byte_add((2 * index + 1) * step), step, how) == 0;
-                let used = (0..).take_while(|&index| protect(index, libc::PROT_READ)).count();
-                assert!((used - 8..used).all(|index| protect(index, libc::PROT_NONE)));
-            }
-            shake(m);
+            short_of_mappings(16, || shake(m));
             tangle.check(m);
             assert!(!pauses.any(|pause| pause.workers.len() > 1));
+        });
+    });
+}
+
+#[test]
+fn at_the_limit_on_mappings_a_heap_does_without_huge_pages() {
+    let advised = || {
+        let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+        maps.lines().filter(|line| line.starts_with("VmFlags:") && line.contains(" hg")).count()
+    };
+    alone(|collector| {
+        under(collector, &format!("-Xmx1g -Xmn300m {UNVERIFIED}"), |m, _| {
+            let (before, _first) = (advised(), list(m, 1000));
+            short_of_mappings(12, || (0..5000).for_each(|_| _ = m.alloc_slice(4 * KIB, |index| index)));
+            assert!(resident() > 128 * MIB);
+            assert_eq!(advised(), before);
         });
     });
 }
