@@ -165,7 +165,8 @@ impl Mutator {
     /// As `allocate`, for an object without elements.
     #[inline(always)]
     pub(super) fn allocate_fixed<E: Failure>(&self, descriptor: &Descriptor) -> Result<Address, E> {
-        self.allocate_typed(descriptor, descriptor.fixed_size).inspect(|&address| Tlab::prefetch_beyond(address))
+        self.allocate_typed(descriptor, descriptor.fixed_size)
+            .inspect(|&address| Tlab::prefetch_lines_beyond(address, descriptor.fixed_size))
     }
 
     #[cold]

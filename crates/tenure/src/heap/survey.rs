@@ -75,6 +75,10 @@ impl Visitor for Survey<'_> {
         }
     }
 
+    fn weak_slot(&mut self, _: Slot) {
+        self.steps += 1;
+    }
+
     fn weak(&mut self, object: ObjectRef, descriptor: &Descriptor) {
         let is_strong = |slot: Slot| descriptor.kind == Kind::Soft || slot.address() != object.key_slot().address();
         let visit = |slot| {

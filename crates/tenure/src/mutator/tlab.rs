@@ -67,6 +67,12 @@ impl Tlab {
         os::prefetch_read(object.get() + AHEAD);
     }
 
+    /// For after an allocation that may span lines, in a program that makes little else.
+    #[inline(always)]
+    pub fn prefetch_lines_beyond(memory: Address, size: usize) {
+        (0..size.min(AHEAD)).step_by(CACHE_LINE).for_each(|offset| Self::prefetch_beyond(memory + offset));
+    }
+
     /// Allocates beyond the watermark, if the buffer has room.
     #[inline(always)]
     pub(super) fn allocate_past_watermark(&self, size: usize) -> Option<Address> {

@@ -151,6 +151,14 @@ impl World {
         self.card_limit.store(limit, Relaxed);
     }
 
+    /// Asks for a pause on account of what has been written, unless the next is to be a full collection.
+    #[cold]
+    pub fn request_young_pause(&self) {
+        if self.card_limit.load(Relaxed) != usize::MAX {
+            self.request_pause(Cause::DirtyCards);
+        }
+    }
+
     pub(super) fn count_cards(&self, cards: usize) {
         if self.logged_cards.fetch_add(cards, Relaxed) + cards > self.card_limit.load(Relaxed) {
             self.request_pause(Cause::DirtyCards);

@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use tenure::collections::{GcMap, GcVec, Interner, SeededState, WeakSet};
 use tenure::{ClearedQueue, Ephemeron, Gc, NarrowGc, OnceField, TailedStr, Trace, Weak, WeakField, dyn_object};
 
+use crate::collections::{BUSY, draw};
 use crate::support::*;
 use crate::threads::on_threads;
 
@@ -70,6 +71,60 @@ fn an_interner_keeps_one_object_for_each_value_while_it_is_used_and_levels_off()
         m.collect();
         assert_eq!(intern(m, "kept", 2).get(m).head, 1);
         assert!(interner.get(m).get(m, "199999").is_none());
+    });
+}
+
+#[test]
+fn an_interner_of_values_that_die_young_does_not_grow_with_eden() {
+    under_both(&format!("{UNVERIFIED} -Xms256m -Xmx256m -Xmn128m"), |m, _| {
+        let interner = m.root(m.alloc(Interner::<u64>::new()));
+        for number in 0..600_000 {
+            interner.get(m).intern(m, &number, || m.try_alloc(number)).unwrap();
+            m.safepoint().unwrap();
+        }
+        m.collect();
+        let used = m.heap().statistics().usage.used();
+        assert!(used < 8 * MIB, "{used} bytes");
+    });
+}
+
+#[test]
+fn an_interner_follows_the_objects_that_move_and_forgets_those_that_die_in_any_pause() {
+    const COUNT: u64 = 3000;
+    under_both("", |m, _| {
+        let interner = m.root(m.alloc(Interner::<u64>::new()));
+        let mut kept = m.root(Vec::<Gc<u64>>::new());
+        for number in 0..COUNT {
+            let object = interner.get(m).intern(m, &number, || m.try_alloc(number)).unwrap();
+            kept.borrow_mut(m).extend((number % 3 == 0).then_some(object));
+            match number % 500 {
+                100 => m.collect(),
+                300 | 499 => m.collect_young(),
+                _ => {}
+            }
+        }
+        shake(m);
+        let found = Vec::from_iter((0..COUNT).filter_map(|number| interner.get(m).get(m, &number)).map(address));
+        assert_eq!(found, Vec::from_iter(kept.borrow(m).iter().copied().map(address)));
+    });
+}
+
+#[test]
+fn what_threads_take_from_an_interner_while_the_marker_runs_stays_alive() {
+    under_both(BUSY, |m, _| {
+        let (interner, _old) = (m.root(m.alloc(Interner::<str>::new())), list(m, 10_000));
+        on_threads(m, 2, |m, thread| {
+            let mut held = m.root(vec![None::<(usize, Gc<str>)>; 1000]);
+            for step in 0..30_000 {
+                let (number, place) = (draw((thread, step), 4000), step % 1000);
+                let name = format!("{number:60}");
+                let object = interner.get(m).intern(m, &*name, || m.try_alloc_str(&name)).unwrap();
+                if let Some((number, object)) = held.borrow_mut(m)[place].replace((number, object)) {
+                    assert_eq!(object.trim_start().parse(), Ok(number));
+                }
+                m.safepoint().unwrap();
+            }
+        });
     });
 }
 

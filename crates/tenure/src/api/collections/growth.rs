@@ -7,17 +7,20 @@ use crate::api::Mutator;
 use crate::error::OutOfMemory;
 
 const LEAST_CAPACITY: usize = 4;
+/// An array with fewer places has no spare ones.
+const SPARING_PLACES: usize = 256;
 
 /// How many of an array's places are spare.
 #[inline(always)]
 pub(crate) fn spare(places: usize) -> usize {
-    (places / 256 * 32).min(Mutator::CREDIT / 8)
+    (places / SPARING_PLACES * 32).min(Mutator::CREDIT / 8)
 }
 
 /// The places of an array with room for `length` elements before its spare ones.
 #[inline]
 pub(crate) fn places_for(length: usize) -> usize {
-    length.saturating_add(spare(length.saturating_add(length / 7)))
+    // Most arrays are short, and need not wait for the division.
+    if length < SPARING_PLACES / 2 { length } else { length.saturating_add(spare(length.saturating_add(length / 7))) }
 }
 
 /// The places of the array that follows one of `places`, and holds at least `length` elements.

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 use std::fmt;
-use std::hash::{BuildHasher, Hasher, RandomState};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 
 /// 2⁶⁴ over the golden ratio.
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -48,6 +48,14 @@ impl BuildHasher for SeededState {
     #[inline(always)]
     fn build_hasher(&self) -> SeededHasher {
         SeededHasher { state: self.0, secret: self.0.wrapping_mul(GOLDEN).swap_bytes() }
+    }
+
+    #[inline(always)]
+    #[allow(clippy::manual_hash_one, reason = "the provided method is too often left out of line")]
+    fn hash_one<T: Hash>(&self, value: T) -> u64 {
+        let mut hasher = self.build_hasher();
+        value.hash(&mut hasher);
+        hasher.finish()
     }
 }
 

@@ -5,23 +5,9 @@ use std::fmt;
 use std::hash::{BuildHasher, Hash};
 
 use super::SeededState;
-use super::table::{Entry, Table};
-use crate::api::{Gc, Mutator, Object, Weak, WeakField};
+use super::weak_table::WeakTable;
+use crate::api::{Gc, Mutator, Object};
 use crate::error::OutOfMemory;
-
-impl<'m, T: ?Sized + Object<'m>> Entry<'m> for WeakField<'m, T> {
-    fn vacant() -> Self {
-        Self::null()
-    }
-
-    fn is_live(&self, m: &'m Mutator) -> bool {
-        self.weak(m).is_some_and(|weak| !weak.is_cleared())
-    }
-
-    fn copy_from(&self, m: &'m Mutator, other: &Self) {
-        self.set(m, other.weak(m));
-    }
-}
 
 /// Keeps one object for each value, for as long as something else refers to it: a symbol table.
 ///
@@ -39,7 +25,7 @@ impl<'m, T: ?Sized + Object<'m>> Entry<'m> for WeakField<'m, T> {
 /// ```
 #[derive(crate::Trace)]
 pub struct Interner<'m, T: ?Sized + 'm, S = SeededState> {
-    table: Table<'m, WeakField<'m, T>>,
+    table: WeakTable<'m, T>,
     #[trace(skip)]
     hasher: S,
 }
@@ -54,7 +40,7 @@ impl<T: ?Sized> Interner<'_, T> {
 impl<T: ?Sized, S> Interner<'_, T, S> {
     /// An empty interner that hashes with `hasher`.
     pub fn with_hasher(hasher: S) -> Self {
-        Self { table: Table::new(), hasher }
+        Self { table: WeakTable::new(), hasher }
     }
 }
 
@@ -64,7 +50,7 @@ impl<'m, T: ?Sized + Object<'m>, S: BuildHasher> Interner<'m, T, S> {
     where
         T: Borrow<Q>,
     {
-        self.table.candidates(m, hash).filter_map(|entry| entry.get(m)).find(|object| T::borrow(object) == value)
+        self.table.find(m, hash, |object| T::borrow(object) == value)
     }
 
     /// The object for `value`, if there is one.
@@ -94,8 +80,7 @@ impl<'m, T: ?Sized + Object<'m>, S: BuildHasher> Interner<'m, T, S> {
             return Ok(object);
         }
         let object = make()?;
-        let weak = Weak::try_new(m, object)?;
-        self.table.claim(m, hash)?.set(m, weak);
+        self.table.insert(m, hash, object)?;
         Ok(object)
     }
 }

@@ -40,6 +40,7 @@ mod table;
 mod vector;
 mod weak_map;
 mod weak_set;
+mod weak_table;
 
 pub use element::Element;
 pub use hasher::{SeededHasher, SeededState};

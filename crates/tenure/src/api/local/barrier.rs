@@ -75,7 +75,7 @@ pub(super) fn dirty_card(m: &Mutator, address: Address) {
 ///
 /// # Safety
 /// As for `keep_references`.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn before_lending<'m, T: Trace<'m>>(m: &Mutator, values: *const [T]) {
     if const { T::SHAPE.has_references() } && !values.is_empty() {
         if m.barrier().is_marking {
@@ -83,7 +83,14 @@ pub(super) unsafe fn before_lending<'m, T: Trace<'m>>(m: &Mutator, values: *cons
             unsafe { keep_references(m, values) };
         }
         let (start, last) = (Address::of(values), values.len() * size_of::<T>() - 1);
-        (0..last).step_by(CARD).for_each(|offset| dirty_card(m, start + offset));
+        dirty_card(m, start);
         dirty_card(m, start + last);
+        if last > CARD {
+            dirty_inner_cards(m, start, last);
+        }
     }
+}
+
+fn dirty_inner_cards(m: &Mutator, start: Address, last: usize) {
+    (CARD..last).step_by(CARD).for_each(|offset| dirty_card(m, start + offset));
 }

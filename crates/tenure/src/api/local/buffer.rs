@@ -3,8 +3,10 @@
 use std::ops::{Deref, Range};
 
 use super::{Cell, barrier};
+use crate::address::Address;
 use crate::api::{Gc, Mutator};
 use crate::error::OutOfMemory;
+use crate::mutator::Tlab;
 use crate::object::{Confinement, Shape, Trace, Tracer};
 
 /// The only reference to a slice of cells. It is never copied or shown, which is what makes it sound to lend them.
@@ -23,13 +25,14 @@ impl<T> Buffer<'_, T> {
 
 impl<'m, T: Trace<'m> + Copy> Buffer<'m, T> {
     /// A copy of `values`, followed by `filler` up to `length`.
-    #[inline]
+    #[inline(always)]
     pub fn new(m: &'m Mutator, values: &[T], filler: T, length: usize) -> Result<Self, OutOfMemory> {
         // A panic while filling would leave an object with unwritten cells in the heap.
         assert!(values.len() <= length, "a buffer is at least as long as its values");
         // SAFETY: a cell is a transparent wrapper, and `fill` writes all of them.
         let cells = unsafe {
             m.try_alloc_filled::<[Cell<T>], (), Cell<T>>((), length, |cells| {
+                Tlab::prefetch_lines_beyond(Address::of(cells), size_of_val(cells));
                 let (copied, rest) = cells.split_at_mut(values.len());
                 copied.as_mut_ptr().cast::<T>().copy_from_nonoverlapping(values.as_ptr(), values.len());
                 rest.iter_mut().for_each(|cell| _ = cell.write(Cell::new(filler)));
@@ -44,7 +47,7 @@ impl<'m, T: Trace<'m> + Copy> Buffer<'m, T> {
         self.0.map_or(&[][..], Gc::as_ref)[index].set(m, value);
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn slice_mut(&mut self, m: &Mutator, range: Range<usize>) -> &mut [T] {
         // SAFETY: nothing else refers to the cells, and no pause can run before `'m` ends.

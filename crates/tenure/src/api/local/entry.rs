@@ -92,7 +92,7 @@ impl<'a, 'm, K: Trace<'m> + Copy, V: Trace<'m> + Copy, S> OccupiedEntry<'a, 'm, 
 
 impl<'a, 'm, K: Trace<'m> + Copy, V: Trace<'m> + Copy, S> VacantEntry<'a, 'm, K, V, S> {
     /// Gives the key a value, at the end of the order.
-    #[inline]
+    #[inline(always)]
     pub fn insert(self, value: V) -> Result<&'a mut V, OutOfMemory> {
         let position = self.map.push(self.mutator, Stored { key: self.key, value, hash: self.hash })?;
         Ok(self.map.value_mut(self.mutator, position))

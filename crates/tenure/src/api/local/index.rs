@@ -64,10 +64,12 @@ impl Tags {
         self.matches(EMPTY) != 0
     }
 
+    #[inline(always)]
     fn vacancy(self) -> Option<usize> {
         Some((!self.0 & HIGH_BITS).trailing_zeros() as usize / 8).filter(|&place| place < GROUP)
     }
 
+    #[inline(always)]
     fn set(&mut self, place: usize, tag: u8) {
         self.0 = self.0 & !(0xff << (8 * place)) | u64::from(tag) << (8 * place);
     }
@@ -91,15 +93,17 @@ impl<'m> Index<'m> {
     pub const EMPTY: Self = Self { few: Tags(0), groups: Buffer::EMPTY };
 
     /// An index for this many insertions, at as many positions.
-    #[inline]
+    #[inline(always)]
     pub fn new(m: &'m Mutator, positions: usize) -> Result<Self, OutOfMemory> {
-        if positions <= GROUP {
-            return Ok(Self::EMPTY);
-        }
+        if positions <= GROUP { Ok(Self::EMPTY) } else { Self::grouped(m, positions) }
+    }
+
+    fn grouped(m: &'m Mutator, positions: usize) -> Result<Self, OutOfMemory> {
         let groups = positions.div_ceil(GROUP / 2).next_power_of_two();
         Ok(Self { few: Tags(0), groups: Buffer::new(m, &[], Group::default(), groups)? })
     }
 
+    #[inline]
     pub fn bytes(&self) -> usize {
         size_of_val::<[Group]>(&self.groups)
     }
@@ -119,7 +123,7 @@ impl<'m> Index<'m> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, m: &Mutator, hash: ShortHash, position: usize) {
         if self.groups.is_empty() {
             return self.few.set(position, hash.tag());
@@ -129,6 +133,7 @@ impl<'m> Index<'m> {
         group.positions[place] = position as u32;
     }
 
+    #[inline]
     pub fn remove(&mut self, m: &Mutator, hash: ShortHash, position: usize) {
         if self.groups.is_empty() {
             return self.few.set(position, EMPTY);
@@ -140,7 +145,7 @@ impl<'m> Index<'m> {
     }
 
     /// The first group along the hash's probe in which `choose` finds a place, as some group must.
-    #[inline]
+    #[inline(always)]
     fn probe(&mut self, m: &Mutator, hash: ShortHash, choose: impl Fn(&Group) -> Option<usize>) -> (&mut Group, usize) {
         let count = self.groups.len();
         let (groups, mut number) = (self.groups.slice_mut(m, 0..count), hash.group());

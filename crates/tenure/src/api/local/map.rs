@@ -56,6 +56,23 @@ pub struct GcMap<'m, K, V, S = SeededState> {
     hasher: S,
 }
 
+/// An array of this many places that starts with `entries`, and an empty index for it.
+#[inline(always)]
+fn storage<'m, E: Trace<'m> + Copy>(
+    m: &'m Mutator,
+    entries: &[Option<E>],
+    places: usize,
+) -> Result<(Buffer<'m, Option<E>>, Index<'m>), OutOfMemory> {
+    let bytes = places.saturating_mul(size_of::<Option<E>>());
+    if places > u32::MAX as usize {
+        return Err(OutOfMemory::new(bytes, m.local().world().max_heap(), Reason::TooLarge));
+    }
+    // Room for one of the two arrays would be of no use.
+    let index = Index::new(m, places).map_err(|error| error.plus(bytes + SLACK))?;
+    let entries = Buffer::new(m, entries, None, places).map_err(|error| error.plus(index.bytes() + SLACK))?;
+    Ok((entries, index))
+}
+
 impl<K, V> GcMap<'_, K, V> {
     /// An empty map, which has allocated nothing.
     #[inline]
@@ -66,11 +83,11 @@ impl<K, V> GcMap<'_, K, V> {
 
 impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy> GcMap<'m, K, V> {
     /// An empty map with room for `capacity` entries.
-    #[inline]
+    #[inline(always)]
     pub fn with_capacity(m: &'m Mutator, capacity: usize) -> Result<Self, OutOfMemory> {
         let mut map = Self::new();
         if capacity > 0 {
-            map.rebuild(m, places_for(capacity))?;
+            (map.entries, map.index) = storage(m, &[], places_for(capacity))?;
         }
         Ok(map)
     }
@@ -127,7 +144,7 @@ impl<K, V, S> GcMap<'_, K, V, S> {
 
 impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy, S> GcMap<'m, K, V, S> {
     /// Makes room for `additional` more entries, so that adding them cannot fail.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&mut self, m: &'m Mutator, additional: usize) -> Result<(), OutOfMemory> {
         let (end, places) = ((self.end as usize).saturating_add(additional), self.entries.len());
         if end <= places - spare(places) { Ok(()) } else { self.grow(m, additional) }
@@ -143,15 +160,9 @@ impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy, S> GcMap<'m, K, V, S> {
     /// Moves the entries to new storage of this many places.
     #[inline]
     fn rebuild(&mut self, m: &'m Mutator, places: usize) -> Result<(), OutOfMemory> {
-        let bytes = places.saturating_mul(size_of::<Option<Stored<K, V>>>());
-        if places > u32::MAX as usize {
-            return Err(OutOfMemory::new(bytes, m.local().world().max_heap(), Reason::TooLarge));
-        }
-        // Room for one of the two arrays would be of no use.
-        let mut index = Index::new(m, places).map_err(|error| error.plus(bytes + SLACK))?;
         let used = &self.entries[self.first as usize..self.end as usize];
         let whole = if used.len() == self.len() { used } else { &[] };
-        let mut entries = Buffer::new(m, whole, None, places).map_err(|error| error.plus(index.bytes() + SLACK))?;
+        let (mut entries, mut index) = storage(m, whole, places)?;
         for (position, entry) in used.iter().flatten().enumerate() {
             index.insert(m, entry.hash, position);
             if whole.is_empty() {
@@ -172,7 +183,7 @@ impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy, S> GcMap<'m, K, V, S> {
     }
 
     /// Adds an entry whose key is new, and returns its position.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, m: &'m Mutator, entry: Stored<K, V>) -> Result<usize, OutOfMemory> {
         self.reserve(m, 1)?;
         let position = self.end as usize;
@@ -216,13 +227,14 @@ impl<K: Hash + Eq, V, S: BuildHasher> GcMap<'_, K, V, S> {
         K: Borrow<Q>,
     {
         let entries = &*self.entries;
-        self.index.find(hash, |position| {
-            entries
-                .get(position)?
-                .as_ref()
-                .filter(|entry| entry.hash == hash && entry.key.borrow() == key)
-                .map(|entry| (position, entry))
-        })
+        self.index.find(
+            hash,
+            #[inline(always)]
+            |position| match entries.get(position) {
+                Some(Some(entry)) if entry.hash == hash && entry.key.borrow() == key => Some((position, entry)),
+                _ => None,
+            },
+        )
     }
 
     /// The value for `key`.
@@ -264,7 +276,7 @@ impl<'m, K: Trace<'m> + Copy + Hash + Eq, V: Trace<'m> + Copy, S: BuildHasher> G
     }
 
     /// The place for `key`, to look at and change with one lookup.
-    #[inline]
+    #[inline(always)]
     pub fn entry(&mut self, m: &'m Mutator, key: K) -> Entry<'_, 'm, K, V, S> {
         let hash = self.hash(&key);
         match self.find(hash, &key) {

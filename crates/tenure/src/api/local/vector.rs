@@ -39,7 +39,7 @@ impl<T> GcVec<'_, T> {
 
 impl<'m, T: Trace<'m> + Copy + Default> GcVec<'m, T> {
     /// An empty vector with room for `capacity` elements.
-    #[inline]
+    #[inline(always)]
     pub fn with_capacity(m: &'m Mutator, capacity: usize) -> Result<Self, OutOfMemory> {
         let places =
             if capacity == 0 { Buffer::EMPTY } else { Buffer::new(m, &[], T::default(), places_for(capacity))? };
@@ -47,7 +47,7 @@ impl<'m, T: Trace<'m> + Copy + Default> GcVec<'m, T> {
     }
 
     /// Makes room for `additional` more elements, so that adding them cannot fail.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&mut self, m: &'m Mutator, additional: usize) -> Result<(), OutOfMemory> {
         let (length, places) = (self.length.saturating_add(additional), self.places.len());
         if length <= places - spare(places) { Ok(()) } else { self.grow(m, length) }
@@ -150,13 +150,17 @@ impl<'m, T: Trace<'m> + Copy + Default> GcVec<'m, T> {
     }
 
     /// Cuts it to `length`, or adds copies of `element` up to that.
-    #[inline]
+    #[inline(always)]
     pub fn resize(&mut self, m: &'m Mutator, length: usize, element: T) -> Result<(), OutOfMemory> {
-        self.truncate(m, length);
-        self.extended(m, length - self.length).map(|added| added.fill(element))
+        if length > self.length {
+            self.extended(m, length - self.length)?.fill(element);
+        } else {
+            self.truncate(m, length);
+        }
+        Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn extended(&mut self, m: &'m Mutator, additional: usize) -> Result<&mut [T], OutOfMemory> {
         self.reserve(m, additional)?;
         self.length += additional;

@@ -137,6 +137,30 @@ fn keys_by_identity_are_found_after_they_move() {
 }
 
 #[test]
+fn marking_clears_an_interners_dead_entries_but_for_those_that_were_read_or_moved_meanwhile() {
+    use tenure::collections::Interner;
+    for is_moved in [false, true] {
+        super::while_marking_without(
+            |m| {
+                let interner = m.alloc(Interner::<u64>::new());
+                let objects = [0, 1].map(|number| interner.intern(m, &number, || m.try_alloc(number)).unwrap());
+                ((m.root(interner), m.root(None::<Gc<u64>>)), m.root(objects))
+            },
+            |m, (interner, read)| {
+                *read.borrow_mut(m) = interner.get(m).get(m, &0);
+                for number in (2..100).filter(|_| is_moved) {
+                    interner.get(m).intern(m, &number, || m.try_alloc(number)).unwrap();
+                }
+            },
+            |m, (interner, read)| {
+                assert!(Gc::ptr_eq(interner.get(m).get(m, &0).unwrap(), read.get(m).unwrap()));
+                assert_eq!(interner.get(m).get(m, &1).map(|number| *number), is_moved.then_some(1));
+            },
+        );
+    }
+}
+
+#[test]
 fn keys_that_all_collide_stay_apart() {
     #[derive(Default)]
     struct Constant;

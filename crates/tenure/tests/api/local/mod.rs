@@ -51,12 +51,22 @@ fn while_marking<R>(
     change: impl FnOnce(&mut Mutator, &mut R),
     check: impl FnOnce(&Mutator, &R),
 ) {
+    while_marking_without(|m| (prepare(m), ()), change, check);
+}
+
+/// The same, but the second part of what `prepare` made is dropped once it is old, before marking begins.
+fn while_marking_without<R, D>(
+    prepare: impl FnOnce(&mut Mutator) -> (R, D),
+    change: impl FnOnce(&mut Mutator, &mut R),
+    check: impl FnOnce(&Mutator, &R),
+) {
     let flags = "-Xms48m -Xmx48m -XX:G1HeapRegionSize=256k -XX:InitiatingHeapOccupancyPercent=1 -XX:-G1UseAdaptiveIHOP \
                  -XX:ConcGCThreads=1 -XX:+UseModelledClock -XX:MaxGCPauseMillis=1 -XX:-VerifyBeforeGC";
     local_under(Collector::G1, flags, |m, pauses| {
         // Whichever end the marker starts from, it has much to do before it comes to the test's objects.
-        let (_before, mut prepared, _after) = (list(m, 100_000), prepare(m), list(m, 100_000));
+        let (_before, (mut prepared, dropped), _after) = (list(m, 100_000), prepare(m), list(m, 100_000));
         m.collect();
+        drop(dropped);
         pauses.take();
         let _growth = m.root(block(m, 6 * MIB, 0).unwrap());
         while pauses.count(PauseKind::ConcurrentStart) == 0 {
