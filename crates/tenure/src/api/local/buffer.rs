@@ -1,4 +1,4 @@
-//! The storage of the local collections, and all of their unsafe code.
+//! The storage of the local collections, and all of their unsafe handling of memory.
 
 use std::ops::{Deref, Range};
 
@@ -15,6 +15,11 @@ pub(super) struct Buffer<'m, T>(Option<Gc<'m, [Cell<T>]>>);
 
 impl<T> Buffer<'_, T> {
     pub const EMPTY: Self = Self(None);
+
+    #[inline(always)]
+    pub fn is_unallocated(&self) -> bool {
+        self.0.is_none()
+    }
 
     #[inline(always)]
     fn values(&self) -> *mut [T] {
