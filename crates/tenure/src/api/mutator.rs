@@ -67,6 +67,11 @@ impl Mutator {
     }
 
     #[inline(always)]
+    pub(crate) fn stamp(&self) -> u64 {
+        self.active.stamp
+    }
+
+    #[inline(always)]
     pub(crate) fn runtime(&self) -> &Runtime {
         &self.heap().0
     }

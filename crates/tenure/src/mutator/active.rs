@@ -7,9 +7,10 @@
 
 use std::cell::Cell;
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
-use super::{Barrier, CREDIT, Local, Tenancy};
+use super::{Barrier, CREDIT, Local, Tenancy, World};
 use crate::error::AlreadyActive;
 use crate::faults::Fault;
 use crate::object::Confinement;
@@ -49,6 +50,8 @@ impl Local {
 pub(crate) struct Active {
     local: NonNull<Local>,
     pub barrier: Barrier,
+    /// The [`stamp`](Self::stamp) of the interval since the last pause.
+    pub stamp: u64,
     /// That of the heap which it acts in.
     pub confinement: Confinement,
     displaced: Option<Box<Displaced>>,
@@ -62,6 +65,18 @@ struct Displaced {
 }
 
 impl Active {
+    /// The low bits of a stamp, which are clear for its holder's own use.
+    pub const BELOW_STAMP: u32 = 24;
+    /// Stands for a stamp where no barrier may be left out.
+    pub const NO_STAMP: u64 = u64::MAX;
+
+    /// A number, never 0, that no other interval between two pauses of this heap has. Cards become clean, and marking
+    /// begins, only in pauses. So what has run its barriers under a stamp need not run them again under the same one.
+    fn stamp(world: &World) -> u64 {
+        let stamp = (world.pauses.load(Relaxed) + 1).checked_mul(1 << Self::BELOW_STAMP);
+        stamp.filter(|_| world.announcements.is_none()).unwrap_or(Self::NO_STAMP)
+    }
+
     /// # Safety
     /// The caller owns `local`, and keeps it and its heap alive for longer than the result.
     pub unsafe fn enter(local: &Local) -> Result<Self, AlreadyActive> {
@@ -71,7 +86,8 @@ impl Active {
         local.enter_heap();
         ACTIVE.set(Some(NonNull::from(local)));
         let (barrier, confinement) = (local.barrier.get(), local.world().owner.confinement);
-        let mut active = Self { local: NonNull::from(local), barrier, confinement, displaced: None };
+        let mut active =
+            Self { local: NonNull::from(local), barrier, stamp: Self::NO_STAMP, confinement, displaced: None };
         active.refresh();
         Ok(active)
     }
@@ -85,6 +101,7 @@ impl Active {
     /// Catches up with any pause that has run. Every call that may collect ends with this.
     pub fn refresh(&mut self) {
         self.barrier = Barrier::new(self.local().world());
+        self.stamp = Self::stamp(self.local().world());
         let (local, world) = (self.local(), self.local().world());
         local.barrier.set(self.barrier);
         if !local.has_credit(CREDIT) || world.is_pause_requested() || world.options.collect_at_every_safepoint {

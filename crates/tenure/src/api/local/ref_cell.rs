@@ -3,6 +3,10 @@
 //! The barriers run before the value is lent, so forgetting a guard skips nothing. For the same reason the collector
 //! ignores the count of borrows: no guard outlives the mutator's borrow, and so none is alive in a pause.
 //!
+//! They run once between two pauses. The cell then keeps the mutator's *stamp* of that interval, in one word with its
+//! count of borrows, so a single comparison shows that it is free and that it needs no barrier. A cell on the stack is
+//! never stamped, since it may end up in any heap; one with references can never leave its object.
+//!
 //! A small value that keeps its references inside itself is scanned as plain fields are, and its own cards are dirtied.
 //! Any other is scanned whole, as a [`Lock`](crate::Lock)'s is, when the card of `is_clean` is dirty.
 
@@ -20,10 +24,13 @@ use crate::address::{Address, Span};
 use crate::api::meter::Meter;
 use crate::api::{Gc, Mutator};
 use crate::memory::CARD;
+use crate::mutator::Active;
 use crate::object::{Confinement, LockedCell, Shape, Trace, Traced, Tracer, trace_erased};
 
-/// The count of borrows while the value is lent mutably.
-const WRITING: i32 = -1;
+/// The part of a cell's state that counts shared borrows, or is `WRITING`.
+const BORROWS: u64 = (1 << Active::BELOW_STAMP) - 1;
+/// Set while the value is lent mutably.
+const WRITING: u64 = 1 << (Active::BELOW_STAMP - 1);
 
 /// [`std::cell::RefCell`] for an object: any mutable value, a `Vec<Gc>` included.
 ///
@@ -31,9 +38,10 @@ const WRITING: i32 = -1;
 /// or a [`GcMap`](super::GcMap). If `T` has references, the cell lies directly in an object.
 #[derive(Default)]
 pub struct RefCell<T> {
-    /// The last marking cycle for which the value was logged.
-    logged_in: Cell<u64>,
-    borrows: Cell<i32>,
+    /// The stamp under which the barriers last ran, or 0, and the `BORROWS`.
+    state: Cell<u64>,
+    /// The last marking cycle for which the value was logged. At a cycle a microsecond, 48 bits last nine years.
+    logged_in: Cell<[u8; 6]>,
     /// Whether a pause may pass over a value that is scanned whole.
     is_clean: AtomicBool,
     /// Whether the heap counts what the value owns.
@@ -56,9 +64,9 @@ pub struct RefMut<'a, T: ?Sized + 'a> {
     lent: PhantomData<&'a mut T>,
 }
 
-struct Reading<'a>(&'a Cell<i32>);
+struct Reading<'a>(&'a Cell<u64>);
 
-struct Writing<'a>(&'a Cell<i32>);
+struct Writing<'a>(&'a Cell<u64>);
 
 impl Drop for Reading<'_> {
     #[inline(always)]
@@ -70,7 +78,7 @@ impl Drop for Reading<'_> {
 impl Drop for Writing<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.0.set(0);
+        self.0.set(self.0.get() & !WRITING);
     }
 }
 
@@ -79,8 +87,8 @@ impl<T> RefCell<T> {
     #[inline(always)]
     pub const fn new(value: T) -> Self {
         Self {
-            logged_in: Cell::new(0),
-            borrows: Cell::new(0),
+            state: Cell::new(0),
+            logged_in: Cell::new([0; 6]),
             is_clean: AtomicBool::new(false),
             is_metered: false,
             value: UnsafeCell::new(value),
@@ -95,7 +103,7 @@ impl<T> RefCell<T> {
     /// Borrows the value.
     ///
     /// # Panics
-    /// If it is borrowed mutably.
+    /// If it is borrowed mutably, or has 2²³ - 1 shared borrows already.
     #[inline(always)]
     #[track_caller]
     pub fn borrow(&self) -> Ref<'_, T> {
@@ -107,8 +115,8 @@ impl<T> RefCell<T> {
     #[inline(always)]
     pub fn try_borrow(&self) -> Option<Ref<'_, T>> {
         // Forgotten guards could make the count overflow, which this refuses too.
-        self.borrows.set(Some(self.borrows.get().wrapping_add(1)).filter(|&borrows| borrows > 0)?);
-        Some(Ref { value: self.pointer(), _borrow: Reading(&self.borrows) })
+        self.state.set(Some(self.state.get() + 1).filter(|&state| state & WRITING == 0)?);
+        Some(Ref { value: self.pointer(), _borrow: Reading(&self.state) })
     }
 }
 
@@ -129,20 +137,30 @@ impl<'m, T: Trace<'m>> RefCell<T> {
     /// Borrows the value mutably; `None` if it is borrowed.
     #[inline(always)]
     pub fn try_borrow_mut<'a>(&'a self, m: &'a Mutator) -> Option<RefMut<'a, T>> {
-        if self.borrows.get() != 0 {
-            return None;
+        let mut state = self.state.get();
+        if const { !T::SHAPE.has_references() } {
+            if state & BORROWS != 0 {
+                return None;
+            }
+        } else if state != m.stamp() {
+            state = self.run_barriers(m)?;
         }
-        if const { T::SHAPE.has_references() } {
-            self.run_barriers(m);
-        }
-        self.borrows.set(WRITING);
+        self.state.set(state | WRITING);
         // SAFETY: the count keeps others out for as long as the meter lasts, and the guard's loans end before it does.
         let meter = unsafe { Meter::start(m, self.is_metered, self.value.get()) };
-        Some(RefMut { value: self.pointer(), meter, borrow: Writing(&self.borrows), lent: PhantomData })
+        Some(RefMut { value: self.pointer(), meter, borrow: Writing(&self.state), lent: PhantomData })
     }
 
-    #[inline(always)]
-    fn run_barriers(&self, m: &Mutator) {
+    /// Returns the state that says so; `None` if it is borrowed.
+    #[cold]
+    #[inline(never)]
+    fn run_barriers(&self, m: &Mutator) -> Option<u64> {
+        if self.state.get() & BORROWS != 0 {
+            return None;
+        }
+        if !m.barrier().is_in_heap(Address::of(self)) {
+            return Some(0);
+        }
         if m.barrier().is_marking {
             self.log_once(m);
         }
@@ -153,16 +171,13 @@ impl<'m, T: Trace<'m>> RefCell<T> {
             dirty_card(m, Address::of(&self.value));
             dirty_card(m, Address::of(&self.value) + (size_of::<T>() - 1));
         }
+        Some(if m.stamp() == Active::NO_STAMP { 0 } else { m.stamp() })
     }
 
-    /// A cell on the stack is no part of the snapshot, and is left alone: it may end up in another heap, which would
-    /// take this cycle's number for its own.
     #[cold]
     #[inline(never)]
     fn log_once(&self, m: &Mutator) {
-        let world = m.local().world();
-        if let Some(cycle) = world.snapshot.cycle()
-            && world.memory.span.contains(Address::of(self))
+        if let Some([cycle @ .., _, _]) = m.local().world().snapshot.cycle().map(u64::to_le_bytes)
             && self.logged_in.replace(cycle) != cycle
         {
             // SAFETY: it is not borrowed.

@@ -156,6 +156,36 @@ fn a_ref_cell_lends_to_many_readers_or_one_writer() {
 }
 
 #[test]
+fn a_ref_cell_runs_its_barriers_again_after_each_pause_and_after_a_move_from_the_stack() {
+    local_under_both("", |m, _| {
+        let on_stack = RefCell::new(m.alloc(0));
+        *on_stack.borrow_mut(m) = m.alloc(1);
+        // So large an object is born old under G1.
+        let mut on_stack = Some(on_stack);
+        let cells = m.root(m.alloc_slice(100_000, |_| on_stack.take().unwrap_or_else(|| RefCell::new(m.alloc(0)))));
+        for number in 2..8 {
+            (0..2).for_each(|_| *cells.get(m)[0].borrow_mut(m) = m.alloc(number));
+            m.collect_young();
+            assert_eq!(**cells.get(m)[0].borrow(), number);
+            m.collect();
+        }
+    });
+}
+
+#[test]
+fn forgotten_readers_never_pass_for_none_or_for_a_writer() {
+    local_under_both("", |m, _| {
+        let cell = m.alloc(RefCell::new(m.alloc(0)));
+        drop(cell.borrow_mut(m));
+        let last = cell.borrow();
+        assert_eq!(std::iter::from_fn(|| cell.try_borrow().map(std::mem::forget)).count(), (1 << 23) - 2);
+        assert!(cell.try_borrow_mut(m).is_none());
+        drop(last);
+        assert!(cell.try_borrow_mut(m).is_none() && cell.try_borrow().is_some());
+    });
+}
+
+#[test]
 fn a_forgotten_guard_hides_nothing_from_the_collector() {
     local_under_both("", |m, _| {
         let cell = m.root(m.alloc(RefCell::new(Vec::<Gc<u8>>::new())));
