@@ -6,7 +6,7 @@ use std::ops::{Bound, Deref, RangeBounds};
 use super::buffer::Buffer;
 use crate::api::Mutator;
 use crate::api::collections::growth::{self, places_for, spare};
-use crate::error::OutOfMemory;
+use crate::error::{OutOfMemory, Reason};
 use crate::object::Trace;
 
 /// A `Vec` whose elements are in the heap. They count toward its limit and need no `malloc` or drop, and a pause scans
@@ -50,12 +50,14 @@ impl<'m, T: Trace<'m> + Copy + Default> GcVec<'m, T> {
     #[inline(always)]
     pub fn reserve(&mut self, m: &'m Mutator, additional: usize) -> Result<(), OutOfMemory> {
         let (length, places) = (self.length.saturating_add(additional), self.places.len());
-        if length <= places - spare(places) { Ok(()) } else { self.grow(m, length) }
+        if length <= places - spare(places) { Ok(()) } else { self.grow(m, additional) }
     }
 
     #[inline(never)]
-    fn grow(&mut self, m: &'m Mutator, length: usize) -> Result<(), OutOfMemory> {
-        let places = self.places.len();
+    fn grow(&mut self, m: &'m Mutator, additional: usize) -> Result<(), OutOfMemory> {
+        // Elements without a size never fill the heap.
+        let too_large = || OutOfMemory::new(usize::MAX, m.local().world().max_heap(), Reason::TooLarge);
+        let (places, length) = (self.places.len(), self.length.checked_add(additional).ok_or_else(too_large)?);
         let allocate = || Buffer::new(m, self, T::default(), growth::doubled(places, length));
         if let Some(places) = growth::attempt(m, places, length, allocate)? {
             self.places = places;

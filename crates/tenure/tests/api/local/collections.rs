@@ -53,6 +53,15 @@ fn a_vector_refuses_what_is_past_its_length_though_within_its_capacity() {
 }
 
 #[test]
+fn a_vector_of_elements_without_a_size_refuses_to_wrap_its_length() {
+    local_under_both("", |m, _| {
+        let mut units = GcVec::new();
+        units.push(m, ()).unwrap();
+        assert!(units.extend_from_slice(m, &[(); usize::MAX]).is_err() && units.len() == 1);
+    });
+}
+
+#[test]
 fn collections_let_go_of_what_they_no_longer_hold() {
     local_under_both("", |m, _| {
         let objects = [0, 1, 2, 3, 4, 5].map(|number| m.alloc(number));
