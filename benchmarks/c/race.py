@@ -71,6 +71,8 @@ class Entry:
         seconds, peak = self.workload.run(self.command, self.heap)
         self.times.append(seconds)
         self.peaks.append(peak)
+        program = " ".join([Path(self.command[0]).name, *self.command[1:], *self.heap])
+        print(f"{program}: {seconds:.3f} s, {peak:.0f} MiB", file=sys.stderr)
 
     @property
     def seconds(self) -> float:
@@ -228,7 +230,6 @@ def main() -> None:
     else:
         entries, report = against_boehm(workloads), report_against_boehm
     for run in range(arguments.runs):
-        print(f"run {run + 1} of {arguments.runs}", file=sys.stderr)
         for entry in reversed(entries.values()) if run % 2 else entries.values():
             if len(entry.times) == run:
                 entry.run()
