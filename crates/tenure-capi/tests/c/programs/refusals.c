@@ -8,7 +8,7 @@
     .shape = kind_of_array, .size = 16, .element_size = 16, .element_slots = (tenure_slot[]){__VA_ARGS__}, .element_slot_count = 2
 
 enum { WEAK_WIDE = TENURE_WIDE | TENURE_WEAKLY };
-static const tenure_type *weak_table_type;
+static const tenure_type *weak_table_type, *scanned_type;
 
 static void scan_nothing(void *object, tenure_scanner *scanner, void *data) { (void)object, (void)scanner, (void)data; }
 static void report_nothing(tenure_scanner *scanner, void *data) { (void)scanner, (void)data; }
@@ -52,6 +52,7 @@ static void layouts(void) {
     BAD_LAYOUT("weak", ELEMENTS(TENURE_WEAK_TABLE, {0, TENURE_WIDE}, {8, TENURE_WIDE}));
     BAD_LAYOUT("weak", ELEMENTS(TENURE_WEAK_TABLE, {0, WEAK_WIDE}, {8, WEAK_WIDE}));
     BAD_LAYOUT("", .shape = TENURE_WEAK_TABLE, .size = 16);
+    scanned_type = define((tenure_layout){.name = "Scanned", .shape = TENURE_ARRAY, .size = 16, .element_size = 8, .scan = scan_nothing});
     weak_table_type = define((tenure_layout){.name = "WeakTable", ELEMENTS(TENURE_WEAK_TABLE, {0, WEAK_WIDE}, {8, TENURE_WIDE})});
 }
 
@@ -88,6 +89,7 @@ static void copies(tenure_mutator *m) {
     BAD_ARGUMENT(tenure_copy(m, slots, slots + 1, 9, 1), "kind");
     BAD_ARGUMENT(tenure_copy(m, slots, slots + 1, TENURE_WIDE, SIZE_MAX), "length");
     BAD_ARGUMENT(tenure_copy_elements(m, slots, slots + 1, cell_type, 1), "array");
+    BAD_ARGUMENT(tenure_copy_elements(m, slots, slots + 1, scanned_type, 1), "callback");
     BAD_ARGUMENT(tenure_copy_elements(m, slots, slots + 1, table_type, SIZE_MAX), "length");
 }
 
@@ -102,6 +104,7 @@ static void visit_badly(tenure_scanner *scanner, void *data) {
     BAD_ARGUMENT(tenure_visit(scanner, slots, TENURE_WEAKLY | 3, 1), "kind");
     BAD_ARGUMENT(tenure_visit_elements(scanner, slots, cell_type, 1), "array");
     BAD_ARGUMENT(tenure_visit_elements(scanner, slots, weak_table_type, 1), "weak");
+    BAD_ARGUMENT(tenure_visit_elements(scanner, slots, scanned_type, 1), "callback");
     BAD_ARGUMENT(tenure_visit(scanner, slots, TENURE_WIDE, SIZE_MAX), "length");
     BAD_ARGUMENT(tenure_visit_static(scanner, slots), "tenure_init_static");
     REFUSES_NULL(tenure_visit_ambiguous(scanner, NULL, 8));
