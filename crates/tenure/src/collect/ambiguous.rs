@@ -44,7 +44,7 @@ pub(crate) fn pin_ambiguous(collection: &mut Collection<'_>, collector: &dyn Col
         new.append(&mut member.pin_found(pause, objects_at(&located, addresses)));
     }
     if world.snapshot.cycle().is_some() {
-        new.retain(|object| is_unmarked_in_snapshot(memory, object.address()));
+        new.retain(|object| memory.is_unmarked_in_snapshot(object.address()));
         memory.hooks.count_if(Rare::FoundWhileMarking, || !new.is_empty());
         world.snapshot.put(new);
     }
@@ -68,10 +68,6 @@ fn byte_before(address: Address) -> Address {
     if address == address.align_down(WORD) { address - 1 } else { address }
 }
 
-fn is_unmarked_in_snapshot(memory: &Memory, object: Address) -> bool {
-    object < memory.mark_limits.at(object).get() && !memory.marks.is_marked(object)
-}
-
 /// The objects that hold a probe, in address order as everything else here is.
 fn locate(memory: &Memory, spaces: &[Span], unswept: &[Span], probes: &[Address]) -> Vec<Span> {
     let (mut objects, mut walked) = (Vec::new(), Address::NULL);
@@ -92,7 +88,7 @@ fn locate(memory: &Memory, spaces: &[Span], unswept: &[Span], probes: &[Address]
         if is_filler {
             continue;
         }
-        if Span::holder(unswept, span.start).is_some() && is_unmarked_in_snapshot(memory, span.start) {
+        if Span::holder(unswept, span.start).is_some() && memory.is_unmarked_in_snapshot(span.start) {
             memory.hooks.count(Rare::DoomedIgnored);
         } else {
             objects.push(span);

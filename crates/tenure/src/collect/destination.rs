@@ -35,6 +35,8 @@ pub(crate) trait Destinations: Sync {
 pub(super) struct PromotionBuffer {
     pub free: Span,
     is_hole: bool,
+    /// The start of the last memory that it obtained, which may be a landmark.
+    last_grant: Address,
     generation: Generation,
     /// The least that the generation has refused. Asking again would only contend for its lock.
     refused: usize,
@@ -50,6 +52,7 @@ impl PromotionBuffer {
         Self {
             free: Span::EMPTY,
             is_hole: false,
+            last_grant: Address::NULL,
             generation,
             refused: usize::MAX,
             spare_holes: Vec::new(),
@@ -78,6 +81,7 @@ impl PromotionBuffer {
         };
         memory.hooks.count_if(Rare::PromotionInHole, || is_hole);
         memory.note_allocation(granted.start);
+        self.last_grant = granted.start;
         let address = granted.take(size);
         if !is_direct {
             (self.free, self.is_hole) = (granted, is_hole);
@@ -105,8 +109,8 @@ impl PromotionBuffer {
 
     /// Takes back the latest allocation, which lost the race to forward its object.
     pub fn undo(&mut self, memory: &Memory, copy: Span) {
-        // Memory of its own may end by chance where the buffer begins, and a buffer must lie in one granule.
-        if copy.end == self.free.start && !self.free.is_empty() && copy.end.align_down(memory.granule()) != copy.end {
+        // A walk may start at a grant, so that never becomes free again. Nor can a buffer then grow downwards.
+        if copy.end == self.free.start && copy.start != self.last_grant {
             self.free.start = copy.start;
         } else {
             self.abandon(memory, copy);

@@ -15,17 +15,20 @@ use super::filed::{Filed, MANY_CHUNKS, Scope};
 use super::weak::WeakObjects;
 use super::workers::Batches;
 use super::{Collection, Graveyard};
+use crate::events::Cause;
 use crate::mutator::{Chunks, Finalizable, QueueId, ReadyQueue};
 use crate::object::ObjectRef;
 use crate::sync::lock_unshielded;
 
 pub(super) fn settle(collection: &mut Collection<'_>, closure: &impl Closure, weak: Undecided, scope: Scope<'_>) {
-    let encoding = &collection.world.memory.encoding;
-    collection.report.visits.weak_references += WeakObjects::decide(closure, encoding, weak);
+    let world = &**collection.world;
+    let is_amid_marking = matches!(scope, Scope::Young(_)) && world.snapshot.cycle().is_some();
+    let decide = |weak| WeakObjects::decide(closure, world, is_amid_marking, weak);
+    collection.report.visits.weak_references += decide(weak);
     let unreachable = judge_finalizables(collection, closure, scope);
     if !unreachable.is_empty() {
         let weak = revive(collection, closure, &unreachable);
-        collection.report.visits.weak_references += WeakObjects::decide(closure, encoding, weak);
+        collection.report.visits.weak_references += decide(weak);
     }
     bury_droppables(collection, closure, scope);
 }
@@ -53,11 +56,13 @@ fn judge_finalizables(
     let (world, chunks) = (&**collection.world, collection.ledger.finalizables.take(scope));
     collection.report.visits.finalizers += chunks.iter().map(Vec::len).sum::<usize>();
     let is_long = chunks.len() >= MANY_CHUNKS;
+    // Another thread's pause may come before a drain's own, and only a full one can queue what is old.
+    let may_drain = collection.report.cause == Cause::Inspection;
     let verdicts = collection.workers.consume(chunks, is_long, |verdicts: &mut Verdicts, mut chunk| {
         chunk.retain_mut(|Finalizable { object, queue }| {
             let due = |queue: Arc<ReadyQueue>| Due {
                 objects: Chunks::default(),
-                takes_all: queue.drainers.load(Relaxed) > 0,
+                takes_all: may_drain && queue.drainers.load(Relaxed) > 0,
             };
             let open = || world.ready_queues.get(*queue).map(due);
             let Some(due) = verdicts.queues.entry(*queue).or_insert_with(open) else { return false };

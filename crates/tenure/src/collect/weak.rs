@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::closure::{Closure, Ephemeron, Extension, Sharing, Undecided, WeakSlot};
 use super::filed::MANY_CHUNKS;
 use super::workers::Batches;
-use crate::mutator::Chunks;
+use crate::mutator::{Chunks, World};
 use crate::object::{Encoding, Entry, ObjectRef, Slot, Values, Visitor};
 use crate::sync::lock_unshielded;
 
@@ -32,6 +32,10 @@ trait Keyed: Copy + Send + Sync {
 
     fn clear(self, encoding: &Encoding) {
         self.key().inspect(|key| key.clear(encoding));
+    }
+
+    fn as_entry(self) -> Option<Entry> {
+        None
     }
 }
 
@@ -76,11 +80,17 @@ impl Keyed for Ephemeron {
             Self::Entry(entry) => entry.clear(encoding),
         }
     }
+
+    fn as_entry(self) -> Option<Entry> {
+        if let Self::Entry(entry) = self { Some(entry) } else { None }
+    }
 }
 
 pub(super) struct WeakObjects<'a, C> {
     closure: &'a C,
-    encoding: &'a Encoding,
+    world: &'a World,
+    /// Whether this is an evacuation, and a concurrent marking is running.
+    is_amid_marking: bool,
     /// Those that can no longer bring anything to life.
     last: Undecided,
     visits: usize,
@@ -88,9 +98,9 @@ pub(super) struct WeakObjects<'a, C> {
 
 impl<'a, C: Closure> WeakObjects<'a, C> {
     /// Runs the steps above. Returns how many looks at weak references that took.
-    pub fn decide(closure: &'a C, encoding: &'a Encoding, mut found: Undecided) -> usize {
+    pub fn decide(closure: &'a C, world: &'a World, is_amid_marking: bool, mut found: Undecided) -> usize {
         let (mut waiting, mut poor_rounds) = (std::mem::take(&mut found.ephemerons), 0);
-        let mut weak = Self { closure, encoding, last: found, visits: 0 };
+        let mut weak = Self { closure, world, is_amid_marking, last: found, visits: 0 };
         while waiting.len() >= MANY_EPHEMERONS && poor_rounds < POOR_ROUNDS {
             let count = waiting.len();
             let (mut left, mut met) = weak.round(waiting);
@@ -113,12 +123,23 @@ impl<'a, C: Closure> WeakObjects<'a, C> {
     #[inline]
     fn look_at<K: Keyed>(&self, worker: &mut dyn Extension, weak: &[K], mut dead: impl FnMut(K, ObjectRef)) {
         for &weak in weak {
-            let key = weak.key().and_then(|key| key.load(self.encoding));
+            let key = weak.key().and_then(|key| key.load(&self.world.memory.encoding));
             match key.filter(|&key| self.closure.survivor(key).is_none()) {
                 Some(key) => dead(weak, key),
                 None => weak.keep(worker),
             }
         }
+    }
+
+    /// Clearing an entry needs the barrier of a store: the program may have read an old value while it held a young key.
+    #[inline]
+    fn clear(&self, weak: impl Keyed, overwritten: &mut Vec<ObjectRef>) {
+        let memory = &self.world.memory;
+        if let Some(entry) = weak.as_entry().filter(|_| self.is_amid_marking) {
+            let targets = entry.slots().filter_map(|slot| slot.load(&memory.encoding));
+            overwritten.extend(targets.filter(|target| memory.is_unmarked_in_snapshot(target.address())));
+        }
+        weak.clear(&memory.encoding);
     }
 
     /// Returns those that still wait, and those that were newly met.
@@ -153,7 +174,9 @@ impl<'a, C: Closure> WeakObjects<'a, C> {
                 found.extend(newly_alive.filter_map(|key| waiting.remove(&key)).flatten());
             }
             *worker.newly_alive() = None;
-            waiting.into_values().flatten().for_each(|weak| weak.clear(self.encoding));
+            let mut overwritten = Vec::new();
+            waiting.into_values().flatten().for_each(|weak| self.clear(weak, &mut overwritten));
+            self.world.snapshot.put(overwritten);
         });
         self.visits += visits.into_inner();
         self.last.append(&mut met);
@@ -165,7 +188,9 @@ impl<'a, C: Closure> WeakObjects<'a, C> {
             let unclaimed = Batches::new(&chunks, 1);
             self.closure.extend(Sharing::at_once_if(chunks.len() >= MANY_CHUNKS), &|worker| {
                 while let Some([chunk]) = unclaimed.claim() {
-                    self.look_at(worker, chunk, |weak, _| weak.clear(self.encoding));
+                    let mut overwritten = Vec::new();
+                    self.look_at(worker, chunk, |weak, _| self.clear(weak, &mut overwritten));
+                    self.world.snapshot.put(overwritten);
                     worker.drain();
                 }
             });

@@ -129,10 +129,21 @@ impl Memory {
         self.granules.size()
     }
 
+    /// Whether the running cycle has to decide about the object, and has not found it alive.
+    #[inline]
+    pub fn is_unmarked_in_snapshot(&self, object: Address) -> bool {
+        object < self.mark_limits.at(object).get() && !self.marks.is_marked(object)
+    }
+
     /// Takes note of the start of memory that has just been allocated.
     #[inline(always)]
     pub fn note_allocation(&self, start: Address) {
-        self.landmarks.as_ref().inspect(|landmarks| landmarks.record(start));
+        // Marking may free old memory, and eden take it, before the landmarks are next forgotten.
+        if let Some(landmarks) = &self.landmarks
+            && self.granules.label_of(start).is_young()
+        {
+            landmarks.record(start);
+        }
     }
 
     /// Labels the granules under `span`, and keeps their cards in step.

@@ -77,6 +77,42 @@ fn a_stale_word_may_find_a_dead_object_at_any_step_of_a_cycle() {
 }
 
 #[test]
+fn words_find_new_objects_where_a_cycle_has_freed_what_its_first_pause_promoted() {
+    // Each step of the cycle then fits in one pause.
+    let flags = "-XX:ConcGCThreads=0 -XX:MaxGCPauseMillis=1000000 -XX:MaxTenuringThreshold=0";
+    under(
+        Collector::G1,
+        &format!("{CONSERVATIVE} {EAGER_TO_MARK} {flags} -XX:TLABSize=128k -XX:-ResizeTLAB"),
+        |m, pauses| {
+            let mut heads: Vec<List> = elsewhere(m, |m| (0..1000).map(|_| list(m, 1)).collect());
+            settle(m, pauses);
+            while pauses.count(PauseKind::ConcurrentStart) == 0 {
+                assert!(!heads.is_empty(), "marking does not start");
+                // Only dead old objects refer to the chains, which are short so that a stale word keeps little.
+                elsewhere(m, |m| {
+                    for head in heads.drain(..100) {
+                        head.get(m).next.set(m, (0..1000).fold(None, |next, value| Some(node(m, value, next))));
+                    }
+                });
+                m.collect_young();
+            }
+            let young = pauses.count(PauseKind::Young);
+            finish_marking(m, pauses);
+            let cleanup = pauses.last();
+            assert_eq!(pauses.count(PauseKind::Young), young);
+            assert!(cleanup.after.used() + 256 * KIB <= cleanup.before.used());
+
+            // Eden starts at the heap's other end. A lookup needs a landmark only where the words are far apart.
+            let seventh = |()| [(); 7].map(|()| block(m, 3000, 0x7878_7878_7878_7878).unwrap())[6];
+            let blocks = [(); 2000].map(seventh).map(|block| m.root(block));
+            let words = black_box(blocks.each_ref().map(|block| address(block.get(m))));
+            m.collect_young();
+            assert!(blocks.iter().map(|block| address(block.get(m))).eq(*black_box(&words)));
+        },
+    );
+}
+
+#[test]
 fn a_thread_that_stays_inactive_has_its_stack_read_once() {
     const WORDS: usize = 50_000;
     under_both(CONSERVATIVE, |m, pauses| {

@@ -1,6 +1,7 @@
 //! G1's hard paths. Each test forces one, and shows from the events that it ran.
 
 use tenure::events::PauseKind::{Cleanup, ConcurrentStart, Full, Mixed, Remark, Young};
+use tenure::raw::{self, Handle, Layout, Ref, SlotKind, SlotLayout};
 use tenure::{Collector, Ephemeron, Field, FinalizationQueue, Gc, Lock, Mutator, Weak};
 
 use crate::pins::Witness;
@@ -357,5 +358,64 @@ fn what_is_promoted_into_holes_during_marking_is_kept_by_the_cycle() {
         finish_marking(m, pauses);
         churn(m, 4 * MIB);
         assert!(born.borrow(m).iter().map(|object| object.0[99]).eq(0..2000) && drops.count() == 0);
+    });
+}
+
+#[test]
+fn a_value_read_from_a_weak_table_outlives_an_entry_that_a_young_pause_clears_during_marking() {
+    under(Collector::G1, &format!("{EAGER_TO_MARK} {UNVERIFIED} -XX:+UseModelledClock"), |m, pauses| {
+        let (heap, drops, wide) = (m.heap().clone(), Drops::default(), |at| SlotLayout::new(at, SlotKind::Wide));
+        let table = Layout::weak_table("Table", 16, 16).with_element_slot(wide(0).weak()).with_element_slot(wide(8));
+        let link = Layout::fixed("Link", 16).with_slot(wide(8));
+        let [table, link] = [table, link].map(|layout| heap.define_type(layout).unwrap());
+        let (mut chain, mut held) = (Handle::new(m), Handle::new(m));
+        // SAFETY: the slots are the layouts', and no reference is kept across a call that may collect.
+        unsafe {
+            let table = raw::allocate(m, table, 1).unwrap();
+            raw::store(m, table.field(24), Some(Ref::from(Gc::erase(m.alloc(drops.token())))));
+            chain.set(m, Some(table));
+            // The marker comes to the table last.
+            for _ in 0..2 * BALLAST {
+                let link = raw::allocate(m, link, 0).unwrap();
+                raw::store(m, link.field(8), chain.get(m));
+                chain.set(m, Some(link));
+            }
+            settle(m, pauses);
+            start_marking(m, pauses);
+            let table = (0..2 * BALLAST).fold(chain.get(m), |link, _| raw::load(link.unwrap().field(8))).unwrap();
+            raw::store(m, table.field(16), Some(raw::try_allocate(m, link, 0).unwrap()));
+            held.set(m, raw::load(table.field(24)));
+        }
+        m.collect_young();
+        finish_marking(m, pauses);
+        assert_eq!(drops.count(), 0);
+        drop(held);
+        m.collect();
+        assert_eq!(drops.count(), 1, "the entry has not been cleared");
+    });
+}
+
+#[test]
+fn a_young_pause_that_comes_before_a_drain_leaves_it_a_humongous_object() {
+    under(Collector::G1, "-Xms64m -Xmx64m -XX:G1HeapRegionSize=256k", |m, pauses| {
+        let (heap, queue) = (m.heap().clone(), FinalizationQueue::<[u64]>::new(m));
+        let large = rooted_block(m, MIB, 7);
+        m.collect_young();
+        m.safepoint().unwrap();
+        pauses.take();
+        queue.register(m, large.get(m));
+        drop(large);
+        assert!(!m.safepoint_due());
+        std::thread::scope(|scope| {
+            let other = scope.spawn(|| heap.attach().unwrap().collect_young());
+            while !m.safepoint_due() {
+                std::thread::yield_now();
+            }
+            queue.queue_all(m).unwrap();
+            m.blocking(|| other.join().unwrap());
+        });
+        let pauses = Vec::from_iter(pauses.take().iter().map(|pause| (pause.kind, pause.eagerly_reclaimed)));
+        assert_eq!(pauses[..2], [(Young, 0), (Full, 0)]);
+        assert!(queue.pop(m).unwrap().iter().all(|&word| word == 7) && queue.is_empty());
     });
 }
