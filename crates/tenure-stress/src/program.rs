@@ -23,6 +23,10 @@ pub struct Program<'r> {
     pub may_refuse_memory: bool,
     /// Whether its pauses must be the same in every run.
     pub is_repeatable: bool,
+    /// Whether it has conservative roots, so that any word may keep a dead object alive.
+    pub is_conservative: bool,
+    /// Whether it runs under `-XX:+CheckRootsAndBarriers`.
+    pub is_checked: bool,
     pub deadline: Option<Instant>,
 }
 

@@ -26,6 +26,8 @@ const COLLECTOR: &[&str] = &["UseG1GC", "UseParallelGC"];
 const WORKERS: &[&str] = &["ParallelGCThreads", "ConcGCThreads"];
 const TENURING: &[&str] = &["TenuringThreshold"];
 const BUFFERS: &[&str] = &["TLAB"];
+const CONSERVATIVE: &str = "UseConservativeRoots";
+const CHECKED: &str = "CheckRootsAndBarriers";
 
 /// What a program is written against.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,6 +56,8 @@ pub struct Round {
     threads: usize,
     flags: Vec<String>,
     is_repeatable: bool,
+    is_conservative: bool,
+    is_checked: bool,
 }
 
 /// What a round that found no fault came to.
@@ -62,14 +66,15 @@ pub struct Round {
 pub struct Outcome {
     /// How often each thing happened. Every round lists the same names in the same order.
     pub counts: Vec<(&'static str, u64)>,
-    /// A hash of the heap's events, if the round had one thread and one worker and so repeats exactly.
+    /// A hash of the heap's events, if the round had one thread, one worker and precise roots, and so repeats exactly.
     pub digest: Option<u64>,
 }
 
 impl Round {
     /// The round of this seed: G1 for an even one, Parallel for an odd one. The seed chooses every setting that `threads`
     /// and `user_flags` leave open. Of each eight seeds, two are for the raw API and two for the C API; two of each sixteen
-    /// are for a local heap, unless more than one thread is asked for.
+    /// are for a local heap, unless more than one thread is asked for. One round in seven runs in the debugging mode.
+    /// Conservative roots are on in two of five over the raw and the C API, and in one of fifteen of the others.
     pub fn new(seed: u64, threads: Option<usize>, user_flags: &[String]) -> Self {
         let is_local = seed / 2 % 8 == 6 && threads.is_none_or(|threads| threads == 1);
         let api = if is_local { Api::Local } else { [Api::Safe, Api::Raw, Api::Safe, Api::C][(seed / 2 % 4) as usize] };
@@ -82,15 +87,39 @@ impl Round {
         let drawn_threads = if random.u8(..3) == 0 { 1 } else { random.usize(1..=MOST_THREADS) };
         let threads = if api == Api::Local { 1 } else { threads.unwrap_or(drawn_threads) };
         let is_named = |names: &[&str]| user_flags.iter().any(|flag| names.iter().any(|name| flag.contains(name)));
-        let is_large = matches!(api, Api::Raw | Api::C) && !is_named(SIZES) && random.u8(..5) == 0;
-        let open = draw_flags(random, seed, threads, is_large).into_iter().filter(|(names, _)| !is_named(names));
+        let switch = |name| user_flags.iter().rev().find(|flag| flag.ends_with(name)).map(|flag| flag.contains('+'));
+        let (is_raw, pair) = (matches!(api, Api::Raw | Api::C), seed / 2);
+        let is_conservative =
+            switch(CONSERVATIVE).unwrap_or(if is_raw { [0, 3].contains(&(pair % 5)) } else { pair % 15 == 8 });
+        let is_checked = switch(CHECKED).unwrap_or(pair % 7 == 2);
+        let mebibytes: &[usize] = match is_raw && !is_named(SIZES) && random.u8(..5) == 0 {
+            _ if is_checked => &[2, 3, 4, 6, 8],
+            true => &[200, 300, 400, 600],
+            false => &[2, 3, 4, 6, 8, 12, 16, 24, 24, 32, 48],
+        };
+        let mut groups = draw_flags(random, seed, threads, mebibytes);
+        groups.extend(is_conservative.then(|| (&[CONSERVATIVE][..], vec![format!("-XX:+{CONSERVATIVE}")])));
+        if is_checked {
+            groups.push((&[CHECKED], vec![format!("-XX:+{CHECKED}")]));
+            groups.push((&[], vec![format!("-XX:CheckInterval={}", [1, 10, 50, 300][random.usize(..4)])]));
+        }
+        let open = groups.into_iter().filter(|(names, _)| !is_named(names));
         let mut flags: Vec<String> = open.flat_map(|(_, flags)| flags).chain(user_flags.iter().cloned()).collect();
         let workers = flags.iter().rev().find_map(|flag| flag.strip_prefix("-XX:ParallelGCThreads="));
         let is_repeatable = threads == 1 && workers == Some("1") && !is_named(&["-UseModelledClock"]);
         if is_repeatable {
             flags.push("-XX:+UseModelledClock".into());
         }
-        Self { api, seed, threads, flags, is_repeatable }
+        // What else lies on a stack differs from run to run.
+        Self {
+            api,
+            seed,
+            threads,
+            flags,
+            is_repeatable: is_repeatable && !is_conservative,
+            is_conservative,
+            is_checked,
+        }
     }
 
     /// How many mutators it runs.
@@ -113,7 +142,7 @@ impl Round {
     /// so give each round one of its own, with a panic hook that ends it.
     pub fn run(&self, deadline: Option<Instant>) -> Result<Outcome, BuildError> {
         let ring = self.flags.iter().rev().find_map(|flag| flag.strip_prefix("-XX:TaskQueueSize=")?.parse().ok());
-        let tally = Arc::new(Tally::new(ring.expect("every round draws one")));
+        let tally = Arc::new(Tally::new(ring.expect("every round draws one"), self.is_checked));
         let mut random = Rng::with_seed(!self.seed);
         let listener = Arc::clone(&tally);
         let builder = Heap::builder().flags(&self.flags)?.listener(move |event| listener.record(event));
@@ -127,7 +156,9 @@ impl Round {
         let (heap, largest) = match self.api {
             Api::Safe => (builder.build()?, LARGEST_SAFE_HEAP),
             Api::Local => (builder.build_local()?, LARGEST_SAFE_HEAP),
-            Api::Raw | Api::C => (builder.build_with_tags(tagging.tags())?, LARGEST_RAW_HEAP),
+            Api::Raw | Api::C => {
+                (builder.tagged_offset(tagging.offset).build_with_tags(tagging.tags())?, LARGEST_RAW_HEAP)
+            }
         };
         let size = heap.statistics().max_heap.min(largest);
         let program = &Program {
@@ -136,6 +167,8 @@ impl Round {
             heap: size,
             may_refuse_memory,
             is_repeatable: self.is_repeatable,
+            is_conservative: self.is_conservative,
+            is_checked: self.is_checked,
             deadline,
         };
         let run = || match self.api {
@@ -149,6 +182,9 @@ impl Round {
             [Happening::SafeRound, Happening::RawRound, Happening::CRound, Happening::LocalRound][self.api as usize],
             1,
         );
+        let is_raw = matches!(self.api, Api::Raw | Api::C);
+        tally.add_if(if is_raw { Happening::CheckedRawRound } else { Happening::CheckedSafeRound }, self.is_checked);
+        tally.add_if(Happening::ConservativeRound, self.is_conservative);
         let counts = tally.counts();
         #[cfg(feature = "fault-injection")]
         let counts = [counts, probe.counts()].concat();
@@ -159,8 +195,11 @@ impl Round {
 impl fmt::Display for Round {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "--threads {}", self.threads)?;
-        let is_chief =
-            |flag: &&String| ["-Xmx", COLLECTOR[0], COLLECTOR[1], WORKERS[0]].iter().any(|name| flag.contains(name));
+        let is_chief = |flag: &&String| {
+            ["-Xmx", COLLECTOR[0], COLLECTOR[1], WORKERS[0], CONSERVATIVE, CHECKED]
+                .iter()
+                .any(|name| flag.contains(name))
+        };
         self.flags.iter().filter(is_chief).try_for_each(|flag| write!(f, " {flag}"))?;
         write!(f, " --api {}", Api::ALL[self.api as usize].0)
     }
@@ -171,10 +210,10 @@ fn draw_flags(
     random: &mut Rng,
     seed: u64,
     threads: usize,
-    is_large: bool,
+    mebibytes: &[usize],
 ) -> Vec<(&'static [&'static str], Vec<String>)> {
     let mut pick = |choices: &[usize]| choices[random.usize(..choices.len())];
-    let mebibytes: &[usize] = if is_large { &[200, 300, 400, 600] } else { &[2, 3, 4, 6, 8, 12, 16, 24, 24, 32, 48] };
+    let is_large = mebibytes[0] >= 100;
     let heap = (pick(mebibytes) << 10).max(threads * 512);
     let region = pick(&[64, 64, 64, 128, 256, 1024]).min(1 << (heap / 16).ilog2());
     let (uncommit_delay, initial) = ([1000, 1, 1000, 10][(seed / 8 % 4) as usize], heap / pick(&[1, 2, 64]));

@@ -31,6 +31,10 @@ impl<T> Slab<T> {
         self.entries[id as usize].take().expect("an entry is removed once")
     }
 
+    pub fn get(&self, id: Id) -> Option<&T> {
+        self.entries.get(id as usize)?.as_ref()
+    }
+
     /// Every id is below this.
     pub fn bound(&self) -> usize {
         self.entries.len()

@@ -33,6 +33,17 @@ fn programs_over_the_raw_and_the_c_api_fork_exit_attached_and_find_no_fault() {
 }
 
 #[test]
+fn words_planted_on_several_stacks_meet_both_collectors_and_find_no_fault() {
+    let arguments = ["stress", "--seed=104", "--rounds=2", "--threads=4", "--api=c", "-XX:+UseConservativeRoots"];
+    let output = tenure(&arguments).arg("-Xmx4m").output().unwrap();
+    let [summary, progress] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    assert!(output.status.success(), "{progress}");
+    let planted = ["stale word", "interior word", "word beside an object"].map(|kind| format!("planted: {kind}"));
+    let met = ["G1", "Parallel"].map(|collector| format!("planted words in {collector}: young pause"));
+    planted.iter().chain(&met).for_each(|name| assert!(count_of(&summary, name) > 0, "{summary}"));
+}
+
+#[test]
 fn one_thread_and_one_worker_repeat_exactly() {
     let digests = || {
         let arguments = ["stress", "--seed=20", "--rounds=2", "--threads=1", "-XX:ParallelGCThreads=1", "-Xmx2m"];

@@ -209,6 +209,9 @@ impl Model {
     fn audit_exactly(&mut self, m: &mut Mutator, roots: &Roots, program: &Program<'_>) {
         m.collect();
         let live = self.audit(m, roots, program);
+        if program.is_conservative {
+            return;
+        }
         assert_eq!(Rc::strong_count(&self.token) - 1, live, "a full collection left other objects than the live ones");
         program.tally.add(Happening::ExactAudit, 1);
     }

@@ -1,11 +1,25 @@
 //! What a program asks of the raw API or of the C API.
 
+use std::ops::Range;
 use std::ptr::NonNull;
 
 use tenure::Heap;
-use tenure::raw::{Context, Ref, SlotKind};
+use tenure::raw::{Context, Owner, Ref, SlotKind};
 
 use super::forms::Form;
+use super::parts::Slot;
+
+/// What a callback tells its scanner. A type is given by its [address](Binding::address_of).
+#[derive(Clone, Copy)]
+pub enum Visit {
+    Slots { first: *mut u8, kind: SlotKind, is_weak: bool, count: usize },
+    Elements { first: *mut u8, array: usize, count: usize },
+    Static(Ref),
+    Ambiguous { start: *const u8, bytes: usize },
+}
+
+// SAFETY: a callback may run on any thread.
+unsafe impl Send for Visit {}
 
 /// An active mutator. Each method does what its namesake in `tenure.h` does, and a failure other than running out of
 /// memory panics.
@@ -26,15 +40,31 @@ pub trait Binding: Sized + 'static {
     fn attach(heap: &Self::Heap) -> Self;
     fn park(self) -> Self::Parked;
     fn unpark(parked: Self::Parked) -> Self;
+    fn while_parked(&mut self, work: &mut dyn FnMut());
     /// Leaves the mutator active, with its frames, until this thread exits.
     fn abandon(self);
     fn context(&self) -> NonNull<Context>;
+
+    fn heap_span(&self) -> Range<u64> {
+        // SAFETY: the mutator is active.
+        let (start, size) = unsafe { ((*self.context().as_ptr()).heap_start, (*self.context().as_ptr()).heap_size) };
+        start as u64..(start + size) as u64
+    }
+
+    /// What inline allocation has left.
+    fn buffer(&self) -> Range<u64> {
+        // SAFETY: the mutator is active.
+        unsafe { (*self.context().as_ptr()).top.addr() as u64..(*self.context().as_ptr()).limit.addr() as u64 }
+    }
 
     /// These two return whether there was room.
     fn safepoint(&mut self) -> bool;
     fn reserve(&mut self, bytes: usize) -> bool;
     fn collect(&mut self);
     fn collect_young(&mut self);
+    /// These two return whether every thread stopped in time.
+    fn walk(&mut self, visit: &mut dyn FnMut(Ref, usize)) -> bool;
+    fn finalizers_drain(&mut self, queue: &Self::Queue) -> bool;
     unsafe fn alloc(&mut self, of: &Self::Type, length: usize) -> Option<Ref>;
     unsafe fn try_alloc(&self, of: &Self::Type, length: usize) -> Option<Ref>;
 
@@ -46,9 +76,13 @@ pub trait Binding: Sized + 'static {
     unsafe fn before_store(&self, slot: *mut u8, kind: SlotKind);
     unsafe fn after_store(&self, slot: *mut u8, value: Option<Ref>);
     unsafe fn weak_key(&self, weak: Ref) -> Option<Ref>;
+    unsafe fn before_weak_load(&self, slot: *mut u8, kind: SlotKind);
+    unsafe fn write_owned(&self, object: Ref, owner: *mut Owner);
+    unsafe fn copy(&self, to: *mut u8, from: *mut u8, each: Slot, count: usize);
+    unsafe fn copy_elements(&self, to: *mut u8, from: *mut u8, array: usize, count: usize);
 
-    /// Has a callback report these tagged slots, which outlive the mutator.
-    unsafe fn set_root_callback(&mut self, slots: NonNull<[u64]>);
+    /// Has a callback report this memory, which outlives the mutator.
+    unsafe fn set_root_callback(&mut self, visits: Vec<Visit>);
     fn handle_new(&self) -> Self::Handle;
     fn handle_get(&self, handle: &Self::Handle, kind: SlotKind) -> u64;
     unsafe fn handle_set(&self, handle: &mut Self::Handle, kind: SlotKind, bits: u64);
@@ -58,6 +92,7 @@ pub trait Binding: Sized + 'static {
     unsafe fn unpin(heap: &Self::Heap, object: Ref);
     fn finalizers_new(&self) -> Self::Queue;
     unsafe fn finalizers_register(&self, queue: &Self::Queue, object: Ref);
+    unsafe fn finalizers_cancel(&self, queue: &Self::Queue, object: Ref);
     fn finalizers_pop(&self, queue: &Self::Queue) -> Option<Ref>;
 }
 

@@ -1,106 +1,19 @@
 //! The binding to `libtenure`: its exported functions, and the inline sequences of `tenure.h` written out in Rust, as a
 //! JIT would emit them.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use tenure::Heap;
-use tenure::raw::{CONTRACT, Context, Ref, SlotKind};
+use tenure::raw::{CONTRACT, Context, Owner, Ref, SlotKind};
 
-use super::binding::{Binding, bits_of, object_at};
+use super::binding::{Binding, Visit, bits_of, object_at};
 use super::forms::{Form, SECOND_WORD};
+use super::header::*;
+use super::parts::Slot;
 use super::rust::Shared;
-
-type Pointer = *mut c_void;
-type Status = u32;
-
-const OUT_OF_MEMORY: Status = 5;
-
-#[repr(C)]
-struct Slot(usize, SlotKind);
-
-#[repr(C)]
-struct Layout {
-    name: *const c_char,
-    shape: u32,
-    size: usize,
-    slots: *const Slot,
-    slot_count: usize,
-    element_size: usize,
-    element_slots: *const Slot,
-    element_slot_count: usize,
-    scan: Option<unsafe extern "C" fn(Pointer, Pointer, Pointer)>,
-    scan_data: Pointer,
-}
-
-#[repr(C)]
-pub struct Type {
-    size: usize,
-    element_size: usize,
-}
-
-unsafe extern "C" {
-    safe fn tenure_error_code() -> Status;
-    safe fn tenure_error_message() -> *const c_char;
-    fn tenure_heap_free(heap: Pointer);
-    fn tenure_type_new_sized(heap: Pointer, layout: *const Layout, size: usize) -> *mut Type;
-    fn tenure_visit(scanner: Pointer, slots: Pointer, kind: SlotKind, count: usize) -> Status;
-    fn tenure_attach(heap: Pointer) -> Pointer;
-    fn tenure_detach(m: Pointer) -> Status;
-    fn tenure_park(m: Pointer) -> Status;
-    fn tenure_unpark(m: Pointer) -> Status;
-    fn tenure_reserve(m: Pointer, bytes: usize) -> Status;
-    fn tenure_collect(m: Pointer) -> Status;
-    fn tenure_collect_young(m: Pointer) -> Status;
-    fn tenure_safepoint_slow(m: Pointer) -> Status;
-    fn tenure_alloc_slow(m: Pointer, size: usize) -> Pointer;
-    fn tenure_try_alloc_slow(m: Pointer, size: usize) -> Pointer;
-    fn tenure_log_overwritten(m: Pointer, slot: Pointer, kind: SlotKind) -> Status;
-    fn tenure_log_card(m: Pointer, slot: Pointer) -> Status;
-    fn tenure_set_root_callback(m: Pointer, report: unsafe extern "C" fn(Pointer, Pointer), data: Pointer) -> Status;
-    fn tenure_handle_new(m: Pointer, object: Pointer) -> Pointer;
-    fn tenure_handle_get(m: Pointer, handle: Pointer) -> Option<Ref>;
-    fn tenure_handle_set(m: Pointer, handle: Pointer, object: Option<Ref>) -> Status;
-    fn tenure_handle_get_tagged(m: Pointer, handle: Pointer) -> u64;
-    fn tenure_handle_set_tagged(m: Pointer, handle: Pointer, word: u64) -> Status;
-    fn tenure_handle_free(handle: Pointer);
-    fn tenure_identity_hash(m: Pointer, object: Ref) -> u64;
-    fn tenure_pin(m: Pointer, object: Ref) -> Status;
-    fn tenure_unpin(heap: Pointer, object: Ref) -> Status;
-    fn tenure_finalizers_new(m: Pointer) -> Pointer;
-    fn tenure_finalizers_register(m: Pointer, queue: Pointer, object: Ref) -> Status;
-    fn tenure_finalizers_pop(m: Pointer, queue: Pointer) -> Option<Ref>;
-    fn tenure_finalizers_free(queue: Pointer);
-}
-
-#[track_caller]
-fn fail() -> ! {
-    // SAFETY: the message is a C string, which lasts until the next failure.
-    panic!("a C call failed: {:?}", unsafe { CStr::from_ptr(tenure_error_message()) })
-}
-
-#[track_caller]
-fn check(status: Status) {
-    if status != 0 {
-        fail();
-    }
-}
-
-#[track_caller]
-fn had_room(status: Status) -> bool {
-    if status != OUT_OF_MEMORY {
-        check(status);
-    }
-    status == 0
-}
-
-#[track_caller]
-fn made<T>(pointer: *mut T) -> Shared<T> {
-    let Some(pointer) = NonNull::new(pointer) else { fail() };
-    Shared(pointer)
-}
 
 /// Something of the library's, with the function that frees it.
 pub struct Owned(Shared<c_void>, unsafe extern "C" fn(Pointer));
@@ -116,7 +29,8 @@ impl Drop for Owned {
 pub struct CMutator {
     context: NonNull<Context>,
     /// What the root callback is given.
-    reported: Box<(Pointer, usize)>,
+    #[expect(clippy::box_collection, reason = "the callback has its address")]
+    reported: Box<Vec<Visit>>,
 }
 
 pub struct Parked(std::mem::ManuallyDrop<CMutator>);
@@ -137,13 +51,18 @@ impl CMutator {
     }
 
     /// # Safety
-    /// As for [`Binding::alloc`]; `slow` is one of the two slow paths.
-    unsafe fn allocate(
-        &self,
-        of: &Type,
-        length: usize,
-        slow: unsafe extern "C" fn(Pointer, usize) -> Pointer,
-    ) -> Option<Ref> {
+    /// As for [`Binding::alloc`].
+    unsafe fn allocate(&self, of: &Type, length: usize, may_collect: bool) -> Option<Ref> {
+        let judge = |object: Pointer| {
+            let has_error = || !succeeded(tenure_error_code(), OUT_OF_MEMORY);
+            assert!(!object.is_null() || has_error(), "an allocation failed without an error");
+            Ref::from_ptr(object)
+        };
+        if of.needs_call {
+            // SAFETY: by the caller.
+            return judge(unsafe { tenure_alloc_object(self.m(), of, length, may_collect) });
+        }
+        let slow = if may_collect { tenure_alloc_slow } else { tenure_try_alloc_slow };
         let (m, size) = (self.context.as_ptr(), (of.size + length * of.element_size).next_multiple_of(8));
         // SAFETY: by the caller. The memory is the object's alone, and is whole before the next call.
         unsafe {
@@ -151,11 +70,7 @@ impl CMutator {
             if object.addr() + size <= (*m).limit.addr() {
                 (*m).top = object.wrapping_add(size);
             } else {
-                object = slow(m.cast(), size).cast();
-                if object.is_null() {
-                    assert!(!had_room(tenure_error_code()), "an allocation failed without an error");
-                    return None;
-                }
+                object = judge(slow(m.cast(), size))?.as_ptr();
             }
             object.cast::<*const Type>().write(of);
             object.add(8).write_bytes(0, size - 8);
@@ -165,22 +80,85 @@ impl CMutator {
             Ref::from_ptr(object)
         }
     }
+
+    /// Whether the address is in the heap, under a clean card.
+    fn is_clean(&self, address: usize) -> bool {
+        // SAFETY: see the type; the table covers the heap.
+        self.heap_span().contains(&(address as u64))
+            && unsafe { entry((*self.context.as_ptr()).cards, address >> CONTRACT.card_shift) } == CONTRACT.clean_card
+    }
 }
 
-unsafe extern "C" fn scan(object: Pointer, scanner: Pointer, form: Pointer) {
+/// # Safety
+/// The table of bytes has that entry.
+unsafe fn entry(table: usize, index: usize) -> u32 {
+    // SAFETY: by the caller.
+    unsafe { AtomicU8::from_ptr(std::ptr::with_exposed_provenance_mut(table.wrapping_add(index))) }.load(Relaxed).into()
+}
+
+/// # Safety
+/// The scanner's callback may report it.
+unsafe fn report(scanner: Pointer, visit: Visit) {
+    // SAFETY: by the caller.
+    check(unsafe {
+        match visit {
+            Visit::Slots { first, kind, is_weak, count } => {
+                tenure_visit(scanner, first.cast(), kind_number(kind, is_weak), count)
+            }
+            Visit::Elements { first, array, count } => {
+                tenure_visit_elements(scanner, first.cast(), std::ptr::with_exposed_provenance(array), count)
+            }
+            Visit::Static(object) => tenure_visit_static(scanner, object),
+            Visit::Ambiguous { start, bytes } => tenure_visit_ambiguous(scanner, start, bytes),
+        }
+    });
+}
+
+unsafe extern "C" fn scan(object: Ref, scanner: Pointer, form: Pointer) {
+    // SAFETY: the data is the object's form.
+    unsafe { (*form.cast::<Form>()).unlisted(object).for_each(|visit| report(scanner, visit)) }
+}
+
+unsafe extern "C" fn scan_owned(object: Ref, scanner: Pointer, form: Pointer) {
     // SAFETY: the data is the object's form.
     unsafe {
-        let slots = (*form.cast::<Form>()).unlisted(object.cast());
-        slots.for_each(|(slot, kind)| check(tenure_visit(scanner, slot.cast(), kind, 1)));
+        let visits = (*form.cast::<Form>()).estate.iter().flat_map(|estate| estate.owned_slots(object));
+        visits.for_each(|visit| report(scanner, visit));
     }
+}
+
+unsafe extern "C" fn destroy(object: Ref, form: Pointer) {
+    // SAFETY: the data is the object's form.
+    unsafe { (*form.cast::<Form>()).estate.iter().for_each(|estate| estate.destroy(object)) }
 }
 
 unsafe extern "C" fn report_roots(scanner: Pointer, reported: Pointer) {
     // SAFETY: the data is the mutator's `reported`.
-    unsafe {
-        let (first, count) = *reported.cast::<(Pointer, usize)>();
-        check(tenure_visit(scanner, first, SlotKind::Tagged, count));
+    unsafe { (*reported.cast::<Vec<Visit>>()).iter().for_each(|&visit| report(scanner, visit)) }
+}
+
+/// A layout's lists for these slots.
+fn lists(slots: &[Slot]) -> (Vec<ListedSlot>, Vec<Union>) {
+    let (mut plain, mut unions) = (Vec::new(), Vec::new());
+    for slot in slots {
+        let (offset, kind) = (slot.offset, kind_number(slot.kind, slot.is_weak));
+        match slot.tag {
+            None => plain.push(ListedSlot(offset, kind)),
+            Some(tag) => {
+                let (tag_mask, (first_tag, last_tag)) = (tag.mask(), tag.references().into_inner());
+                unions.push(Union {
+                    offset,
+                    kind,
+                    tag_offset: tag.offset,
+                    tag_size: tag.size,
+                    tag_mask,
+                    first_tag,
+                    last_tag,
+                });
+            }
+        }
     }
+    (plain, unions)
 }
 
 impl Binding for CMutator {
@@ -195,8 +173,8 @@ impl Binding for CMutator {
     }
 
     fn define(heap: &Owned, form: &'static Form) -> Self::Type {
-        let [fields, element] =
-            form.listed().map(|slots| Vec::from_iter(slots.iter().map(|slot| Slot(slot.0, slot.1))));
+        let [(fields, unions), (element, element_unions)] = form.listed().map(lists);
+        let data = std::ptr::from_ref(form).cast_mut().cast();
         let layout = Layout {
             name: c"Form".as_ptr(),
             shape: form.shape as u32,
@@ -207,20 +185,34 @@ impl Binding for CMutator {
             element_slots: element.as_ptr(),
             element_slot_count: element.len(),
             scan: form.is_scanned.then_some(scan),
-            scan_data: std::ptr::from_ref(form).cast_mut().cast(),
+            scan_data: data,
+            data,
+            destroy: form.estate.is_some().then_some(destroy),
+            unions: unions.as_ptr(),
+            element_unions: element_unions.as_ptr(),
+            union_count: unions.len(),
+            element_union_count: element_unions.len(),
+            scan_owned: form.owned().is_some().then_some(scan_owned),
+            owner_offset: form.owned().map_or(0, |owned| owned.owner_offset),
+            flags: IMMOVABLE * u32::from(form.is_immovable)
+                + ALIGN_16 * u32::from(form.is_aligned)
+                + SCAN_IN_PAUSES * u32::from(form.is_scanned_in_pauses()),
         };
         // SAFETY: the layout's pointers last for the call, and the form for ever.
-        made(unsafe { tenure_type_new_sized(heap.0.get(), &layout, size_of::<Layout>()) })
+        let defined = made(unsafe { tenure_type_new_sized(heap.0.get(), &layout, size_of::<Layout>()) });
+        // SAFETY: a type lasts as long as its heap.
+        assert_eq!(unsafe { (*defined.get()).data }, data, "a type has lost its data");
+        defined
     }
 
     fn address_of(defined: &Self::Type) -> usize {
-        defined.get().addr()
+        defined.get().expose_provenance()
     }
 
     fn attach(heap: &Owned) -> Self {
         // SAFETY: the heap has not been freed.
         let context = made(unsafe { tenure_attach(heap.0.get()) }).0.cast();
-        Self { context, reported: Box::new((null_mut(), 0)) }
+        Self { context, reported: Box::default() }
     }
 
     fn park(self) -> Parked {
@@ -235,6 +227,15 @@ impl Binding for CMutator {
         std::mem::ManuallyDrop::into_inner(parked.0)
     }
 
+    fn while_parked(&mut self, mut work: &mut dyn FnMut()) {
+        unsafe extern "C" fn call(work: Pointer) {
+            // SAFETY: the data is the function below.
+            unsafe { (*work.cast::<&mut dyn FnMut()>())() }
+        }
+        // SAFETY: see the type.
+        check(unsafe { tenure_while_parked(self.m(), call, (&raw mut work).cast()) });
+    }
+
     fn abandon(self) {
         std::mem::forget(self);
     }
@@ -247,13 +248,13 @@ impl Binding for CMutator {
         // SAFETY: see the type; other threads write the flag, atomically.
         unsafe {
             AtomicU32::from_ptr(&raw mut (*self.context.as_ptr()).poll).load(Relaxed) == 0
-                || had_room(tenure_safepoint_slow(self.m()))
+                || succeeded(tenure_safepoint_slow(self.m()), OUT_OF_MEMORY)
         }
     }
 
     fn reserve(&mut self, bytes: usize) -> bool {
         // SAFETY: see the type.
-        had_room(unsafe { tenure_reserve(self.m(), bytes) })
+        succeeded(unsafe { tenure_reserve(self.m(), bytes) }, OUT_OF_MEMORY)
     }
 
     fn collect(&mut self) {
@@ -266,14 +267,28 @@ impl Binding for CMutator {
         check(unsafe { tenure_collect_young(self.m()) });
     }
 
+    fn walk(&mut self, mut visit: &mut dyn FnMut(Ref, usize)) -> bool {
+        unsafe extern "C" fn call(object: Ref, bytes: usize, visit: Pointer) {
+            // SAFETY: the data is the function below.
+            unsafe { (*visit.cast::<&mut dyn FnMut(Ref, usize)>())(object, bytes) }
+        }
+        // SAFETY: see the type.
+        succeeded(unsafe { tenure_walk(self.m(), call, (&raw mut visit).cast()) }, SYSTEM_ERROR)
+    }
+
+    fn finalizers_drain(&mut self, queue: &Owned) -> bool {
+        // SAFETY: see the type.
+        succeeded(unsafe { tenure_finalizers_drain(self.m(), queue.0.get()) }, SYSTEM_ERROR)
+    }
+
     unsafe fn alloc(&mut self, of: &Self::Type, length: usize) -> Option<Ref> {
         // SAFETY: by the caller.
-        unsafe { self.allocate(&*of.get(), length, tenure_alloc_slow) }
+        unsafe { self.allocate(&*of.get(), length, true) }
     }
 
     unsafe fn try_alloc(&self, of: &Self::Type, length: usize) -> Option<Ref> {
         // SAFETY: by the caller.
-        unsafe { self.allocate(&*of.get(), length, tenure_try_alloc_slow) }
+        unsafe { self.allocate(&*of.get(), length, false) }
     }
 
     fn compress(&self, object: Option<Ref>) -> u32 {
@@ -318,7 +333,9 @@ impl Binding for CMutator {
     unsafe fn before_store(&self, slot: *mut u8, kind: SlotKind) {
         // SAFETY: by the caller.
         unsafe {
-            if (*self.context.as_ptr()).is_marking != 0 {
+            let m = self.context.as_ptr();
+            let is_immediate = || kind == SlotKind::Tagged && (*m).tags.reference_in(self.load(slot, kind)).is_none();
+            if (*m).is_marking != 0 && !is_immediate() {
                 check(tenure_log_overwritten(self.m(), slot.cast(), kind));
             }
         }
@@ -328,13 +345,8 @@ impl Binding for CMutator {
         let m = self.context.as_ptr();
         // SAFETY: by the caller; the tables cover the heap.
         unsafe {
-            let entry = |table: usize, index: usize| {
-                let byte = std::ptr::with_exposed_provenance_mut(table.wrapping_add(index));
-                u32::from(AtomicU8::from_ptr(byte).load(Relaxed))
-            };
-            if value.is_some()
-                && slot.addr().wrapping_sub((*m).heap_start) < (*m).heap_size
-                && entry((*m).cards, slot.addr() >> CONTRACT.card_shift) == CONTRACT.clean_card
+            if self.is_clean(slot.addr())
+                && self.heap_span().contains(&bits_of(value))
                 && entry((*m).labels, bits_of(value) as usize >> (*m).label_shift) != CONTRACT.old_label
             {
                 check(tenure_log_card(m.cast(), slot.cast()));
@@ -350,8 +362,36 @@ impl Binding for CMutator {
         }
     }
 
-    unsafe fn set_root_callback(&mut self, slots: NonNull<[u64]>) {
-        *self.reported = (slots.as_ptr().cast(), slots.len());
+    unsafe fn before_weak_load(&self, slot: *mut u8, kind: SlotKind) {
+        // SAFETY: by the caller.
+        unsafe { self.before_store(slot, kind) }
+    }
+
+    unsafe fn write_owned(&self, object: Ref, owner: *mut Owner) {
+        // SAFETY: by the caller; the first byte of an owner says whether it is clean.
+        unsafe {
+            if (*self.context.as_ptr()).is_marking != 0 {
+                check(tenure_log_owned(self.m(), object));
+            }
+            AtomicU8::from_ptr(owner.cast()).store(0, Relaxed);
+            if self.is_clean(owner.addr()) {
+                check(tenure_log_card(self.m(), owner.cast()));
+            }
+        }
+    }
+
+    unsafe fn copy(&self, to: *mut u8, from: *mut u8, each: Slot, count: usize) {
+        // SAFETY: by the caller.
+        check(unsafe { tenure_copy(self.m(), to, from, kind_number(each.kind, each.is_weak), count) });
+    }
+
+    unsafe fn copy_elements(&self, to: *mut u8, from: *mut u8, array: usize, count: usize) {
+        // SAFETY: by the caller.
+        check(unsafe { tenure_copy_elements(self.m(), to, from, std::ptr::with_exposed_provenance(array), count) });
+    }
+
+    unsafe fn set_root_callback(&mut self, visits: Vec<Visit>) {
+        *self.reported = visits;
         // SAFETY: by the caller, and the box goes after the mutator has detached.
         check(unsafe { tenure_set_root_callback(self.m(), report_roots, (&raw mut *self.reported).cast()) });
     }
@@ -404,6 +444,11 @@ impl Binding for CMutator {
     unsafe fn finalizers_register(&self, queue: &Owned, object: Ref) {
         // SAFETY: by the caller.
         check(unsafe { tenure_finalizers_register(self.m(), queue.0.get(), object) });
+    }
+
+    unsafe fn finalizers_cancel(&self, queue: &Owned, object: Ref) {
+        // SAFETY: by the caller.
+        check(unsafe { tenure_finalizers_cancel(self.m(), queue.0.get(), object) });
     }
 
     fn finalizers_pop(&self, queue: &Owned) -> Option<Ref> {

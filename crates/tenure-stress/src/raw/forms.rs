@@ -1,11 +1,14 @@
-//! The types of a round: layouts of every shape, with slots of every kind in random places.
+//! The types of a round: layouts of every shape, with every flag and callback.
 
 use std::ops::Range;
 
 use fastrand::Rng;
-use tenure::raw::SlotKind;
+use tenure::raw::Ref;
 
-pub const KINDS: [SlotKind; 3] = [SlotKind::Wide, SlotKind::Narrow, SlotKind::Tagged];
+use super::binding::Visit;
+use super::estate::{Estate, Owned, Register};
+use super::parts::{KINDS, Mix, Part, Site, Slot};
+
 /// The offset of an array's length, and of a weak object's key.
 pub const SECOND_WORD: usize = 8;
 
@@ -16,11 +19,16 @@ pub enum Shape {
     Array,
     Weak,
     Soft,
+    WeakTable,
 }
 
 impl Shape {
     pub fn has_key(self) -> bool {
         matches!(self, Self::Weak | Self::Soft)
+    }
+
+    pub fn is_array(self) -> bool {
+        matches!(self, Self::Array | Self::WeakTable)
     }
 
     /// Where an object says which one it is: in its first field.
@@ -29,34 +37,33 @@ impl Shape {
     }
 }
 
-/// An object's fields, or one element.
-#[derive(Debug, Default)]
-pub struct Part {
-    pub size: usize,
-    pub slots: Vec<(usize, SlotKind)>,
-    /// The bytes that are the program's own.
-    plain: Vec<Range<usize>>,
+/// What the forms of a round may use. Each changes how the collectors work, so each is left out of many rounds.
+#[derive(Clone, Copy)]
+struct Repertoire {
+    weak_slots: bool,
+    alignment: bool,
+    immovables: bool,
+    destructors: bool,
+    /// These two keep marking inside pauses.
+    unions: bool,
+    owned_memory: bool,
 }
 
-impl Part {
-    /// Lays out `count` members from offset `start`. One in `slots_apart` is a slot, and with 0 none is.
-    fn draw(random: &mut Rng, start: usize, count: usize, slots_apart: usize) -> Self {
-        let mut part = Self { size: start, ..Self::default() };
-        for _ in 0..count {
-            let kind = random.choice(KINDS).filter(|_| slots_apart > 0 && random.usize(..slots_apart) == 0);
-            let offset = part.size.next_multiple_of(kind.map_or(1, SlotKind::size));
-            part.size = offset + kind.map_or(random.usize(1..=12), SlotKind::size);
-            match kind {
-                Some(kind) => part.slots.push((offset, kind)),
-                None => part.plain.push(offset..part.size),
-            }
+impl Repertoire {
+    fn draw(random: &mut Rng) -> Self {
+        let marks_in_pauses = random.u8(..3) == 0;
+        Self {
+            weak_slots: random.u8(..3) != 0,
+            alignment: random.bool(),
+            immovables: random.u8(..3) == 0,
+            destructors: random.bool(),
+            unions: marks_in_pauses && random.u8(..4) != 0,
+            owned_memory: marks_in_pauses && random.u8(..4) != 0,
         }
-        part.size = part.size.next_multiple_of(8);
-        part
     }
 
-    fn slot(kind: SlotKind) -> Self {
-        Self { size: kind.size(), slots: vec![(0, kind)], plain: Vec::new() }
+    fn mix(self, random: &mut Rng, slots_apart: usize) -> Mix {
+        Mix { slots_apart, has_weak_slots: self.weak_slots && random.u8(..3) == 0, has_unions: self.unions }
     }
 }
 
@@ -67,22 +74,31 @@ pub struct Form {
     pub element: Part,
     /// Whether a callback reports its slots, but for the first, which is listed.
     pub is_scanned: bool,
+    pub is_aligned: bool,
+    pub is_immovable: bool,
+    /// If it has a destructor.
+    pub estate: Option<Estate>,
 }
 
 impl Form {
+    fn new(shape: Shape, fields: Part, element: Part) -> Self {
+        Self { shape, fields, element, is_scanned: false, is_aligned: false, is_immovable: false, estate: None }
+    }
+
     /// The forms of a round. The first are plain arrays of each of [`KINDS`].
-    pub fn draw_all(random: &mut Rng) -> Vec<Self> {
+    pub fn draw_all(random: &mut Rng, register: &'static Register) -> Vec<Self> {
+        let repertoire = Repertoire::draw(random);
         let form = |random: &mut Rng, shape: Shape, members, slots_apart, element| {
-            let fields = Part::draw(random, shape.stamp_offset() + 8, members, slots_apart);
-            Self { shape, fields, element, is_scanned: false }
+            let mix = repertoire.mix(random, slots_apart);
+            Self::new(shape, Part::draw(random, shape.stamp_offset() + 8, members, mix), element)
         };
-        let mut forms = Vec::from(KINDS.map(|kind| form(random, Shape::Array, 0, 0, Part::slot(kind))));
+        let mut forms = Vec::from(KINDS.map(|kind| form(random, Shape::Array, 0, 0, Part::of(Slot::new(kind, false)))));
         for size in [1, 3, 8] {
             forms.push(form(random, Shape::Array, size % 3, 0, Part { size, ..Part::default() }));
         }
         for is_scanned in [false, false, true] {
-            let members = random.usize(1..12);
-            let element = Part::draw(random, 0, members, 2);
+            let (members, mix) = (random.usize(1..12), repertoire.mix(random, 2));
+            let element = Part::draw(random, 0, members, mix);
             forms.push(Self { is_scanned, ..form(random, Shape::Array, 3, 2, element) });
         }
         for (members, slots_apart) in [(0, 0), (4, 0), (1, 1), (2, 1), (3, 1), (6, 2), (12, 2), (80, 3)] {
@@ -94,50 +110,121 @@ impl Form {
         {
             forms.push(form(random, shape, members, 1, Part::default()));
         }
+        if repertoire.weak_slots {
+            let weak = Slot::new(KINDS[random.usize(..KINDS.len())], true);
+            forms.push(form(random, Shape::Array, 0, 0, Part::of(weak)));
+            for members in [random.usize(1..=2), random.usize(2..=4)] {
+                let mix = Mix { has_weak_slots: false, ..repertoire.mix(random, 1) };
+                let mut entry = Part::draw(random, 0, members, mix);
+                entry.slots[random.usize(..members)].is_weak = true;
+                forms.push(form(random, Shape::WeakTable, 2, 2, entry));
+            }
+        }
+        forms[KINDS.len()..].iter_mut().for_each(|form| form.adorn(random, repertoire, register));
         forms
+    }
+
+    fn adorn(&mut self, random: &mut Rng, repertoire: Repertoire, register: &'static Register) {
+        self.is_aligned = repertoire.alignment && random.u8(..4) == 0;
+        self.is_immovable = repertoire.immovables && random.u8(..8) == 0;
+        let owned = (repertoire.owned_memory && !self.shape.has_key() && random.u8(..4) == 0).then(|| {
+            let (members, mix) = (random.usize(1..24), repertoire.mix(random, 1));
+            let contents = Part::draw(random, 0, members, mix);
+            Owned { owner_offset: self.fields.take(8, 8), pointer_offset: self.fields.take(8, 8), contents }
+        });
+        if owned.is_some() || repertoire.destructors && random.u8(..4) == 0 {
+            self.estate = Some(Estate { register, ticket_offset: self.fields.take(8, 8), owned });
+        }
     }
 
     pub fn size(&self, length: usize) -> usize {
         (self.fields.size + length * self.element.size).next_multiple_of(8)
     }
 
+    /// What an object takes of a reservation.
+    pub fn room(&self, length: usize) -> usize {
+        self.size(length) + 8 * usize::from(self.is_aligned)
+    }
+
     pub fn has_references(&self) -> bool {
         self.slot_count(1) > 0 || self.shape.has_key() || self.is_scanned
     }
 
-    pub fn slot_count(&self, length: usize) -> usize {
-        self.fields.slots.len() + length * self.element.slots.len()
+    /// Whether its callback decides by tags.
+    pub fn is_scanned_in_pauses(&self) -> bool {
+        self.is_scanned && self.fields.slots.iter().chain(&self.element.slots).any(|slot| slot.tag.is_some())
     }
 
-    /// The offset and kind of a slot. Those among the fields come first.
-    pub fn slot(&self, index: usize) -> (usize, SlotKind) {
-        let Some(index) = index.checked_sub(self.fields.slots.len()) else { return self.fields.slots[index] };
-        let (offset, kind) = self.element.slots[index % self.element.slots.len()];
-        (self.fields.size + index / self.element.slots.len() * self.element.size + offset, kind)
+    pub fn owned(&self) -> Option<&Owned> {
+        self.estate.as_ref()?.owned.as_ref()
+    }
+
+    /// The numbers of an object's slots go to its fields, then to the memory that it owns, and then to its elements.
+    pub fn owned_slots(&self) -> Range<usize> {
+        let start = self.fields.slots.len();
+        start..start + self.owned().map_or(0, |owned| owned.contents.slots.len())
+    }
+
+    pub fn slot_count(&self, length: usize) -> usize {
+        self.owned_slots().end + length * self.element.slots.len()
+    }
+
+    pub fn element_offset(&self, element: usize) -> usize {
+        self.fields.size + element * self.element.size
+    }
+
+    /// A slot, and the offset of its part in the object; `None` for the memory that it owns.
+    fn slot(&self, index: usize) -> (Slot, Option<usize>) {
+        let (owned, each) = (self.owned_slots(), self.element.slots.len());
+        match (index.checked_sub(owned.end), self.owned()) {
+            (Some(index), _) => (self.element.slots[index % each], Some(self.element_offset(index / each))),
+            (None, Some(memory)) if index >= owned.start => (memory.contents.slots[index - owned.start], None),
+            _ => (self.fields.slots[index], Some(0)),
+        }
+    }
+
+    /// # Safety
+    /// The object has this form.
+    pub unsafe fn site(&self, object: Ref, index: usize) -> Site {
+        let (slot, offset) = self.slot(index);
+        // SAFETY: by the caller.
+        let in_owned = || unsafe { self.owned().expect("it has a slot there").memory(object) };
+        Site { start: offset.map_or_else(in_owned, |offset| object.field(offset)), slot }
+    }
+
+    /// If a collection may clear the slot: the weak slot whose target decides that, and all that are cleared with it.
+    pub fn frailty(&self, index: usize) -> Option<(usize, Range<usize>)> {
+        match index.checked_sub(self.owned_slots().end).filter(|_| self.shape == Shape::WeakTable) {
+            Some(in_elements) => {
+                let (slots, first) = (&self.element.slots, index - in_elements % self.element.slots.len());
+                Some((first + slots.iter().position(|slot| slot.is_weak)?, first..first + slots.len()))
+            }
+            None => self.slot(index).0.is_weak.then_some((index, index..index + 1)),
+        }
     }
 
     /// The slots that the layout lists, among the fields and in an element.
-    pub fn listed(&self) -> [&[(usize, SlotKind)]; 2] {
+    pub fn listed(&self) -> [&[Slot]; 2] {
         let fields = &self.fields.slots[..];
         if self.is_scanned { [&fields[..fields.len().min(1)], &[]] } else { [fields, &self.element.slots] }
     }
 
-    /// The slots that the callback reports.
+    /// What the callback reports.
     ///
     /// # Safety
-    /// The object has this form.
-    pub unsafe fn unlisted(&self, object: *mut u8) -> impl Iterator<Item = (*mut u8, SlotKind)> {
+    /// The object has this form, and no other thread writes its tags.
+    pub unsafe fn unlisted(&self, object: Ref) -> impl Iterator<Item = Visit> {
         // SAFETY: by the caller.
-        let read_length = || unsafe { object.add(SECOND_WORD).cast::<usize>().read() };
-        let length = if self.shape == Shape::Array { read_length() } else { 0 };
-        let slots = (self.listed()[0].len()..self.slot_count(length)).map(|index| self.slot(index));
-        slots.map(move |(offset, kind)| (object.wrapping_add(offset), kind))
+        let length = if self.shape.is_array() { unsafe { object.field::<usize>(SECOND_WORD).read() } } else { 0 };
+        let owned = self.owned_slots();
+        let indices = (self.listed()[0].len()..owned.start).chain(owned.end..self.slot_count(length));
+        // SAFETY: by the caller.
+        indices.filter_map(move |index| unsafe { self.site(object, index).visit() })
     }
 
     /// The offsets of the plain bytes that are worth checking: all of the fields', and a sample of a long array's.
     pub fn plain_bytes(&self, length: usize) -> impl Iterator<Item = usize> {
-        let sample =
-            (0..length).rev().step_by(1 + length / 32).map(|index| self.fields.size + index * self.element.size);
+        let sample = (0..length).rev().step_by(1 + length / 32).map(|index| self.element_offset(index));
         let in_element = move |start: usize| {
             let last = self.element.slots.is_empty().then(|| start + self.element.size - 1);
             self.element.plain.iter().map(move |range| start + range.start).chain(last)

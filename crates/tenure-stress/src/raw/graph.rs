@@ -1,19 +1,19 @@
-//! Objects in the heap beside their model. Every load is compared with the model, and every store made to both.
+//! Objects in the heap beside their model.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::AcqRel;
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use fastrand::Rng;
-use tenure::raw::{Ref, SlotKind};
+use tenure::raw::{Ref, Type};
 
 use super::binding::{Binding, bits_of, object_at};
+use super::estate::{Register, Ticket};
 use super::forms::{Form, SECOND_WORD};
-use super::model::{Entry, Id, Model};
-use super::object::{Object, Place};
-use super::roots::{ROOTS, Roots, write_plainly};
+use super::model::{Edge, Entry, Id, Model};
+use super::object::Object;
+use super::roots::{ROOTS, Roots};
 use super::tagging::Tagging;
-use crate::tally::Tally;
+use super::words::Words;
+use crate::tally::{Happening, Tally};
 
 /// The first roots hold long arrays, one of each kind of slot, which keep most of the graph.
 pub const SHELVES: Range<usize> = 0..3;
@@ -24,6 +24,7 @@ pub struct Stage<'r, B: Binding> {
     pub heap: B::Heap,
     pub forms: &'static [Form],
     pub types: Vec<B::Type>,
+    pub register: &'static Register,
     pub tagging: Tagging,
     /// The heap that the program is sized for.
     pub size: usize,
@@ -33,6 +34,26 @@ pub struct Stage<'r, B: Binding> {
     pub has_room: bool,
     /// The most pins of one graph.
     pub most_pins: usize,
+    pub graphs: usize,
+    /// Whether any word may keep an object alive, so that nothing has to die.
+    pub is_conservative: bool,
+    pub may_fork: bool,
+}
+
+impl<B: Binding> Stage<'_, B> {
+    /// An object's form and stamp. Litter has the stamp 0.
+    ///
+    /// # Safety
+    /// The heap has just given it.
+    pub unsafe fn identify(&self, at: Ref) -> (&'static Form, u64) {
+        // SAFETY: by the caller, and every object of the program has a type and room for a stamp.
+        unsafe {
+            let of = Type::of(at).addr();
+            let form =
+                &self.forms[self.types.iter().position(|known| B::address_of(known) == of).expect("a damaged header")];
+            (form, at.field::<u64>(form.shape.stamp_offset()).read())
+        }
+    }
 }
 
 pub struct Graph<'r, B: Binding> {
@@ -40,41 +61,46 @@ pub struct Graph<'r, B: Binding> {
     pub random: Rng,
     pub model: Model,
     pub roots: Roots<B>,
-    pub root_edges: [Option<Id>; ROOTS],
+    pub root_edges: [Edge; ROOTS],
     /// How many of the roots the present mutator may use.
     pub usable_roots: usize,
     /// Each pin's entry and address.
     pub pins: Vec<(Id, u64)>,
+    pub words: Words,
     pub queue: B::Queue,
+    /// The weak slots that have been seen cleared since the last audit: each one's object, if any, and its target.
+    pub cleared_slots: Vec<(Option<Id>, Id)>,
+    /// Those of the objects that have left the model since the last full collection.
+    pub due_tickets: Vec<Ticket>,
     /// The size of all the model's entries, alive or not.
     pub bytes: usize,
+    /// It starts at the graph's number, and goes up by the number of graphs.
     births: u64,
 }
 
-/// The ways to write a slot of an object.
-#[derive(Clone, Copy)]
-pub enum Store {
-    /// The first store to a slot of a new object.
-    Plain,
-    WithBarriers,
-    /// An atomic swap of the program's own, between the two barriers.
-    Swap,
-}
-
 impl<'r, B: Binding> Graph<'r, B> {
-    pub fn new(m: &mut B, stage: &'r Stage<'r, B>, random: Rng) -> Self {
+    pub fn new(m: &mut B, stage: &'r Stage<'r, B>, number: usize, mut random: Rng) -> Self {
+        let words = Words::draw(&mut random, stage.is_conservative);
         Self {
             stage,
             random,
             model: Model::default(),
-            roots: Roots::new(m),
-            root_edges: [None; ROOTS],
+            // SAFETY: those are the types, and the range is never freed.
+            roots: unsafe { Roots::new(m, &stage.types, stage.is_conservative.then(|| words.reported())) },
+            root_edges: [Edge::Zero; ROOTS],
             usable_roots: ROOTS,
             pins: Vec::new(),
+            words,
             queue: m.finalizers_new(),
+            cleared_slots: Vec::new(),
+            due_tickets: Vec::new(),
             bytes: 0,
-            births: 0,
+            births: number as u64,
         }
+    }
+
+    pub fn has_stamped(&self, stamp: u64) -> bool {
+        stamp != 0 && (self.births.abs_diff(stamp >> 32)).is_multiple_of(self.stage.graphs as u64)
     }
 
     /// Enters a new object in the model.
@@ -83,13 +109,24 @@ impl<'r, B: Binding> Graph<'r, B> {
     /// The mutator has just allocated it, with that form and length.
     pub unsafe fn adopt<'m>(&mut self, m: &'m B, at: Ref, form: usize, length: usize) -> Object<'m> {
         let form = &self.stage.forms[form];
-        let edges = vec![None; form.slot_count(length)].into();
-        let entry =
-            Entry { form, length, stamp: 0, edges, key: None, hash: None, is_registered: false, was_hidden: false };
-        let id = self.model.insert(entry);
-        self.births += 1;
+        let id = self.model.insert(Entry {
+            form,
+            length,
+            stamp: 0,
+            address: bits_of(Some(at)),
+            edges: vec![Edge::Zero; form.slot_count(length)].into(),
+            key: None,
+            hash: None,
+            // SAFETY: by the caller.
+            ticket: form.estate.as_ref().map(|estate| unsafe { estate.endow(at) }),
+            is_registered: false,
+            was_hidden: false,
+        });
+        self.births += self.stage.graphs as u64;
         self.bytes += form.size(length);
         self.model[id].stamp = self.births << 32 | u64::from(id);
+        self.stage.tally.add_if(Happening::Aligned, form.is_aligned);
+        self.stage.tally.add_if(Happening::Immovable, form.is_immovable);
         // SAFETY: by the caller.
         unsafe { Object::initialize(m, at, &self.model[id]) }
     }
@@ -117,95 +154,14 @@ impl<'r, B: Binding> Graph<'r, B> {
         if entry.form.shape.has_key() && self.key(m, object).is_none() { 0 } else { entry.edges.len() }
     }
 
-    pub fn pinned<'m>(&self, m: &'m B, index: usize) -> Object<'m> {
-        let (id, address) = self.pins[index];
-        // SAFETY: a pin keeps its reference valid.
+    /// The objects that a pin or an ambiguous word keeps in place, with their addresses.
+    pub fn anchors(&self) -> impl Iterator<Item = (Id, u64)> {
+        self.pins.iter().copied().chain(self.words.held())
+    }
+
+    /// The object of one of the [anchors](Self::anchors).
+    pub fn anchored<'m>(&self, m: &'m B, (id, address): (Id, u64)) -> Object<'m> {
+        // SAFETY: it has been kept in place.
         unsafe { Object::found(m, object_at(address).expect("it is an object's"), &self.model[id]) }
-    }
-
-    /// The place's kind, and a number of its own that chooses its tags.
-    fn describe(&self, place: Place<'_>) -> (SlotKind, u64) {
-        match place {
-            Place::Root(index) => (Roots::<B>::kind(index), index as u64),
-            Place::Slot(holder, index) => {
-                (self.model[holder.id].form.slot(index).1, u64::from(holder.id) + index as u64)
-            }
-        }
-    }
-
-    fn slot(&self, holder: Object<'_>, index: usize) -> *mut u8 {
-        assert!(index < self.model[holder.id].edges.len());
-        holder.at.field(self.model[holder.id].form.slot(index).0)
-    }
-
-    fn spell(&self, m: &B, place: Place<'_>, value: Option<Ref>) -> u64 {
-        match (self.describe(place), value) {
-            ((SlotKind::Wide, _), _) => bits_of(value),
-            ((SlotKind::Narrow, _), _) => m.compress(value).into(),
-            ((_, salt), Some(_)) => self.stage.tagging.reference(bits_of(value), salt),
-            ((_, salt), None) => {
-                // SAFETY: the mutator is active.
-                let heap_start = unsafe { (*m.context().as_ptr()).heap_start };
-                self.stage.tagging.immediate(heap_start as u64 + salt * 4104 % (self.stage.size as u64 & !7))
-            }
-        }
-    }
-
-    pub fn load<'m>(&self, m: &'m B, place: Place<'m>) -> Option<Object<'m>> {
-        let kind = self.describe(place).0;
-        let (bits, expected) = match place {
-            Place::Root(index) => (self.roots.get(m, index), self.root_edges[index]),
-            Place::Slot(holder, index) => {
-                // SAFETY: the holder is valid, and has that slot.
-                (unsafe { m.load(self.slot(holder, index), kind) }, self.model[holder.id].edges[index])
-            }
-        };
-        let Some(expected) = expected else {
-            assert!(
-                bits == 0 || bits == self.spell(m, place, None),
-                "a {kind:?} slot without a reference holds {bits:#x}"
-            );
-            return None;
-        };
-        let at = match kind {
-            SlotKind::Wide => object_at(bits),
-            SlotKind::Narrow => m.expand(bits as u32),
-            _ => object_at(bits & self.stage.tagging.address_mask),
-        };
-        assert_eq!(bits, self.spell(m, place, at), "a {kind:?} slot has lost its reference or its tag");
-        // SAFETY: the heap has just given it.
-        Some(unsafe { Object::found(m, at.expect("a slot has lost its reference"), &self.model[expected]) })
-    }
-
-    pub fn store(&mut self, m: &B, place: Place<'_>, value: Option<Object<'_>>, how: Store) {
-        let (at, id) = (value.map(|value| value.at), value.map(|value| value.id));
-        let (kind, bits) = (self.describe(place).0, self.spell(m, place, at));
-        match place {
-            Place::Root(index) => {
-                assert!(index < self.usable_roots);
-                // SAFETY: the value is valid, and the root is this mutator's to use.
-                unsafe { self.roots.set(m, index, bits) };
-                self.root_edges[index] = id;
-            }
-            Place::Slot(holder, index) => {
-                let slot = self.slot(holder, index);
-                // SAFETY: the holder and the value are valid.
-                unsafe {
-                    match how {
-                        Store::Plain => write_plainly(slot, kind, bits),
-                        Store::WithBarriers => m.store(slot, kind, bits),
-                        Store::Swap => {
-                            m.before_store(slot, kind);
-                            match kind {
-                                SlotKind::Narrow => _ = AtomicU32::from_ptr(slot.cast()).swap(bits as u32, AcqRel),
-                                _ => _ = AtomicU64::from_ptr(slot.cast()).swap(bits, AcqRel),
-                            }
-                            m.after_store(slot, at);
-                        }
-                    }
-                }
-                self.model[holder.id].edges[index] = id;
-            }
-        }
     }
 }

@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 
 use tenure::raw::Ref;
 
-use super::forms::{SECOND_WORD, Shape};
+use super::binding::bits_of;
+use super::forms::SECOND_WORD;
 use super::model::{Entry, Id};
 
 /// Like a `Gc`, it borrows its mutator, and so is valid.
@@ -34,12 +35,10 @@ impl<'m> Object<'m> {
     pub unsafe fn initialize<B>(_: &'m B, at: Ref, entry: &Entry) -> Self {
         // SAFETY: by the caller.
         unsafe {
-            let mut old = at.field::<u64>(entry.form.shape.stamp_offset()).replace(entry.stamp);
-            for offset in entry.form.plain_bytes(entry.length) {
-                old |= u64::from(at.field::<u8>(offset).replace(plain_byte(entry.stamp, offset)));
-            }
-            assert_eq!(old, 0, "a new object is not zeroed");
+            let old = at.field::<u64>(entry.form.shape.stamp_offset()).replace(entry.stamp);
+            assert!(old == 0 && !write_plain_bytes(at, entry), "a new object is not zeroed");
         }
+        assert_in_place(at, entry);
         Self { id: entry.stamp as Id, at, mutator: PhantomData }
     }
 
@@ -51,18 +50,38 @@ impl<'m> Object<'m> {
         // SAFETY: by the caller.
         let stamp = unsafe { at.field::<u64>(entry.form.shape.stamp_offset()).read() };
         assert_eq!(stamp, entry.stamp, "{at:?} is not the object that the model has there: {:?}", entry.form);
+        assert_in_place(at, entry);
         Self { id: stamp as Id, at, mutator: PhantomData }
     }
 }
 
-/// Checks an object's length and its plain bytes.
+fn assert_in_place(at: Ref, entry: &Entry) {
+    let (address, form) = (bits_of(Some(at)), entry.form);
+    assert!(!form.is_aligned || address.is_multiple_of(16), "{at:?} is not aligned: {form:?}");
+    assert!(!form.is_immovable || address == entry.address, "an immovable object has moved to {at:?}: {form:?}");
+}
+
+/// Says whether any of them was other than zero.
+///
+/// # Safety
+/// The reference is valid, and is the entry's.
+pub unsafe fn write_plain_bytes(at: Ref, entry: &Entry) -> bool {
+    // SAFETY: by the caller.
+    let write = |offset| unsafe { at.field::<u8>(offset).replace(plain_byte(entry.stamp, offset)) };
+    entry.form.plain_bytes(entry.length).map(write).fold(0, |all, byte| all | byte) != 0
+}
+
+/// Checks an object's length and its plain bytes, and that it has not been destroyed.
 ///
 /// # Safety
 /// The reference is valid or pinned, and is the entry's.
 pub unsafe fn assert_intact(at: Ref, entry: &Entry) {
+    if let Some((estate, ticket)) = entry.form.estate.as_ref().zip(entry.ticket) {
+        assert_eq!(estate.register.destructions(ticket), 0, "{at:?} is alive, and has been destroyed");
+    }
     // SAFETY: by the caller.
     unsafe {
-        if entry.form.shape == Shape::Array {
+        if entry.form.shape.is_array() {
             assert_eq!(at.field::<usize>(SECOND_WORD).read(), entry.length, "the length of {at:?} has changed");
         }
         for offset in entry.form.plain_bytes(entry.length) {

@@ -3,11 +3,14 @@
 use std::cell::Cell;
 use std::ptr::{NonNull, null_mut};
 
-use tenure::raw::{self, Context, Handle, Layout, Ref, RootCallback, SlotKind, Strength, Type};
+use tenure::raw::{
+    self, Context, Handle, Layout, Owner, Ref, RootCallback, Scanner, SlotKind, SlotLayout, Strength, Type,
+};
 use tenure::{FinalizationQueue, Heap, Mutator, Opaque, Parked};
 
-use super::binding::{Binding, bits_of, object_at};
+use super::binding::{Binding, Visit, bits_of, object_at};
 use super::forms::{Form, Shape};
+use super::parts::Slot;
 
 pub struct RustMutator {
     callback: Option<RootCallback>,
@@ -25,6 +28,29 @@ unsafe impl<T: ?Sized> Sync for Shared<T> {}
 impl<T: ?Sized> Shared<T> {
     pub fn get(&self) -> *mut T {
         self.0.as_ptr()
+    }
+}
+
+fn slot_layout(slot: &Slot) -> SlotLayout {
+    let layout = SlotLayout::new(slot.offset, slot.kind);
+    let layout = if slot.is_weak { layout.weak() } else { layout };
+    slot.tag.map_or(layout, |tag| layout.when_tag(tag.offset, tag.size, tag.mask(), tag.references()))
+}
+
+/// # Safety
+/// The running callback may report it.
+unsafe fn report(scanner: &mut Scanner<'_>, visit: Visit) {
+    // SAFETY: by the caller.
+    unsafe {
+        match visit {
+            Visit::Slots { first, kind, is_weak: false, count } => scanner.visit(first, kind, count),
+            Visit::Slots { first, kind, is_weak: true, count } => scanner.visit_weak(first, kind, count),
+            Visit::Elements { first, array, count } => {
+                scanner.visit_elements(first, &*std::ptr::with_exposed_provenance(array), count);
+            }
+            Visit::Static(object) => scanner.visit_static(object),
+            Visit::Ambiguous { start, bytes } => scanner.visit_ambiguous(start, bytes),
+        }
     }
 }
 
@@ -46,23 +72,33 @@ impl Binding for RustMutator {
             Shape::Array => Layout::array(name, size, form.element.size),
             Shape::Weak => Layout::weak(name, size, Strength::Weak),
             Shape::Soft => Layout::weak(name, size, Strength::Soft),
+            Shape::WeakTable => Layout::weak_table(name, size, form.element.size),
         };
         let [fields, element] = form.listed();
-        layout = fields.iter().fold(layout, |layout, &(offset, kind)| layout.slot(offset, kind));
-        layout = element.iter().fold(layout, |layout, &(offset, kind)| layout.element_slot(offset, kind));
-        if form.is_scanned {
-            // SAFETY: it reads only the length, and reports each of the object's other slots once.
-            layout = unsafe {
-                layout.scan(|object, scanner| {
-                    form.unlisted(object.as_ptr()).for_each(|(slot, kind)| scanner.visit(slot, kind, 1));
-                })
-            };
+        layout = fields.iter().map(slot_layout).fold(layout, Layout::with_slot);
+        layout = element.iter().map(slot_layout).fold(layout, Layout::with_element_slot);
+        layout = if form.is_aligned { layout.aligned_to_16() } else { layout };
+        layout = if form.is_immovable { layout.immovable() } else { layout };
+        layout = if form.is_scanned_in_pauses() { layout.scanned_in_pauses() } else { layout };
+        // SAFETY: the callbacks follow no reference, and read tags only in pauses. The scans report each slot once.
+        unsafe {
+            if form.is_scanned {
+                layout = layout.scan(|object, scanner| form.unlisted(object).for_each(|it| report(scanner, it)));
+            }
+            if let Some(estate) = &form.estate {
+                layout = layout.destructor(|object| estate.destroy(object));
+                if let Some(owned) = &estate.owned {
+                    layout = layout.scan_owned(owned.owner_offset, |object, scanner| {
+                        estate.owned_slots(object).for_each(|visit| report(scanner, visit));
+                    });
+                }
+            }
         }
         Shared(heap.define_type(layout).expect("the forms are sound").into())
     }
 
     fn address_of(defined: &Self::Type) -> usize {
-        defined.get().addr()
+        defined.get().expose_provenance()
     }
 
     fn attach(heap: &Heap) -> Self {
@@ -75,6 +111,10 @@ impl Binding for RustMutator {
 
     fn unpark((callback, parked): Self::Parked) -> Self {
         Self { callback, mutator: parked.unpark().expect("the thread is not active") }
+    }
+
+    fn while_parked(&mut self, work: &mut dyn FnMut()) {
+        self.mutator.blocking(work);
     }
 
     fn abandon(self) {
@@ -102,6 +142,14 @@ impl Binding for RustMutator {
 
     fn collect_young(&mut self) {
         self.mutator.collect_young();
+    }
+
+    fn walk(&mut self, visit: &mut dyn FnMut(Ref, usize)) -> bool {
+        raw::walk(&mut self.mutator, visit).is_ok()
+    }
+
+    fn finalizers_drain(&mut self, queue: &Self::Queue) -> bool {
+        queue.queue_all(&mut self.mutator).is_ok()
     }
 
     unsafe fn alloc(&mut self, of: &Self::Type, length: usize) -> Option<Ref> {
@@ -159,11 +207,35 @@ impl Binding for RustMutator {
         unsafe { raw::weak_key(&self.mutator, weak) }
     }
 
-    unsafe fn set_root_callback(&mut self, slots: NonNull<[u64]>) {
-        let (first, count) = (Shared(slots.cast::<u64>()), slots.len());
+    unsafe fn before_weak_load(&self, slot: *mut u8, kind: SlotKind) {
+        // SAFETY: by the caller.
+        unsafe { raw::before_weak_load(&self.mutator, slot, kind) }
+    }
+
+    unsafe fn write_owned(&self, object: Ref, owner: *mut Owner) {
+        // SAFETY: by the caller.
+        unsafe { raw::write_owned(&self.mutator, object, owner) }
+    }
+
+    unsafe fn copy(&self, to: *mut u8, from: *mut u8, each: Slot, count: usize) {
+        // SAFETY: by the caller.
+        unsafe {
+            for index in (0..count).take_while(|_| each.is_weak) {
+                self.before_weak_load(from.add(index * each.kind.size()), each.kind);
+            }
+            raw::copy(&self.mutator, to, from, each.kind, count);
+        }
+    }
+
+    unsafe fn copy_elements(&self, to: *mut u8, from: *mut u8, array: usize, count: usize) {
+        // SAFETY: by the caller.
+        unsafe { raw::copy_elements(&self.mutator, to, from, &*std::ptr::with_exposed_provenance(array), count) }
+    }
+
+    unsafe fn set_root_callback(&mut self, visits: Vec<Visit>) {
         // SAFETY: by the caller; it reports the same slots each time.
         self.callback = Some(unsafe {
-            RootCallback::new(&self.mutator, move |scanner| scanner.visit(first.get(), SlotKind::Tagged, count))
+            RootCallback::new(&self.mutator, move |scanner| visits.iter().for_each(|&visit| report(scanner, visit)))
         });
     }
 
@@ -207,6 +279,11 @@ impl Binding for RustMutator {
     unsafe fn finalizers_register(&self, queue: &Self::Queue, object: Ref) {
         // SAFETY: by the caller.
         queue.register(&self.mutator, unsafe { object.to_gc(&self.mutator) });
+    }
+
+    unsafe fn finalizers_cancel(&self, queue: &Self::Queue, object: Ref) {
+        // SAFETY: by the caller.
+        queue.cancel(&self.mutator, unsafe { object.to_gc(&self.mutator) });
     }
 
     fn finalizers_pop(&self, queue: &Self::Queue) -> Option<Ref> {

@@ -1,8 +1,9 @@
 //! The random steps of a program.
 
+use super::access::Store;
 use super::binding::{Binding, bits_of, object_at};
 use super::forms::Shape;
-use super::graph::{Graph, SHELVES, Store};
+use super::graph::{Graph, SHELVES};
 use super::object::{Object, Place, assert_intact};
 use super::roots::HANDLE_ROOTS;
 use crate::mood::{Action, Mood};
@@ -11,6 +12,7 @@ use crate::tally::Happening;
 /// A phase of hoarding allocates about the heap.
 const PORTIONS_PER_HEAP: usize = 10_000;
 const LONGEST_BATCH: usize = 48;
+const LONGEST_COPY: usize = 100;
 
 /// The heap had no room for this many bytes.
 pub struct Shortage(usize);
@@ -18,18 +20,18 @@ pub struct Shortage(usize);
 impl<B: Binding> Graph<'_, B> {
     pub fn step(&mut self, m: &mut B, mood: Mood) -> Result<(), Shortage> {
         m.safepoint().then_some(()).ok_or(Shortage(0))?;
-        if let Some(shelf) = SHELVES.into_iter().find(|&shelf| self.root_edges[shelf].is_none()) {
+        if let Some(shelf) = SHELVES.into_iter().find(|&shelf| self.root_edges[shelf].target().is_none()) {
             return self.put_up_shelf(m, shelf);
+        }
+        if self.stage.is_conservative {
+            self.tend_words(m);
         }
         match mood.action(&mut self.random) {
             Action::Replace => self.allocate(m, mood, false)?,
             Action::Insert if self.random.u8(..8) == 0 => self.allocate_batch(m, mood)?,
             Action::Insert => self.allocate(m, mood, true)?,
-            Action::Litter => {
-                let (form, length) = self.recipe(mood);
-                // SAFETY: the type is the heap's.
-                unsafe { m.alloc(&self.stage.types[form], length) }.ok_or(self.shortage(form, length))?;
-            }
+            Action::Litter => self.litter(m, mood)?,
+            Action::Copy if self.random.u8(..8) == 0 => self.copy_in_bulk(m),
             Action::Copy => {
                 let (value, to) = (self.some_object(m), self.some_place(m));
                 self.store(m, to, value, Store::WithBarriers);
@@ -58,13 +60,7 @@ impl<B: Binding> Graph<'_, B> {
                     assert_eq!(*self.model[object.id].hash.get_or_insert(hash), hash, "a hash has changed");
                 }
             }
-            Action::Register => {
-                if let Some(object) = self.some_object(m).filter(|object| !self.model[object.id].is_registered) {
-                    self.model[object.id].is_registered = true;
-                    // SAFETY: the object is valid.
-                    unsafe { m.finalizers_register(&self.queue, object.at) };
-                }
-            }
+            Action::Register => self.register_or_cancel(m),
             Action::Pin => {
                 for _ in 0..self.random.usize(1..8) {
                     self.some_object(m).into_iter().for_each(|object| self.pin(m, object));
@@ -92,7 +88,7 @@ impl<B: Binding> Graph<'_, B> {
     /// Audits, and cuts references until the graph is that small. Only a collection lets go of what is registered for
     /// finalization or weakly held, so that takes some too.
     fn shrink_to(&mut self, m: &mut B, bytes: usize) {
-        self.audit(m, false);
+        self.audit(m);
         for attempt in 1..=8 {
             if self.bytes <= bytes {
                 break;
@@ -111,9 +107,13 @@ impl<B: Binding> Graph<'_, B> {
                     }
                 }
             }
+            if attempt > 2 {
+                self.words.clear();
+                self.count_stack();
+            }
             // Pins last for as long as the graph can do with losing other things.
             self.unpin(self.pins.len() * usize::from(attempt.saturating_sub(2)) / 6);
-            if attempt > 2 { self.collect_and_audit(m) } else { self.audit(m, false) }
+            if attempt > 2 { self.collect_and_audit(m) } else { self.audit(m) }
         }
     }
 
@@ -147,7 +147,7 @@ impl<B: Binding> Graph<'_, B> {
             }
         };
         let form = &forms[index];
-        if form.shape != Shape::Array {
+        if !form.shape.is_array() {
             return (index, 0);
         }
         // A slot costs the model far more than a plain byte does.
@@ -173,7 +173,58 @@ impl<B: Binding> Graph<'_, B> {
         if slots > 1 && self.random.u8(..8) == 0 {
             let (value, index) = (self.some_object(m), self.random.usize(..slots - 1));
             self.store(m, Place::Slot(object, index), value, Store::Plain);
+        } else if self.model[object.id].form.shape == Shape::WeakTable {
+            for index in (0..slots.saturating_sub(1)).rev().take(12) {
+                let value = self.some_object(m);
+                self.store(m, Place::Slot(object, index), value, Store::Plain);
+            }
         }
+    }
+
+    /// With conservative roots it has references, which a stale word can bring into play.
+    fn litter(&mut self, m: &mut B, mood: Mood) -> Result<(), Shortage> {
+        let (form, length) = self.recipe(mood);
+        // SAFETY: the type is the heap's.
+        let at = unsafe { m.alloc(&self.stage.types[form], length) }.ok_or(self.shortage(form, length))?;
+        self.words.remember(&mut self.random, bits_of(Some(at)), self.stage.forms[form].size(length));
+        if self.stage.forms[form].estate.is_some() || self.stage.is_conservative && self.random.u8(..4) == 0 {
+            // SAFETY: it has just been allocated.
+            let (object, first) = (unsafe { self.adopt(m, at, form, length) }, self.some_object(m));
+            self.furnish(m, object, first);
+        }
+        Ok(())
+    }
+
+    fn register_or_cancel(&mut self, m: &B) {
+        let Some(object) = self.some_object(m) else { return };
+        let is_registered = &mut self.model[object.id].is_registered;
+        // SAFETY: the object is valid.
+        unsafe {
+            if *is_registered || self.random.u8(..4) == 0 {
+                (0..self.random.u8(..3)).for_each(|_| m.finalizers_register(&self.queue, object.at));
+                m.finalizers_cancel(&self.queue, object.at);
+                self.stage.tally.add(Happening::Cancelled, 1);
+                *is_registered = self.random.bool();
+            } else {
+                *is_registered = true;
+            }
+            is_registered.then(|| m.finalizers_register(&self.queue, object.at));
+        }
+    }
+
+    /// Copies within an array, or from it to another of its form if one turns up.
+    fn copy_in_bulk(&mut self, m: &B) {
+        let mut arrays = Vec::from_iter((0..12).filter_map(|_| self.some_object(m)));
+        let shelf = self.random.usize(SHELVES);
+        arrays.extend(self.load(m, Place::Root(shelf)));
+        arrays.retain(|array| self.model[array.id].length > 0 && !self.model[array.id].form.listed()[1].is_empty());
+        let Some(&from) = self.random.choice(&arrays) else { return };
+        arrays.retain(|array| std::ptr::eq(self.model[array.id].form, self.model[from.id].form));
+        let to = arrays[self.random.usize(..arrays.len())];
+        let lengths = [to, from].map(|array| self.model[array.id].length);
+        let count = self.random.usize(..=lengths[0].min(lengths[1]).min(LONGEST_COPY)) >> self.random.u32(..4);
+        let starts = lengths.map(|length| self.random.usize(..=length - count));
+        self.copy(m, (to, starts[0]), (from, starts[1]), count);
     }
 
     fn allocate(&mut self, m: &mut B, mood: Mood, keeps_displaced: bool) -> Result<(), Shortage> {
@@ -190,8 +241,11 @@ impl<B: Binding> Graph<'_, B> {
                 place = self.some_place(m);
             }
         }
-        let displaced = self.load(m, place).filter(|_| keeps_displaced);
-        self.furnish(m, object, displaced);
+        let displaced = self.load(m, place);
+        if let Some(lost) = displaced.filter(|_| !keeps_displaced) {
+            self.words.remember(&mut self.random, bits_of(Some(lost.at)), self.model[lost.id].size());
+        }
+        self.furnish(m, object, displaced.filter(|_| keeps_displaced));
         self.store(m, place, Some(object), Store::WithBarriers);
         Ok(())
     }
@@ -202,8 +256,8 @@ impl<B: Binding> Graph<'_, B> {
         let count = self.random.usize(1..=(self.portion() / 16).clamp(4, LONGEST_BATCH));
         let recipes = Vec::from_iter((0..count).map(|_| (self.recipe(mood).0, self.random.usize(..4))));
         let recipes =
-            Vec::from_iter(recipes.iter().map(|&(form, n)| (form, n * usize::from(forms[form].shape == Shape::Array))));
-        let bytes = recipes.iter().map(|&(form, length)| forms[form].size(length)).sum();
+            Vec::from_iter(recipes.iter().map(|&(form, n)| (form, n * usize::from(forms[form].shape.is_array()))));
+        let bytes = recipes.iter().map(|&(form, length)| forms[form].room(length)).sum();
         m.reserve(bytes).then_some(()).ok_or(Shortage(bytes))?;
         let (place, pins) = (self.some_place(m), self.random.u8(..4) == 0);
         let mut chain = self.load(m, place);
@@ -270,13 +324,17 @@ impl<B: Binding> Graph<'_, B> {
     }
 
     /// The end of a short random walk. It is never the root of a shelf.
-    fn some_place<'m>(&mut self, m: &'m B) -> Place<'m> {
+    pub fn some_place<'m>(&mut self, m: &'m B) -> Place<'m> {
         let mut place = Place::Root(self.random.usize(SHELVES.end..self.usable_roots));
         let mut next = match self.random.u8(..8) {
             0 => self.load(m, place),
             1 if !self.pins.is_empty() => {
                 let index = self.random.usize(..self.pins.len());
-                Some(self.pinned(m, index))
+                Some(self.anchored(m, self.pins[index]))
+            }
+            2 if self.stage.is_conservative => {
+                let cell = self.words.choose(&mut self.random, true);
+                self.words.object_in(cell).map(|anchor| self.anchored(m, anchor))
             }
             _ => {
                 let shelf = self.random.usize(SHELVES);

@@ -8,14 +8,19 @@ use tenure::raw::{Frame, SlotKind};
 use tenure::{Heap, Mutator};
 
 use super::binding::Binding;
+use super::estate::Register;
 use super::forms::Form;
 use super::graph::{Graph, Stage};
 use super::roots::{HANDLE_ROOTS, ROOTS, push_frame, release_frames};
 use super::tagging::Tagging;
+use super::words::Bank;
 use crate::program::{Program, Schedule};
 use crate::tally::Happening;
 
 const LONGEST_TURN: usize = 400;
+/// The most objects that the stack of a thread which has touched none may point at: the library's frames know where the
+/// heap starts, and where the thread's buffer is.
+const ACCIDENTAL_PINS: u64 = 16;
 
 /// A graph, and between turns its mutator.
 struct Seat<'r, B: Binding> {
@@ -24,25 +29,44 @@ struct Seat<'r, B: Binding> {
 }
 
 /// Runs the program on a heap that has those tags, and drops the heap.
-pub fn run<B: Binding>(program: &Program<'_>, heap: Heap, tagging: Tagging, mut random: Rng) {
-    let forms: &[Form] = Form::draw_all(&mut random).leak();
+pub fn run<B: Binding>(program: &Program<'_>, heap: Heap, tagging: Tagging, random: Rng) {
+    let register = Box::leak(Box::new(Register::new()));
+    run_with::<B>(program, heap, tagging, register, random);
+    program.tally.add(Happening::Destroyed, register.assert_all_destroyed());
+    program.tally.add_if(Happening::TaggedOffset, tagging.offset != 0);
+}
+
+fn run_with<B: Binding>(
+    program: &Program<'_>,
+    heap: Heap,
+    tagging: Tagging,
+    register: &'static Register,
+    mut random: Rng,
+) {
+    let forms: &[Form] = Form::draw_all(&mut random, register).leak();
     let (observed, heap) = (heap.clone(), B::adopt(heap));
     let graphs = program.threads + usize::from(program.threads > 1);
     let (percent, most_pins) = (random.usize(15..60), [0, 16, 500, 50_000][random.usize(..4)]);
+    let has_fixtures = most_pins > 0 || program.is_conservative || forms.iter().any(|form| form.is_immovable);
     let stage = Stage::<B> {
         tally: program.tally,
         types: forms.iter().map(|form| B::define(&heap, form)).collect(),
         heap,
         forms,
+        register,
         tagging,
         size: program.heap,
         budget: program.heap / 100 * percent / graphs,
-        has_room: percent < 25 && most_pins == 0 && program.threads == 1 && !program.may_refuse_memory,
+        has_room: percent < 25 && !has_fixtures && program.threads == 1 && !program.may_refuse_memory,
         most_pins,
+        graphs,
+        is_conservative: program.is_conservative,
+        // These two walk the heap, which a child cannot do if the fork has cut another thread short.
+        may_fork: program.threads == 1 || !program.is_conservative && !program.is_checked,
     };
-    let seat = |_| {
+    let seat = |number| {
         let mut m = B::attach(&stage.heap);
-        Mutex::new(Seat { graph: Graph::new(&mut m, &stage, random.fork()), parked: Some(m.park()) })
+        Mutex::new(Seat { graph: Graph::new(&mut m, &stage, number, random.fork()), parked: Some(m.park()) })
     };
     let seats = Vec::from_iter((0..graphs).map(seat));
     let schedule = Schedule::draw(program, &mut random);
@@ -50,21 +74,36 @@ pub fn run<B: Binding>(program: &Program<'_>, heap: Heap, tagging: Tagging, mut 
         while !schedule.is_over() {
             let Ok(mut seat) = seats[random.usize(..graphs)].lock() else { return };
             let Seat { graph, parked } = &mut *seat;
-            *parked = Some(take_turn(graph, parked.take().expect("it is parked between turns"), &schedule));
+            let waiting = parked.take().expect("it is parked between turns");
+            *parked = Some(graph.with_words(Bank::Own, |graph| take_turn(graph, waiting, &schedule)));
         }
     });
 
     for seat in seats {
         let Seat { mut graph, parked } = seat.into_inner().expect("no thread has panicked");
-        let mut m = B::unpark(parked.expect("it is parked between turns"));
-        graph.audit(&m, false);
-        graph.collect_and_audit(&mut m);
-        graph.unpin(graph.pins.len());
-        release_frames(&m);
+        graph.with_words(Bank::Own, |graph| {
+            let mut m = B::unpark(parked.expect("it is parked between turns"));
+            graph.audit(&m);
+            graph.collect_and_audit(&mut m);
+            graph.unpin(graph.pins.len());
+            release_frames(&m);
+        });
     }
-    B::attach(&stage.heap).collect();
-    let usage = observed.statistics().usage;
-    assert!(usage.used() <= Mutator::CREDIT, "nothing is reachable, and yet: {usage:?}");
+    // Otherwise the heap goes with objects that have yet to be destroyed.
+    if random.u8(..4) != 0 {
+        let collect = || {
+            let mut m = B::attach(&stage.heap);
+            m.collect();
+            program.tally.last_pins()
+        };
+        let pins = thread::scope(|scope| scope.spawn(collect).join()).expect("it only collects");
+        let usage = observed.statistics().usage;
+        assert!(
+            pins <= ACCIDENTAL_PINS * u64::from(program.is_conservative),
+            "every mutator has gone, and yet: {pins} pins"
+        );
+        assert!(pins > 0 || usage.used() <= Mutator::CREDIT, "nothing is reachable, and yet: {usage:?}");
+    }
 }
 
 fn play<B: Binding>(graph: &mut Graph<'_, B>, m: &mut B, schedule: &Schedule<'_>) {
@@ -84,7 +123,7 @@ fn take_turn<B: Binding>(graph: &mut Graph<'_, B>, parked: B::Parked, schedule: 
     match graph.random.u32(..300) {
         0 => graph.collect_and_audit(&mut m),
         1..10 => m.collect_young(),
-        10..20 => graph.audit(&m, false),
+        10..20 => graph.audit(&m),
         20..50 => {
             // A handle is freed, and a pin is read and undone, while a pause may be running.
             let handle = graph.renew_handle(&m);
@@ -93,16 +132,29 @@ fn take_turn<B: Binding>(graph: &mut Graph<'_, B>, parked: B::Parked, schedule: 
             graph.unpin(graph.pins.len().min(1));
             return parked;
         }
-        50..70 => {
+        50..60 => {
             let parked = m.park();
-            thread::scope(|scope| scope.spawn(|| visit(graph, schedule)).join()).expect("the visitor finds no fault");
+            receive_visitor(graph, schedule);
             return parked;
         }
+        60..70 => {
+            m.while_parked(&mut || receive_visitor(graph, schedule));
+            graph.stage.tally.add(Happening::WhileParked, 1);
+        }
         #[cfg(unix)]
-        70..73 => return fork(graph, m, schedule),
+        70..73 if graph.stage.may_fork => return fork(graph, m, schedule),
+        73 => graph.drain_and_audit(&mut m),
+        74 => graph.walk_and_audit(&mut m),
         _ => {}
     }
     m.park()
+}
+
+/// For a thread whose mutator is parked.
+fn receive_visitor<B: Binding>(graph: &mut Graph<'_, B>, schedule: &Schedule<'_>) {
+    let visit = || graph.with_words(Bank::Visitor, |graph| visit(graph, schedule));
+    thread::scope(|scope| scope.spawn(visit).join()).expect("the visitor finds no fault");
+    graph.assert_held_are_intact();
 }
 
 /// Plays with a mutator of this thread's own, and leaves it active, with a frame on a stack that is about to go.
@@ -110,6 +162,9 @@ fn visit<B: Binding>(graph: &mut Graph<'_, B>, schedule: &Schedule<'_>) {
     let mut m = B::attach(&graph.stage.heap);
     graph.usable_roots = HANDLE_ROOTS.end;
     play(graph, &mut m, schedule);
+    if graph.stage.is_conservative && graph.random.bool() {
+        m.collect_young();
+    }
     let mut slot = graph.some_object(&m).map(|object| object.at);
     let mut frame =
         Frame { previous: std::ptr::null_mut(), slots: (&raw mut slot).cast(), count: 1, kind: SlotKind::Wide };
@@ -133,7 +188,7 @@ fn fork<B: Binding>(graph: &mut Graph<'_, B>, m: B, schedule: &Schedule<'_>) -> 
     match unsafe { fork() } {
         Side::Child => finish(|| {
             let mut m = active_or_parked.unwrap_or_else(B::unpark);
-            graph.audit(&m, false);
+            graph.audit(&m);
             (0..12).for_each(|_| play(graph, &mut m, schedule));
             graph.collect_and_audit(&mut m);
             release_frames(&m);

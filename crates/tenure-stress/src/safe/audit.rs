@@ -26,8 +26,8 @@ impl Graph<'_> {
         let tally = self.stage.tally;
         let before = tally.get(Happening::Full);
         m.collect();
-        // A stop that times out puts the collection off.
-        let is_exact = tally.get(Happening::Full) > before;
+        // A stop that times out puts the collection off, and a stale word may keep anything alive.
+        let is_exact = tally.get(Happening::Full) > before && !self.stage.is_conservative;
         self.audit(m, is_exact);
         if is_exact {
             tally.add(Happening::ExactAudit, 1);

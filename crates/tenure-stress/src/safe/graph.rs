@@ -20,6 +20,7 @@ pub struct Stage<'r> {
     pub threads: usize,
     /// Whether running out of memory must be explained by what the graph holds.
     pub judges_shortage: bool,
+    pub is_conservative: bool,
     /// The heap that the program is sized for, and how much of it one graph aims to keep alive.
     pub heap: usize,
     pub budget: usize,

@@ -42,7 +42,8 @@ fn play(program: &Program<'_>, mint: &Mint, heap: Heap, mut random: Rng) {
         mint,
         commons: &commons,
         threads: program.threads,
-        judges_shortage: program.threads == 1 && !program.may_refuse_memory,
+        judges_shortage: program.threads == 1 && !program.may_refuse_memory && !program.is_conservative,
+        is_conservative: program.is_conservative,
         heap: program.heap,
         budget: program.heap / 100 * random.usize(15..70) / graphs,
         portion: program.heap / PORTIONS_PER_HEAP,
@@ -57,7 +58,7 @@ fn play(program: &Program<'_>, mint: &Mint, heap: Heap, mut random: Rng) {
 
     let mut graphs: Vec<Graph<'_>> = table.graphs.into_iter().map(|graph| graph.into_inner().unwrap()).collect();
     graphs.iter_mut().for_each(|graph| graph.audit(m, false));
-    if random.bool() {
+    if random.bool() || program.is_conservative {
         // The heap goes with its objects alive, and before its roots.
         graphs.iter_mut().for_each(|graph| graph.pins.clear());
         return drop((mutator, heap));
