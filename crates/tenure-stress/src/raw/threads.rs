@@ -93,8 +93,12 @@ fn run_with<B: Binding>(
     if random.u8(..4) != 0 {
         let collect = || {
             let mut m = B::attach(&stage.heap);
-            m.collect();
-            program.tally.last_pins()
+            // What the first destroys in place holds its granules until the second.
+            let mut pins_met = || {
+                m.collect();
+                program.tally.last_pins()
+            };
+            pins_met().max(pins_met())
         };
         let pins = thread::scope(|scope| scope.spawn(collect).join()).expect("it only collects");
         let usage = observed.statistics().usage;
