@@ -145,12 +145,16 @@ impl<'a, C: Closure> WeakObjects<'a, C> {
     /// Returns those that still wait, and those that were newly met.
     fn round(&mut self, waiting: Chunks<Ephemeron>) -> (Chunks<Ephemeron>, Undecided) {
         self.visits += waiting.len();
-        let (chunks, left) = (waiting.into_chunks(), Mutex::new(Chunks::default()));
-        let unclaimed = Batches::new(&chunks, 1);
+        let chunks: Vec<_> = waiting.into_chunks().into_iter().map(Mutex::new).collect();
+        let (unclaimed, left) = (Batches::new(&chunks, 1), Mutex::new(Chunks::default()));
         let met = self.closure.extend(Sharing::at_once_if(chunks.len() >= MANY_CHUNKS), &|worker| {
-            let mut own = Chunks::default();
+            let (mut own, mut dead) = (Chunks::default(), Vec::new());
             while let Some([chunk]) = unclaimed.claim() {
-                self.look_at(worker, chunk, |weak, _| own.push(weak));
+                // Each piece is used again, or the list would be there twice.
+                let mut chunk = std::mem::take(&mut *lock_unshielded(chunk));
+                self.look_at(worker, &chunk, |weak, _| dead.push(weak));
+                chunk.clear();
+                own.add(std::mem::replace(&mut dead, chunk));
                 worker.drain();
             }
             lock_unshielded(&left).append(&mut own);

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tenure::events::{Event, PauseKind};
-use tenure::{BuildError, Collector, Heap, Weak};
+use tenure::{BuildError, Collector, Ephemeron, Heap, Weak};
 
 use crate::out_of_memory::fill;
 use crate::support::*;
@@ -132,6 +132,23 @@ fn an_evacuation_that_fails_all_over_the_heap_takes_bounded_memory() {
             assert!(collector != Collector::G1 || pauses.any(|pause| pause.evacuation_failed));
             let growth = status("VmHWM") * KIB - before;
             assert!(growth < 8 * MIB, "{growth} bytes");
+        });
+    });
+}
+
+#[test]
+fn ephemerons_that_die_together_are_listed_once() {
+    const COUNT: usize = 1 << 20;
+    alone(|collector| {
+        let flags = "-Xms256m -Xmx256m -Xmn160m -XX:+AlwaysPreTouch -XX:ParallelGCThreads=1";
+        under(collector, &format!("{flags} {UNVERIFIED}"), |m, _| {
+            let ephemeron = |index| Ephemeron::new(m, m.alloc(index), m.alloc(index));
+            let all = m.root(m.alloc_slice(COUNT / KIB, |_| m.alloc_slice(KIB, ephemeron)));
+            let before = status("VmHWM") * KIB;
+            m.collect_young();
+            let growth = status("VmHWM") * KIB - before;
+            assert!(growth < 24 * COUNT, "{growth} bytes");
+            assert!(all.get(m).iter().all(|batch| batch.iter().all(|ephemeron| ephemeron.get(m).is_none())));
         });
     });
 }
