@@ -147,6 +147,8 @@ mod system {
             super::first_part();
         }
         let rounds = if WITNESS.try_with(|_| ()).is_err() { ROUNDS } else { ROUNDS - 1 };
+        // ThreadSanitizer drops the thread's state early in the last round, and crashes in any call after that.
+        let rounds = rounds - usize::from(tenure::__private::has_race_detector());
         let comes_again =
             key().is_ok_and(|key| if calls < rounds { set(key, dangling()).is_ok() } else { go_last(key) });
         if !comes_again {

@@ -38,6 +38,7 @@ pub use identity::{current_thread, current_thread_id, is_on_own_stack, own_stack
 pub use mapping::{Mapping, Placement};
 pub use poison::set_poisoned;
 pub use prefetch::{CACHE_LINE, prefetch_read, prefetch_write};
+pub use sanitizers::has_race_detector;
 pub use stack::{CAN_SPILL_REGISTERS, Frames, any_words, materialize, read_any_word, with_registers_spilled};
 pub use system::outlet::{ATOMIC_WRITE, at_exit, join_writers, write_at_once};
 pub use system::shared_file::{SharedFile, shared_directory};

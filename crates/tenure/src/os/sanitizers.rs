@@ -1,5 +1,6 @@
 //! Working with the sanitizers that the host may be built with. LeakSanitizer must know that a heap's objects may point
-//! to the host's allocations, and AddressSanitizer may keep the host's locals off the stack.
+//! to the host's allocations, AddressSanitizer may keep the host's locals off the stack, and ThreadSanitizer forgets a
+//! thread before it has quite ended.
 
 use std::ops::Range;
 
@@ -10,6 +11,7 @@ struct Hooks {
     unregister_root_region: Option<unsafe extern "C" fn(start: usize, bytes: usize)>,
     current_fake_stack: Option<extern "C" fn() -> usize>,
     find_in_fake_stack: Option<unsafe extern "C" fn(stack: usize, address: u64, &mut usize, &mut usize) -> usize>,
+    start_race_detector: Option<unsafe extern "C" fn()>,
 }
 
 // A weak reference is null unless something defines it. Stable Rust can make one only in assembly.
@@ -19,12 +21,12 @@ fn hooks() -> Hooks {
     mod table {
         std::arch::global_asm!(
             ".weak __lsan_register_root_region, __lsan_unregister_root_region",
-            ".weak __asan_get_current_fake_stack, __asan_addr_is_in_fake_stack, tenure_sanitizer_hooks",
+            ".weak __asan_get_current_fake_stack, __asan_addr_is_in_fake_stack, __tsan_init, tenure_sanitizer_hooks",
             ".hidden tenure_sanitizer_hooks",
             ".pushsection .data.rel.ro.tenure_sanitizer_hooks, \"aw\"",
             ".balign 8",
             "tenure_sanitizer_hooks: .quad __lsan_register_root_region, __lsan_unregister_root_region",
-            ".quad __asan_get_current_fake_stack, __asan_addr_is_in_fake_stack",
+            ".quad __asan_get_current_fake_stack, __asan_addr_is_in_fake_stack, __tsan_init",
             ".popsection",
         );
     }
@@ -60,6 +62,11 @@ impl Drop for SearchedRange {
             unsafe { unregister(self.0.start, self.0.len()) };
         }
     }
+}
+
+/// Whether the process runs under ThreadSanitizer.
+pub fn has_race_detector() -> bool {
+    hooks().start_race_detector.is_some()
 }
 
 /// This thread's fake stack, or 0.
