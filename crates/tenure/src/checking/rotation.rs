@@ -2,6 +2,7 @@
 
 use crate::address::{Address, Span};
 use crate::memory::{Label, Memory};
+use crate::os;
 
 /// Committing takes several system calls, so it runs this far ahead.
 const COMMIT_AHEAD: usize = 4 << 20;
@@ -29,6 +30,7 @@ impl Rotation {
             self.free = run;
         }
         let taken = Span::at(self.free.take(bytes)?, bytes);
+        os::set_poisoned(taken.range(), false);
         self.spaces.last_mut()?.end = taken.end;
         Some(taken)
     }
