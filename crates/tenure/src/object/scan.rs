@@ -272,17 +272,17 @@ impl ObjectRef {
 fn scan_parts(first: Address, element: &Part, indices: Range<usize>, visitor: &mut impl Visitor) {
     let addresses = indices.map(|index| first + index * element.size);
     // Bare slots are the common case, and get loops of their own.
-    let is_bare = |kind| element.specials.is_none() && element.map == SlotMap::single(kind);
-    if is_bare(SlotKind::Narrow) {
-        addresses.for_each(|address| scan_mask(address, 1, SlotKind::Narrow, visitor));
-    } else if is_bare(SlotKind::Wide) {
-        addresses.for_each(|address| scan_mask(address, 1, SlotKind::Wide, visitor));
-    } else if is_bare(SlotKind::Packed) {
-        addresses.for_each(|address| scan_mask(address, 1, SlotKind::Packed, visitor));
-    } else if is_bare(SlotKind::Tagged) {
-        addresses.for_each(|address| scan_mask(address, 1, SlotKind::Tagged, visitor));
-    } else {
+    let map = &element.map;
+    if element.specials.is_some() || map.all() != 1 {
         scan_compound_parts(addresses, element, visitor);
+    } else if map.narrow != 0 {
+        addresses.for_each(|address| scan_mask(address, 1, SlotKind::Narrow, visitor));
+    } else if map.wide != 0 {
+        addresses.for_each(|address| scan_mask(address, 1, SlotKind::Wide, visitor));
+    } else if map.packed != 0 {
+        addresses.for_each(|address| scan_mask(address, 1, SlotKind::Packed, visitor));
+    } else {
+        addresses.for_each(|address| scan_mask(address, 1, SlotKind::Tagged, visitor));
     }
 }
 

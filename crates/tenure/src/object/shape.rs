@@ -25,8 +25,9 @@ impl SlotMap {
         }
     }
 
+    /// The slots of every kind.
     #[inline(always)]
-    const fn all(&self) -> u64 {
+    pub(super) const fn all(&self) -> u64 {
         self.narrow | self.wide | self.packed | self.tagged
     }
 
