@@ -15,8 +15,10 @@ use crate::object::{self, Confinement, Header, ObjectRef, Placing};
 use crate::sync::contain_panic;
 
 const MIB: usize = 1 << 20;
-/// Less than this in graves can wait for a collection that has another reason.
-const WORTH_A_COLLECTION: usize = MIB;
+/// Graves can wait for a collection that has another reason, if they hold less than this and their granules are under
+/// this share of the limit.
+const FEW_BYTES: usize = MIB;
+const SMALL_SHARE: usize = 16;
 
 /// Dropping it runs the drops: each once, and all of them even if some panic.
 #[derive(Default)]
@@ -120,7 +122,9 @@ impl Graveyard {
     /// Whether much of the heap is free only once these are dropped, and a further pause has run.
     pub fn holds_heap_memory(&self) -> bool {
         let in_heap = |plot: &Plot| if let Remains::InPlace { bytes, .. } = plot.remains { bytes } else { 0 };
-        self.plots.iter().map(in_heap).sum::<usize>() >= WORTH_A_COLLECTION
+        let Some(Plot { world, .. }) = self.plots.iter().find(|plot| in_heap(plot) > 0) else { return false };
+        let granules: usize = world.memory.graves.extents().iter().map(|extent| extent.len()).sum();
+        self.plots.iter().map(in_heap).sum::<usize>() >= FEW_BYTES || granules >= world.max_heap() / SMALL_SHARE
     }
 }
 

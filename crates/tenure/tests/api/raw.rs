@@ -284,7 +284,7 @@ fn a_type_that_is_scanned_in_pauses_stops_the_background_marker_before_it_has_an
 #[test]
 fn a_few_objects_that_are_destroyed_in_place_cost_no_second_collection() {
     static DESTROYED: AtomicU64 = AtomicU64::new(0);
-    under_both("", |m, pauses| {
+    under_both("-Xmx256m", |m, pauses| {
         // SAFETY: the destructor does not look at the object.
         let layout = unsafe { Layout::fixed("Fixture", 16).destructor(|_| _ = DESTROYED.fetch_add(1, Relaxed)) };
         let heap = m.heap().clone();
