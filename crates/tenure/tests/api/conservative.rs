@@ -6,7 +6,7 @@ use std::sync::{Arc, Barrier};
 
 use tenure::events::PauseKind;
 use tenure::raw::RootCallback;
-use tenure::{Collector, Gc, Mutator, Weak};
+use tenure::{Collector, Gc, Mutator, Root, Weak};
 
 use crate::g1::{EAGER_TO_MARK, finish_marking, settle, start_marking};
 use crate::support::*;
@@ -31,18 +31,23 @@ fn elsewhere<R: Send>(m: &mut Mutator, work: impl FnOnce(&mut Mutator) -> R + Se
 fn a_word_keeps_its_object_in_place_and_no_longer_than_it_is_there() {
     under_both(CONSERVATIVE, |m, _| {
         let (word, _callback) = ambiguous_word(m);
-        let (weak, hidden) = elsewhere(m, |m| {
+        let places = |m: &Mutator, weak: &Root<Weak<'static, Node<'static>>>| -> Vec<usize> {
+            let nodes = std::iter::successors(weak.borrow(m).get(m), |node| node.next.get(m));
+            nodes.map(|node| !address(node)).collect()
+        };
+        let (weak, before) = elsewhere(m, |m| {
             churn(m, 100 * KIB);
-            let pair = node(m, 1, Some(node(m, 0, None)));
-            word.store(address(pair) + 3, Relaxed);
-            (m.root(Weak::new(m, pair)), [address(pair), address(pair.next.get(m).unwrap())].map(|it| !it))
+            let head = (1..100).fold(node(m, 0, None), |next, value| node(m, value, Some(next)));
+            word.store(address(head) + 3, Relaxed);
+            let weak = m.root(Weak::new(m, head));
+            let before = places(m, &weak);
+            (weak, before)
         });
         elsewhere(m, shake);
-        elsewhere(m, |m| {
-            let pair = weak.borrow(m).get(m).unwrap();
-            let next = pair.next.get(m).unwrap();
-            assert!(address(pair) == !hidden[0] && address(next) != !hidden[1] && next.value == 0);
-        });
+        let after = elsewhere(m, |m| places(m, &weak));
+        assert_eq!((after.len(), after[0]), (100, before[0]));
+        // A thread may get the stack of an earlier one, whose stale words pin a few more.
+        assert!(before.iter().zip(&after).filter(|(before, after)| before != after).count() > 80);
         word.store(0, Relaxed);
         m.collect();
         assert!(weak.borrow(m).is_cleared());
