@@ -157,21 +157,23 @@ impl Mutator {
     /// # Errors
     /// If it still fails after the most thorough.
     pub fn retry<R>(&mut self, mut attempt: impl FnMut(&Mutator) -> Result<R, OutOfMemory>) -> Result<R, OutOfMemory> {
-        match self.attempt(&mut attempt) {
+        match self.attempt(true, &mut attempt) {
             Err(error) => self.collect_and_retry(error, &mut attempt),
             success => success,
         }
     }
 
     #[inline]
-    fn attempt<R>(&self, attempt: impl FnOnce(&Mutator) -> R) -> R {
+    fn attempt<R>(&self, is_first: bool, attempt: impl FnOnce(&Mutator) -> R) -> R {
         struct Attempt<'a>(&'a Local);
         impl Drop for Attempt<'_> {
             fn drop(&mut self) {
                 self.0.intentions.will_retry.set(false);
+                self.0.intentions.gives_way.set(false);
             }
         }
         self.local().intentions.will_retry.set(true);
+        self.local().intentions.gives_way.set(is_first);
         let _attempt = Attempt(self.local());
         attempt(self)
     }
@@ -186,6 +188,8 @@ impl Mutator {
         // Only the request that failed is set aside, so other threads may keep taking what the rest of the attempt
         // needs. Further rounds set ever more aside.
         let further_rounds = if self.runtime().spare_credits.mutators.load(Relaxed) > 1 { 24 } else { 0 };
+        let world = Arc::clone(&self.runtime().world);
+        let _wait = world.external.await_room(error.need().map_or(0, |need| need.external.min(world.max_heap())));
         let first = EFFORTS.into_iter().map(|effort| (effort, 0));
         for (effort, doublings) in first.chain((1..=further_rounds).map(|round| (Effort::Young, 2 * round))) {
             let Some(need) = error.need() else { break };
@@ -194,7 +198,7 @@ impl Mutator {
                 error = if doublings == 0 || need.heap == 0 { shortage } else { error };
                 break;
             }
-            match self.attempt(&mut attempt) {
+            match self.attempt(false, &mut attempt) {
                 Err(next) => error = next,
                 success => return success,
             }

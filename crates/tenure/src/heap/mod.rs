@@ -146,7 +146,9 @@ impl Runtime {
     pub fn add_external(&self, local: &Local, bytes: usize) -> Result<(), OutOfMemory> {
         self.note_request(local, bytes);
         let world = &self.world;
-        let is_added = world.external.try_add(bytes, world.max_heap().saturating_sub(self.collector().usage().used()));
+        let awaited = if local.intentions.gives_way.get() { world.external.awaited() } else { 0 };
+        let room = world.max_heap().saturating_sub(self.collector().usage().used() + awaited);
+        let is_added = world.external.try_add(bytes, room);
         let has_grown = world.external.wants_young_pause() || world.memory.hooks.strikes(Fault::ExternalLimit);
         if has_grown || !is_added && bytes <= world.max_heap() {
             world.request_pause(Cause::ExternalMemory);

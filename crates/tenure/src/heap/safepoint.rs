@@ -362,7 +362,9 @@ impl Runtime {
         let released = world.external.released().wrapping_sub(stopover.released).cast_signed().max(0).cast_unsigned();
         let in_use = stopover.used + stopover.external.saturating_sub(released);
         let wanted = demand.order.need + demand.external + world.max_heap() / LEAST_FREE;
-        if released > 0 && in_use + wanted <= world.max_heap() {
+        // Other threads may have taken what the drops freed, or what was free already.
+        let has_changed = released > 0 || world.external.bytes() > stopover.external;
+        if has_changed && in_use + wanted <= world.max_heap() {
             waits.lost += 1;
         } else if self.drops.are_held_back() {
             return Err(Reason::HeldDrops);
@@ -370,7 +372,7 @@ impl Runtime {
             waits.fruitless = if in_use < waits.least_in_use { 0 } else { waits.fruitless + 1 };
         }
         waits.least_in_use = waits.least_in_use.min(in_use);
-        if (stopover.drops.is_some() || released > 0) && waits.fruitless < FRUITLESS_WAITS && waits.lost < LOST_RACES {
+        if (stopover.drops.is_some() || has_changed) && waits.fruitless < FRUITLESS_WAITS && waits.lost < LOST_RACES {
             Ok(())
         } else if demand.external > 0 {
             Err(Reason::External)

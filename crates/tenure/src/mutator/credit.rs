@@ -19,6 +19,8 @@ pub(crate) struct Intentions {
     pub wish: Cell<usize>,
     /// Whether it will collect and try again if a request fails.
     pub will_retry: Cell<bool>,
+    /// Whether it has yet to collect for that, and so leaves alone the external bytes that others are collecting for.
+    pub gives_way: Cell<bool>,
 }
 
 /// The credits and buffers of mutators that have parked, for the next to enter. A mutator needs them whenever it is

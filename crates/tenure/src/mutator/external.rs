@@ -22,6 +22,8 @@ pub(crate) struct ExternalMemory {
     limits_seen: bool,
     /// The bytes that have ever been added. It wraps.
     added: AtomicUsize,
+    /// The bytes that mutators have been refused, and are collecting for.
+    awaited: AtomicUsize,
     /// The count that asks for a young pause.
     young_trigger: AtomicUsize,
     /// The count, after a young pause, that asks for the old generation to be collected too.
@@ -35,6 +37,7 @@ impl ExternalMemory {
             seen: AtomicIsize::new(0),
             limits_seen,
             added: AtomicUsize::new(0),
+            awaited: AtomicUsize::new(0),
             young_trigger: AtomicUsize::new(0),
             old_trigger: AtomicUsize::new(0),
         };
@@ -71,6 +74,22 @@ impl ExternalMemory {
             .fetch_update(Relaxed, Relaxed, |total| total.checked_add(bytes).filter(|&total| total <= room))
             .inspect(|_| _ = self.added.fetch_add(bytes, Relaxed))
             .is_ok()
+    }
+
+    pub fn awaited(&self) -> usize {
+        self.awaited.load(Relaxed)
+    }
+
+    /// Counts `bytes` as awaited until the result is dropped.
+    pub fn await_room(&self, bytes: usize) -> impl Drop {
+        struct Wait<'a>(&'a AtomicUsize, usize);
+        impl Drop for Wait<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(self.1, Relaxed);
+            }
+        }
+        self.awaited.fetch_add(bytes, Relaxed);
+        Wait(&self.awaited, bytes)
     }
 
     /// A wrapping count of the bytes that have been given up.

@@ -178,6 +178,21 @@ fn threads_that_retry_never_fail_on_each_others_garbage() {
     });
 }
 
+#[test]
+fn the_external_bytes_that_a_thread_has_collected_for_are_left_to_it() {
+    under_both("-Xmx8m", |m, _| {
+        let (heap, mut attempts) = (m.heap().clone(), 0);
+        let rival = || heap.attach().unwrap().retry(|m| Ok(External::new(m, 6 * MIB).ok())).unwrap();
+        m.alloc(External::new(m, 6 * MIB).unwrap());
+        let token = m.retry(|m| {
+            attempts += 1;
+            let _taken = (attempts > 1).then(|| scope(|scope| scope.spawn(rival).join().unwrap()));
+            External::new(m, 4 * MIB)
+        });
+        assert!(token.is_ok() && attempts == 2, "{attempts} attempts");
+    });
+}
+
 /// Says that its drop has begun, and then waits for leave to go on.
 struct Gate(Sender<()>, Mutex<Receiver<()>>);
 
