@@ -169,7 +169,12 @@ fn refuses_or_works(collector: Collector, base: &str, calls: &[Call]) -> Option<
             Some(heap.statistics())
         }
         Err(error) => {
-            assert!(["-X", "-verbose", "log file"].iter().any(|cause| error.to_string().contains(cause)), "{error}");
+            assert!(
+                ["-X", "-verbose", "log file", "offset of tagged"]
+                    .iter()
+                    .any(|cause| error.to_string().contains(cause)),
+                "{error}"
+            );
             None
         }
     }

@@ -119,22 +119,24 @@ fn words_find_new_objects_where_a_cycle_has_freed_what_its_first_pause_promoted(
 
 #[test]
 fn a_full_collection_ignores_words_that_point_at_half_scrubbed_garbage() {
-    const LENGTH: usize = 600_000;
+    const RINGS: usize = 768;
+    const NODES: usize = RINGS * RINGS;
     let flags = format!("{CONSERVATIVE} {EAGER_TO_MARK} -XX:+UseModelledClock -XX:ParallelGCThreads=1");
     under(Collector::G1, &flags, |m, pauses| {
-        let words: Arc<[AtomicUsize]> = (0..LENGTH / 1000).map(|_| AtomicUsize::new(0)).collect();
+        let words: Arc<[AtomicUsize]> = (0..RINGS).map(|_| AtomicUsize::new(0)).collect();
         let reported = Arc::clone(&words);
         // SAFETY: the callback owns the words.
         let _callback =
             unsafe { RootCallback::new(m, move |to| to.visit_ambiguous(reported.as_ptr(), 8 * reported.len())) };
-        // A dead ring, so that every node leads to the part that has been scrubbed.
-        let (ballast, ring) = (list(m, 100_000), elsewhere(m, |m| list(m, LENGTH as u64)));
-        elsewhere(m, |m| settle(m, pauses));
-        let hidden: Vec<usize> = elsewhere(m, move |m| {
-            let nodes = Vec::from_iter(std::iter::successors(Some(ring.take(m)), |node| node.next.get(m)));
-            nodes[nodes.len() - 1].next.set(m, nodes[0]);
-            nodes.iter().step_by(1000).map(|&node| !address(node)).collect()
+        // Each dead ring runs through the part that has been scrubbed. There are many, since a stale word may keep one.
+        let ballast = list(m, 100_000);
+        let rings = elsewhere(m, |m| {
+            let nodes = Vec::from_iter((0..NODES).map(|_| node(m, 0, None)));
+            nodes.iter().enumerate().for_each(|(index, it)| it.next.set(m, nodes[(index + RINGS) % NODES]));
+            m.root(Vec::from_iter(nodes.into_iter().step_by(RINGS + 1)))
         });
+        elsewhere(m, |m| settle(m, pauses));
+        let hidden: Vec<usize> = elsewhere(m, move |m| rings.take(m).into_iter().map(|it| !address(it)).collect());
         start_marking(m, pauses);
         while pauses.count(PauseKind::Remark) == 0 {
             if m.safepoint_due() { m.safepoint().unwrap() } else { m.collect_young() }
