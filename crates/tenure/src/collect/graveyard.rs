@@ -15,9 +15,8 @@ use crate::object::{self, Confinement, Header, ObjectRef, Placing};
 use crate::sync::contain_panic;
 
 const MIB: usize = 1 << 20;
-/// Graves can wait for a collection that has another reason, if they hold less than this and their granules are under
-/// this share of the limit.
-const FEW_BYTES: usize = MIB;
+/// The graves of immovable objects are an everyday thing. While their granules are under this share of the limit, they
+/// can wait for a collection that has another reason.
 const SMALL_SHARE: usize = 16;
 
 /// Dropping it runs the drops: each once, and all of them even if some panic.
@@ -43,7 +42,8 @@ enum Remains {
         types: Vec<(Header, usize)>,
         /// The granules that are claimed for them.
         extents: Vec<Span>,
-        bytes: usize,
+        /// Whether they could have been copied, given the room.
+        is_overflow: bool,
     },
 }
 
@@ -105,7 +105,7 @@ impl Graveyard {
             let types = runs.map(|run| (run[0].header(), run.len())).collect();
             // SAFETY: by the caller. This writes only the header.
             dead.iter().for_each(|object| unsafe { object::fill(object.span()) });
-            Remains::InPlace { objects: dead, types, extents, bytes }
+            Remains::InPlace { objects: dead, types, extents, is_overflow: may_copy }
         };
         self.plots.push(Plot { remains, world: Arc::clone(world) });
     }
@@ -121,10 +121,13 @@ impl Graveyard {
 
     /// Whether much of the heap is free only once these are dropped, and a further pause has run.
     pub fn holds_heap_memory(&self) -> bool {
-        let in_heap = |plot: &Plot| if let Remains::InPlace { bytes, .. } = plot.remains { bytes } else { 0 };
-        let Some(Plot { world, .. }) = self.plots.iter().find(|plot| in_heap(plot) > 0) else { return false };
-        let granules: usize = world.memory.graves.extents().iter().map(|extent| extent.len()).sum();
-        self.plots.iter().map(in_heap).sum::<usize>() >= FEW_BYTES || granules >= world.max_heap() / SMALL_SHARE
+        let is_much = |world: &World| {
+            let granules: usize = world.memory.graves.extents().iter().map(|extent| extent.len()).sum();
+            granules >= world.max_heap() / SMALL_SHARE
+        };
+        let mut in_place = self.plots.iter().filter(|plot| matches!(plot.remains, Remains::InPlace { .. }));
+        in_place.clone().any(|plot| matches!(plot.remains, Remains::InPlace { is_overflow: true, .. }))
+            || in_place.next().is_some_and(|plot| is_much(&plot.world))
     }
 }
 
