@@ -68,7 +68,7 @@ impl Destinations for OwnSpace<'_> {
 fn evacuate(world: &World, slot: Slot, room: Span) -> (Harvest, usize) {
     let (spaces, queues) = (OwnSpace(&world.memory, Space::default()), Queues::new(1, 2));
     spaces.1.reset(room);
-    let plan = Plan { world, spaces: &spaces, remembered: None, tenuring_threshold: 1, workers: 2 };
+    let plan = Plan { world, spaces: &spaces, remembered: None, tenuring_threshold: 1, workers: 2, clears_soft: false };
     let mut evacuator = Evacuator::<false>::new(&plan, queues.join(0).unwrap(), false);
     evacuator.work::<true>(0);
     evacuator.update_in_heap(slot);
@@ -163,7 +163,7 @@ fn what_a_mutator_overwrites_reaches_the_marker_by_a_full_buffer_or_at_the_remar
             // Two of these fill a buffer, and the third stays with the mutator.
             for slot in (0..3).map(|index| slot_of(holder, index)) {
                 mutator.keep_referent(slot);
-                slot.clear();
+                slot.clear(&mutator.world().memory.encoding);
             }
             mutator.world().safepoints.poll(mutator.id);
             mutator.world().safepoints.leave(mutator.id);
