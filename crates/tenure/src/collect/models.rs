@@ -10,7 +10,7 @@ use crate::Field;
 use crate::address::{Address, Span, WORD};
 use crate::memory::{CardState, Label, Memory, Space};
 use crate::mutator::{Local, Stop, World};
-use crate::object::{Descriptor, Header, Kind, ObjectRef, Part, Slot, SlotKind, TypeName};
+use crate::object::{self, Descriptor, Header, Kind, ObjectRef, Part, Slot, SlotKind, TypeName};
 use crate::options::Options;
 use crate::sync::modelled::mapped::watch;
 use crate::sync::modelled::{model, spawn};
@@ -64,7 +64,8 @@ impl Destinations for OwnSpace<'_> {
     }
 }
 
-/// Updates `slot` as one of several workers, with `room` to copy to. Returns the harvest and the bytes used.
+/// Updates `slot` as one of several workers, with `room` to copy to. Returns the harvest and the bytes of the objects
+/// that it has left there. A copy that lost as the first of its buffer must have become a filler.
 fn evacuate(world: &World, slot: Slot, room: Span) -> (Harvest, usize) {
     let (spaces, queues) = (OwnSpace(&world.memory, Space::default()), Queues::new(1, 2));
     spaces.1.reset(room);
@@ -72,7 +73,9 @@ fn evacuate(world: &World, slot: Slot, room: Span) -> (Harvest, usize) {
     let mut evacuator = Evacuator::<false>::new(&plan, queues.join(0).unwrap(), false);
     evacuator.work::<true>(0);
     evacuator.update_in_heap(slot);
-    (evacuator.finish(), spaces.1.used().len())
+    let harvest = evacuator.finish();
+    // SAFETY: the worker has retired its buffers, so its space is walkable.
+    (harvest, unsafe { object::objects(spaces.1.used()) }.map(|(_, _, size)| size).sum())
 }
 
 /// Two workers reach one young object from old slots on different cards.
