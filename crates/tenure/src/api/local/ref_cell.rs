@@ -78,7 +78,8 @@ impl Drop for Reading<'_> {
 impl Drop for Writing<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.0.set(self.0.get() & !WRITING);
+        // The inverse of the addition, so that the compiler can drop both where nothing between them could look.
+        self.0.set(self.0.get().wrapping_sub(WRITING));
     }
 }
 
@@ -137,29 +138,29 @@ impl<'m, T: Trace<'m>> RefCell<T> {
     /// Borrows the value mutably; `None` if it is borrowed.
     #[inline(always)]
     pub fn try_borrow_mut<'a>(&'a self, m: &'a Mutator) -> Option<RefMut<'a, T>> {
-        let mut state = self.state.get();
         if const { !T::SHAPE.has_references() } {
-            if state & BORROWS != 0 {
+            if self.state.get() & BORROWS != 0 {
                 return None;
             }
-        } else if state != m.stamp() {
-            state = self.run_barriers(m)?;
+        } else if self.state.get() != m.stamp() && !self.run_barriers(m) {
+            return None;
         }
-        self.state.set(state | WRITING);
+        self.state.set(self.state.get().wrapping_add(WRITING));
         // SAFETY: the count keeps others out for as long as the meter lasts, and the guard's loans end before it does.
         let meter = unsafe { Meter::start(m, self.is_metered, self.value.get()) };
         Some(RefMut { value: self.pointer(), meter, borrow: Writing(&self.state), lent: PhantomData })
     }
 
-    /// Returns the state that says so; `None` if it is borrowed.
+    /// Leaves the state that says so. Returns false, and does nothing, if it is borrowed.
     #[cold]
     #[inline(never)]
-    fn run_barriers(&self, m: &Mutator) -> Option<u64> {
+    fn run_barriers(&self, m: &Mutator) -> bool {
         if self.state.get() & BORROWS != 0 {
-            return None;
+            return false;
         }
         if !m.barrier().is_in_heap(Address::of(self)) {
-            return Some(0);
+            self.state.set(0);
+            return true;
         }
         if m.barrier().is_marking {
             self.log_once(m);
@@ -171,7 +172,8 @@ impl<'m, T: Trace<'m>> RefCell<T> {
             dirty_card(m, Address::of(&self.value));
             dirty_card(m, Address::of(&self.value) + (size_of::<T>() - 1));
         }
-        Some(if m.stamp() == Active::NO_STAMP { 0 } else { m.stamp() })
+        self.state.set(if m.stamp() == Active::NO_STAMP { 0 } else { m.stamp() });
+        true
     }
 
     #[cold]
