@@ -80,7 +80,8 @@ impl<'m, T: ?Sized> Gc<'m, T> {
     }
 
     /// As [`Mutator::identity_hash`](super::Mutator::identity_hash), where no mutator is at hand: in an `impl Hash`.
-    #[inline]
+    // Out of line, so that the `Hash` of an enum with such variants stays small enough to be inlined.
+    #[inline(never)]
     pub fn identity_hash(this: Self) -> u64 {
         Local::with_active(|local| identity_hash(local.expect("a reference borrows its thread's active mutator"), this))
     }

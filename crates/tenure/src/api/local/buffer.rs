@@ -21,6 +21,24 @@ impl<T> Buffer<'_, T> {
         self.0.is_none()
     }
 
+    /// # Safety
+    /// `index` is less than its length.
+    #[inline(always)]
+    pub unsafe fn element_unchecked(&self, index: usize) -> &T {
+        // SAFETY: by the caller, so it is allocated; and as in `deref`.
+        unsafe { &*std::ptr::from_ref(Gc::as_ref(self.0.unwrap_unchecked()).get_unchecked(index)).cast() }
+    }
+
+    /// The first `count` values, without a look at the object.
+    ///
+    /// # Safety
+    /// It has that many.
+    #[inline(always)]
+    pub unsafe fn first_unchecked(&self, count: usize) -> &[T] {
+        // SAFETY: by the caller, and as in `deref`.
+        unsafe { std::slice::from_raw_parts(self.values().cast(), count) }
+    }
+
     #[inline(always)]
     fn values(&self) -> *mut [T] {
         // A cell is a transparent wrapper, and the pointer may write what is inside it.

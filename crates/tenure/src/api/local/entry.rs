@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::index::ShortHash;
-use super::map::{GcMap, Stored};
+use super::index::KeyHash;
+use super::map::GcMap;
 use crate::api::Mutator;
 use crate::error::OutOfMemory;
 use crate::object::Trace;
@@ -21,14 +21,14 @@ pub enum Entry<'a, 'm, K, V, S> {
 pub struct OccupiedEntry<'a, 'm, K, V, S> {
     pub(super) map: &'a mut GcMap<'m, K, V, S>,
     pub(super) mutator: &'m Mutator,
-    pub(super) position: usize,
+    pub(super) bucket: usize,
 }
 
 /// The place of a key that has no value.
 pub struct VacantEntry<'a, 'm, K, V, S> {
     pub(super) map: &'a mut GcMap<'m, K, V, S>,
     pub(super) mutator: &'m Mutator,
-    pub(super) hash: ShortHash,
+    pub(super) hash: KeyHash,
     pub(super) key: K,
 }
 
@@ -53,40 +53,40 @@ impl<'a, 'm, K: Trace<'m> + Copy, V: Trace<'m> + Copy, S> OccupiedEntry<'a, 'm, 
     /// The key that the map holds.
     #[inline]
     pub fn key(&self) -> &K {
-        &self.map.stored(self.position).key
+        &self.map.table.stored(self.bucket).key
     }
 
     /// The value.
     #[inline]
     pub fn get(&self) -> &V {
-        &self.map.stored(self.position).value
+        &self.map.table.stored(self.bucket).value
     }
 
     /// Lends the value mutably.
     #[inline]
     pub fn into_mut(self) -> &'a mut V {
-        self.map.value_mut(self.mutator, self.position)
+        self.map.table.value_mut(self.mutator, self.bucket)
     }
 
     /// Replaces the value, and returns the old one.
     #[inline]
     pub fn insert(&mut self, value: V) -> V {
-        let old = *self.map.stored(self.position);
-        self.map.replace_at(self.mutator, self.position, Stored { value, ..old });
+        let old = *self.map.table.stored(self.bucket);
+        self.map.table.replace(self.mutator, self.bucket, old.key, value);
         old.value
     }
 
     /// Puts an equal key in the place of the one that the map holds, and returns that.
     #[inline]
     pub fn replace_key(&mut self, key: K) -> K {
-        let old = *self.map.stored(self.position);
-        self.map.replace_at(self.mutator, self.position, Stored { key, ..old });
+        let old = *self.map.table.stored(self.bucket);
+        self.map.table.replace(self.mutator, self.bucket, key, old.value);
         old.key
     }
 
     /// Removes the key, and returns its value.
     pub fn remove(self) -> V {
-        self.map.remove_at(self.mutator, self.position)
+        self.map.table.remove(self.mutator, self.bucket)
     }
 }
 
@@ -94,14 +94,14 @@ impl<'a, 'm, K: Trace<'m> + Copy, V: Trace<'m> + Copy, S> VacantEntry<'a, 'm, K,
     /// Gives the key a value, at the end of the order.
     #[inline(always)]
     pub fn insert(self, value: V) -> Result<&'a mut V, OutOfMemory> {
-        let position = self.map.push(self.mutator, Stored { key: self.key, value, hash: self.hash })?;
-        Ok(self.map.value_mut(self.mutator, position))
+        let bucket = self.map.table.push(self.mutator, self.hash, self.key, value)?;
+        Ok(self.map.table.value_mut(self.mutator, bucket))
     }
 }
 
 impl<K: fmt::Debug, V, S> fmt::Debug for OccupiedEntry<'_, '_, K, V, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("OccupiedEntry").field(&self.map.stored(self.position).key).finish()
+        f.debug_tuple("OccupiedEntry").field(&self.map.table.stored(self.bucket).key).finish()
     }
 }
 

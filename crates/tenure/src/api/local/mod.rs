@@ -41,6 +41,7 @@ mod entry;
 mod index;
 mod map;
 mod ref_cell;
+mod table;
 mod tags;
 mod untraced;
 mod vector;

@@ -2,12 +2,18 @@
 
 pub(super) const GROUP: usize = 16;
 
-/// Sixteen tags, from the low byte of the first word on.
 #[derive(Clone, Copy)]
-pub(super) struct Tags([u32; GROUP / 4]);
+pub(super) struct Tags([u8; GROUP]);
 
 /// Places in a group, one bit for each.
 pub(super) struct Places(u32);
+
+impl Places {
+    #[inline(always)]
+    pub fn below(self, end: usize) -> Self {
+        Self(self.0 & ((1 << end) - 1))
+    }
+}
 
 impl Iterator for Places {
     type Item = usize;
@@ -22,14 +28,8 @@ impl Iterator for Places {
 
 impl Tags {
     #[inline(always)]
-    pub fn of(words: [u32; GROUP / 4]) -> Self {
-        Self(words)
-    }
-
-    #[inline(always)]
-    pub fn set(words: &mut [u32; GROUP / 4], place: usize, tag: u8) {
-        let (word, shift) = (&mut words[place % GROUP / 4], place % 4 * 8);
-        *word = *word & !(0xff << shift) | u32::from(tag) << shift;
+    pub fn of(tags: [u8; GROUP]) -> Self {
+        Self(tags)
     }
 
     #[inline(always)]
@@ -43,8 +43,8 @@ impl Tags {
     }
 
     #[inline(always)]
-    pub fn without_high_bit(self) -> Places {
-        Places(native::high_bits(self) ^ 0xffff)
+    pub fn with_high_bit(self) -> Places {
+        Places(native::high_bits(self))
     }
 }
 
@@ -82,12 +82,10 @@ mod portable {
 
     /// The high bit of each byte of what `change` makes of the two halves.
     #[inline(always)]
-    fn gather(Tags([a, b, c, d]): Tags, change: impl Fn(u64) -> u64) -> u32 {
-        let half = |low: u32, high: u32| {
-            let bits = change(u64::from(low) | u64::from(high) << 32) & HIGH_BITS;
-            (bits.wrapping_mul(0x0002_0408_1020_4081) >> 56) as u32
-        };
-        half(a, b) | half(c, d) << 8
+    fn gather(tags: Tags, change: impl Fn(u64) -> u64) -> u32 {
+        let half = |word: u64| ((change(word) & HIGH_BITS).wrapping_mul(0x0002_0408_1020_4081) >> 56) as u32;
+        let both = u128::from_le_bytes(tags.0);
+        half(both as u64) | half((both >> 64) as u64) << 8
     }
 
     #[inline(always)]
@@ -114,14 +112,12 @@ mod tests {
         for seed in 0..2000u64 {
             let draws = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
             let bytes: [u8; GROUP] = std::array::from_fn(|place| TAGS[(draws >> (3 * place)) as usize % TAGS.len()]);
-            let mut words = [u32::MAX; GROUP / 4];
-            bytes.iter().enumerate().for_each(|(place, &tag)| Tags::set(&mut words, place, tag));
-            let tags = Tags::of(words);
+            let tags = Tags::of(bytes);
             for tag in TAGS {
                 assert!(tags.matching(tag).eq((0..GROUP).filter(|&place| bytes[place] == tag)));
                 assert_eq!(portable::matching(tags, tag), native::matching(tags, tag));
             }
-            assert!(tags.without_high_bit().eq((0..GROUP).filter(|&place| bytes[place] < 0x80)));
+            assert!(tags.with_high_bit().eq((0..GROUP).filter(|&place| bytes[place] >= 0x80)));
             assert_eq!(portable::high_bits(tags), native::high_bits(tags));
         }
     }

@@ -20,6 +20,7 @@ use crate::object::Trace;
 #[derive(crate::Trace)]
 pub struct GcVec<'m, T> {
     places: Buffer<'m, T>,
+    /// Never more than there are places: it grows only after `reserve`, and new places are never fewer than it.
     length: usize,
 }
 
@@ -199,7 +200,8 @@ impl<T> Deref for GcVec<'_, T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        &self.places[..self.length]
+        // SAFETY: see `length`.
+        unsafe { self.places.first_unchecked(self.length) }
     }
 }
 

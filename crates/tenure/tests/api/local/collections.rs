@@ -170,6 +170,29 @@ fn marking_clears_an_interners_dead_entries_but_for_those_that_were_read_or_move
 }
 
 #[test]
+fn a_map_of_each_size_finds_its_keys_when_full_to_its_capacity_and_after_their_buckets_are_reused() {
+    local_under_both("", |m, _| {
+        for wanted in (0..40).chain([223, 224, 225, 417, 3000]) {
+            let mut map = GcMap::with_capacity(m, wanted).unwrap();
+            let capacity = map.capacity();
+            assert!(capacity >= wanted);
+            (0..capacity).for_each(|key| assert_eq!(map.insert(m, key, key).unwrap(), None));
+            assert_eq!(map.capacity(), capacity);
+            assert!((0..2 * capacity).all(|key| map.get(&key) == (key < capacity).then_some(&key)));
+
+            for key in 0..4 * capacity {
+                assert_eq!(
+                    (map.remove(m, &key), map.insert(m, key + capacity, key + capacity).unwrap()),
+                    (Some(key), None)
+                );
+            }
+            assert!(map.iter().rev().map(|(&key, _)| key).eq((4 * capacity..5 * capacity).rev()));
+            assert!(map.reserve(m, 470_000_000).is_err() && map.len() == capacity);
+        }
+    });
+}
+
+#[test]
 fn keys_that_all_collide_stay_apart() {
     #[derive(Default)]
     struct Constant;
@@ -190,7 +213,7 @@ fn keys_that_all_collide_stay_apart() {
 }
 
 #[test]
-fn no_pattern_of_use_makes_a_map_hash_or_compare_more_than_once_a_call() {
+fn no_pattern_of_use_makes_a_map_hash_twice_or_compare_many_keys() {
     static CALLS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
     #[derive(Clone, Copy, Trace)]
     struct Counted(u64);
