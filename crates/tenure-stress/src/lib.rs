@@ -27,6 +27,8 @@ mod watchdog;
 
 mod program;
 
+mod symbols;
+
 mod local;
 mod raw;
 mod safe;

@@ -29,6 +29,8 @@ happenings! {
     Compared "object compared with the model",
     Cleared "weak reference or ephemeron cleared",
     SoftCleared "soft reference cleared",
+    SymbolCleared "interned symbol cleared, and made again",
+    SymbolRevived "interned symbol found while nothing held it",
     Finalized "object finalized",
     Dropped "drop",
     Reservation "large reservation",

@@ -13,6 +13,7 @@ use fastrand::Rng;
 use tenure::{Gc, Heap, Mutator, OutOfMemory, Root};
 
 use crate::program::{Program, Schedule};
+use crate::symbols::Symbols;
 use crate::tally::Happening;
 use objects::{Object, Store, Value};
 
@@ -55,12 +56,14 @@ pub fn run(program: &Program<'_>, heap: Heap, mut random: Rng) {
     let mut mutator = heap.attach().expect("the thread is not active");
     let (m, most) = (&mut mutator, (program.heap / OBJECT_BYTES).max(2 * ROOTS));
     let mut roots = m.root(vec![Value::Nil; ROOTS]);
+    let mut symbols = Symbols::new(random.fork());
     let mut model =
         Model { roots: vec![Twin::Nil; ROOTS], objects: HashMap::new(), next_id: 0, token: Rc::new(()), random };
     let mut audit_at = most / 2;
     while !schedule.is_over() {
         tally.add(Happening::Step, 1);
         let result = m.safepoint().and_then(|()| (0..STEPS_PER_POLL).try_for_each(|_| model.step(m, &mut roots)));
+        let result = result.and_then(|()| symbols.step(m, program));
         tally.add(Happening::OutOfMemory, result.is_err().into());
         if result.is_err() || model.objects.len() > audit_at {
             let live = model.audit(m, &roots, program);
@@ -69,12 +72,14 @@ pub fn run(program: &Program<'_>, heap: Heap, mut random: Rng) {
             }
             if model.random.u8(..16) == 0 {
                 model.audit_exactly(m, &roots, program);
+                symbols.audit_exactly(m, program);
             }
             audit_at = live + most / 2;
         }
     }
     model.audit_exactly(m, &roots, program);
-    drop((roots, mutator, heap));
+    symbols.audit_exactly(m, program);
+    drop((roots, symbols, mutator, heap));
     assert_eq!(Rc::strong_count(&model.token), 1, "the heap has gone, and not all of its objects were dropped");
 }
 

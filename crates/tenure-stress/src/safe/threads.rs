@@ -10,11 +10,14 @@ use super::commons::Commons;
 use super::graph::{Graph, Stage};
 use super::tokens::Mint;
 use crate::program::{Program, Schedule};
+use crate::symbols::Symbols;
 use crate::tally::{Happening, Tally};
 
 /// A phase of hoarding allocates about this share of the heap.
 const PORTIONS_PER_HEAP: usize = 10_000;
 const LONGEST_TURN: usize = 400;
+/// How many names a thread interns between two turns.
+const MOST_SYMBOLS: usize = 50;
 
 /// What the threads share.
 struct Table<'r> {
@@ -54,7 +57,7 @@ fn play(program: &Program<'_>, mint: &Mint, heap: Heap, mut random: Rng) {
         graphs: (0..graphs).map(|_| Mutex::new(Graph::new(m, stage, random.fork()))).collect(),
         schedule: Schedule::draw(program, &mut random),
     };
-    m.blocking(|| table.schedule.on_each_thread(&mut random, |random| table.play(&heap, random)));
+    m.blocking(|| table.schedule.on_each_thread(&mut random, |random| table.play(program, &heap, random)));
 
     let mut graphs: Vec<Graph<'_>> = table.graphs.into_iter().map(|graph| graph.into_inner().unwrap()).collect();
     graphs.iter_mut().for_each(|graph| graph.audit(m, false));
@@ -73,12 +76,18 @@ fn play(program: &Program<'_>, mint: &Mint, heap: Heap, mut random: Rng) {
 }
 
 impl Table<'_> {
-    fn play(&self, heap: &Heap, random: &mut Rng) {
+    fn play(&self, program: &Program<'_>, heap: &Heap, random: &mut Rng) {
         let mut m = heap.attach().expect("the thread is new");
+        let mut symbols = Symbols::new(random.fork());
         while !self.schedule.is_over() {
             self.take_turn(&mut m, random);
+            // A graph meets the same shortage in the next turn, and recovers from it.
+            _ = (0..random.usize(..MOST_SYMBOLS))
+                .try_for_each(|_| m.safepoint().and_then(|()| symbols.step(&m, program)));
             m = self.step_outside(m, random);
         }
+        m.collect();
+        symbols.audit_exactly(&m, program);
     }
 
     fn take_turn(&self, m: &mut Mutator, random: &mut Rng) {
