@@ -169,6 +169,17 @@ fn weak_objects_have_referents_and_a_dead_keys_value_is_left_out() {
 }
 
 #[test]
+fn an_interner_does_not_appear_to_hold_its_objects() {
+    under_both("", |m, _| {
+        let interner = m.alloc(tenure::collections::Interner::<u64>::new());
+        let _kept = m.root((interner, interner.intern(m, &7, || m.try_alloc(7)).unwrap()));
+        let dump = dump(m);
+        let entries = dump.follow(dump.only("tenure::api::collections::interner::Interner"), "table.entries");
+        assert_eq!((&entries.elements[..], dump.only("u64").fields["value"]), (&[0; 4][..], 7));
+    });
+}
+
+#[test]
 fn a_pinned_object_is_a_root_whose_bytes_are_not_read() {
     under_both("", |m, _| {
         let _pins = (m.try_alloc_pinned(3, 9_u8).unwrap(), m.pin(m.alloc(9_u64)));

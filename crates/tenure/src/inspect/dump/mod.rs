@@ -14,7 +14,7 @@ use self::class::{Class, Elements, Form};
 use self::records::{Basic, ClassEntry, Id, Records};
 use super::walk::{ByType, LiveHeap};
 use crate::address::{Address, WORD};
-use crate::object::{EachSlot, Kind, Number, ObjectRef, Slot};
+use crate::object::{Kind, Number, ObjectRef, Slot, Visitor};
 
 /// Creates a file that did not exist and has `write` fill it. A failure names the file, and leaves none behind.
 pub(crate) fn create(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
@@ -152,7 +152,7 @@ impl Dump<'_> {
                             has_slots = true;
                             add(target(heap, slot));
                         };
-                        array.scan_elements(descriptor, index..index + 1, &mut EachSlot(each));
+                        array.scan_elements(descriptor, index..index + 1, &mut EachStrongSlot(each));
                         if !has_slots {
                             add(Id::NULL);
                         }
@@ -176,6 +176,17 @@ impl Dump<'_> {
             }
         }
     }
+}
+
+/// Leaves weak slots out, since an analyser takes every element of an array for strong.
+struct EachStrongSlot<F>(F);
+
+impl<F: FnMut(Slot)> Visitor for EachStrongSlot<F> {
+    fn slot(&mut self, slot: Slot) {
+        self.0(slot);
+    }
+
+    fn weak_slot(&mut self, _: Slot) {}
 }
 
 fn target(heap: &LiveHeap<'_>, slot: Slot) -> Id {
