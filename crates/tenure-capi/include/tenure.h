@@ -586,7 +586,7 @@ TENURE_INLINE void tenure_pop(tenure_mutator *m, const tenure_frame *frame) {
     m->frames = frame->previous;
 }
 
-/* Promises that the slots of this mutator's frames are written only while it is active, until it detaches. Young pauses
+/* Promises that the slots of this mutator's frames are used only while it is active, until it detaches. Young pauses
  * then pass over them while it stays parked, once their objects are old. */
 tenure_status tenure_own_frames(tenure_mutator *m);
 

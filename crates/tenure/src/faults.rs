@@ -64,6 +64,7 @@ named! {
         YoungPauseSkipped "young pause skipped for a full one",
         BackgroundStep "step on the marking thread",
         BufferHandedOver "full marking buffer handed over",
+        WalkOvertaken "root changed before marking has read it",
         ContendedCell "lock cell contended in marking",
         RemarkUnfinished "remark that goes back to marking",
         CandidateGivenUp "candidate given up for its cards",

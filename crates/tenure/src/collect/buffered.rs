@@ -45,7 +45,7 @@ impl<'a, Origin: Copy, Context, Apply: FnMut(&mut Context, &[Option<(Slot, Origi
     }
 
     #[inline(never)]
-    fn flush(&mut self) {
+    pub fn flush(&mut self) {
         if self.length > 0 {
             let start = Instant::now();
             (self.apply)(self.context, &self.entries[..std::mem::take(&mut self.length)]);

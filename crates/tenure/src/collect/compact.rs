@@ -19,7 +19,7 @@ use crate::address::{Address, DOUBLE_WORD, Span, WORD};
 use crate::events::Cause;
 use crate::faults::Rare;
 use crate::memory::{Label, Memory, SMALLEST_HOLE, Sweep};
-use crate::mutator::{RootNode, World};
+use crate::mutator::{Chunks, RootNode, World};
 use crate::object::{self, ObjectRef};
 use crate::os;
 
@@ -269,7 +269,7 @@ fn sweep_gaps(memory: &Memory, gaps: &[Span]) {
 fn update_outside(collection: &mut Collection<'_>, mover: &Mover<'_>) {
     let (memory, forwarding, workers) = (&collection.world.memory, collection.forwarding, collection.workers);
     let results =
-        collection.fold_roots(Default::default, |(listed, reporters): &mut (Vec<RootNode>, Vec<RootNode>), root| {
+        collection.fold_roots(Default::default, |(listed, reporters): &mut (Chunks<RootNode>, Vec<RootNode>), root| {
             if root.is_reporter() {
                 return reporters.push(root);
             }
@@ -281,7 +281,7 @@ fn update_outside(collection: &mut Collection<'_>, mover: &Mover<'_>) {
         });
     let (listed, reporters): (Vec<_>, Vec<_>) = results.into_iter().unzip();
     let logged = &mut collection.ledger.logs.roots;
-    logged.extend(listed.into_iter().flatten());
+    listed.into_iter().for_each(|mut listed| logged.append(&mut listed));
 
     // Several frames and callbacks may name one slot, and forwarding it twice would lead to another object.
     let mut reported = Vec::new();

@@ -100,6 +100,8 @@ impl Evacuation<'_> {
         let mut roots = std::mem::take(&mut logs.roots);
         self.referrers.iter().flat_map(|set| &set.roots).for_each(|root| root.list(&mut roots));
         (collection.report.visits.roots, collection.report.visits.pins) = (roots.len(), pins.len());
+        let has_many_roots = roots.len() + pins.len() >= MANY_ROOTS;
+        let roots: Vec<_> = roots.into_chunks().into_iter().map(Mutex::new).collect();
         let preparing = collection.end_phase(Phase::Prepare);
 
         let Self { spaces, remembered, tenuring_threshold, .. } = self;
@@ -108,8 +110,8 @@ impl Evacuation<'_> {
         let stages = Stages { plan: &plan, workers, queues: collection.queues, harvests: Mutex::default() };
         let run_items: Vec<&[CardRun]> = runs.iter().flat_map(|runs| runs.chunks(128)).collect();
         let sources = Sources {
-            is_long: runs.iter().map(Vec::len).sum::<usize>() >= MANY_RUNS || roots.len() + pins.len() >= MANY_ROOTS,
-            roots: Batches::new(&roots, 256),
+            is_long: runs.iter().map(Vec::len).sum::<usize>() >= MANY_RUNS || has_many_roots,
+            roots: Batches::new(&roots, 1),
             pins: Batches::new(&pins, 256),
             runs: Batches::new(&run_items, 1),
             straddlers: Straddlers::new(!self.referrers.is_empty()),
@@ -124,6 +126,7 @@ impl Evacuation<'_> {
         let mut all = Harvest::default();
         lock_unshielded(&stages.harvests).drain(..).for_each(|harvest| all.absorb(harvest));
         collection.ledger.logs.cards.append(&mut all.cards);
+        all.shared_roots.iter().for_each(|root| root.list(&mut all.roots));
         collection.ledger.logs.roots.append(&mut all.roots);
         // SAFETY: the workers are done, and have retired their buffers.
         unsafe { memory.settle_holes() };
@@ -230,7 +233,8 @@ fn scan_in_place(objects: &Batches<'_, ObjectRef>, evacuator: &mut Evacuator<'_>
 
 /// Where the references into the evacuated granules come from.
 struct Sources<'a> {
-    roots: Batches<'a, RootNode>,
+    /// Each lock is taken once, by the worker that has claimed it.
+    roots: Batches<'a, Mutex<Vec<RootNode>>>,
     pins: Batches<'a, ObjectRef>,
     runs: Batches<'a, &'a [CardRun]>,
     straddlers: Straddlers,
@@ -247,13 +251,23 @@ impl Sources<'_> {
         let roots = Buffered::scope(
             evacuator,
             |evacuator, found| {
-                found.iter().flatten().for_each(|&(slot, holder)| evacuator.update_outside(slot, holder));
+                for &(slot, root) in found.iter().flatten() {
+                    if evacuator.update_in_root(slot, root) {
+                        root.stay_listed();
+                    }
+                }
                 evacuator.drain(driver);
             },
             |buffer| {
-                for &root in std::iter::from_fn(|| self.roots.claim()).flatten() {
-                    root.unlist(&mut buffer.context.harvest.roots);
-                    Finder::run(buffer, Holder::Root(root), false, |finder| root.scan(finder));
+                while let Some([roots]) = self.roots.claim() {
+                    let mut roots = std::mem::take(&mut *lock_unshielded(roots));
+                    for &root in &roots {
+                        root.unlist();
+                        Finder::run(buffer, Holder::Root(root), false, |finder| root.scan(finder));
+                    }
+                    buffer.flush();
+                    roots.retain(|root| root.is_listed());
+                    buffer.context.harvest.roots.add(roots);
                 }
             },
         );

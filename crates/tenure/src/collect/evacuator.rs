@@ -25,7 +25,7 @@ use super::tracing::{Driver, Tracing};
 use crate::address::{Address, Span, WORD};
 use crate::faults::{Fault, Rare};
 use crate::memory::{Card, CardState, Label, LabelView, Memory};
-use crate::mutator::{RootNode, World};
+use crate::mutator::{Chunks, RootNode, World};
 use crate::object::{
     Descriptor, Encoding, Entry, HashState, Header, Kind, LockedCell, MAX_AGE, ObjectRef, Placing, Slot, Values,
     Visitor, shift_to_phase,
@@ -52,8 +52,9 @@ pub(super) struct Harvest {
     /// Bytes copied to old memory.
     pub tenured: usize,
     pub cards: Vec<Card>,
-    /// Roots that the next young pause must scan.
-    pub roots: Vec<RootNode>,
+    /// Roots that the next young pause must scan: those of its own items, and those that it has had a part of.
+    pub roots: Chunks<RootNode>,
+    pub shared_roots: Vec<RootNode>,
     /// A target for each reference into a granule that is labelled `Counted`.
     pub counted_references: Vec<Address>,
     pub weak: Undecided,
@@ -75,6 +76,7 @@ impl Harvest {
         self.tenured += other.tenured;
         self.cards.append(&mut other.cards);
         self.roots.append(&mut other.roots);
+        self.shared_roots.append(&mut other.shared_roots);
         self.counted_references.append(&mut other.counted_references);
         other.stays.iter().for_each(|stay| self.stays.add(stay));
         self.leftovers.append(&mut other.leftovers);
@@ -162,24 +164,29 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
         }
     }
 
+    /// Updates a slot of a root, and says whether the next young pause must scan that again.
+    #[inline(always)]
+    pub fn update_in_root(&mut self, slot: Slot, root: RootNode) -> bool {
+        let Some((target, label)) = self.update(slot) else { return false };
+        if label == Label::Remembered {
+            self.recorder.iter_mut().for_each(|recorder| recorder.record(target, Referrer::Root(root)));
+        } else if label == Label::Counted {
+            self.harvest.counted_references.push(target);
+        }
+        label != Label::Remembered
+    }
+
     #[inline(never)]
     pub fn update_outside(&mut self, slot: Slot, holder: Holder) {
-        let Some((target, label)) = self.update(slot) else { return };
         match holder {
             Holder::Cell(cell) => {
-                if !self.remember(cell.address(), target, label) {
+                if self.update(slot).is_some_and(|(target, label)| !self.remember(cell.address(), target, label)) {
                     cell.set_clean(false);
                 }
             }
-            Holder::Root(root) if label == Label::Remembered => {
-                self.recorder.iter_mut().for_each(|recorder| recorder.record(target, Referrer::Root(root)));
-            }
             Holder::Root(root) => {
-                self.harvest.counted_references.extend((label == Label::Counted).then_some(target));
-                if self.is_shared {
-                    root.list_shared(&mut self.harvest.roots)
-                } else {
-                    root.list(&mut self.harvest.roots)
+                if self.update_in_root(slot, root) && self.harvest.shared_roots.last() != Some(&root) {
+                    self.harvest.shared_roots.push(root);
                 }
             }
         }

@@ -55,7 +55,7 @@ impl Ledger {
 
     /// The listed roots whose slots are the embedder's. Every root callback is among them.
     pub(super) fn reporters(&self) -> impl Iterator<Item = RootNode> {
-        self.logs.roots.iter().copied().filter(|root| root.is_reporter())
+        self.logs.roots.iter().filter(|root| root.is_reporter())
     }
 
     /// Cleans every dirty card and unlists the roots, for a pause after which nothing is young.
@@ -65,7 +65,7 @@ impl Ledger {
                 memory.cards.set(card, CardState::Clean);
             }
         }
-        std::mem::take(&mut self.logs.roots).into_iter().for_each(|root| root.unlist(&mut self.logs.roots));
+        self.logs.roots = RootNode::unlist_all(self.logs.roots.iter());
         self.rents = Rents::default();
         memory.young_holes.clear();
     }

@@ -49,8 +49,8 @@ pub(super) trait Sink<'a, const SETTLING: bool> {
     fn put(&mut self, slot: Slot, holder: Holder);
 }
 
-impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, Holder)>])> Sink<'a, false>
-    for Buffered<'_, Holder, Evacuator<'a>, Apply>
+impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, RootNode)>])> Sink<'a, false>
+    for Buffered<'_, RootNode, Evacuator<'a>, Apply>
 {
     #[inline(always)]
     fn evacuator(&mut self) -> &mut Evacuator<'a> {
@@ -59,7 +59,10 @@ impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, Holder)>])> Sink<'a, f
 
     #[inline(always)]
     fn put(&mut self, slot: Slot, holder: Holder) {
-        self.record(slot, holder);
+        match holder {
+            Holder::Root(root) => self.record(slot, root),
+            Holder::Cell(_) => self.context.put(slot, holder),
+        }
     }
 }
 

@@ -60,16 +60,20 @@ impl Stay {
         Self { granules, rent, has_pins: true, is_overdue, lacked_room: false }
     }
 
-    /// Takes in another, unless they have no granule in common.
+    fn absorb(&mut self, other: Self) {
+        let (ours, theirs) = (self.granules, other.granules);
+        self.granules = Span::new(ours.start.min(theirs.start), ours.end.max(theirs.end));
+        self.rent += other.rent;
+        self.has_pins |= other.has_pins;
+        self.is_overdue |= other.is_overdue;
+        self.lacked_room |= other.lacked_room;
+    }
+
+    /// Absorbs another, unless they have no granule in common.
     fn join(&mut self, other: Self) -> bool {
         let overlaps = other.granules.start < self.granules.end && self.granules.start < other.granules.end;
         if overlaps {
-            let (ours, theirs) = (self.granules, other.granules);
-            self.granules = Span::new(ours.start.min(theirs.start), ours.end.max(theirs.end));
-            self.rent += other.rent;
-            self.has_pins |= other.has_pins;
-            self.is_overdue |= other.is_overdue;
-            self.lacked_room |= other.lacked_room;
+            self.absorb(other);
         }
         overlaps
     }
@@ -81,7 +85,7 @@ pub(super) struct Stays(BTreeMap<Span, Stay>);
 
 impl Stays {
     pub fn add(&mut self, stay: Stay) {
-        self.0.entry(stay.granules).and_modify(|earlier| _ = earlier.join(stay)).or_insert(stay);
+        self.0.entry(stay.granules).and_modify(|earlier| earlier.absorb(stay)).or_insert(stay);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Stay> {

@@ -1,17 +1,16 @@
 //! The old regions that mixed pauses will evacuate.
 //!
-//! Only candidates have remembered sets. The roots are filed in them when they are chosen, and the cards by one
-//! concurrent walk of the old generation. From then on, a new reference to a candidate dirties its card or lists its
-//! root, and the pause that scans it adds it to the set.
+//! Only candidates have remembered sets. Concurrent walks of the roots and of the old generation fill them. A new
+//! reference to a candidate dirties its card or lists its root, and the pause that scans it adds it to the set.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::address::{Address, Span};
-use crate::collect::{Collection, Recorder, Referrer, RememberedSet, RememberedSets};
+use crate::collect::{Collection, Referrer, RememberedSet, RememberedSets};
 use crate::faults::Rare;
 use crate::memory::{Card, Label};
-use crate::mutator::{RootNode, World};
+use crate::mutator::World;
 use crate::object::CellCard;
 
 /// Mixed pauses stop when the garbage that is left is below this share of the heap.
@@ -43,7 +42,7 @@ impl Candidates {
     }
 
     /// Makes candidates of sparse regions, if together they free enough of `capacity`.
-    pub fn choose(&mut self, collection: &mut Collection<'_>, mut sparse: Vec<Candidate>, capacity: usize) {
+    pub fn choose(&mut self, collection: &Collection<'_>, mut sparse: Vec<Candidate>, capacity: usize) {
         let memory = &collection.world.memory;
         sparse.sort_unstable_by_key(|candidate| (candidate.live, candidate.region));
         for candidate in sparse {
@@ -56,16 +55,6 @@ impl Candidates {
         self.prune(capacity);
         if !self.is_empty() {
             memory.old_holes.retain(|hole| memory.granules.label_of(hole) == Label::Old);
-            let file = |recorder: &mut Recorder<'_>, root: RootNode| {
-                root.for_each_slot(|slot| {
-                    let target = slot.load(&memory.encoding).map(|target| target.address());
-                    if let Some(target) = target.filter(|&target| memory.granules.label_of(target) == Label::Remembered)
-                    {
-                        recorder.record(target, Referrer::Root(root));
-                    }
-                });
-            };
-            collection.fold_roots(|| Recorder::new(&self.sets), file);
         }
     }
 

@@ -2,8 +2,8 @@
 //!
 //! 1. **Start**, at the end of a young pause that has promoted everything. Each old region's top becomes its *mark
 //!    limit*: what lies above, then or later, is alive by definition, and so is what is put in a hole below it. The
-//!    roots are logged, and the barrier is turned on.
-//! 2. **Marking**, concurrent. It ends when the queues and the mutators' full buffers are empty.
+//!    barrier is turned on.
+//! 2. **Marking**, concurrent, from the roots and the pins (`outside`). It ends when the queues and the mutators' full buffers are empty.
 //! 3. **Remark**, a pause. It drains the rest of the buffers, and settles weak references, finalizers and drops. If the
 //!    buffers lead to much more marking, the cycle goes back to step 2; each further attempt gets twice the time, up to
 //!    what the goal allows. The snapshot's holes are withdrawn, since the next step finds them again.
@@ -21,26 +21,26 @@ use std::time::{Duration, Instant};
 
 use super::allocate::RegionAllocator;
 use super::candidates::Candidates;
-use super::clean_up;
 use super::policy::{Policy, marking_time};
 use super::step::Step;
 use super::walks::{Stretch, Walk};
+use super::{clean_up, outside};
 use crate::address::{Address, Span};
 use crate::collect::{
-    self, Collection, CycleChange, Findings, Marker, Marking, Queues, Referrer, Spill, Workers, run_together,
+    self, Collection, CycleChange, Findings, Marker, Marking, Queues, Referrer, RootWalk, Spill, Workers, run_together,
 };
 use crate::events::WorkerReport;
 use crate::faults::Rare;
 use crate::memory::{Label, RegionKind, Regions};
 use crate::mutator::World;
-use crate::object::{self, ObjectRef, Slot, Visitor};
+use crate::object;
 
 /// A cycle over less than this runs inside pauses: it is over sooner than a thread would start.
 const SMALL_SNAPSHOT: usize = 4 << 20;
 /// With the modelled clock, a step inside a pause yields after this many slices of work.
 const MODELLED_STEP: usize = 64;
-/// The roots' objects are handed to the marker this many at a time.
-const ROOT_BUFFER: usize = 1024;
+/// What a root costs a cycle, in bytes of snapshot.
+const ROOT_BYTES: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -62,6 +62,8 @@ pub(super) struct Cycle {
     /// What scrubbing or rebuilding has left to do, and what scrubbing has done.
     pending: Vec<Stretch>,
     scrubbed: Vec<Stretch>,
+    /// For marking, and again for rebuilding.
+    roots: RootWalk,
     queues: Queues,
     spill: Spill,
     findings: Findings,
@@ -79,6 +81,7 @@ impl Cycle {
             candidates: Candidates::new(Arc::clone(&world)),
             pending: Vec::new(),
             scrubbed: Vec::new(),
+            roots: RootWalk::default(),
             queues: Queues::new(world.options.workers, world.options.task_queue_size),
             spill: Spill::new(&world),
             findings: Findings::default(),
@@ -149,12 +152,12 @@ impl Cycle {
         for used in self.pending.iter().map(|stretch| stretch.space) {
             memory.mark_limits.over(used).iter().for_each(|limit| limit.set(used.end));
         }
-        log_roots(collection);
+        self.roots = outside::take_snapshot(collection);
         (self.number, self.remarks) = (self.number + 1, 0);
         world.snapshot.set_cycle(Some(self.number));
 
         let snapshot = self.pending_bytes();
-        self.is_inside_pauses = snapshot <= SMALL_SNAPSHOT
+        self.is_inside_pauses = snapshot + self.roots.len() * ROOT_BYTES <= SMALL_SNAPSHOT
             || world.options.concurrent_workers == 0
             || world.options.deterministic
             || world.is_scanned_in_pauses.load(Relaxed);
@@ -187,21 +190,27 @@ impl Cycle {
 
     /// Does the current concurrent step until it ends or must yield.
     pub fn advance(&mut self, workers: &Workers, is_concurrent: bool, should_yield: &(dyn Fn() -> bool + Sync)) {
-        let walk = Walk { world: &self.world, workers, pending: &mut self.pending, should_yield };
+        let world = &*self.world;
+        let walk = Walk { world, workers, pending: &mut self.pending, should_yield };
         let (is_done, next) = match self.phase {
-            Phase::Marking => (self.mark(workers, is_concurrent, should_yield).0, Phase::AwaitingRemark),
+            Phase::Marking => {
+                let has_roots = outside::log(world, &mut self.roots, workers, should_yield);
+                (has_roots && self.mark(workers, is_concurrent, should_yield).0, Phase::AwaitingRemark)
+            }
             Phase::Scrubbing => {
                 self.scrubbed.append(&mut walk.scrub());
                 (self.pending.is_empty(), Phase::AwaitingCleanup)
             }
+            Phase::Rebuilding if self.candidates.is_empty() => {
+                (self.pending, self.roots) = Default::default();
+                (true, Phase::Idle)
+            }
             Phase::Rebuilding => {
-                if self.candidates.is_empty() {
-                    walk.pending.clear();
-                }
+                outside::file(world, &mut self.roots, self.candidates.sets(), workers, should_yield);
                 let taken = walk.rebuild(self.candidates.sets(), is_concurrent);
                 self.candidates.note_taken_cells(taken);
                 self.candidates.prune(0);
-                (self.pending.is_empty(), Phase::Idle)
+                (self.pending.is_empty() && self.roots.is_over(), Phase::Idle)
             }
             _ => return,
         };
@@ -262,6 +271,7 @@ impl Cycle {
         if self.phase == Phase::Rebuilding {
             let referrers = self.old_spaces().filter(|&(kind, used)| kind == RegionKind::Old || has_references(used));
             self.pending = referrers.map(|(_, used)| Stretch::new(used)).collect();
+            self.roots = RootWalk::start(&self.world, collection.pause);
             policy.note_rebuild_start(self.pending_bytes(), !self.is_inside_pauses);
         }
         collection.cycle_change = Some(CycleChange::Ended);
@@ -273,6 +283,8 @@ impl Cycle {
         let (world, memory) = (&self.world, &self.world.memory);
         world.snapshot.set_cycle(None);
         while world.snapshot.take().is_some() {}
+        while world.pins.next_of_snapshot().is_some() {}
+        self.roots = RootWalk::default();
         self.queues.clear();
         self.spill.clear();
         for (_, used) in self.old_spaces().filter(|(_, used)| self.is_in_snapshot(used.start)) {
@@ -289,7 +301,7 @@ impl Cycle {
     pub fn verify_reference(&self, from: Option<Referrer>, target: Address) -> Result<(), String> {
         let memory = &self.world.memory;
         let marks_are_complete = self.phase == Phase::Scrubbing && self.scrubbed.is_empty();
-        if marks_are_complete && target < memory.mark_limits.at(target).get() && !memory.marks.is_marked(target) {
+        if marks_are_complete && memory.is_unmarked_in_snapshot(target) {
             return Err("marking has missed it".into());
         }
         let is_tracked = self.phase == Phase::Idle && memory.granules.label_of(target) == Label::Remembered;
@@ -298,37 +310,6 @@ impl Cycle {
             None => Ok(()),
         }
     }
-}
-
-/// Hands the marker what the roots and the pins refer to.
-fn log_roots(collection: &mut Collection<'_>) {
-    let world = &**collection.world;
-    // SAFETY: there are no candidates, and so no remembered sets.
-    unsafe { world.roots.trim(collection.pause) };
-    let pins = world.pins.all(collection.pause);
-    collection.report.visits.pins += pins.len();
-    pins.chunks(ROOT_BUFFER).for_each(|pins| world.snapshot.put(pins.to_vec()));
-    let new = || RootLogger { world, buffer: Vec::new() };
-    let loggers = collection.fold_roots(new, |logger, root| root.scan(logger));
-    loggers.into_iter().for_each(|logger| world.snapshot.put(logger.buffer));
-}
-
-struct RootLogger<'a> {
-    world: &'a World,
-    buffer: Vec<ObjectRef>,
-}
-
-impl Visitor for RootLogger<'_> {
-    #[inline]
-    fn slot(&mut self, slot: Slot) {
-        self.buffer.extend(slot.load(&self.world.memory.encoding));
-        if self.buffer.len() == ROOT_BUFFER {
-            self.world.snapshot.put(std::mem::replace(&mut self.buffer, Vec::with_capacity(ROOT_BUFFER)));
-        }
-    }
-
-    /// Remark looks at these.
-    fn weak_slot(&mut self, _: Slot) {}
 }
 
 /// Whether any object in a run, during a pause, holds references.

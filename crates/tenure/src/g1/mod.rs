@@ -18,6 +18,7 @@ mod clean_up;
 mod cycle;
 mod full;
 mod humongous;
+mod outside;
 mod policy;
 mod predictor;
 #[cfg(test)]

@@ -157,10 +157,10 @@ impl Runtime {
         }
     }
 
-    /// Makes the values of the roots that went while inactive wait, and says whether there were any. The caller is active.
-    pub(super) fn admit_orphans(&self) -> bool {
+    /// Makes the values of the roots that went while inactive wait, and says whether there were any.
+    pub(super) fn admit_orphans(&self, active: &Active) -> bool {
         let mut orphans = Graveyard::default();
-        orphans.root_values = self.world.roots.take_orphans();
+        orphans.root_values = self.world.roots.take_orphans(active.local());
         let has_any = !orphans.is_empty();
         self.drops.admit(orphans, false);
         has_any
@@ -175,7 +175,7 @@ impl Runtime {
 
     /// Runs the drops that wait, those of roots that went while inactive, and this thread's mail, unless they are held.
     pub(super) fn run_due_drops(&self, active: &mut Active) {
-        self.admit_orphans();
+        self.admit_orphans(active);
         if self.drops.are_due() {
             self.run_batch(active, self.drops.take_waiting());
         }

@@ -432,7 +432,7 @@ impl Runtime {
         let local = self.register();
         // SAFETY: the state is ours until it is unregistered, and the heap outlives the visit.
         let step = unsafe { Active::enter(&local) }.map_or(Step::None, |mut active| {
-            if self.admit_orphans() {
+            if self.admit_orphans(&active) {
                 self.watch.has_run.store(true, Relaxed);
             }
             if !self.read_for_timer() {

@@ -89,12 +89,13 @@ impl Runtime {
         state.mutator_time += started.saturating_duration_since(state.last_ended);
 
         let Engine { workers, queues, forwarding, ledger } = &mut state.engine;
+        // This may add to its logs.
+        graveyard.root_values.extend(world.roots.take_orphans(local));
         pause.members.iter().for_each(|(member, _)| member.hand_over(pause, &mut ledger.logs));
         let mut root_copies = world.roots.hold_still(pause);
         ledger.logs.roots.append(&mut root_copies);
         let is_torn = world.mend_tear(pause, &mut ledger.logs);
         ledger.book(world);
-        graveyard.root_values.extend(world.roots.take_orphans());
         let before = self.usage();
         self.observers.freeze(before);
         let mut collection = Collection {

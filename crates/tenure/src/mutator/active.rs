@@ -104,6 +104,7 @@ impl Active {
         self.stamp = Self::stamp(self.local().world());
         let (local, world) = (self.local(), self.local().world());
         local.barrier.set(self.barrier);
+        local.resume_frames();
         if !local.has_credit(CREDIT) || world.is_pause_requested() || world.options.collect_at_every_safepoint {
             local.raise_poll();
         }
@@ -168,6 +169,7 @@ impl Active {
 
     fn come_back(&mut self) {
         self.local().enter_heap();
+        self.local().resume_frames();
         // SAFETY: an `Active` keeps each one's heap, or was forgotten.
         let is_foreign =
             |other: &NonNull<Local>| !std::ptr::eq(unsafe { other.as_ref() }.world(), self.local().world());

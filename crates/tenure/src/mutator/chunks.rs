@@ -57,6 +57,10 @@ impl<T: Copy> Chunks<T> {
         self.closed.iter().map(Vec::len).sum::<usize>() + self.open.len()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = T> {
+        self.closed.iter().flatten().chain(&self.open).copied()
+    }
+
     pub fn into_chunks(mut self) -> Vec<Vec<T>> {
         self.closed.extend(Some(self.open).filter(|open| !open.is_empty()));
         self.closed

@@ -11,7 +11,7 @@
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::root_table::RootBlock;
+use super::root_table::{RootBlock, RootNode};
 use super::{Local, Logs, Pause, World};
 use crate::address::Address;
 use crate::memory::{CARD, CardState};
@@ -95,12 +95,8 @@ impl World {
             let cards = memory.granules.committed_parts(memory.span).flat_map(|part| part.pieces(CARD));
             let dirty = cards.filter(|card| memory.cards.is(card.start, CardState::Dirty));
             dirty.for_each(|card| memory.cards.set(card.start, CardState::Clean));
-            logs.roots.clear();
-            self.roots
-                .blocks(pause)
-                .into_iter()
-                .flat_map(RootBlock::nodes)
-                .for_each(|node| node.unlist(&mut logs.roots));
+            let nodes = self.roots.blocks(pause).into_iter().flat_map(RootBlock::nodes);
+            logs.roots = RootNode::unlist_all(nodes);
         }
         is_torn
     }

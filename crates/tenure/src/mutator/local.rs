@@ -24,7 +24,7 @@ pub(crate) struct Logs {
     /// Cards that it dirtied.
     pub cards: Vec<Card>,
     /// Roots that it created or may have written.
-    pub roots: Vec<RootNode>,
+    pub roots: Chunks<RootNode>,
     /// Old memory that it allocated in, where initialising stores ran no barrier.
     pub old_allocations: Vec<Span>,
     /// New objects that need dropping.

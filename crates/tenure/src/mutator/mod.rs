@@ -9,6 +9,7 @@ mod credit;
 mod external;
 mod finalizers;
 mod fork;
+mod latch;
 mod local;
 mod mailbox;
 #[cfg(all(test, loom))]
@@ -34,6 +35,7 @@ pub(crate) use chunks::Chunks;
 pub(crate) use credit::SpareCredits;
 pub(crate) use finalizers::{Finalizable, QueueId, ReadyQueue};
 pub use fork::Tie;
+pub(crate) use latch::WalkNumber;
 pub(crate) use local::{Local, Logs};
 pub(crate) use mailbox::Mailbox;
 pub(crate) use owner::{Home, Tenancy};

@@ -1,4 +1,7 @@
 //! The objects that must stay where they are, filed by granule, so that a pause looks only at those in its way.
+//!
+//! Marking has to see the pins as they were when it began, and reads them while the mutators run. So a shard that it has
+//! yet to read keeps a list of the pins that have gone since.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -26,6 +29,8 @@ type Counts = [u64; 2];
 #[derive(Default)]
 struct Shard {
     pins: Mutex<BTreeMap<Address, Counts>>,
+    /// `Some` while marking has yet to read the shard. Its lock comes after that of `pins`.
+    gone: Mutex<Option<Vec<ObjectRef>>>,
     /// Spares pauses the lock. Only an active thread can set it, so the safepoint orders that before a pause's look.
     has_pins: AtomicBool,
 }
@@ -85,9 +90,26 @@ impl Pins {
         pin.get_mut()[reason as usize] = count;
         if *pin.get() == [0; 2] {
             pin.remove();
+            lock(&shard.gone).iter_mut().for_each(|gone| gone.push(object));
             shard.has_pins.store(!pins.is_empty(), Relaxed);
         }
         true
+    }
+
+    pub fn take_snapshot(&self, _pause: &Pause<'_>) {
+        for shard in self.shards.iter().filter(|shard| shard.has_pins.load(Relaxed)) {
+            *lock(&shard.gone) = Some(Vec::new());
+        }
+    }
+
+    /// Some more of the snapshot's objects. Among them may be later ones, which may have moved or died.
+    pub fn next_of_snapshot(&self) -> Option<Vec<ObjectRef>> {
+        self.shards.iter().find_map(|shard| {
+            let pins = lock(&shard.pins);
+            let mut objects = lock(&shard.gone).take()?;
+            objects.extend(pins.iter().map(object_of));
+            Some(objects)
+        })
     }
 
     /// The granules under `span` that may hold a pin, each with its shard.
@@ -122,6 +144,6 @@ impl Pins {
 }
 
 fn object_of((&address, _): (&Address, &Counts)) -> ObjectRef {
-    // SAFETY: it was pinned during this pause, and so is not moved or freed by it.
+    // SAFETY: it is pinned, and only a later pause than the caller's could move or free it.
     unsafe { ObjectRef::new(address) }
 }

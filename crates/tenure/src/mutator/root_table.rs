@@ -2,6 +2,8 @@
 //!
 //! - **Listing.** An evacuation scans only the *listed* nodes, and those that its remembered sets name. A node is listed
 //!   when it is filled or lent mutably, and a pause keeps it listed for as long as it refers to something young.
+//! - **Walks.** A concurrent cycle reads the other nodes while the mutators run. So whoever changes a node that is not
+//!   listed, be it free or not, first overtakes the walk (see `latch`).
 //! - **Dropping while inactive.** A pause may be reading the node, so it is only queued, as an *orphan*.
 //! - **Copying while inactive.** A pause may be writing the value, so the copy waits for a lock that the pause holds. The
 //!   pause takes it only once every mutator has stopped, so that threads which are active in other heaps cannot deadlock.
@@ -10,12 +12,14 @@
 
 use std::cell::{Cell, UnsafeCell};
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicBool, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicU32, compiler_fence};
 use std::sync::{Arc, Mutex};
 
-use super::{Home, Pause};
+use super::latch::{Latch, WalkNumber};
+use super::{Chunks, Home, Local, Pause};
 use crate::address::{Address, Span};
 use crate::object::{EachSlot, Slot, TraceFn, Traced, Visitor};
 use crate::sync::{Guard, contain_panic, lock};
@@ -51,8 +55,9 @@ struct Node {
     /// `None` while the node is free.
     root_type: Cell<Option<&'static RootType>>,
     table: *const RootTable,
-    /// Atomic for the workers that share a long value. Relaxed: only one of them must add the node to a list.
+    /// Atomic for a walk, which may read it at any time. Relaxed: a mutator sets it only once it has overtaken that.
     listed: AtomicBool,
+    latch: Latch,
     /// Set only inside `Nodes::trim`.
     is_spare: Cell<bool>,
 }
@@ -98,27 +103,44 @@ impl RootNode {
 
     /// Lists a node that no other thread is listing.
     #[inline(always)]
-    pub fn list(self, list: &mut Vec<Self>) {
+    pub fn list(self, list: &mut Chunks<Self>) {
         if !self.is_listed() {
-            self.node().listed.store(true, Relaxed);
+            self.stay_listed();
             list.push(self);
         }
     }
 
-    /// Lists a node that other workers may be listing.
+    /// Begins a pause's look at a listed node. It then leaves its list, unless it can never be left out.
+    #[inline]
+    pub fn unlist(self) {
+        self.node().listed.store(self.origin() == Origin::Unwatched, Relaxed);
+    }
+
+    /// Unlists nodes without a look, and returns those that stay listed.
+    pub fn unlist_all(nodes: impl Iterator<Item = Self>) -> Chunks<Self> {
+        let mut listed = Chunks::default();
+        nodes.inspect(|node| node.unlist()).filter(|node| node.is_listed()).for_each(|node| listed.push(node));
+        listed
+    }
+
+    /// Takes back `unlist`, before the list is pruned.
     #[inline(always)]
-    pub fn list_shared(self, list: &mut Vec<Self>) {
-        if !self.is_listed() && !self.node().listed.swap(true, Relaxed) {
-            list.push(self);
-        }
+    pub fn stay_listed(self) {
+        self.node().listed.store(true, Relaxed);
     }
 
-    /// Takes the node off the list that a pause is working through, and on to `next` if it can never be left out.
-    pub fn unlist(self, next: &mut Vec<Self>) {
-        self.node().listed.store(false, Relaxed);
-        if self.origin() == Origin::Unwatched {
-            self.list(next);
-        }
+    /// Keeps the latest walk from reading the node, and says whether that had yet to.
+    #[inline]
+    pub(super) fn overtake_walk(self) -> bool {
+        // SAFETY: the table outlives its nodes.
+        self.node().latch.overtake(unsafe { &*self.table() }.latest_walk())
+    }
+
+    /// Runs `read`, in which the node may be scanned, unless it is listed or has changed since the walk started. Both
+    /// say whether the walk is done with it.
+    #[inline]
+    pub fn read_unless_overtaken(self, walk: WalkNumber, read: impl FnOnce() -> bool) -> bool {
+        self.is_listed() || self.node().latch.read(walk, read)
     }
 
     fn origin(self) -> Origin {
@@ -130,12 +152,12 @@ impl RootNode {
         self.origin() != Origin::Own
     }
 
-    /// Scans its value, if it has one. For pauses only.
+    /// Scans its value, if it has one. For a pause, a walk, or the thread that may change it.
     #[inline]
     pub fn scan(self, visitor: &mut dyn Visitor) {
         if let Some(root_type) = self.node().root_type.get() {
             let storage = Span::at(Address::of(self.storage::<Storage>()), size_of::<Storage>());
-            // SAFETY: the type was stored with the value, and no mutator is running.
+            // SAFETY: the type was stored with the value, and nobody is changing either.
             unsafe { Traced::new(storage, root_type.trace) }.scan(visitor);
         }
     }
@@ -179,12 +201,14 @@ pub(crate) struct RootBlock(RootNode);
 impl RootBlock {
     pub const NODES: usize = BATCH;
 
-    fn new(table: *const RootTable) -> Self {
+    /// The pointer is from the table's `Arc`.
+    fn new(table: *const RootTable, walk: WalkNumber) -> Self {
         let nodes = Box::new([(); BATCH].map(|()| Node {
             storage: UnsafeCell::new([MaybeUninit::uninit(); 3]),
             root_type: Cell::new(None),
             table,
             listed: AtomicBool::new(false),
+            latch: Latch::visited_by(walk),
             is_spare: Cell::new(false),
         }));
         Self(RootNode(NonNull::from(Box::leak(nodes)).cast()))
@@ -217,9 +241,9 @@ struct Nodes {
 }
 
 impl Nodes {
-    fn ensure_free(&mut self, table: *const RootTable) {
+    fn ensure_free(&mut self, table: *const RootTable, walk: WalkNumber) {
         if self.free.is_empty() {
-            let block = RootBlock::new(table);
+            let block = RootBlock::new(table, walk);
             self.blocks.push(block);
             self.free.extend(block.nodes());
         }
@@ -229,19 +253,39 @@ impl Nodes {
 pub(crate) struct RootTable {
     home: Home,
     /// The copies that inactive threads have made since the last pause. A pause holds the lock while it is at work.
-    copies: Mutex<Vec<RootNode>>,
+    copies: Mutex<Chunks<RootNode>>,
     nodes: Mutex<Nodes>,
     /// Spares safepoints the lock. Written under it; a stale reading only delays the orphans' drops.
     has_orphans: AtomicBool,
+    /// Written in pauses, which hold `copies`.
+    latest_walk: AtomicU32,
 }
 
 impl RootTable {
     pub fn new(home: Home) -> Self {
-        Self { home, copies: Mutex::default(), nodes: Mutex::default(), has_orphans: AtomicBool::new(false) }
+        let (copies, nodes, has_orphans, latest_walk) = Default::default();
+        Self { home, copies, nodes, has_orphans, latest_walk }
+    }
+
+    #[inline]
+    fn latest_walk(&self) -> WalkNumber {
+        WalkNumber(self.latest_walk.load(Relaxed))
+    }
+
+    /// Returns the walk's number, and how many nodes it has to visit.
+    pub fn start_walk(&self, _pause: &Pause<'_>) -> (WalkNumber, usize) {
+        self.latest_walk.store(self.latest_walk().next().0, Relaxed);
+        (self.latest_walk(), lock(&self.nodes).blocks.len() * BATCH)
+    }
+
+    /// Nodes by their places, which they keep until the table is trimmed.
+    pub fn nodes_at(&self, places: Range<usize>) -> impl Iterator<Item = RootNode> + use<> {
+        let blocks = lock(&self.nodes).blocks[places.start / BATCH..places.end.div_ceil(BATCH)].to_vec();
+        blocks.into_iter().flat_map(RootBlock::nodes).skip(places.start % BATCH).take(places.len())
     }
 
     /// Keeps inactive threads from copying roots, and lends the list of those that they have made.
-    pub fn hold_still(&self, _pause: &Pause<'_>) -> Guard<'_, Vec<RootNode>> {
+    pub fn hold_still(&self, _pause: &Pause<'_>) -> Guard<'_, Chunks<RootNode>> {
         lock(&self.copies)
     }
 
@@ -249,7 +293,7 @@ impl RootTable {
     pub(super) fn lend(self: &Arc<Self>, take: impl FnMut(RootNode)) -> bool {
         let nodes = &mut *lock(&self.nodes);
         let must_grow = nodes.free.is_empty();
-        nodes.ensure_free(Arc::as_ptr(self));
+        nodes.ensure_free(Arc::as_ptr(self), self.latest_walk());
         nodes.free.drain(nodes.free.len().saturating_sub(BATCH)..).for_each(take);
         must_grow && nodes.orphans.len() >= 16 * BATCH
     }
@@ -271,7 +315,7 @@ impl RootTable {
     /// roots that there are, and not the most that there ever were.
     ///
     /// # Safety
-    /// No remembered set names a node.
+    /// No remembered set names a node, and no walk is in use.
     pub unsafe fn trim(&self, _pause: &Pause<'_>) {
         let Nodes { blocks, free, .. } = &mut *lock(&self.nodes);
         if free.len() < (blocks.len() * BATCH / 4).max(16 * BATCH) {
@@ -290,15 +334,19 @@ impl RootTable {
         });
     }
 
-    /// Frees the orphans' nodes, and returns their values. The caller is active, or runs the pause.
-    pub fn take_orphans(&self) -> Vec<RootValue> {
+    /// Frees the orphans' nodes, and returns their values. `local` is active, or runs the pause.
+    pub fn take_orphans(&self, local: &Local) -> Vec<RootValue> {
         if !self.has_orphans.load(Relaxed) {
             return Vec::new();
         }
-        let nodes = &mut *lock(&self.nodes);
-        self.has_orphans.store(false, Relaxed);
-        let values = nodes.orphans.iter().filter_map(|node| node.take_value()).collect();
-        nodes.free.append(&mut nodes.orphans);
+        let orphans = {
+            let mut nodes = lock(&self.nodes);
+            self.has_orphans.store(false, Relaxed);
+            std::mem::take(&mut nodes.orphans)
+        };
+        orphans.iter().for_each(|&node| local.overtake_walk(node));
+        let values = orphans.iter().filter_map(|node| node.take_value()).collect();
+        self.take_back(orphans.into_iter());
         values
     }
 
@@ -351,8 +399,9 @@ pub(super) fn copy_while_inactive(original: RootNode, fill: impl FnOnce(RootNode
     // SAFETY: the table outlives the original.
     let table = unsafe { &*pointer };
     let (mut copies, mut nodes) = (lock(&table.copies), lock(&table.nodes));
-    nodes.ensure_free(pointer);
+    nodes.ensure_free(pointer, table.latest_walk());
     let node = nodes.free.pop().expect("the list was just filled");
+    node.overtake_walk();
     fill(node);
     if nodes.heap_is_gone {
         // SAFETY: the pointer is from the table's `Arc`. This is the count that `close` would have added.

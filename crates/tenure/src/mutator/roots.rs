@@ -8,11 +8,12 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use super::Local;
 use super::root_table::{
     BATCH, Origin, RootNode, RootTable, RootType, Storage, copy_while_inactive, drop_while_inactive,
 };
+use super::{Chunks, Local};
 use crate::address::Address;
+use crate::faults::Rare;
 use crate::object::{Confinement, Trace, Tracer, drop_erased, trace_erased};
 
 /// A mutator's free nodes, linked through their storage.
@@ -71,16 +72,39 @@ impl Local {
         self.world().roots.take_back(std::iter::from_fn(|| self.roots.pop()).take(2 * BATCH));
     }
 
+    /// Comes before any write to a node that stays in use.
     #[inline(always)]
     fn list_root(&self, node: RootNode) {
         #[cold]
         #[inline(never)]
         fn list(local: &Local, node: RootNode) {
+            local.overtake_walk(node);
             node.list(&mut local.logs.borrow_mut().roots);
         }
         if !node.is_listed() {
             list(self, node);
         }
+    }
+
+    /// Comes before any change to a node. Marking gets what the root has held since it began.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn overtake_walk(&self, node: RootNode) {
+        if !node.is_listed() && node.overtake_walk() && self.world().snapshot.cycle().is_some() {
+            self.world().memory.hooks.count(Rare::WalkOvertaken);
+            node.for_each_slot(|slot| self.keep_referent(slot));
+        }
+    }
+
+    /// Comes before its frames can change, whenever a pause may have run.
+    #[inline]
+    pub(super) fn resume_frames(&self) {
+        self.shadow_stack.get().inspect(|frames| self.overtake_walk(frames.0));
+    }
+
+    /// For a pause that has made roots of its own.
+    pub fn drain_listed_roots(&self, all: &mut Chunks<RootNode>) {
+        all.append(&mut self.logs.borrow_mut().roots);
     }
 }
 
@@ -143,8 +167,8 @@ impl Rooted<Reporter> {
         } else {
             const { &Self::reporter(Origin::Unwatched) }
         };
-        self.0.set_type(Some(origin));
         local.list_root(self.0);
+        self.0.set_type(Some(origin));
     }
 }
 
@@ -154,8 +178,8 @@ impl<T> Rooted<T> {
     #[inline(always)]
     fn of_type(local: &Local, value: T, root_type: &'static RootType) -> Self {
         let node = local.roots.pop().unwrap_or_else(|| local.refill_roots());
-        Self::fill(node, value, root_type);
         local.list_root(node);
+        Self::fill(node, value, root_type);
         Self(node, PhantomData)
     }
 
@@ -209,6 +233,9 @@ impl<T> Rooted<T> {
     /// `local` is active in this root's heap, and the root is not used again.
     #[inline(always)]
     unsafe fn release(&mut self, local: &Local) -> T {
+        if !self.0.is_listed() {
+            local.overtake_walk(self.0);
+        }
         // SAFETY: `new` stored this, and the node is freed next.
         let value =
             unsafe { if Self::IS_INLINE { self.0.storage::<T>().read() } else { *self.0.storage::<Box<T>>().read() } };

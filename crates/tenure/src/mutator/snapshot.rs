@@ -53,7 +53,7 @@ impl Local {
     #[inline(never)]
     pub fn keep_for_marking(&self, object: ObjectRef) {
         let (world, address) = (self.world(), object.address());
-        if address < world.memory.mark_limits.at(address).get() && !world.memory.marks.is_marked(address) {
+        if world.memory.is_unmarked_in_snapshot(address) {
             let buffer = &mut self.logs.borrow_mut().overwritten;
             buffer.push(object);
             if buffer.len() >= BUFFER {

@@ -175,7 +175,7 @@ pub fn context(m: &Mutator) -> NonNull<Context> {
 /// Lets pauses pass over the mutator's frames while it is parked, as they do if it has never given out its [`context`].
 ///
 /// # Safety
-/// Until `context` is next called, the slots of its frames are written only while it is active.
+/// Until `context` is next called, the slots of its frames are used only while it is active.
 pub unsafe fn own_frames(m: &Mutator) {
     m.local().has_shared_frames.set(false);
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use loom::sync::MutexGuard;
 pub(crate) use loom::sync::{Mutex, atomic};
 use loom::thread::JoinHandle;
+pub(crate) use loom::thread::yield_now;
 
 pub(crate) use self::lock as lock_unshielded;
 

@@ -8,6 +8,7 @@ pub(crate) use {
     super::{lock, lock_unshielded},
     std::sync::atomic as mapped,
     std::sync::{Condvar, Mutex, atomic},
+    std::thread::yield_now,
 };
 
 /// Whether this build runs the models, which need no spinning and small buffers.

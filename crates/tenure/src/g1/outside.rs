@@ -1,0 +1,114 @@
+//! What a cycle needs to know of the roots and the pins. It reads them concurrently, so a pause pays only for the roots
+//! that are listed.
+
+use crate::collect::{Collection, Recorder, Referrer, RememberedSets, RootReader, RootWalk, Workers};
+use crate::memory::{Label, Memory};
+use crate::mutator::{RootNode, World};
+use crate::object::{ObjectRef, Slot, Visitor};
+
+/// Objects are handed to the marker this many at a time.
+const BUFFER: usize = 1024;
+
+/// Takes the snapshot of the roots and the pins. No remembered set exists, and no other walk is in use.
+pub(super) fn take_snapshot(collection: &mut Collection<'_>) -> RootWalk {
+    let (world, listed) = (&**collection.world, &mut collection.ledger.logs.roots);
+    // SAFETY: by the caller.
+    unsafe { world.roots.trim(collection.pause) };
+    // Queueing objects for finalization has made roots.
+    collection.local.drain_listed_roots(listed);
+    let mut logger = Logger { world, buffer: Vec::new() };
+    listed.iter().for_each(|root| root.scan(&mut logger));
+    collection.report.visits.roots += listed.len();
+    world.pins.take_snapshot(collection.pause);
+    RootWalk::start(world, collection.pause)
+}
+
+/// Hands the marker what the snapshot's roots and pins refer to, and says whether it got to the end.
+pub(super) fn log(
+    world: &World,
+    walk: &mut RootWalk,
+    workers: &Workers,
+    should_yield: &(dyn Fn() -> bool + Sync),
+) -> bool {
+    while let Some(pins) = world.pins.next_of_snapshot() {
+        let mut logger = Logger { world, buffer: Vec::new() };
+        pins.into_iter().for_each(|pin| logger.log(pin));
+        if should_yield() {
+            return false;
+        }
+    }
+    walk.advance(world, workers, should_yield, || Logger { world, buffer: Vec::new() });
+    walk.is_over()
+}
+
+/// Files roots in the remembered sets of the regions that they refer into. An evacuation files those that it skips.
+pub(super) fn file(
+    world: &World,
+    walk: &mut RootWalk,
+    sets: &RememberedSets,
+    workers: &Workers,
+    should_yield: &(dyn Fn() -> bool + Sync),
+) {
+    let new = || Filer { memory: &world.memory, recorder: Recorder::new(sets), root: None };
+    walk.advance(world, workers, should_yield, new);
+}
+
+struct Logger<'a> {
+    world: &'a World,
+    buffer: Vec<ObjectRef>,
+}
+
+impl Logger<'_> {
+    #[inline]
+    fn log(&mut self, object: ObjectRef) {
+        if self.world.memory.is_unmarked_in_snapshot(object.address()) {
+            self.buffer.push(object);
+            if self.buffer.len() == BUFFER {
+                self.world.snapshot.put(std::mem::replace(&mut self.buffer, Vec::with_capacity(BUFFER)));
+            }
+        }
+    }
+}
+
+impl Visitor for Logger<'_> {
+    #[inline]
+    fn slot(&mut self, slot: Slot) {
+        if let Some(object) = slot.load(&self.world.memory.encoding) {
+            self.log(object);
+        }
+    }
+
+    /// Remark looks at these.
+    fn weak_slot(&mut self, _: Slot) {}
+}
+
+impl RootReader for Logger<'_> {}
+
+impl Drop for Logger<'_> {
+    fn drop(&mut self) {
+        self.world.snapshot.put(std::mem::take(&mut self.buffer));
+    }
+}
+
+struct Filer<'a> {
+    memory: &'a Memory,
+    recorder: Recorder<'a>,
+    root: Option<RootNode>,
+}
+
+impl Visitor for Filer<'_> {
+    #[inline]
+    fn slot(&mut self, slot: Slot) {
+        if let Some((target, root)) = slot.target(&self.memory.encoding).zip(self.root)
+            && self.memory.granules.label_of(target) == Label::Remembered
+        {
+            self.recorder.record(target, Referrer::Root(root));
+        }
+    }
+}
+
+impl RootReader for Filer<'_> {
+    fn turn_to(&mut self, root: RootNode) {
+        self.root = Some(root);
+    }
+}
