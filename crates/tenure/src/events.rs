@@ -147,8 +147,10 @@ pub struct PauseReport {
     pub cause: Cause,
     /// When it began, from the heap's creation.
     pub start: Duration,
-    /// How long it took.
+    /// How long it took, from when every mutator had stopped.
     pub duration: Duration,
+    /// How long they took to stop, before that. It is zero for a pause that follows another in the same stop.
+    pub time_to_safepoint: Duration,
     /// The heap before it.
     pub before: Usage,
     /// The heap after it.
@@ -184,6 +186,7 @@ impl PauseReport {
             cause,
             start,
             duration: Duration::ZERO,
+            time_to_safepoint: Duration::ZERO,
             before,
             after: before,
             survived: 0,

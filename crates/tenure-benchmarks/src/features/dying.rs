@@ -44,6 +44,11 @@ fn peak_resident() -> Option<usize> {
     Some(kibibytes.trim().parse::<usize>().ok()? << 10)
 }
 
+/// The bound on resident memory: 1.08 times the limit, 8 MiB, and the side tables, of which 2.7% follow the heap.
+fn allowance(limit: usize, feature: Feature, count: usize) -> f64 {
+    limit as f64 * (1.08 + 0.027) + (8 * MIB + count * feature.outside_bytes_each()) as f64
+}
+
 impl Run {
     pub fn here(&self) -> anyhow::Result<()> {
         let live = self.count * self.feature.bytes_each() + 4 * MIB;
@@ -94,10 +99,10 @@ pub fn run(plan: Plan, only: Option<Feature>) -> anyhow::Result<()> {
                     mebibytes(limit as f64),
                     alive.map_or("-".into(), |alive| mebibytes(alive as f64)),
                     peak.map_or("-".into(), |peak| mebibytes(peak as f64)),
-                    peak.map_or("-".into(), |peak| format!("{:.2}x", peak as f64 / limit as f64)),
+                    mebibytes(allowance(limit, feature, 10 * tenth)),
                 ]);
             }
-            let columns = ["time", "over a tenth", "limit", "peak while alive", "peak", "over the limit"];
+            let columns = ["time", "over a tenth", "limit", "peak while alive", "peak", "allowed"];
             print_grid(&format!("{collector}: these all die in {pause}"), &columns, &rows)?;
         }
     }

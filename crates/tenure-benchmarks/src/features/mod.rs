@@ -7,7 +7,7 @@ use std::any::Any;
 use std::hint::black_box;
 
 use clap::ValueEnum;
-use tenure::{Ephemeron, Field, FinalizationQueue, Gc, GcRoot, Lock, Mutator, Opaque, Trace};
+use tenure::{Ephemeron, Field, FinalizationQueue, Gc, GcRoot, Lock, Mutator, Opaque, Parked, Pinned, Trace};
 
 use crate::measure::{MIB, Plan, time};
 
@@ -47,6 +47,19 @@ impl Feature {
             _ => 0,
         };
         8 + size_of::<Payload>() + holder + 16
+    }
+
+    /// What one instance may take outside the heap: in the side tables that the architecture page names, and as the
+    /// program's own handle.
+    pub fn outside_bytes_each(self) -> usize {
+        match self {
+            Self::Drops | Self::WeakReferences => 8,
+            Self::Finalizers | Self::Ephemerons | Self::Hashes => 16,
+            Self::Roots => 56 + size_of::<GcRoot<Payload>>(),
+            Self::Locks => 0,
+            Self::Pins => 66 + size_of::<Pinned<Payload>>(),
+            Self::ParkedMutators => 1229 + size_of::<Parked>(),
+        }
     }
 }
 

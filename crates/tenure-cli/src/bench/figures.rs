@@ -24,6 +24,9 @@ pub struct Figures {
     pub pause_total_ms: f64,
     pub pause_max_ms: f64,
     pub pause_p99_ms: f64,
+    /// The last two again, with the time to reach the safepoint.
+    pub stop_max_ms: f64,
+    pub stop_p99_ms: f64,
     pub cpu_seconds: f64,
     /// `None` where the system does not tell.
     pub peak_rss_mib: Option<u64>,

@@ -31,7 +31,7 @@ pub fn measure(workload: &Workload, size: RunSize, builder: HeapBuilder) -> anyh
     let heap = heap_flags::build(builder.listener(move |event| {
         if let Event::PauseEnded(pause) = event {
             // Once the figures are gathered nobody is listening.
-            let _ = sender.send((pause.kind, pause.duration));
+            let _ = sender.send((pause.kind, (pause.duration, pause.time_to_safepoint + pause.duration)));
         }
     }))?;
     let limit = heap.statistics().max_heap;
@@ -54,8 +54,10 @@ pub fn measure(workload: &Workload, size: RunSize, builder: HeapBuilder) -> anyh
     let (outcome, elapsed) = run_threads(&heap, workload, size.threads, Scale(size.scale))?;
     let cpu = cpu_start.try_elapsed()?;
 
-    let (kinds, mut durations): (Vec<PauseKind>, Vec<Duration>) = pauses.try_iter().unzip();
+    let (kinds, (mut durations, mut stops)): (Vec<PauseKind>, (Vec<Duration>, Vec<Duration>)) =
+        pauses.try_iter().unzip();
     durations.sort_unstable();
+    stops.sort_unstable();
     let count = |wanted: &[PauseKind]| kinds.iter().filter(|kind| wanted.contains(kind)).count();
     Ok(Figures {
         workload: workload.name.into(),
@@ -72,6 +74,8 @@ pub fn measure(workload: &Workload, size: RunSize, builder: HeapBuilder) -> anyh
         pause_total_ms: millis(durations.iter().sum()),
         pause_max_ms: millis(percentile(&durations, 100)),
         pause_p99_ms: millis(percentile(&durations, 99)),
+        stop_max_ms: millis(percentile(&stops, 100)),
+        stop_p99_ms: millis(percentile(&stops, 99)),
         cpu_seconds: seconds(cpu),
         peak_rss_mib: process::peak_rss_mib(),
     })

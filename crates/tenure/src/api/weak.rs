@@ -9,7 +9,7 @@ use super::alloc::describe;
 use super::{Field, Gc, Mutator, Object};
 use crate::address::{Address, WORD};
 use crate::error::OutOfMemory;
-use crate::object::{Descriptor, Kind, ObjectRef, Shape, Trace, Tracer, WEAK_VALUE, write_whole};
+use crate::object::{Descriptor, Kind, ObjectRef, Shape, Slot, SlotKind, Trace, Tracer, WEAK_VALUE, write_whole};
 
 /// An object that holds a key weakly, and a value for as long as the key is alive.
 ///
@@ -17,7 +17,7 @@ use crate::object::{Descriptor, Kind, ObjectRef, Shape, Trace, Tracer, WEAK_VALU
 /// be a slot, to be mutable. The key is cleared before the key's finalization, if it has any.
 #[repr(C)]
 pub struct Ephemeron<'m, K: ?Sized + 'm, V> {
-    /// Only pauses write it.
+    /// Only the collector and its barrier write it.
     key: AtomicUsize,
     /// Stale once the key is null.
     value: V,
@@ -65,7 +65,8 @@ impl<'m, K: ?Sized + Object<'m>, V: Trace<'m>> Ephemeron<'m, K, V> {
         }
     }
 
-    /// Whether the key has died. Unlike [`get`](Self::get), asking does not prolong its life.
+    /// Whether the key has been cleared. Unlike [`get`](Self::get), asking does not prolong its life, and `get` may
+    /// know of its death a little sooner.
     #[inline]
     pub fn is_cleared(&self) -> bool {
         self.key.load(Relaxed) == 0
@@ -74,14 +75,13 @@ impl<'m, K: ?Sized + Object<'m>, V: Trace<'m>> Ephemeron<'m, K, V> {
     /// The key and the value; `None` once the key has died.
     #[inline]
     pub fn get(&self, m: &'m Mutator) -> Option<(Gc<'m, K>, &V)> {
-        let key = Some(self.key.load(Relaxed)).filter(|&key| key != 0)?;
-        // SAFETY: the collector keeps the key up to date until it clears it.
-        let key = unsafe { ObjectRef::new(Address::new(key)) };
         if m.barrier().is_marking {
-            m.local().keep_for_marking(key);
+            // SAFETY: the key is null or an object's address.
+            m.local().before_weak_read(unsafe { Slot::new(Address::of(&raw const self.key), SlotKind::Wide) });
         }
-        // SAFETY: as above.
-        Some((unsafe { Gc::from_object(key) }, &self.value))
+        let key = Some(self.key.load(Relaxed)).filter(|&key| key != 0)?;
+        // SAFETY: the collector keeps the key up to date until it clears it, and the barrier has kept it alive.
+        Some((unsafe { Gc::from_object(ObjectRef::new(Address::new(key))) }, &self.value))
     }
 }
 

@@ -16,6 +16,12 @@ pub(super) enum Ephemeron {
     Entry(Entry),
 }
 
+impl Ephemeron {
+    pub fn object(self) -> Option<ObjectRef> {
+        if let Self::Object(weak) = self { Some(weak) } else { None }
+    }
+}
+
 /// Weak references, where they now lie, whose keys were not known to be alive.
 #[derive(Default)]
 pub(super) struct Undecided {

@@ -12,9 +12,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::filed::Scope;
+use super::marker::{Findings, Marking};
 use super::mover::Mover;
 use super::placement::{Extent, Layout, Placer, Unit, obstacles};
-use super::{Collection, Findings, Marking, Phase, Spill, least_young_memory};
+use super::{Collection, Phase, Spill, least_young_memory};
 use crate::address::{Address, DOUBLE_WORD, Span, WORD};
 use crate::events::Cause;
 use crate::faults::Rare;
@@ -22,6 +23,7 @@ use crate::memory::{Label, Memory, SMALLEST_HOLE, Sweep};
 use crate::mutator::{Chunks, RootNode, World};
 use crate::object::{self, ObjectRef};
 use crate::os;
+use crate::sync::lock;
 
 /// Counting the marks of less heap than this is over before a helper could arrive.
 const WORTH_SHARING: usize = 32 << 20;
@@ -295,6 +297,7 @@ fn update_outside(collection: &mut Collection<'_>, mover: &Mover<'_>) {
 
     // SAFETY: the lists hold only live objects now, and this is where one has gone.
     let forward = |object: ObjectRef| unsafe { ObjectRef::new(forwarding.forward(memory, object.address())) };
-    collection.ledger.droppables.refile(workers, memory, Scope::All, forward);
-    collection.ledger.finalizables.refile(workers, memory, Scope::All, forward);
+    let mortals = &mut *lock(&collection.ledger.mortals);
+    mortals.droppables.refile(workers, memory, Scope::All, forward);
+    mortals.finalizables.refile(workers, memory, Scope::All, forward);
 }

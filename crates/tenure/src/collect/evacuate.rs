@@ -271,6 +271,7 @@ impl Sources<'_> {
                 }
             },
         );
+        evacuator.drain(driver);
         scan_in_place(&self.pins, evacuator, driver);
         let mut cards = 0;
         let card_scan = Buffered::scope(

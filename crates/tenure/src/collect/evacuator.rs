@@ -32,6 +32,9 @@ use crate::object::{
 };
 use crate::os;
 
+/// This many elements of roots and cells take longer than calling the helpers.
+const MANY_VALUES: usize = 64 << 10;
+
 /// What an evacuation's workers share.
 pub(super) struct Plan<'a> {
     pub world: &'a World,
@@ -102,6 +105,8 @@ pub(super) struct Evacuator<'a, const SETTLING: bool = false> {
     newly_alive: Option<Vec<ObjectRef>>,
     /// Slots outside the heap. They are tasks too, but a task has no room for the holder.
     deferred: Vec<(Slot, Holder)>,
+    /// The elements of the long holders that it has made tasks of.
+    queued_values: usize,
     recorder: Option<Recorder<'a>>,
     pub memory: &'a Memory,
     pub plan: &'a Plan<'a>,
@@ -122,6 +127,7 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
             is_shared: false,
             newly_alive: None,
             deferred: Vec::new(),
+            queued_values: 0,
             recorder: plan.remembered.map(Recorder::new),
             memory,
             plan,
@@ -131,6 +137,9 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
 
     /// Works until its own queue is empty, and takes note of whether that has called the helpers.
     pub fn drain(&mut self, driver: &mut Driver<'_, '_>) {
+        if self.queued_values >= MANY_VALUES {
+            driver.go_shared();
+        }
         driver.drain(self);
         self.is_shared = driver.is_shared();
     }
@@ -220,6 +229,7 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
     /// Makes tasks of a holder's values if they are many, and says whether it did.
     pub fn share_values(&mut self, values: Values, holder: Holder) -> bool {
         let cursor = Cursor::of_values(values, Some(holder), &mut self.queue, self.plan.workers);
+        self.queued_values += if cursor.is_some() { values.count } else { 0 };
         cursor.map(|cursor| self.harvest.cursors.push(cursor)).is_some()
     }
 

@@ -65,6 +65,20 @@ impl<T: Entry> Filed<T> {
         self.old.extract_if(span.start..span.end, |_, _| true).flat_map(|(_, list)| list.into_chunks()).collect()
     }
 
+    /// The first old granule that has entries and starts at or after `from`.
+    pub fn next_old_granule(&self, from: Address) -> Option<Address> {
+        self.old.range(from..).next().map(|(&granule, _)| granule)
+    }
+
+    pub fn take_granule(&mut self, granule: Address) -> Vec<Vec<T>> {
+        self.old.remove(&granule).map_or_else(Vec::new, Chunks::into_chunks)
+    }
+
+    pub fn put_back(&mut self, granule: Address, chunks: Vec<Vec<T>>) {
+        let list = self.old.entry(granule).or_default();
+        chunks.into_iter().for_each(|chunk| list.add(chunk));
+    }
+
     pub fn has_old_in(&self, span: Span) -> bool {
         self.old.range(span.start..span.end).next().is_some()
     }

@@ -57,7 +57,7 @@ impl Graveyard {
     /// Takes over dead objects. Each leaves a filler, so that no card scan finds what has been dropped.
     ///
     /// # Safety
-    /// A pause is running, and nothing else uses the objects, now or later.
+    /// Nothing else uses the objects, now or later, and nothing is walking their memory.
     pub unsafe fn bury(&mut self, world: &Arc<World>, mut dead: Vec<ObjectRef>) {
         let is_immovable = |object: &mut ObjectRef| object.header().descriptor().placing == Placing::Immovable;
         let immovable = dead.extract_if(.., is_immovable).collect();

@@ -1,18 +1,45 @@
 //! What one pause leaves for the next: dirty cards, listed roots, and the objects with an end of life to observe.
 
+use std::sync::{Arc, Mutex};
+
 use super::filed::{Filed, Scope};
 use super::stay::Rents;
 use crate::address::Span;
 use crate::memory::{CardState, Memory, SMALLEST_HOLE, Sweep};
 use crate::mutator::{Finalizable, Logs, RootNode, World};
 use crate::object::ObjectRef;
+use crate::sync::lock;
+
+/// The objects with an end of life to observe.
+#[derive(Default)]
+pub(crate) struct Mortals {
+    pub droppables: Filed<ObjectRef>,
+    pub finalizables: Filed<Finalizable>,
+}
+
+impl Mortals {
+    fn cancel_finalizers(&mut self, world: &World) {
+        let Some(mut kept) = world.cancellations.take() else { return };
+        let mut granules: Vec<Span> = kept
+            .keys()
+            .map(|entry| Span::at(entry.object.address(), 1).align_outward(world.memory.granule()))
+            .collect();
+        Span::coalesce(&mut granules);
+        for mut chunk in self.finalizables.take(Scope::Young(&granules)) {
+            chunk.retain(|entry| {
+                kept.get_mut(entry).is_none_or(|left| std::mem::replace(left, left.saturating_sub(1)) > 0)
+            });
+            self.finalizables.file(&world.memory, chunk);
+        }
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Ledger {
     /// The mutators' logs. Once they are booked, only the cards and the roots remain.
     pub logs: Logs,
-    pub droppables: Filed<ObjectRef>,
-    pub finalizables: Filed<Finalizable>,
+    /// A cycle sifts them between pauses, and leaves them whole for each.
+    pub mortals: Arc<Mutex<Mortals>>,
     pub(super) rents: Rents,
     /// What is pinned for the ambiguous ranges of root callbacks.
     pub(super) found: Vec<ObjectRef>,
@@ -32,25 +59,11 @@ impl Ledger {
             }
         }
         sweep.offer();
-        self.droppables.young.append(&mut self.logs.droppables);
-        self.finalizables.young.append(&mut self.logs.finalizables);
         world.snapshot.put(std::mem::take(&mut self.logs.overwritten));
-        self.cancel_finalizers(world);
-    }
-
-    fn cancel_finalizers(&mut self, world: &World) {
-        let Some(mut kept) = world.cancellations.take() else { return };
-        let mut granules: Vec<Span> = kept
-            .keys()
-            .map(|entry| Span::at(entry.object.address(), 1).align_outward(world.memory.granule()))
-            .collect();
-        Span::coalesce(&mut granules);
-        for mut chunk in self.finalizables.take(Scope::Young(&granules)) {
-            chunk.retain(|entry| {
-                kept.get_mut(entry).is_none_or(|left| std::mem::replace(left, left.saturating_sub(1)) > 0)
-            });
-            self.finalizables.file(&world.memory, chunk);
-        }
+        let mortals = &mut *lock(&self.mortals);
+        mortals.droppables.young.append(&mut self.logs.droppables);
+        mortals.finalizables.young.append(&mut self.logs.finalizables);
+        mortals.cancel_finalizers(world);
     }
 
     /// The listed roots whose slots are the embedder's. Every root callback is among them.

@@ -6,7 +6,8 @@
 //!
 //! The concurrent marker differs in three ways. It ignores objects above their granule's mark limit, which are alive
 //! by definition. It takes the references that mutators logged. And it reads a lock cell only under its lock, which it
-//! never waits for: an object whose cell is taken is left to the remark pause. So is one with a weak slot in doubt.
+//! never waits for: an object whose cell is taken is left to the remark pause. One with a weak slot in doubt is looked
+//! at again when marking has ended.
 
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -16,7 +17,8 @@ use super::closure::{Closure, Ephemeron, Extensible, Seed, Sharing, Undecided, W
 use super::filed::Scope;
 use super::task::{Cursor, Queue, Queues, Sequence, Task};
 use super::tracing::Tracing;
-use super::weak::Unsettled;
+use super::waiting::Waiting;
+use super::weak::{Unsettled, WeakObjects};
 use super::workers::Batches;
 use super::{Collection, Phase, Spill, Workers, references, run_together};
 use crate::address::{Address, Span};
@@ -52,11 +54,12 @@ pub(crate) struct Marking<'a> {
 /// What marking has to report, and to keep from one step to the next.
 #[derive(Default)]
 pub(crate) struct Findings {
-    weak: Undecided,
+    pub(super) weak: Undecided,
     /// Marked objects with a lock cell that was taken.
     contended: Vec<ObjectRef>,
-    /// In a cycle, marked objects with a weak slot or an entry whose key was not.
-    doubtful: Vec<ObjectRef>,
+    /// In a cycle, marked objects with a weak slot or an entry whose key was not, and whether any was an entry.
+    pub(super) doubtful: Vec<ObjectRef>,
+    pub(super) has_doubtful_entry: bool,
     cursors: Vec<Arc<Cursor>>,
     /// For a compaction, the immovable objects, and the units in which an object must keep its phase.
     pub(super) immovable: Vec<ObjectRef>,
@@ -72,6 +75,7 @@ impl Findings {
         self.weak.append(&mut other.weak);
         self.contended.append(&mut other.contended);
         self.doubtful.append(&mut other.doubtful);
+        self.has_doubtful_entry |= other.has_doubtful_entry;
         self.cursors.append(&mut other.cursors);
         self.immovable.append(&mut other.immovable);
         self.phased_units.append(&mut other.phased_units);
@@ -107,6 +111,7 @@ pub(crate) struct Marker<'a, const SNAPSHOT: bool, const SETTLING: bool = false>
     found_contended_cell: bool,
     found_doubt: bool,
     newly_alive: Option<Vec<ObjectRef>>,
+    waiting: Option<&'a Mutex<Waiting>>,
     marking: Marking<'a>,
     findings: Findings,
 }
@@ -127,9 +132,29 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
             found_contended_cell: false,
             found_doubt: false,
             newly_alive: None,
+            waiting: None,
             marking,
             findings: Findings::default(),
         }
+    }
+
+    /// Has it trace the ephemerons of a cycle whose keys turn out to be alive.
+    pub(super) fn serve(&mut self, waiting: &'a Mutex<Waiting>) {
+        (self.waiting, self.newly_alive) = (Some(waiting), Some(Vec::new()));
+    }
+
+    /// Says whether there was anything to do for those.
+    fn wake_ephemerons(&mut self) -> bool {
+        let Some((waiting, newly_alive)) = self.waiting.zip(self.newly_alive.as_mut()) else { return false };
+        let mut waiting = lock_unshielded(waiting);
+        waiting.report(newly_alive);
+        let Some(ready) = waiting.step(self.memory) else { return false };
+        drop(waiting);
+        for weak in ready {
+            weak.scan_weak_strongly(weak.header().descriptor(), &mut Scanner::<_, true>(&mut *self));
+            self.note_for_remark(weak);
+        }
+        true
     }
 
     /// Leaves whatever is unfinished on the queue.
@@ -137,6 +162,9 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
         while let Some(object) = self.leave_window() {
             // Helpers may still be marking.
             self.mark_and_push::<true>(object);
+        }
+        if let Some((waiting, newly_alive)) = self.waiting.zip(self.newly_alive.as_mut()) {
+            lock_unshielded(waiting).report(newly_alive);
         }
         self.findings
     }
@@ -184,7 +212,9 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
         if !SNAPSHOT && start.get() ^ (start + size).get() >= self.marking.unit {
             self.findings.crossing.push(Span::at(start, size));
         }
-        if SETTLING && let Some(newly_alive) = &mut self.newly_alive {
+        if (SETTLING || SNAPSHOT)
+            && let Some(newly_alive) = &mut self.newly_alive
+        {
             newly_alive.push(object);
         }
         if !SNAPSHOT && header.descriptor().placing != Placing::Anywhere {
@@ -292,6 +322,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Tracing<'a> for Marker<'a, 
         let logged = if SNAPSHOT { self.marking.world.snapshot.take() } else { None };
         logged.as_ref().inspect(|_| self.memory.hooks.delay(Fault::BufferDelay));
         logged.map(|logged| logged.into_iter().for_each(|object| self.reach(object))).is_some()
+            || SNAPSHOT && self.wake_ephemerons()
     }
 }
 
@@ -313,7 +344,9 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
     }
 
     fn entry(&mut self, entry: Entry) {
-        if !entry.key().is_some_and(|key| self.0.put_off(key, |weak| weak.ephemerons.push(Ephemeron::Entry(entry)))) {
+        if entry.key().is_some_and(|key| self.0.put_off(key, |weak| weak.ephemerons.push(Ephemeron::Entry(entry)))) {
+            self.0.findings.has_doubtful_entry = true;
+        } else {
             entry.slots().for_each(|slot| self.slot(slot));
         }
     }
@@ -402,6 +435,12 @@ struct Marked<'a, const SNAPSHOT: bool> {
     findings: Mutex<Findings>,
 }
 
+impl<'a, const SNAPSHOT: bool> Marked<'a, SNAPSHOT> {
+    fn new(marking: Marking<'a>, collection: &Collection<'a>, findings: Findings) -> Self {
+        Self { marking, workers: collection.workers, queues: collection.queues, findings: Mutex::new(findings) }
+    }
+}
+
 impl<const SNAPSHOT: bool> Closure for Marked<'_, SNAPSHOT> {
     #[inline]
     fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
@@ -458,26 +497,24 @@ impl Marking<'_> {
             collection.report.workers.push(report);
         }
         collection.end_phase(Phase::Mark);
-        self.settle::<false>(collection, findings)
-    }
-
-    /// Settles weak references, finalizers and drops, once nothing more is strongly reachable.
-    pub fn settle<const SNAPSHOT: bool>(self, collection: &mut Collection<'_>, mut findings: Findings) -> Findings {
-        let (mut weak, mut doubtful) = (std::mem::take(&mut findings.weak), std::mem::take(&mut findings.doubtful));
-        let (workers, queues) = (collection.workers, collection.queues);
-        let marked = Marked::<SNAPSHOT> { marking: self, workers, queues, findings: Mutex::new(findings) };
-        if SNAPSHOT {
-            let unsettled =
-                &mut Unsettled { closure: &marked, encoding: &self.world.memory.encoding, found: &mut weak };
-            doubtful.sort_unstable();
-            doubtful.dedup();
-            doubtful.into_iter().for_each(|object| object.scan(object.header().descriptor(), unsettled));
-            collection.ledger.reporters().for_each(|root| root.scan(unsettled));
-        }
+        let weak = std::mem::take(&mut findings.weak);
+        let marked = Marked::<false>::new(self, collection, findings);
         references::settle(collection, &marked, weak, Scope::All);
         collection.has_judged_old = true;
         collection.end_phase(Phase::References);
         std::mem::take(&mut lock_unshielded(&marked.findings))
+    }
+
+    /// Decides about the weak references that a cycle has found, and about those of the root callbacks.
+    pub(super) fn decide_weak(self, collection: &mut Collection<'_>, findings: Findings) {
+        let Findings { mut weak, mut doubtful, .. } = findings;
+        let marked = Marked::<true>::new(self, collection, Findings::default());
+        let unsettled = &mut Unsettled { closure: &marked, encoding: &self.world.memory.encoding, found: &mut weak };
+        doubtful.sort_unstable();
+        doubtful.dedup();
+        doubtful.into_iter().for_each(|object| object.scan(object.header().descriptor(), unsettled));
+        collection.ledger.reporters().for_each(|root| root.scan(unsettled));
+        collection.report.visits.weak_references += WeakObjects::decide(&marked, self.world, false, weak);
     }
 }
 

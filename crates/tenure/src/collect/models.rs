@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::evacuator::{Evacuator, Harvest, Plan};
 use super::ledger::Ledger;
-use super::{Destinations, Generation, Marker, Marking, Queues, Spill, Tracing, Workers, run_together};
+use super::marker::{Marker, Marking};
+use super::{Destinations, Generation, Queues, Spill, Tracing, Workers, run_together};
 use crate::Field;
 use crate::address::{Address, Span, WORD};
 use crate::memory::{CardState, Label, Memory, Space};
@@ -157,6 +158,7 @@ fn what_a_mutator_overwrites_reaches_the_marker_by_a_full_buffer_or_at_the_remar
         let holder = place(old.start + 64, &HOLDER, &numbers.map(|number| number.address().get()));
         watch_marks(memory, old.start);
         memory.mark_limits.at(old.start).set(old.end);
+        world.snapshot.set_cycle(Some(1));
         world.snapshot.put(vec![holder]);
         // SAFETY: the world is in an `Arc`, and owns the state.
         let [mutator, remarker] = [(); 2].map(|()| world.safepoints.register(|id| unsafe { Local::new(&world, id) }));
@@ -183,5 +185,29 @@ fn what_a_mutator_overwrites_reaches_the_marker_by_a_full_buffer_or_at_the_remar
         assert!(!memory.marks.is_marked(garbage.address()));
         drop(pause);
         mutator.join().unwrap();
+    });
+}
+
+#[test]
+fn a_dead_weak_slot_is_never_read_and_a_store_to_it_is_never_lost() {
+    model(|| {
+        let world = world();
+        let (memory, old) = (&world.memory, granule(&world.memory, 0));
+        let [dead, alive] = [0, 1].map(|index| place(old.start + index * 16, &NUMBER, &[index]));
+        let slot = slot_of(place(old.start + 64, &HOLDER, &[dead.address().get(), 0, 0]), 0);
+        memory.marks.mark::<false>(alive.address(), 16);
+        memory.mark_limits.at(old.start).set(old.end);
+        world.snapshot.start_clearing();
+        // SAFETY: the world is in an `Arc`, and owns the state.
+        let mutator = world.safepoints.register(|id| unsafe { Local::new(&world, id) });
+        let mutator = spawn(move || {
+            let encoding = &mutator.world().memory.encoding;
+            mutator.before_weak_read(slot);
+            assert_eq!(slot.load(encoding), None);
+            slot.redirect(encoding, alive.address());
+        });
+        memory.clear_if_dead(slot);
+        mutator.join().unwrap();
+        assert_eq!(slot.load(&memory.encoding), Some(alive));
     });
 }

@@ -16,9 +16,9 @@ use super::weak::WeakObjects;
 use super::workers::Batches;
 use super::{Collection, Graveyard};
 use crate::events::Cause;
-use crate::mutator::{Chunks, Finalizable, QueueId, ReadyQueue};
+use crate::mutator::{Chunks, Finalizable, QueueId, ReadyQueue, World};
 use crate::object::ObjectRef;
-use crate::sync::lock_unshielded;
+use crate::sync::{lock, lock_unshielded};
 
 pub(super) fn settle(collection: &mut Collection<'_>, closure: &impl Closure, weak: Undecided, scope: Scope<'_>) {
     let world = &**collection.world;
@@ -33,8 +33,9 @@ pub(super) fn settle(collection: &mut Collection<'_>, closure: &impl Closure, we
     bury_droppables(collection, closure, scope);
 }
 
+/// What one worker has found of the registrations for finalization.
 #[derive(Default)]
-struct Verdicts {
+pub(super) struct Verdicts {
     alive: Filed<Finalizable>,
     /// For each queue that has been met; `None` if it has lapsed.
     queues: BTreeMap<QueueId, Option<Due>>,
@@ -47,37 +48,56 @@ struct Due {
     takes_all: bool,
 }
 
-/// Files the registrations of live objects again, and returns the others by queue.
-fn judge_finalizables(
-    collection: &mut Collection<'_>,
-    closure: &impl Closure,
-    scope: Scope<'_>,
-) -> Vec<(QueueId, Vec<ObjectRef>)> {
-    let (world, chunks) = (&**collection.world, collection.ledger.finalizables.take(scope));
-    collection.report.visits.finalizers += chunks.iter().map(Vec::len).sum::<usize>();
-    let is_long = chunks.len() >= MANY_CHUNKS;
-    // Another thread's pause may come before a drain's own, and only a full one can queue what is old.
-    let may_drain = collection.report.cause == Cause::Inspection;
-    let verdicts = collection.workers.consume(chunks, is_long, |verdicts: &mut Verdicts, mut chunk| {
+impl Verdicts {
+    /// Says whether any of the registrations has ended.
+    #[inline]
+    pub fn judge(
+        &mut self,
+        world: &World,
+        mut chunk: Vec<Finalizable>,
+        survivor: impl Fn(ObjectRef) -> Option<ObjectRef>,
+        may_drain: bool,
+    ) -> bool {
+        let count = chunk.len();
         chunk.retain_mut(|Finalizable { object, queue }| {
             let due = |queue: Arc<ReadyQueue>| Due {
                 objects: Chunks::default(),
                 takes_all: may_drain && queue.drainers.load(Relaxed) > 0,
             };
             let open = || world.ready_queues.get(*queue).map(due);
-            let Some(due) = verdicts.queues.entry(*queue).or_insert_with(open) else { return false };
-            let alive = closure.survivor(*object).filter(|_| !due.takes_all);
+            let Some(due) = self.queues.entry(*queue).or_insert_with(open) else { return false };
+            let alive = survivor(*object).filter(|_| !due.takes_all);
             alive.map(|alive| *object = alive).ok_or_else(|| due.objects.push(*object)).is_ok()
         });
-        verdicts.alive.file(&world.memory, chunk);
-    });
-    let mut unreachable = Vec::new();
-    for Verdicts { alive, queues } in verdicts {
-        collection.ledger.finalizables.absorb(alive);
-        for (queue, due) in queues {
+        let has_ended = chunk.len() < count;
+        self.alive.file(&world.memory, chunk);
+        has_ended
+    }
+
+    pub fn deliver(self, alive: &mut Filed<Finalizable>, unreachable: &mut Vec<(QueueId, Vec<ObjectRef>)>) {
+        alive.absorb(self.alive);
+        for (queue, due) in self.queues {
             unreachable.extend(due.into_iter().flat_map(|due| due.objects.into_chunks()).map(|chunk| (queue, chunk)));
         }
     }
+}
+
+/// Files the registrations of live objects again, and returns the others by queue.
+fn judge_finalizables(
+    collection: &mut Collection<'_>,
+    closure: &impl Closure,
+    scope: Scope<'_>,
+) -> Vec<(QueueId, Vec<ObjectRef>)> {
+    let (world, list) = (&**collection.world, &mut lock(&collection.ledger.mortals).finalizables);
+    let (chunks, mut unreachable) = (list.take(scope), Vec::new());
+    collection.report.visits.finalizers += chunks.iter().map(Vec::len).sum::<usize>();
+    let is_long = chunks.len() >= MANY_CHUNKS;
+    // Another thread's pause may come before a drain's own, and only a full one can queue what is old.
+    let may_drain = collection.report.cause == Cause::Inspection;
+    let verdicts = collection.workers.consume(chunks, is_long, |verdicts: &mut Verdicts, chunk| {
+        verdicts.judge(world, chunk, |object| closure.survivor(object), may_drain);
+    });
+    verdicts.into_iter().for_each(|verdicts| verdicts.deliver(list, &mut unreachable));
     unreachable
 }
 
@@ -92,37 +112,54 @@ fn revive(collection: &Collection<'_>, closure: &impl Closure, objects: &[(Queue
         }
         lock_unshielded(&revived).append(&mut own);
     });
-    for (queue, objects) in lock_unshielded(&revived).drain(..) {
-        collection.world.ready_queues.get(queue).inspect(|queue| queue.extend(collection.local, &objects));
-    }
+    collection.world.ready_queues.fill(collection.local, std::mem::take(&mut lock_unshielded(&revived)));
     weak
 }
 
+/// What one worker has found of the objects that need dropping.
 #[derive(Default)]
-struct Burials {
+pub(super) struct Burials {
     alive: Filed<ObjectRef>,
     graveyard: Graveyard,
     dead: Vec<ObjectRef>,
 }
 
-fn bury_droppables(collection: &mut Collection<'_>, closure: &impl Closure, scope: Scope<'_>) {
-    let (world, chunks) = (collection.world, collection.ledger.droppables.take(scope));
-    collection.report.visits.drops += chunks.iter().map(Vec::len).sum::<usize>();
-    let is_long = chunks.len() >= MANY_CHUNKS;
-    let burials = collection.workers.consume(chunks, is_long, |burials: &mut Burials, mut chunk| {
-        let Burials { alive, graveyard, dead } = burials;
+impl Burials {
+    /// Buries those that have no `survivor`, which nothing can reach any more. Says whether there were any.
+    #[inline]
+    pub fn judge(
+        &mut self,
+        world: &Arc<World>,
+        mut chunk: Vec<ObjectRef>,
+        survivor: impl Fn(ObjectRef) -> Option<ObjectRef>,
+    ) -> bool {
+        let Self { alive, graveyard, dead } = self;
         chunk.retain_mut(|object| {
-            closure.survivor(*object).map(|alive| *object = alive).ok_or_else(|| dead.push(*object)).is_ok()
+            survivor(*object).map(|alive| *object = alive).ok_or_else(|| dead.push(*object)).is_ok()
         });
+        let has_dead = !dead.is_empty();
         // When all have died, the chunk's own memory lists them.
         let mut buried = if chunk.is_empty() { std::mem::take(&mut chunk) } else { Vec::new() };
         buried.append(dead);
         alive.file(&world.memory, chunk);
-        // SAFETY: they are dead, and each is in one entry only.
+        // SAFETY: they are dead, each is in one entry only, and no other pause or walk is running.
         unsafe { graveyard.bury(world, buried) };
-    });
-    for Burials { alive, graveyard, .. } in burials {
-        collection.ledger.droppables.absorb(alive);
-        collection.graveyard.append(graveyard);
+        has_dead
     }
+
+    pub fn deliver(self, alive: &mut Filed<ObjectRef>, graveyard: &mut Graveyard) {
+        alive.absorb(self.alive);
+        graveyard.append(self.graveyard);
+    }
+}
+
+fn bury_droppables(collection: &mut Collection<'_>, closure: &impl Closure, scope: Scope<'_>) {
+    let (world, list) = (collection.world, &mut lock(&collection.ledger.mortals).droppables);
+    let chunks = list.take(scope);
+    collection.report.visits.drops += chunks.iter().map(Vec::len).sum::<usize>();
+    let is_long = chunks.len() >= MANY_CHUNKS;
+    let burials = collection.workers.consume(chunks, is_long, |burials: &mut Burials, chunk| {
+        burials.judge(world, chunk, |object| closure.survivor(object));
+    });
+    burials.into_iter().for_each(|burials| burials.deliver(list, collection.graveyard));
 }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::Workers;
+use super::Turn;
 use crate::mutator::{Pause, RootBlock, RootNode, WalkNumber, World};
 use crate::object::{Flattened, Slot, Values, Visitor};
 use crate::sync::lock_unshielded;
@@ -56,8 +56,7 @@ impl RootWalk {
     pub fn advance<R: RootReader>(
         &mut self,
         world: &World,
-        workers: &Workers,
-        should_yield: &(dyn Fn() -> bool + Sync),
+        Turn { workers, should_yield, .. }: Turn<'_>,
         new_reader: impl Fn() -> R + Sync,
     ) {
         let (number, is_long, pending) = (self.number, self.pending.len() >= MANY_ITEMS, Mutex::new(&mut self.pending));
@@ -66,10 +65,13 @@ impl RootWalk {
             if is_long {
                 crew.recruit();
             }
-            let mut slices = Slices { reader: new_reader(), should_yield, steps: 0, position: 0, done: 0, stops: false };
+            let mut slices =
+                Slices { reader: new_reader(), should_yield, steps: 0, position: 0, done: 0, stops: false };
             while let Some(mut item) = claim() {
                 for root in world.roots.nodes_at(item.nodes.clone()) {
-                    if !(slices.take_steps(1) && root.read_unless_overtaken(number, || slices.read(root, &mut item.done))) {
+                    if !(slices.take_steps(1)
+                        && root.read_unless_overtaken(number, || slices.read(root, &mut item.done)))
+                    {
                         return lock_unshielded(&pending).push(item);
                     }
                     (item.nodes.start, item.done) = (item.nodes.start + 1, 0);

@@ -123,7 +123,8 @@ mod tests {
 
     use proptest::prelude::*;
 
-    use super::super::{Marker, Marking, Queues, Tracing};
+    use super::super::marker::{Marker, Marking};
+    use super::super::{Queues, Tracing};
     use super::*;
     use crate::memory::Memory;
     use crate::options::Options;

@@ -19,6 +19,7 @@ use crate::address::{Address, Span};
 use crate::faults::Rare;
 use crate::memory::{BUFFER_HOLE, Card, Label, Memory, SMALLEST_HOLE, Sweep};
 use crate::object::{self, Header, MAX_AGE, ObjectRef};
+use crate::sync::lock;
 
 /// What a pause spends on an object that stays, beside scanning it, in bytes that it could have copied instead.
 const RENT: usize = 64;
@@ -205,9 +206,10 @@ pub(crate) fn promote_in_place(collection: &mut Collection<'_>, young: &[Span]) 
         unsafe { sweep.adopt(used, drop) };
         sweep.offer();
     });
-    let (ledger, visits) = (&mut *collection.ledger, &mut collection.report.visits);
-    visits.drops = ledger.droppables.refile(workers, memory, Scope::Young(&[]), |object| object);
-    visits.finalizers = ledger.finalizables.refile(workers, memory, Scope::Young(&[]), |object| object);
+    let (mut mortals, visits) = (lock(&collection.ledger.mortals), &mut collection.report.visits);
+    visits.drops = mortals.droppables.refile(workers, memory, Scope::Young(&[]), |object| object);
+    visits.finalizers = mortals.finalizables.refile(workers, memory, Scope::Young(&[]), |object| object);
+    drop(mortals);
     collection.report.promoted = young.iter().map(|used| used.len()).sum();
     collection.end_phase(Phase::PromoteInPlace);
 }

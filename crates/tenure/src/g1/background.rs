@@ -10,8 +10,8 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::cycle::Cycle;
-use crate::collect::Workers;
-use crate::events::Cause;
+use crate::collect::{Turn, Workers};
+use crate::events::{Cause, Visits};
 use crate::faults::{Fault, Rare};
 use crate::mutator::World;
 use crate::os::{self, PerProcess};
@@ -141,7 +141,8 @@ impl Shared {
             hooks.delay(Fault::MarkerDelay);
             is_suspended() || os::fork_is_pending()
         };
-        cycle.advance(&self.workers, true, &should_yield);
+        let turn = Turn { workers: &self.workers, is_concurrent: true, should_yield: &should_yield };
+        cycle.advance(turn, &mut Visits::default());
         if cycle.awaits_pause() {
             self.world.request_pause(Cause::Marking);
         }

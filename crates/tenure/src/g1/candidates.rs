@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::address::{Address, Span};
-use crate::collect::{Collection, Referrer, RememberedSet, RememberedSets};
+use crate::collect::{Referrer, RememberedSet, RememberedSets};
 use crate::faults::Rare;
 use crate::memory::{Card, Label};
 use crate::mutator::World;
@@ -42,8 +42,8 @@ impl Candidates {
     }
 
     /// Makes candidates of sparse regions, if together they free enough of `capacity`.
-    pub fn choose(&mut self, collection: &Collection<'_>, mut sparse: Vec<Candidate>, capacity: usize) {
-        let memory = &collection.world.memory;
+    pub fn choose(&mut self, mut sparse: Vec<Candidate>, capacity: usize) {
+        let memory = &self.world.memory;
         sparse.sort_unstable_by_key(|candidate| (candidate.live, candidate.region));
         for candidate in sparse {
             memory.label(candidate.region, Label::Remembered);
@@ -54,6 +54,7 @@ impl Candidates {
         }
         self.prune(capacity);
         if !self.is_empty() {
+            let memory = &self.world.memory;
             memory.old_holes.retain(|hole| memory.granules.label_of(hole) == Label::Old);
         }
     }
@@ -133,5 +134,25 @@ impl Candidates {
                 || self.taken_cells.iter().any(|cell| memory.cards.card_of(cell.address()) == card)
         };
         !matches!(from, Referrer::Card(card) if is_found_anyway(card)) && self.sets.lacks(target, from)
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::memory::Memory;
+    use crate::options::Options;
+
+    #[test]
+    fn a_candidate_lends_its_holes_only_once_it_is_given_up() {
+        let world = Arc::new(World::new(Options::default(), Memory::for_test(2 << 20)));
+        let (memory, mut candidates) = (&world.memory, Candidates::new(Arc::clone(&world)));
+        let region = Span::at(memory.span.start, memory.granule());
+        let [scrubbed, lent_since] = [0, 8192].map(|offset| Span::at(region.start + offset, 4096));
+        memory.offer(&[lent_since]);
+        candidates.choose(vec![Candidate { region, live: 0, holes: vec![scrubbed] }], 0);
+        assert_eq!(memory.old_holes.all(), []);
+        candidates.prune(usize::MAX);
+        assert_eq!(memory.old_holes.all(), [scrubbed]);
     }
 }

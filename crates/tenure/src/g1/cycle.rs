@@ -4,9 +4,10 @@
 //!    limit*: what lies above, then or later, is alive by definition, and so is what is put in a hole below it. The
 //!    barrier is turned on.
 //! 2. **Marking**, concurrent, from the roots and the pins (`outside`). It ends when the queues and the mutators' full buffers are empty.
-//! 3. **Remark**, a pause. It drains the rest of the buffers, and settles weak references, finalizers and drops. If the
-//!    buffers lead to much more marking, the cycle goes back to step 2; each further attempt gets twice the time, up to
-//!    what the goal allows. The snapshot's holes are withdrawn, since the next step finds them again.
+//! 3. **Remark**, a pause. It drains the rest of the buffers. If they lead to much more marking, the cycle goes back to
+//!    step 2; each further attempt gets twice the time, up to what the goal allows. The snapshot's holes are withdrawn,
+//!    since scrubbing finds them again. Then weak references, finalizers and drops are *settled*: in this pause if they
+//!    are few, or else concurrently, in stages that each end in another remark.
 //! 4. **Scrubbing**, concurrent. Dead objects become fillers, so that nothing refers to the regions about to be freed.
 //! 5. **Clean-up**, a pause. It frees the dead regions, makes candidates of the mostly dead, and offers the gaps of the
 //!    others as holes.
@@ -26,11 +27,9 @@ use super::step::Step;
 use super::walks::{Stretch, Walk};
 use super::{clean_up, outside};
 use crate::address::{Address, Span};
-use crate::collect::{
-    self, Collection, CycleChange, Findings, Marker, Marking, Queues, Referrer, RootWalk, Spill, Workers, run_together,
-};
-use crate::events::WorkerReport;
-use crate::faults::Rare;
+use crate::collect::{self, Collection, CycleChange, IncrementalMarking, Referrer, RootWalk, Settlement, Turn};
+use crate::events::Visits;
+use crate::faults::{Fault, Rare};
 use crate::memory::{Label, RegionKind, Regions};
 use crate::mutator::World;
 use crate::object;
@@ -39,6 +38,8 @@ use crate::object;
 const SMALL_SNAPSHOT: usize = 4 << 20;
 /// With the modelled clock, a step inside a pause yields after this many slices of work.
 const MODELLED_STEP: usize = 64;
+/// The same where a fault is injected: enough for a remark that has nothing to mark.
+const CUT_STEP: usize = 2;
 /// What a root costs a cycle, in bytes of snapshot.
 const ROOT_BYTES: usize = 32;
 
@@ -46,6 +47,7 @@ const ROOT_BYTES: usize = 32;
 pub(super) enum Phase {
     Idle,
     Marking,
+    Settling,
     AwaitingRemark,
     Scrubbing,
     AwaitingCleanup,
@@ -64,9 +66,9 @@ pub(super) struct Cycle {
     scrubbed: Vec<Stretch>,
     /// For marking, and again for rebuilding.
     roots: RootWalk,
-    queues: Queues,
-    spill: Spill,
-    findings: Findings,
+    marking: IncrementalMarking,
+    /// From the end of marking until scrubbing.
+    settlement: Option<Settlement>,
     /// The cycles so far, and this one's remarks.
     number: u64,
     remarks: u32,
@@ -82,9 +84,8 @@ impl Cycle {
             pending: Vec::new(),
             scrubbed: Vec::new(),
             roots: RootWalk::default(),
-            queues: Queues::new(world.options.workers, world.options.task_queue_size),
-            spill: Spill::new(&world),
-            findings: Findings::default(),
+            marking: IncrementalMarking::new(Arc::clone(&world)),
+            settlement: None,
             number: 0,
             remarks: 0,
             world,
@@ -96,7 +97,7 @@ impl Cycle {
     }
 
     fn has_concurrent_work(&self) -> bool {
-        matches!(self.phase, Phase::Marking | Phase::Scrubbing | Phase::Rebuilding)
+        matches!(self.phase, Phase::Marking | Phase::Settling | Phase::Scrubbing | Phase::Rebuilding)
     }
 
     pub fn has_background_work(&self) -> bool {
@@ -113,9 +114,11 @@ impl Cycle {
     }
 
     /// Whether the cycle may still read a humongous run. It never queues an object without references, and a logged
-    /// reference to a freed one is ignored, since its mark limit has gone.
+    /// reference to a freed one is ignored, since its mark limit has gone. But settling may be about to revive any.
     pub fn needs(&self, run: Span) -> bool {
-        (self.phase == Phase::Rebuilding || self.is_in_snapshot(run.start)) && has_references(run)
+        let is_in_snapshot = self.is_in_snapshot(run.start);
+        is_in_snapshot && self.settlement.is_some()
+            || (is_in_snapshot || self.phase == Phase::Rebuilding) && has_references(run)
     }
 
     fn is_in_snapshot(&self, region: Address) -> bool {
@@ -130,7 +133,7 @@ impl Cycle {
 
     /// What has been marked and has yet to be scrubbed, in address order.
     pub fn unscrubbed(&self) -> Vec<Span> {
-        let pending = if self.phase == Phase::Scrubbing { &self.pending[..] } else { &[] };
+        let pending = if self.settlement.is_some() || self.phase == Phase::Scrubbing { &self.pending[..] } else { &[] };
         let mut spaces = pending.iter().map(|stretch| stretch.space).collect();
         Span::coalesce(&mut spaces);
         spaces
@@ -138,11 +141,6 @@ impl Cycle {
 
     fn pending_bytes(&self) -> usize {
         self.pending.iter().map(|stretch| stretch.space.len()).sum()
-    }
-
-    fn marking(&self, workers: &Workers, is_concurrent: bool) -> Marking<'_> {
-        let (world, spill) = (&*self.world, &self.spill);
-        Marking { world, spill, workers: workers.count(), clears_soft: false, is_concurrent, unit: 0 }
     }
 
     /// The young generation is empty, and there are no candidates.
@@ -167,35 +165,17 @@ impl Cycle {
         collection.end_phase(Step::LogRoots);
     }
 
-    /// Marks until nothing is left or it must yield. Returns whether it finished, and what the workers did.
-    fn mark(
-        &mut self,
-        workers: &Workers,
-        is_concurrent: bool,
-        should_yield: &(dyn Fn() -> bool + Sync),
-    ) -> (bool, Vec<WorkerReport>) {
-        let marking = self.marking(workers, is_concurrent);
-        let results = run_together(workers, &self.queues, should_yield, |queue, driver| {
-            let mut marker = Marker::<true>::new(marking, queue);
-            (driver.finish(&mut marker), marker.finish(), driver.report)
-        });
-        let (mut finished, mut reports) = (true, Vec::new());
-        for (worker_finished, findings, report) in results {
-            finished &= worker_finished;
-            self.findings.absorb(findings);
-            reports.push(report);
-        }
-        (finished, reports)
-    }
-
     /// Does the current concurrent step until it ends or must yield.
-    pub fn advance(&mut self, workers: &Workers, is_concurrent: bool, should_yield: &(dyn Fn() -> bool + Sync)) {
+    pub fn advance(&mut self, turn: Turn<'_>, visits: &mut Visits) {
         let world = &*self.world;
-        let walk = Walk { world, workers, pending: &mut self.pending, should_yield };
+        let walk = Walk { world, turn, pending: &mut self.pending };
         let (is_done, next) = match self.phase {
             Phase::Marking => {
-                let has_roots = outside::log(world, &mut self.roots, workers, should_yield);
-                (has_roots && self.mark(workers, is_concurrent, should_yield).0, Phase::AwaitingRemark)
+                (outside::log(world, &mut self.roots, turn) && self.marking.advance(turn).0, Phase::AwaitingRemark)
+            }
+            Phase::Settling => {
+                let advance = |settlement: &mut Settlement| settlement.advance(&mut self.marking, turn, visits);
+                (self.settlement.as_mut().is_none_or(advance), Phase::AwaitingRemark)
             }
             Phase::Scrubbing => {
                 self.scrubbed.append(&mut walk.scrub());
@@ -206,8 +186,8 @@ impl Cycle {
                 (true, Phase::Idle)
             }
             Phase::Rebuilding => {
-                outside::file(world, &mut self.roots, self.candidates.sets(), workers, should_yield);
-                let taken = walk.rebuild(self.candidates.sets(), is_concurrent);
+                outside::file(world, &mut self.roots, self.candidates.sets(), turn);
+                let taken = walk.rebuild(self.candidates.sets());
                 self.candidates.note_taken_cells(taken);
                 self.candidates.prune(0);
                 (self.pending.is_empty() && self.roots.is_over(), Phase::Idle)
@@ -224,34 +204,58 @@ impl Cycle {
         let options = &self.world.options;
         let deadline = Instant::now() + marking_time(options.pause_goal, collection.started.elapsed(), remarks);
         let (is_modelled, slices) = (options.deterministic, AtomicUsize::new(0));
+        let is_cut_short = options.hooks.strikes(Fault::Deadline);
         move || {
             let slices = slices.fetch_add(1, Relaxed) + 1;
-            if is_modelled { slices > MODELLED_STEP } else { Instant::now() > deadline }
+            if is_cut_short && slices > CUT_STEP {
+                true
+            } else if is_modelled {
+                slices > MODELLED_STEP
+            } else {
+                Instant::now() > deadline
+            }
         }
     }
 
+    /// For the end of every pause.
     pub fn advance_inside_pause(&mut self, collection: &mut Collection<'_>) {
         if self.is_inside_pauses && self.has_concurrent_work() {
-            self.advance(collection.workers, false, &self.pause_deadline(collection, None));
+            let should_yield = &self.pause_deadline(collection, None);
+            let turn = Turn { workers: collection.workers, is_concurrent: false, should_yield };
+            self.advance(turn, &mut collection.report.visits);
             collection.end_phase(Step::Marking);
         }
+        self.settlement.iter_mut().for_each(|settlement| settlement.hand_over_drops(collection));
     }
 
     pub fn remark(&mut self, collection: &mut Collection<'_>) {
-        let deadline = self.pause_deadline(collection, (!self.is_inside_pauses).then_some(self.remarks));
-        self.remarks += 1;
-        self.findings.log_contended(&self.world);
-        let finished;
-        (finished, collection.report.workers) = self.mark(collection.workers, false, &deadline);
-        collection.end_phase(collect::Phase::Mark);
-        self.world.memory.hooks.count_if(Rare::RemarkUnfinished, || !finished);
-        self.phase = if finished { Phase::Scrubbing } else { Phase::Marking };
-        if finished {
-            let findings = std::mem::take(&mut self.findings);
-            self.marking(collection.workers, false).settle::<true>(collection, findings);
-            self.world.snapshot.set_cycle(None);
-            self.world.memory.old_holes.retain(|hole| !self.is_in_snapshot(hole));
+        let (world, hooks) = (&**collection.world, &collection.world.memory.hooks);
+        let should_yield = &self.pause_deadline(collection, (!self.is_inside_pauses).then_some(self.remarks));
+        let turn = Turn { workers: collection.workers, is_concurrent: false, should_yield };
+        let mut settlement = if let Some(settlement) = self.settlement.take() {
+            settlement
+        } else {
+            self.marking.log_contended();
+            let is_finished;
+            (is_finished, collection.report.workers) = self.marking.advance(turn);
+            collection.end_phase(collect::Phase::Mark);
+            if !is_finished {
+                hooks.count(Rare::RemarkUnfinished);
+                (self.phase, self.remarks) = (Phase::Marking, self.remarks + 1);
+                return;
+            }
+            world.memory.old_holes.retain(|hole| !self.is_in_snapshot(hole));
+            self.remarks = 0;
+            Settlement::begin(collection, &mut self.marking)
+        };
+        if settlement.conclude(collection, &mut self.marking, turn) {
+            self.marking.clear();
+            self.phase = Phase::Scrubbing;
+        } else {
+            hooks.count(Rare::SettlingUnfinished);
+            (self.phase, self.settlement) = (Phase::Settling, Some(settlement));
         }
+        collection.end_phase(collect::Phase::References);
     }
 
     pub fn clean_up(&mut self, collection: &mut Collection<'_>, allocator: &RegionAllocator, policy: &mut Policy) {
@@ -263,7 +267,7 @@ impl Cycle {
         let (sparse, dead) = clean_up::free_regions(collection, allocator, scrubbed, policy.is_promoting_in_place());
         collection.end_phase(Step::FreeRegions);
 
-        self.candidates.choose(collection, sparse, policy.capacity());
+        self.candidates.choose(sparse, policy.capacity());
         let old = allocator.sets().old_capacity() - self.candidates.garbage();
         let modelled_time = self.world.options.deterministic.then(|| Duration::from_nanos(old as u64));
         policy.note_cycle_end(old, old.saturating_sub(dead), modelled_time);
@@ -282,18 +286,16 @@ impl Cycle {
     pub fn abort(&mut self, collection: &mut Collection<'_>) {
         let (world, memory) = (&self.world, &self.world.memory);
         world.snapshot.set_cycle(None);
-        while world.snapshot.take().is_some() {}
         while world.pins.next_of_snapshot().is_some() {}
-        self.roots = RootWalk::default();
-        self.queues.clear();
-        self.spill.clear();
+        self.marking.clear();
+        self.settlement.take().into_iter().for_each(|settlement| settlement.abort(collection));
         for (_, used) in self.old_spaces().filter(|(_, used)| self.is_in_snapshot(used.start)) {
             memory.marks.clear(used);
             memory.mark_limits.over(used).iter().for_each(|limit| limit.set(Address::NULL));
         }
         self.candidates = Candidates::new(Arc::clone(world));
-        (self.phase, self.pending, self.scrubbed, self.findings) =
-            (Phase::Idle, Vec::new(), Vec::new(), Findings::default());
+        (self.pending, self.scrubbed, self.roots) = Default::default();
+        self.phase = Phase::Idle;
         collection.cycle_change = Some(CycleChange::Aborted);
     }
 

@@ -11,6 +11,7 @@ use crate::address::Address;
 use crate::collect::Collection;
 use crate::faults::Rare;
 use crate::memory::Label;
+use crate::sync::lock;
 
 /// The most references to one humongous object that every pause may have to visit.
 const MOST_REFERENCES: usize = 64;
@@ -36,9 +37,10 @@ pub(super) fn reclaim(
             memory.label(run, Label::Old);
             continue;
         }
-        let is_held = || world.pins.any_in(run) || collection.ledger.finalizables.has_old_in(run) || cycle.needs(run);
+        let mortals = &mut *lock(&collection.ledger.mortals);
+        let is_held = || world.pins.any_in(run) || mortals.finalizables.has_old_in(run) || cycle.needs(run);
         let is_dead = first == end && !is_held();
-        for dead in is_dead.then(|| collection.ledger.droppables.take_old(run)).into_iter().flatten() {
+        for dead in is_dead.then(|| mortals.droppables.take_old(run)).into_iter().flatten() {
             collection.report.visits.drops += dead.len();
             // SAFETY: nothing refers to them.
             unsafe { collection.graveyard.bury(world, dead) };

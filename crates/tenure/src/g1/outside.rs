@@ -1,7 +1,7 @@
 //! What a cycle needs to know of the roots and the pins. It reads them concurrently, so a pause pays only for the roots
 //! that are listed.
 
-use crate::collect::{Collection, Recorder, Referrer, RememberedSets, RootReader, RootWalk, Workers};
+use crate::collect::{Collection, Recorder, Referrer, RememberedSets, RootReader, RootWalk, Turn};
 use crate::memory::{Label, Memory};
 use crate::mutator::{RootNode, World};
 use crate::object::{ObjectRef, Slot, Visitor};
@@ -24,33 +24,22 @@ pub(super) fn take_snapshot(collection: &mut Collection<'_>) -> RootWalk {
 }
 
 /// Hands the marker what the snapshot's roots and pins refer to, and says whether it got to the end.
-pub(super) fn log(
-    world: &World,
-    walk: &mut RootWalk,
-    workers: &Workers,
-    should_yield: &(dyn Fn() -> bool + Sync),
-) -> bool {
+pub(super) fn log(world: &World, walk: &mut RootWalk, turn: Turn<'_>) -> bool {
     while let Some(pins) = world.pins.next_of_snapshot() {
         let mut logger = Logger { world, buffer: Vec::new() };
         pins.into_iter().for_each(|pin| logger.log(pin));
-        if should_yield() {
+        if (turn.should_yield)() {
             return false;
         }
     }
-    walk.advance(world, workers, should_yield, || Logger { world, buffer: Vec::new() });
+    walk.advance(world, turn, || Logger { world, buffer: Vec::new() });
     walk.is_over()
 }
 
 /// Files roots in the remembered sets of the regions that they refer into. An evacuation files those that it skips.
-pub(super) fn file(
-    world: &World,
-    walk: &mut RootWalk,
-    sets: &RememberedSets,
-    workers: &Workers,
-    should_yield: &(dyn Fn() -> bool + Sync),
-) {
+pub(super) fn file(world: &World, walk: &mut RootWalk, sets: &RememberedSets, turn: Turn<'_>) {
     let new = || Filer { memory: &world.memory, recorder: Recorder::new(sets), root: None };
-    walk.advance(world, workers, should_yield, new);
+    walk.advance(world, turn, new);
 }
 
 struct Logger<'a> {

@@ -31,6 +31,7 @@ pub(super) struct Sample {
     pub copy_time: Duration,
     /// For small roots and the side lists.
     pub bookkeeping_time: Duration,
+    /// With the time that the mutators took to stop.
     pub fixed_time: Duration,
     pub is_mixed: bool,
     pub failed: bool,

@@ -4,7 +4,7 @@
 use std::sync::Mutex;
 
 use crate::address::{Address, Span};
-use crate::collect::{Recorder, RememberedSets, Workers, least_hole};
+use crate::collect::{Recorder, RememberedSets, Turn, least_hole};
 use crate::memory::{Label, Memory, Sweep};
 use crate::mutator::World;
 use crate::object::{self, CellCard, Descriptor, EachSlot, LockedCell, ObjectRef, Slot, Traced, Visitor};
@@ -39,9 +39,8 @@ impl Stretch {
 /// One turn at a walk. It takes from `pending` until that is empty, or it must yield.
 pub(super) struct Walk<'a> {
     pub world: &'a World,
-    pub workers: &'a Workers,
+    pub turn: Turn<'a>,
     pub pending: &'a mut Vec<Stretch>,
-    pub should_yield: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl Walk<'_> {
@@ -54,14 +53,14 @@ impl Walk<'_> {
     ) -> Vec<S> {
         let (is_long, pending) = (self.pending.len() >= MANY_STRETCHES, Mutex::new(self.pending));
         let claim = || lock_unshielded(&pending).pop();
-        self.workers.run(|_, crew| {
+        self.turn.workers.run(|_, crew| {
             if is_long {
                 crew.recruit();
             }
             let mut state = new();
             while let Some(mut stretch) = claim() {
                 while stretch.done < stretch.space.end {
-                    if (self.should_yield)() {
+                    if (self.turn.should_yield)() {
                         lock_unshielded(&pending).push(stretch);
                         return state;
                     }
@@ -102,8 +101,8 @@ impl Walk<'_> {
     }
 
     /// Adds the references that it finds to the remembered sets. Returns the lock cells that it found taken.
-    pub fn rebuild(self, sets: &RememberedSets, is_concurrent: bool) -> Vec<CellCard> {
-        let memory = &self.world.memory;
+    pub fn rebuild(self, sets: &RememberedSets) -> Vec<CellCard> {
+        let (memory, is_concurrent) = (&self.world.memory, self.turn.is_concurrent);
         let new =
             || Rebuilder { memory, recorder: Recorder::new(sets), is_concurrent, step: Span::EMPTY, taken: Vec::new() };
         let step = |rebuilder: &mut Rebuilder<'_>, stretch: &mut Stretch| {

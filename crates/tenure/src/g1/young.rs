@@ -143,6 +143,8 @@ fn sample_of(
     let Evacuated { copying, card_scanning, bulk, bookkeeping, .. } = *evacuated;
     // What the evacuation has not put down to anything else is taken to be fixed too.
     let time = collection.started.elapsed().saturating_sub(copying.time + card_scanning.time + bookkeeping.time);
+    // A thread that was very late says little about the next stop, and no size of eden would have made up for it.
+    let time = time + report.time_to_safepoint.min(collection.world.options.pause_goal / 4);
     let clocked = |cost: Cost| collection.clocked(cost.time, cost.work);
     Sample {
         eden,

@@ -37,6 +37,7 @@ use crate::object::TagScheme;
 use crate::options::{self, Options};
 use crate::os;
 use crate::parallel::Parallel;
+use crate::sync::lock;
 
 /// The bytes that one worker pre-touches at a time.
 const PRE_TOUCH_STEP: usize = 4 << 20;
@@ -190,7 +191,8 @@ impl Drop for Runtime {
         let ledger = &mut self.pauses.get_mut().unwrap_or_else(PoisonError::into_inner).engine.ledger;
         self.world.safepoints.members().iter().for_each(|local| local.drain_logs(&mut ledger.logs));
         let new = std::mem::take(&mut ledger.logs.droppables).into_chunks();
-        for object in ledger.droppables.take(Scope::All).into_iter().chain(new).flatten() {
+        let filed = lock(&ledger.mortals).droppables.take(Scope::All);
+        for object in filed.into_iter().chain(new).flatten() {
             // SAFETY: with the last handle and mutator gone, no object can be reached again.
             unsafe { drop_object(object, object.header(), self.world.owner.home) };
         }

@@ -14,6 +14,7 @@ pub(crate) fn record(event: Event<'_>) {
             kind = ?report.kind,
             cause = ?report.cause,
             seconds = report.duration.as_secs_f64(),
+            seconds_to_safepoint = report.time_to_safepoint.as_secs_f64(),
             used_before = report.before.used(),
             used_after = report.after.used(),
             capacity = report.after.capacity,

@@ -35,7 +35,7 @@ pub(crate) use table::{SideTable, Zeroed};
 
 use crate::address::{Address, AtomicAddress, Span, WORD};
 use crate::faults::{Hooks, Rare};
-use crate::object::{Encoding, TagScheme};
+use crate::object::{Encoding, Slot, TagScheme};
 use crate::options::{Collector, MIN_REGIONS, Options};
 use crate::os::{self, Mapping};
 
@@ -133,6 +133,12 @@ impl Memory {
     #[inline]
     pub fn is_unmarked_in_snapshot(&self, object: Address) -> bool {
         object < self.mark_limits.at(object).get() && !self.marks.is_marked(object)
+    }
+
+    /// For a weak slot, once a cycle's marks are complete. The mutators may be running.
+    #[inline]
+    pub fn clear_if_dead(&self, slot: Slot) {
+        slot.clear_if(&self.encoding, |target| self.is_unmarked_in_snapshot(target));
     }
 
     /// Takes note of the start of memory that has just been allocated.

@@ -46,7 +46,7 @@ impl Barrier {
             heap_size: memory.span.len(),
             biased_cards: memory.decoy_cards.as_ref().map_or(memory.cards.biased_base(), SideTable::biased_base),
             labels: memory.granules.labels(),
-            is_marking: world.snapshot.cycle().is_some() || world.announcements.is_some(),
+            is_marking: world.snapshot.needs_barrier() || world.announcements.is_some(),
             allows_narrow: memory.allows_narrow(),
         }
     }

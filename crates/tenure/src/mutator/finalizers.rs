@@ -38,7 +38,7 @@ struct Waiting {
 }
 
 impl ReadyQueue {
-    pub fn extend(&self, local: &Local, objects: &[ObjectRef]) {
+    fn extend(&self, local: &Local, objects: &[ObjectRef]) {
         let waiting = &mut *lock(&self.waiting);
         waiting.roots.extend(objects.chunks(OBJECTS_PER_ROOT).map(|objects| Rooted::new(local, objects.to_vec())));
         waiting.length += objects.len();
@@ -85,6 +85,13 @@ impl ReadyQueues {
             Arc::new(ReadyQueue { id: QueueId(directory.created), drainers: 0.into(), waiting: Mutex::default() });
         directory.queues.insert(queue.id, Arc::downgrade(&queue));
         queue
+    }
+
+    /// Adds objects to those of their queues that have not lapsed. `local` runs the pause.
+    pub fn fill(&self, local: &Local, objects: Vec<(QueueId, Vec<ObjectRef>)>) {
+        for (queue, objects) in objects {
+            self.get(queue).inspect(|queue| queue.extend(local, &objects));
+        }
     }
 
     pub fn get(&self, id: QueueId) -> Option<Arc<ReadyQueue>> {

@@ -1,4 +1,4 @@
-//! Loom models of the safepoint handshake. Each member has a plain cell, which its thread writes while active and which
+//! Loom models of the safepoint handshake, and of a root's latch. Each member has a plain cell, which its thread writes while active and which
 //! every pause writes, so loom reports any overlap, and any hand-over that the handshake fails to order.
 
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use loom::cell::UnsafeCell;
 
+use super::latch::{Latch, WalkNumber};
 use super::safepoint::{MemberId, Poll, Safepoints, Stop};
 use crate::sync::modelled::atomic::AtomicBool;
 use crate::sync::modelled::{model, spawn};
@@ -187,4 +188,33 @@ fn enter_during_request<const IS_LISTED: bool>() {
     let has_seen = requested.load(Relaxed);
     requester.join().unwrap();
     assert!(has_seen || runner.member.flag.load(Relaxed));
+}
+
+#[test]
+fn a_walk_or_else_the_mutator_sees_a_root_as_it_was() {
+    struct Root(Latch, UnsafeCell<usize>);
+    // SAFETY: that no write overlaps a read is what loom checks.
+    unsafe impl Sync for Root {}
+
+    model(|| {
+        let walk = WalkNumber::default().next();
+        let root = Arc::new(Root(Latch::visited_by(WalkNumber::default()), UnsafeCell::new(1)));
+        let mutator = Arc::clone(&root);
+        let mutator = spawn(move || {
+            let has_overtaken = mutator.0.overtake(walk);
+            // SAFETY: as above.
+            mutator.1.with_mut(|value| unsafe { *value = 2 });
+            has_overtaken
+        });
+        let mut has_finished = false;
+        for is_last_slice in [false, true] {
+            root.0.read(walk, || {
+                // SAFETY: as above.
+                assert_eq!(root.1.with(|value| unsafe { *value }), 1);
+                has_finished = is_last_slice;
+                is_last_slice
+            });
+        }
+        assert_ne!(mutator.join().unwrap(), has_finished);
+    });
 }

@@ -147,3 +147,24 @@ fn object_of((&address, _): (&Address, &Counts)) -> ObjectRef {
     // SAFETY: it is pinned, and only a later pause than the caller's could move or free it.
     unsafe { ObjectRef::new(address) }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::time::Duration;
+
+    use crate::Heap;
+    use crate::mutator::Stop;
+
+    #[test]
+    fn the_snapshot_has_a_pin_that_goes_before_it_is_read() {
+        let m = &Heap::builder().build().unwrap().attach().unwrap();
+        let (world, [staying, going]) = (m.local().world(), [1, 2].map(|number| m.alloc(number).object()));
+        [staying, going].into_iter().for_each(|object| world.pins.add(object));
+        let Stop::Stopped(pause) = world.safepoints.stop(m.local().id, Duration::MAX) else { unreachable!() };
+        world.pins.take_snapshot(&pause);
+        drop(pause);
+        world.pins.remove(going);
+        assert_eq!(world.pins.next_of_snapshot(), Some(vec![going, staying]));
+        assert_eq!(world.pins.next_of_snapshot(), None);
+    }
+}

@@ -24,6 +24,7 @@ mod seats;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Arc, PoisonError};
 use std::thread::Thread;
@@ -90,6 +91,8 @@ pub(crate) struct Stopped<'a, T> {
     pub members: Vec<(Arc<T>, Option<Thread>)>,
     /// How many of them were running.
     pub running: usize,
+    /// How long they took to stop, until a pause has reported it.
+    pub waited: Cell<Duration>,
     _shield: Shield,
 }
 
@@ -228,7 +231,9 @@ impl<T: Poll> Safepoints<T> {
         self.wanted.store(wanted, Relaxed);
         drop(table);
         let others_run = || self.wanted.load(Relaxed) > 0;
+        let asked = (wanted > 0).then(Instant::now);
         self.all_stopped.wait_while(timeout, others_run);
+        let waited = Cell::new(asked.map_or(Duration::ZERO, |asked| asked.elapsed()));
 
         let _shield = Shield::new();
         let table = &mut *lock(&self.table);
@@ -241,7 +246,7 @@ impl<T: Poll> Safepoints<T> {
         }
         let listed = table.listed.iter().map(|&id| &self.seats[id]);
         let members = listed.map(|seat| (Arc::clone(seat.member()), seat.thread())).collect();
-        Stop::Stopped(Stopped { safepoints: self, members, running: wanted + 1, _shield })
+        Stop::Stopped(Stopped { safepoints: self, members, running: wanted + 1, waited, _shield })
     }
 
     /// Raises the flag of every member that can run without taking the lock, which tells the others.

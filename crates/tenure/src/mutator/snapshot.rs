@@ -6,8 +6,11 @@
 //!
 //! Only unmarked objects below their granule's mark limit are logged. Those do not move while marking runs, so no
 //! young pause has to update a buffer.
+//!
+//! Once the marks are complete, the barrier stays on while weak references are being *cleared*. Only a weak slot can then
+//! hold an unmarked object, and the barrier clears the slot before the mutator reads it.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::Local;
 use crate::events::Cause;
@@ -21,8 +24,9 @@ const BUFFER: usize = if IS_MODEL { 2 } else { 1024 };
 
 #[derive(Default)]
 pub(crate) struct Snapshot {
-    /// The number of the cycle that is marking, or 0. Written in pauses.
+    /// The number of the cycle that is marking, or 0. Both are written in pauses.
     cycle: AtomicU64,
+    is_clearing: AtomicBool,
     full_buffers: Mutex<Vec<Vec<ObjectRef>>>,
 }
 
@@ -34,6 +38,17 @@ impl Snapshot {
     /// Turns the logging on, with a number that no earlier cycle had, or off.
     pub fn set_cycle(&self, cycle: Option<u64>) {
         self.cycle.store(cycle.unwrap_or(0), Relaxed);
+        self.is_clearing.store(false, Relaxed);
+    }
+
+    /// Turns the logging off, and the clearing on until the next `set_cycle`.
+    pub fn start_clearing(&self) {
+        self.cycle.store(0, Relaxed);
+        self.is_clearing.store(true, Relaxed);
+    }
+
+    pub fn needs_barrier(&self) -> bool {
+        self.cycle().is_some() || self.is_clearing.load(Relaxed)
     }
 
     pub fn put(&self, buffer: Vec<ObjectRef>) {
@@ -53,7 +68,7 @@ impl Local {
     #[inline(never)]
     pub fn keep_for_marking(&self, object: ObjectRef) {
         let (world, address) = (self.world(), object.address());
-        if world.memory.is_unmarked_in_snapshot(address) {
+        if world.memory.is_unmarked_in_snapshot(address) && world.snapshot.cycle().is_some() {
             let buffer = &mut self.logs.borrow_mut().overwritten;
             buffer.push(object);
             if buffer.len() >= BUFFER {
@@ -67,12 +82,24 @@ impl Local {
         }
     }
 
-    /// Logs what `slot` refers to, ahead of a store to it.
+    /// The barrier before a store to `slot`, or a read of a weak one.
     #[inline(always)]
     pub fn keep_referent(&self, slot: Slot) {
-        if let Some(object) = slot.load(&self.world().memory.encoding) {
+        let world = self.world();
+        if world.snapshot.is_clearing.load(Relaxed) {
+            world.memory.hooks.count_if(Rare::ClearedByReader, || {
+                slot.target(&world.memory.encoding).is_some_and(|target| world.memory.is_unmarked_in_snapshot(target))
+            });
+            world.memory.clear_if_dead(slot);
+        } else if let Some(object) = slot.load(&world.memory.encoding) {
             self.keep_for_marking(object);
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub fn before_weak_read(&self, slot: Slot) {
+        self.keep_referent(slot);
     }
 
     /// Logs everything in a lock cell that this thread has just locked, unless this cycle has seen it already.

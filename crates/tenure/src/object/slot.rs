@@ -174,6 +174,24 @@ impl Slot {
         self.word().load(Relaxed) == 0
     }
 
+    /// As `clear`, if the target is one that nobody stores any more. A store of anything else at the same time wins.
+    #[inline]
+    pub fn clear_if(self, encoding: &Encoding, is_dead: impl FnOnce(Address) -> bool) {
+        // A dead target was there before this first load already.
+        if self.kind == SlotKind::Narrow {
+            let seen = self.half_word().load(Relaxed);
+            if self.target(encoding).is_some_and(is_dead) {
+                let _ = self.half_word().compare_exchange(seen, 0, Relaxed, Relaxed);
+            }
+        } else {
+            let seen = self.word().load(Relaxed);
+            if self.target(encoding).is_some_and(is_dead) {
+                let tag = if self.kind == SlotKind::Tagged { seen & !encoding.tags.address_mask } else { 0 };
+                let _ = self.word().compare_exchange(seen, tag, Relaxed, Relaxed);
+            }
+        }
+    }
+
     /// Makes its reference null, if it has one, and keeps its tag. For pauses only.
     pub fn clear(self, encoding: &Encoding) {
         match self.kind {

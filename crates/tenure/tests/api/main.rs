@@ -10,6 +10,7 @@ mod collections;
 mod compile_fail;
 mod conservative;
 mod costs;
+mod cycles;
 mod derive;
 mod false_exhaustion;
 mod finalization;

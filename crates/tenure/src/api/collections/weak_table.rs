@@ -35,14 +35,13 @@ impl<'m, T: ?Sized> WeakSlot<'m, T> {
         self.0.get(m).is_none()
     }
 
-    /// The object is then strongly held behind the marker's back, and so is logged.
     #[inline]
     fn get(&self, m: &'m Mutator) -> Option<Gc<'m, T>> {
-        let object = self.0.get(m)?;
         if m.barrier().is_marking {
-            m.local().keep_for_marking(object.object());
+            // SAFETY: it is one wide slot.
+            m.local().before_weak_read(unsafe { Slot::new(Address::of(self), SlotKind::Wide) });
         }
-        Some(object)
+        self.0.get(m)
     }
 }
 

@@ -4,6 +4,7 @@ use super::page::{Millis, Page, log};
 use crate::events::{AgeReport, PauseReport, QueueReport, RegionSetReport, TlabCounts, TlabReport, WorkerReport};
 
 pub(super) fn pause(page: &mut Page<'_>, report: &PauseReport) {
+    log!(page, Safepoint, Info, "Reaching safepoint: {}", Millis(report.time_to_safepoint));
     if !report.workers.is_empty() {
         log!(page, Task, Info, "Using {} workers", report.workers.len());
     }

@@ -1,0 +1,98 @@
+//! Clearing the weak references to what a finished marking has left unmarked, while the mutators run.
+//!
+//! They go on running the barrier before each weak read, and that now clears a dead key instead of keeping it (see
+//! `mutator::snapshot`). So to the program, all were cleared in the pause that ended the marking.
+
+use std::ops::Range;
+
+use super::incremental::{IncrementalMarking, Turn};
+use super::waiting::Waiting;
+use crate::memory::Memory;
+use crate::object::{Descriptor, LockedCell, ObjectRef, Slot, Visitor};
+use crate::sync::lock_unshielded;
+
+/// The objects or elements between two looks at whether to yield.
+const STEP: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Clearing {
+    weak_objects: Vec<Vec<ObjectRef>>,
+    ephemerons: Waiting,
+    /// Objects with weak slots, and what is left of the arrays among them.
+    holders: Vec<ObjectRef>,
+    arrays: Vec<(ObjectRef, Range<usize>)>,
+}
+
+impl Clearing {
+    /// Takes over the weak references of a marking, none of which can bring anything to life any more.
+    pub fn of(marking: &mut IncrementalMarking) -> Self {
+        Self {
+            weak_objects: std::mem::take(&mut marking.findings.weak.plain).into_chunks(),
+            ephemerons: std::mem::take(&mut lock_unshielded(&marking.waiting)),
+            holders: std::mem::take(&mut marking.findings.doubtful),
+            arrays: Vec::new(),
+        }
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.weak_objects.is_empty() && self.ephemerons.is_empty() && self.holders.is_empty() && self.arrays.is_empty()
+    }
+
+    /// Goes on until it is over or must yield, and returns how many references it has looked at.
+    pub fn advance(&mut self, memory: &Memory, turn: Turn<'_>) -> usize {
+        let mut clearer = Clearer { memory, is_concurrent: turn.is_concurrent, arrays: Vec::new(), looks: 0 };
+        while !self.is_over() && !(turn.should_yield)() {
+            self.step(&mut clearer);
+            self.arrays.append(&mut clearer.arrays);
+        }
+        clearer.looks
+    }
+
+    /// Keys come first, since an ephemeron's value is stale once its key is dead.
+    fn step(&mut self, clearer: &mut Clearer<'_>) {
+        if let Some(chunk) = self.weak_objects.pop() {
+            chunk.into_iter().for_each(|weak| clearer.weak_slot(weak.key_slot()));
+        } else if !self.ephemerons.is_empty() {
+            std::iter::from_fn(|| self.ephemerons.pop()).take(STEP).for_each(|weak| clearer.weak_slot(weak.key_slot()));
+        } else if let Some((array, indices)) = self.arrays.pop() {
+            let end = indices.end.min(indices.start + STEP);
+            self.arrays.extend((end < indices.end).then_some((array, end..indices.end)));
+            array.scan_elements(array.header().descriptor(), indices.start..end, clearer);
+        } else {
+            let holders = self.holders.drain(self.holders.len().saturating_sub(STEP)..);
+            holders.for_each(|holder| holder.scan(holder.header().descriptor(), clearer));
+        }
+    }
+}
+
+struct Clearer<'a> {
+    memory: &'a Memory,
+    is_concurrent: bool,
+    arrays: Vec<(ObjectRef, Range<usize>)>,
+    looks: usize,
+}
+
+impl Visitor for Clearer<'_> {
+    fn slot(&mut self, _: Slot) {}
+
+    #[inline]
+    fn weak_slot(&mut self, slot: Slot) {
+        self.looks += 1;
+        self.memory.clear_if_dead(slot);
+    }
+
+    /// Only owned memory has weak slots in a cell, and a heap that has any is scanned in pauses.
+    fn cell(&mut self, cell: LockedCell<'_>) {
+        if !self.is_concurrent {
+            cell.contents.scan(self);
+        }
+    }
+
+    fn elements(&mut self, array: ObjectRef, descriptor: &Descriptor) {
+        if array.length() > STEP {
+            self.arrays.push((array, 0..array.length()));
+        } else {
+            array.scan_elements(descriptor, 0..array.length(), self);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! A marking of a snapshot that is done in steps, in pauses and between them.
+
+use std::sync::{Arc, Mutex};
+
+use super::closure::{Ephemeron, Undecided};
+use super::marker::{Findings, Marker, Marking};
+use super::waiting::Waiting;
+use super::{Collection, Queues, Spill, Workers, run_together};
+use crate::events::WorkerReport;
+use crate::mutator::World;
+use crate::sync::lock_unshielded;
+
+/// Who runs a step, and for how long.
+#[derive(Clone, Copy)]
+pub(crate) struct Turn<'a> {
+    pub workers: &'a Workers,
+    /// Whether mutators may be using the objects meanwhile.
+    pub is_concurrent: bool,
+    pub should_yield: &'a (dyn Fn() -> bool + Sync),
+}
+
+pub(crate) struct IncrementalMarking {
+    world: Arc<World>,
+    queues: Queues,
+    spill: Spill,
+    pub(super) findings: Findings,
+    pub(super) waiting: Mutex<Waiting>,
+}
+
+impl IncrementalMarking {
+    pub fn new(world: Arc<World>) -> Self {
+        let queues = Queues::new(world.options.workers, world.options.task_queue_size);
+        Self { queues, spill: Spill::new(&world), findings: Findings::default(), waiting: Mutex::default(), world }
+    }
+
+    fn marking(&self, workers: &Workers, is_concurrent: bool) -> Marking<'_> {
+        let (world, spill) = (&*self.world, &self.spill);
+        Marking { world, spill, workers: workers.count(), clears_soft: false, is_concurrent, unit: 0 }
+    }
+
+    /// Marks from the logged objects, through ephemerons too, until nothing is left or it must yield. Returns whether it
+    /// finished, and what the workers did.
+    pub fn advance(&mut self, turn: Turn<'_>) -> (bool, Vec<WorkerReport>) {
+        let (mut is_finished, reports) = self.trace(turn);
+        while is_finished && !self.findings.weak.ephemerons.is_empty() {
+            for chunk in std::mem::take(&mut self.findings.weak.ephemerons).into_chunks() {
+                lock_unshielded(&self.waiting).add(chunk.into_iter().filter_map(Ephemeron::object).collect());
+            }
+            is_finished = self.trace(turn).0;
+        }
+        (is_finished, reports)
+    }
+
+    fn trace(&mut self, Turn { workers, is_concurrent, should_yield }: Turn<'_>) -> (bool, Vec<WorkerReport>) {
+        let marking = self.marking(workers, is_concurrent);
+        let waiting = Some(&self.waiting).filter(|waiting| !lock_unshielded(waiting).is_empty());
+        let results = run_together(workers, &self.queues, should_yield, |queue, driver| {
+            let mut marker = Marker::<true>::new(marking, queue);
+            waiting.inspect(|waiting| marker.serve(waiting));
+            (driver.finish(&mut marker), marker.finish(), driver.report)
+        });
+        let (mut is_finished, mut reports) = (true, Vec::new());
+        for (has_finished, findings, report) in results {
+            is_finished &= has_finished;
+            self.findings.absorb(findings);
+            reports.push(report);
+        }
+        (is_finished, reports)
+    }
+
+    /// Logs the references of the objects whose lock cells were taken. For a pause.
+    pub fn log_contended(&mut self) {
+        self.findings.log_contended(&self.world);
+    }
+
+    /// Decides at once about all the weak references that it has met, and those of the root callbacks.
+    pub(super) fn decide_weak(&mut self, collection: &mut Collection<'_>) {
+        let mut findings = std::mem::take(&mut self.findings);
+        let Undecided { ephemerons, .. } = &mut findings.weak;
+        let mut waiting = std::mem::take(&mut *lock_unshielded(&self.waiting));
+        std::iter::from_fn(|| waiting.pop()).for_each(|weak| ephemerons.push(Ephemeron::Object(weak)));
+        self.marking(collection.workers, false).decide_weak(collection, findings);
+    }
+
+    /// Forgets what it has yet to do.
+    pub fn clear(&mut self) {
+        while self.world.snapshot.take().is_some() {}
+        self.queues.clear();
+        self.spill.clear();
+        (self.findings, self.waiting) = Default::default();
+    }
+}

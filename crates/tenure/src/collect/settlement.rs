@@ -1,0 +1,161 @@
+//! What `references` does in one pause, done in steps for a cycle whose marking has ended.
+//!
+//! | Stage | Its work, which may be concurrent | Its end, in a pause |
+//! |---|---|---|
+//! | Clearing | Weak references to unmarked objects are cleared (see `clearing`). | The barrier is turned off. |
+//! | Reviving | The unmarked finalizable objects are found, and then marked. | They are queued. |
+//! | Burying | The unmarked objects that need dropping are buried. | Their drops are handed over. |
+//!
+//! After the first stage no mutator can reach an unmarked object, so the others need no barrier. With little to do, one
+//! pause gets through all three.
+
+use std::sync::{Arc, Mutex};
+
+use super::clearing::Clearing;
+use super::filed::{Entry, Filed};
+use super::incremental::{IncrementalMarking, Turn};
+use super::ledger::Mortals;
+use super::references::{Burials, Verdicts};
+use super::{Collection, Graveyard};
+use crate::address::Address;
+use crate::events::Visits;
+use crate::mutator::{Finalizable, QueueId, World};
+use crate::object::ObjectRef;
+use crate::sync::lock;
+
+enum Stage {
+    Clearing(Clearing),
+    /// With the next granule to judge, until all have been.
+    Reviving(Option<Address>),
+    Burying(Option<Address>),
+}
+
+pub(crate) struct Settlement {
+    world: Arc<World>,
+    mortals: Arc<Mutex<Mortals>>,
+    stage: Stage,
+    unreachable: Vec<(QueueId, Vec<ObjectRef>)>,
+    graveyard: Graveyard,
+}
+
+impl Settlement {
+    /// For the pause in which `marking` has finished. The snapshot lends no holes, where new objects would be unmarked.
+    pub fn begin(collection: &mut Collection<'_>, marking: &mut IncrementalMarking) -> Self {
+        // An entry of a weak table is several slots, which cannot be decided and cleared while a mutator writes them.
+        let clearing = if marking.findings.has_doubtful_entry { Clearing::default() } else { Clearing::of(marking) };
+        marking.decide_weak(collection);
+        collection.world.snapshot.start_clearing();
+        Self {
+            world: Arc::clone(collection.world),
+            mortals: Arc::clone(&collection.ledger.mortals),
+            stage: Stage::Clearing(clearing),
+            unreachable: Vec::new(),
+            graveyard: Graveyard::default(),
+        }
+    }
+
+    /// Does the work of the current stage until it must yield, and says whether that is done.
+    pub fn advance(&mut self, marking: &mut IncrementalMarking, turn: Turn<'_>, visits: &mut Visits) -> bool {
+        let (world, memory) = (&self.world, &self.world.memory);
+        let survivor = |object: ObjectRef| Some(object).filter(|_| !memory.is_unmarked_in_snapshot(object.address()));
+        match &mut self.stage {
+            Stage::Clearing(clearing) => {
+                visits.weak_references += clearing.advance(memory, turn);
+                clearing.is_over()
+            }
+            Stage::Reviving(next) => {
+                if next.is_some() {
+                    let (mut verdicts, list) = (Verdicts::default(), &mut lock(&self.mortals).finalizables);
+                    visits.finalizers += sift(list, next, turn, |chunk| verdicts.judge(world, chunk, survivor, false));
+                    verdicts.deliver(list, &mut self.unreachable);
+                    if next.is_none() {
+                        self.unreachable.iter().for_each(|(_, objects)| world.snapshot.put(objects.clone()));
+                    }
+                }
+                next.is_none()
+                    && (self.unreachable.is_empty() || marking.advance(Turn { is_concurrent: false, ..turn }).0)
+            }
+            Stage::Burying(next) => {
+                let (mut burials, list) = (Burials::default(), &mut lock(&self.mortals).droppables);
+                visits.drops += sift(list, next, turn, |chunk| burials.judge(world, chunk, survivor));
+                burials.deliver(list, &mut self.graveyard);
+                next.is_none()
+            }
+        }
+    }
+
+    /// Ends stages in a pause for as long as their work gets done, and says whether none is left.
+    pub fn conclude(
+        &mut self,
+        collection: &mut Collection<'_>,
+        marking: &mut IncrementalMarking,
+        turn: Turn<'_>,
+    ) -> bool {
+        while self.advance(marking, turn, &mut collection.report.visits) {
+            self.stage = match self.stage {
+                Stage::Clearing(_) => {
+                    self.world.snapshot.set_cycle(None);
+                    Stage::Reviving(Some(Address::NULL))
+                }
+                Stage::Reviving(_) => {
+                    if !self.unreachable.is_empty() {
+                        marking.decide_weak(collection);
+                        self.world.ready_queues.fill(collection.local, std::mem::take(&mut self.unreachable));
+                    }
+                    Stage::Burying(Some(Address::NULL))
+                }
+                Stage::Burying(_) => {
+                    self.hand_over_drops(collection);
+                    collection.has_judged_old = true;
+                    return true;
+                }
+            };
+        }
+        false
+    }
+
+    /// Any pause may take what has been buried so far.
+    pub fn hand_over_drops(&mut self, collection: &mut Collection<'_>) {
+        collection.graveyard.append(std::mem::take(&mut self.graveyard));
+    }
+
+    /// Leaves the rest to a full collection.
+    pub fn abort(mut self, collection: &mut Collection<'_>) {
+        self.hand_over_drops(collection);
+        let list = &mut lock(&self.mortals).finalizables.young;
+        for (queue, objects) in self.unreachable {
+            list.add(objects.into_iter().map(|object| Finalizable { object, queue }).collect());
+        }
+    }
+}
+
+/// Hands the old entries of `list` to `judge`, from the granule at `next` on, until it must yield. `judge` says whether
+/// any were dead. Returns how many there were.
+fn sift<T: Entry>(
+    list: &mut Filed<T>,
+    next: &mut Option<Address>,
+    turn: Turn<'_>,
+    mut judge: impl FnMut(Vec<T>) -> bool,
+) -> usize {
+    let mut entries = 0;
+    while let Some(from) = *next {
+        let Some(granule) = list.next_old_granule(from) else {
+            *next = None;
+            break;
+        };
+        if (turn.should_yield)() {
+            break;
+        }
+        let mut chunks = list.take_granule(granule);
+        while let Some(chunk) = chunks.pop() {
+            entries += chunk.len();
+            // The granule's live entries are judged again next time, so only deaths are progress.
+            if judge(chunk) && !chunks.is_empty() && (turn.should_yield)() {
+                list.put_back(granule, chunks);
+                return entries;
+            }
+        }
+        *next = Some(granule + 1);
+    }
+    entries
+}

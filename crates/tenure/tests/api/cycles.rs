@@ -1,0 +1,211 @@
+//! What a cycle does outside its pauses: reading the roots, and settling weak references, finalizers and drops.
+//!
+//! The modelled clock gives each pause a fixed number of steps, so these tests can stop a cycle where they want it.
+
+use tenure::events::PauseKind::{Cleanup, Mixed, Remark};
+use tenure::raw::{self, Ref, SlotKind};
+use tenure::{Collector, Ephemeron, Field, FinalizationQueue, Gc, GcRoot, Mutator, Weak};
+
+use crate::g1::{EAGER_TO_MARK, finish_marking, settle, start_marking};
+use crate::support::*;
+
+/// More than the steps of one pause get through.
+const MANY: usize = 300_000;
+
+fn in_steps(test: impl FnOnce(&mut Mutator, &Pauses)) {
+    under(Collector::G1, &format!("{EAGER_TO_MARK} {UNVERIFIED} -XX:+UseModelledClock"), test);
+}
+
+fn in_steps_and_concurrently(test: impl Fn(&mut Mutator, &Pauses)) {
+    in_steps(&test);
+    under(Collector::G1, &format!("{EAGER_TO_MARK} {UNVERIFIED} -XX:ConcGCThreads=2"), &test);
+}
+
+fn take_a_step(m: &mut Mutator) {
+    if m.safepoint_due() { m.safepoint().unwrap() } else { m.collect_young() }
+}
+
+fn many<T>(m: &mut Mutator, mut make: impl FnMut(&Mutator, usize) -> T) -> Vec<T> {
+    (0..MANY).map(|index| m.safepoint().map(|()| make(m, index)).unwrap()).collect()
+}
+
+#[test]
+fn no_pause_of_a_cycle_visits_the_roots_and_pins_that_lie_untouched() {
+    in_steps_and_concurrently(|m, pauses| {
+        let roots = many(m, |m, index| m.root(m.alloc(index)));
+        let _pins: Vec<_> = roots[..1000].iter().map(|root| m.pin(root.get(m))).collect();
+        settle(m, pauses);
+        start_marking(m, pauses);
+        finish_marking(m, pauses);
+        assert!(!pauses.any(|pause| pause.visits.roots > 10 || pause.visits.pins > 0));
+        assert!(roots.iter().map(|root| *root.get(m)).eq(0..MANY));
+    });
+}
+
+#[test]
+fn what_leaves_a_root_before_marking_has_read_it_is_kept() {
+    in_steps(|m, pauses| {
+        let drops = Drops::default();
+        // The table is read from its end.
+        let [mut replaced, taken, dropped, orphaned] = [(); 4].map(|()| m.root(m.alloc(drops.token())));
+        let mut framed = [Ref::from(Gc::erase(m.alloc(drops.token()))).as_ptr::<u8>()];
+        let frame = framed.as_mut_ptr();
+        let work = |m: &mut Mutator| {
+            let _others = many(m, |m, index| m.root(m.alloc(index)));
+            settle(m, pauses);
+            start_marking(m, pauses);
+            let mut hidden = raw::Handle::new(m);
+            // SAFETY: the frame holds a valid reference, and its mutator is active.
+            unsafe { hidden.set(m, Ref::from_ptr(frame.replace(std::ptr::null_mut()))) };
+            let _hidden = m.root([replaced.get(m), taken.take(m), dropped.get(m), orphaned.get(m)]);
+            replaced.set(m, m.alloc(drops.token()));
+            drop(dropped);
+            m.blocking(|| drop(orphaned));
+            finish_marking(m, pauses);
+            assert_eq!(drops.count(), 0);
+        };
+        // SAFETY: the slot is valid, and is used only through `frame`.
+        unsafe { raw::with_frame(m, frame, SlotKind::Wide, 1, work) };
+    });
+}
+
+#[test]
+fn a_long_root_is_read_in_slices_whether_or_not_it_changes_meanwhile() {
+    for changes in [false, true] {
+        in_steps_and_concurrently(|m, pauses| {
+            let drops = Drops::default();
+            let mut stack = m.root(Vec::<Gc<Token>>::new());
+            many(m, |m, _| stack.borrow_mut(m).push(m.alloc(drops.token())));
+            settle(m, pauses);
+            start_marking(m, pauses);
+            if changes {
+                stack.borrow_mut(m).reverse();
+            }
+            finish_marking(m, pauses);
+            assert_eq!(drops.count(), 0);
+        });
+    }
+}
+
+#[test]
+fn mixed_pauses_update_the_roots_that_were_filed_concurrently() {
+    in_steps_and_concurrently(|m, pauses| {
+        let roots = many(m, |m, index| m.root(m.alloc([index; 8])));
+        settle(m, pauses);
+        let roots: Vec<_> = roots.into_iter().step_by(100).collect();
+        let all = m.root(roots.iter().map(|root| root.get(m)).collect::<Vec<_>>());
+        start_marking(m, pauses);
+        finish_marking(m, pauses);
+        while pauses.count(Mixed) == 0 {
+            m.collect_young();
+        }
+        churn(m, 16 * MIB);
+        assert!(roots.iter().map(|root| root.get(m)[7]).eq((0..MANY).step_by(100)));
+        assert!(roots.iter().zip(all.borrow(m)).all(|(root, &object)| Gc::ptr_eq(root.get(m), object)));
+    });
+}
+
+/// Objects that are dead and old, each with a weak reference, a finalizer and a drop.
+struct Doomed {
+    weak: GcRoot<[Field<'static, Weak<'static, Token>>]>,
+    queue: FinalizationQueue<Token>,
+    finalized: Drops,
+    others: Drops,
+}
+
+impl Doomed {
+    fn new(m: &mut Mutator, pauses: &Pauses) -> Self {
+        let (queue, finalized, others) = (FinalizationQueue::<Token>::new(m), Drops::default(), Drops::default());
+        let weak = m.root(m.alloc_slice(MANY, |_| Field::<Weak<Token>>::null()));
+        let objects = many(m, |m, index| {
+            let object = m.alloc(finalized.token());
+            queue.register(m, object);
+            weak.get(m)[index].set(m, m.alloc(Weak::new(m, object)));
+            m.root((object, m.alloc(others.token())))
+        });
+        settle(m, pauses);
+        drop(objects);
+        Self { weak, queue, finalized, others }
+    }
+
+    fn weak<'m>(&self, m: &'m Mutator) -> impl Iterator<Item = Weak<'m, Token>> {
+        Gc::as_ref(self.weak.get(m)).iter().map(|slot| *slot.get(m).unwrap())
+    }
+
+    fn assert_settled(&self, m: &Mutator) {
+        assert!(self.weak(m).all(Weak::is_cleared));
+        assert_eq!([self.queue.len(), self.finalized.count(), self.others.count()], [MANY, 0, MANY]);
+    }
+}
+
+#[test]
+fn many_weak_references_finalizers_and_drops_are_settled_a_little_at_a_time() {
+    in_steps(|m, pauses| {
+        let doomed = Doomed::new(m, pauses);
+        start_marking(m, pauses);
+        finish_marking(m, pauses);
+        doomed.assert_settled(m);
+        assert!(pauses.count(Remark) > 1);
+        assert!(!pauses.any(|pause| pause.visits.weak_references >= MANY));
+    });
+}
+
+#[test]
+fn they_are_settled_concurrently_too() {
+    under(Collector::G1, &format!("{EAGER_TO_MARK} {UNVERIFIED} -XX:ConcGCThreads=2"), |m, pauses| {
+        let doomed = Doomed::new(m, pauses);
+        start_marking(m, pauses);
+        finish_marking(m, pauses);
+        doomed.assert_settled(m);
+    });
+}
+
+#[test]
+fn a_dead_object_cannot_be_read_through_a_weak_reference_that_has_yet_to_be_cleared() {
+    in_steps(|m, pauses| {
+        let doomed = Doomed::new(m, pauses);
+        start_marking(m, pauses);
+        while !doomed.weak(m).any(Weak::is_cleared) {
+            take_a_step(m);
+        }
+        assert!(!doomed.weak(m).all(Weak::is_cleared));
+        assert!(doomed.weak(m).all(|weak| weak.get(m).is_none()));
+        finish_marking(m, pauses);
+        doomed.assert_settled(m);
+    });
+}
+
+#[test]
+fn a_full_collection_finishes_the_settling_that_it_cuts_short_in_any_stage() {
+    for remarks in 1..=3 {
+        in_steps(|m, pauses| {
+            let doomed = Doomed::new(m, pauses);
+            start_marking(m, pauses);
+            while pauses.count(Remark) < remarks {
+                take_a_step(m);
+            }
+            assert_eq!(pauses.count(Cleanup), 0);
+            m.collect();
+            doomed.assert_settled(m);
+        });
+    }
+}
+
+#[test]
+fn a_chain_of_ephemerons_is_followed_outside_the_remark() {
+    const LINKS: usize = 2000;
+    in_steps_and_concurrently(|m, pauses| {
+        let drops = Drops::default();
+        let keys: Vec<_> = (0..2 * LINKS).map(|_| m.alloc(drops.token())).collect();
+        let links =
+            keys.chunks(LINKS).flat_map(|chain| chain.windows(2)).map(|pair| Ephemeron::new(m, pair[0], pair[1]));
+        let _kept = m.root((keys[0], links.collect::<Vec<_>>()));
+        let second_chain = m.root(keys[LINKS]);
+        settle(m, pauses);
+        drop(second_chain);
+        start_marking(m, pauses);
+        finish_marking(m, pauses);
+        assert_eq!(drops.count(), LINKS);
+        assert!(!pauses.any(|pause| pause.visits.weak_references >= LINKS));
+    });
+}
