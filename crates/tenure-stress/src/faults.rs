@@ -6,7 +6,7 @@ use fastrand::Rng;
 use tenure::faults::{Fault, Probe};
 
 /// For each fault, the rates that a round chooses from: once in so many chances, or with 0 never.
-const RATES: [(Fault, &[u64]); 12] = [
+const RATES: [(Fault, &[u64]); 13] = [
     (Fault::Copy, &[0, 0, 0, 0, 0, 0, 50, 5000, 200_000]),
     (Fault::Destination, &[0, 0, 0, 0, 0, 0, 20, 1000]),
     (Fault::Burial, &[0, 0, 2, 20]),

@@ -7,7 +7,7 @@ use std::any::Any;
 use std::hint::black_box;
 
 use clap::ValueEnum;
-use tenure::{Ephemeron, Field, FinalizationQueue, Gc, GcRoot, Lock, Mutator, Opaque, Parked, Pinned, Trace};
+use tenure::{Ephemeron, Field, FinalizationQueue, Gc, GcRoot, Lock, Mutator, Opaque, Pinned, Trace};
 
 use crate::measure::{MIB, Plan, time};
 
@@ -58,7 +58,7 @@ impl Feature {
             Self::Roots => 56 + size_of::<GcRoot<Payload>>(),
             Self::Locks => 0,
             Self::Pins => 66 + size_of::<Pinned<Payload>>(),
-            Self::ParkedMutators => 1229 + size_of::<Parked>(),
+            Self::ParkedMutators => 1434,
         }
     }
 }

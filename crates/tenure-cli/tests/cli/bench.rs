@@ -67,11 +67,12 @@ fn json_has_javas_keys_and_the_collectors() {
     assert_eq!(
         keys.join(" "),
         "checksum collector cpu_seconds full_pauses mixed_pauses pause_max_ms pause_p99_ms pause_total_ms \
-         peak_rss_mib scale seconds stall_max_ms stall_p999_ms threads workload young_pauses"
+         peak_rss_mib scale seconds stall_max_ms stall_p999_ms stop_max_ms stop_p99_ms threads workload young_pauses"
     );
     let figure = |key: &str| line[key].as_f64().unwrap();
     assert!(figure("young_pauses") > 0.0 && figure("cpu_seconds") > 0.0, "{line}");
     assert!(figure("pause_p99_ms") <= figure("pause_max_ms") && figure("pause_max_ms") <= figure("pause_total_ms"));
+    assert!(figure("pause_p99_ms") <= figure("stop_p99_ms") && figure("pause_max_ms") <= figure("stop_max_ms"));
 }
 
 #[test]

@@ -32,6 +32,9 @@ use crate::object::{
 };
 use crate::os;
 
+/// A stack deeper than any tree or chunk of an array makes, and the tasks that are then taken at a time.
+const DEEP_STACK: usize = 4096;
+const BATCH: usize = 64;
 /// This many elements of roots and cells take longer than calling the helpers.
 const MANY_VALUES: usize = 64 << 10;
 
@@ -426,6 +429,22 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
         header.forwardee().map(|address| unsafe { ObjectRef::new(address) }).or(header.is_retained().then_some(object))
     }
 
+    /// In a richly connected graph the stack grows deep. Then a task has either left the cache, or has only just been
+    /// pushed, so this overlaps the misses of many. Says whether it found enough slots.
+    #[inline(never)]
+    fn work_in_batch(&mut self) -> bool {
+        let mut batch = [None; BATCH];
+        for entry in &mut batch {
+            let Some(slot) = self.queue.peek_private(0).and_then(Task::slot) else { break };
+            self.queue.pop_private().inspect(|task| task.prefetch());
+            *entry = Some(slot);
+        }
+        let slots = || batch.iter().map_while(|&slot| slot);
+        slots().filter_map(|slot| slot.target(&self.encoding)).for_each(|target| os::prefetch_write(target.get()));
+        slots().for_each(|slot| self.update_in_heap(slot));
+        batch[BATCH - 1].is_some()
+    }
+
     /// Says whether that was as much work as many tasks.
     #[inline(never)]
     fn scan_chunk(&mut self, task: Task) -> bool {
@@ -468,6 +487,9 @@ impl<'a, const SETTLING: bool> Tracing<'a> for Evacuator<'a, SETTLING> {
     #[inline(never)]
     fn work<const SHARED: bool>(&mut self, tasks: usize) -> bool {
         self.is_shared = SHARED;
+        if self.queue.private_len() > DEEP_STACK && self.work_in_batch() {
+            return true;
+        }
         for _ in 0..tasks {
             let Some(task) = self.queue.pop_private() else {
                 let Some((slot, holder)) = self.deferred.pop() else { return false };

@@ -97,9 +97,8 @@ impl Graveyard {
             Remains::Copied(words)
         } else {
             memory.hooks.count(Rare::DropInPlace);
-            let mut extents: Vec<Span> =
-                dead.iter().map(|object| object.span().align_outward(memory.granule())).collect();
-            extents.dedup();
+            let extent = |object: &ObjectRef| object.span().align_outward(memory.granule());
+            let extents: Vec<Span> = dead.chunk_by(|a, b| extent(a) == extent(b)).map(|run| extent(&run[0])).collect();
             memory.graves.claim(&extents);
             let runs = dead.chunk_by(|a, b| std::ptr::eq(a.header().descriptor(), b.header().descriptor()));
             let types = runs.map(|run| (run[0].header(), run.len())).collect();

@@ -16,12 +16,15 @@ use super::filed::MANY_CHUNKS;
 use super::workers::Batches;
 use crate::mutator::{Chunks, World};
 use crate::object::{Encoding, Entry, ObjectRef, Slot, Values, Visitor};
+use crate::os;
 use crate::sync::lock_unshielded;
 
 /// Fewer ephemerons than this are not worth a round.
 const MANY_EPHEMERONS: usize = 256;
 /// The rounds that may leave over three quarters of their ephemerons waiting. With the rest, the work is linear.
 const POOR_ROUNDS: usize = 2;
+/// How many weak references ahead their keys' slots are prefetched.
+const LOOKAHEAD: usize = 16;
 
 /// Something with a key that it does not keep alive.
 trait Keyed: Copy + Send + Sync {
@@ -122,7 +125,9 @@ impl<'a, C: Closure> WeakObjects<'a, C> {
     /// Keeps the contents of those whose keys are alive or null, and hands the others to `dead`, each with its key.
     #[inline]
     fn look_at<K: Keyed>(&self, worker: &mut dyn Extension, weak: &[K], mut dead: impl FnMut(K, ObjectRef)) {
+        let mut ahead = weak.iter().skip(LOOKAHEAD);
         for &weak in weak {
+            ahead.next().and_then(|weak| weak.key()).inspect(|key| os::prefetch_write(key.address().get()));
             let key = weak.key().and_then(|key| key.load(&self.world.memory.encoding));
             match key.filter(|&key| self.closure.survivor(key).is_none()) {
                 Some(key) => dead(weak, key),

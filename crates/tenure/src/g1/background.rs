@@ -120,6 +120,7 @@ impl Drop for Background {
 
 impl Shared {
     fn serve(&self) {
+        os::work_in_background();
         while self.inbox.wait_for_work() {
             while self.take_step() {
                 if os::fork_is_pending() {

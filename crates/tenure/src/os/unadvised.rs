@@ -42,3 +42,6 @@ pub fn has_room_for_threads(_: usize) -> bool {
 pub fn has_room_for_mapping() -> bool {
     true
 }
+
+/// The system schedules as it likes.
+pub fn work_in_background() {}

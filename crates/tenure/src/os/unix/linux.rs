@@ -136,6 +136,17 @@ pub fn thread_id() -> u64 {
     unsafe { libc::syscall(libc::SYS_gettid) as u64 }
 }
 
+/// Keeps this thread, and those that it starts, from taking the processor of whoever wakes them. Their share of the
+/// processors stays the same.
+pub fn work_in_background() {
+    // SAFETY: The calls concern only this thread, and read only the parameters, for which zeros are valid.
+    unsafe {
+        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
+            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+        }
+    }
+}
+
 pub(super) fn name_this_thread(name: &CStr) {
     // SAFETY: The call reads at most 16 bytes of the name.
     unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr(), 0, 0, 0) };
