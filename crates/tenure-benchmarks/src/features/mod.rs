@@ -49,7 +49,7 @@ impl Feature {
         8 + size_of::<Payload>() + holder + 16
     }
 
-    /// What one instance may take outside the heap: in the side tables that the architecture page names, and as the
+    /// What one instance may take outside the heap: in the side tables that docs/memory.md names, and as the
     /// program's own handle.
     pub fn outside_bytes_each(self) -> usize {
         match self {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::forwarding::Forwarding;
-use super::ledger::Ledger;
-use super::{Graveyard, Queues, Referrer, Workers};
+use super::ledger::{Ledger, Mortals};
+use super::{Graveyard, Queues, Referrer, Scope, Workers};
 use crate::address::{Address, Span};
 use crate::events::{Cause, PauseKind, PauseReport, Usage};
 use crate::mutator::{Allocator, Local, Pause, RootBlock, RootNode, World};
 use crate::object::ObjectRef;
+use crate::sync::lock;
 
 /// What a pause could not do, and only a full collection can.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -175,6 +176,13 @@ impl Collection<'_> {
     /// A time for a policy to learn from: as measured, or with the modelled clock a nanosecond for each byte of work.
     pub fn clocked(&self, measured: Duration, work: usize) -> Duration {
         if self.world.options.deterministic { Duration::from_nanos(work as u64 + 1) } else { measured }
+    }
+
+    /// Files the finalizers and drops of the objects that have become old where they lie.
+    pub fn file_young_mortals(&mut self) {
+        let (Mortals { droppables, finalizables }, memory) = (&mut *lock(&self.ledger.mortals), &self.world.memory);
+        self.report.visits.drops += droppables.refile(self.workers, memory, Scope::Young(&[]), |object| object);
+        self.report.visits.finalizers += finalizables.refile(self.workers, memory, Scope::Young(&[]), |object| object);
     }
 
     /// The whole table of roots, as work items.

@@ -13,13 +13,11 @@
 
 use std::collections::BTreeMap;
 
-use super::filed::Scope;
 use super::{Collection, Destinations, Phase, least_young_memory};
 use crate::address::{Address, Span};
 use crate::faults::Rare;
 use crate::memory::{BUFFER_HOLE, Card, Label, Memory, SMALLEST_HOLE, Sweep};
 use crate::object::{self, Header, MAX_AGE, ObjectRef};
-use crate::sync::lock;
 
 /// What a pause spends on an object that stays, beside scanning it, in bytes that it could have copied instead.
 const RENT: usize = 64;
@@ -206,10 +204,7 @@ pub(crate) fn promote_in_place(collection: &mut Collection<'_>, young: &[Span]) 
         unsafe { sweep.adopt(used, drop) };
         sweep.offer();
     });
-    let (mut mortals, visits) = (lock(&collection.ledger.mortals), &mut collection.report.visits);
-    visits.drops = mortals.droppables.refile(workers, memory, Scope::Young(&[]), |object| object);
-    visits.finalizers = mortals.finalizables.refile(workers, memory, Scope::Young(&[]), |object| object);
-    drop(mortals);
+    collection.file_young_mortals();
     collection.report.promoted = young.iter().map(|used| used.len()).sum();
     collection.end_phase(Phase::PromoteInPlace);
 }

@@ -151,6 +151,8 @@ impl Cycle {
             memory.mark_limits.over(used).iter().for_each(|limit| limit.set(used.end));
         }
         self.roots = outside::take_snapshot(collection);
+        // Settling looks only at what is filed as old, and some objects may just have stayed in place.
+        collection.file_young_mortals();
         (self.number, self.remarks) = (self.number + 1, 0);
         world.snapshot.set_cycle(Some(self.number));
 

@@ -2,8 +2,10 @@
 //!
 //! The modelled clock gives each pause a fixed number of steps, so these tests can stop a cycle where they want it.
 
-use tenure::events::PauseKind::{Cleanup, Mixed, Remark};
-use tenure::raw::{self, Ref, SlotKind};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use tenure::events::PauseKind::{Cleanup, ConcurrentStart, Mixed, Remark};
+use tenure::raw::{self, Layout, Ref, SlotKind};
 use tenure::{Collector, Ephemeron, Field, FinalizationQueue, Gc, GcRoot, Mutator, Weak};
 
 use crate::g1::{EAGER_TO_MARK, finish_marking, settle, start_marking};
@@ -207,5 +209,25 @@ fn a_chain_of_ephemerons_is_followed_outside_the_remark() {
         finish_marking(m, pauses);
         assert_eq!(drops.count(), LINKS);
         assert!(!pauses.any(|pause| pause.visits.weak_references >= LINKS));
+    });
+}
+
+#[test]
+fn a_dead_object_that_stays_in_place_as_marking_starts_is_dropped_by_that_cycle() {
+    static DESTROYED: AtomicUsize = AtomicUsize::new(0);
+    in_steps(|m, pauses| {
+        // SAFETY: the destructor reads nothing.
+        let layout = unsafe { Layout::fixed("Fixture", 16).destructor(|_| _ = DESTROYED.fetch_add(1, Relaxed)) };
+        let fixture = m.heap().define_type(layout.immovable()).unwrap();
+        let holder = m.root(m.alloc(Field::<u64>::null()));
+        settle(m, pauses);
+        let _growth = rooted_block(m, 6 * MIB, 0);
+        m.collect_young();
+        // SAFETY: the holder is one wide slot, which nothing reads as a `Field` again.
+        unsafe { raw::store(m, Ref::from(Gc::erase(holder.take(m))).field(8), raw::try_allocate(m, fixture, 0).ok()) };
+        m.collect_young();
+        assert_eq!((pauses.last().kind, DESTROYED.load(Relaxed)), (ConcurrentStart, 0));
+        finish_marking(m, pauses);
+        assert_eq!(DESTROYED.load(Relaxed), 1);
     });
 }
