@@ -168,7 +168,8 @@ enum {
     TENURE_NARROW = 1, /* A tenure_narrow, which reaches a heap of up to 32 GiB. */
     TENURE_TAGGED = 2, /* A uint64_t in the heap's tenure_tags. */
     /* Added to a kind in a layout or a visit, for a slot that keeps nothing alive. When its object dies its address
-     * becomes zero, and any tag stays. Write it as any other slot, and call tenure_before_weak_load before each read. */
+     * becomes zero, and any tag stays. Write it as any other slot, and call tenure_before_weak_load before each read.
+     * Another thread may clear it at any time, so read it with tenure_load or its kin. */
     TENURE_WEAKLY = 256
 };
 typedef uint32_t tenure_narrow;
@@ -565,7 +566,7 @@ TENURE_INLINE uint64_t tenure_load_tagged(const uint64_t *slot) {
 /* NULL once the key has been cleared. */
 TENURE_INLINE void *tenure_weak_key(tenure_mutator *m, tenure_weak *weak) {
     tenure_before_weak_load(m, &weak->key, TENURE_WIDE);
-    return weak->key;
+    return __atomic_load_n(&weak->key, __ATOMIC_RELAXED);
 }
 
 /* ---- Roots ---- */

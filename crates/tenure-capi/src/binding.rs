@@ -41,6 +41,8 @@ unsafe impl Sync for Binding {}
 
 #[derive(Default)]
 struct State {
+    /// Whether its exiting thread has yet to wait for those who read its frames, since another mutator was active.
+    may_be_read: bool,
     /// With the address of its data. Dropped first, so that it is never called after the detach.
     root_callback: Option<(RootCallback, usize)>,
     active: Option<Mutator>,
@@ -76,10 +78,11 @@ impl Binding {
         }
         self.tie().is_tied.fetch_and(!is_last_call, Relaxed);
         self.tie().is_broken.fetch_or(loses_callback, Relaxed);
-        if loses_frames || loses_callback {
-            // Entering waits out any pause that is still reading this stack.
+        if loses_frames || loses_callback || state.may_be_read {
+            // Entering waits out any pause or marker that is still reading this stack.
             let parked = state.parked.as_mut().expect("it is parked");
-            if parked.enter(|_| drop(state.root_callback.take_if(|_| loses_callback))).is_ok() {
+            state.may_be_read = parked.enter(|_| drop(state.root_callback.take_if(|_| loses_callback))).is_err();
+            if !state.may_be_read {
                 self.tie().is_broken.store(false, Relaxed);
             }
         }

@@ -14,7 +14,7 @@ const RATES: [(Fault, &[u64]); 13] = [
     (Fault::MarkerStart, &[0, 0, 0, 0, 0, 2]),
     (Fault::CardLimit, &[0, 0, 0, 2000]),
     (Fault::ExternalLimit, &[0, 0, 0, 500]),
-    (Fault::Deadline, &[0, 2, 8]),
+    (Fault::Settling, &[0, 2, 2]),
     (Fault::ForwardingDelay, &[0, 2000]),
     (Fault::HandshakeDelay, &[0, 0, 10]),
     (Fault::BufferDelay, &[0, 1]),

@@ -34,7 +34,7 @@ named! {
         MarkerStart "injected: the marking thread cannot be started",
         CardLimit "injected: too many dirty cards",
         ExternalLimit "injected: too much new external memory",
-        Deadline "injected: a pause runs out of time for a cycle",
+        Settling "injected: no time for a stage of settling",
         ForwardingDelay "injected: delay between copy and forwarding swap",
         HandshakeDelay "injected: delay in the safepoint handshake",
         BufferDelay "injected: delay in the hand-over of a marking buffer",

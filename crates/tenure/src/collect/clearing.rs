@@ -3,6 +3,7 @@
 //! They go on running the barrier before each weak read, and that now clears a dead key instead of keeping it (see
 //! `mutator::snapshot`). So to the program, all were cleared in the pause that ended the marking.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::incremental::{IncrementalMarking, Turn};
@@ -13,6 +14,8 @@ use crate::sync::lock_unshielded;
 
 /// The objects or elements between two looks at whether to yield.
 const STEP: usize = 1024;
+/// The most bytes of an array that are scanned along with its head.
+const SHORT_ARRAY: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Clearing {
@@ -21,6 +24,8 @@ pub(super) struct Clearing {
     /// Objects with weak slots, and what is left of the arrays among them.
     holders: Vec<ObjectRef>,
     arrays: Vec<(ObjectRef, Range<usize>)>,
+    /// An array is among the holders once for each of its chunks.
+    arrays_met: BTreeSet<ObjectRef>,
 }
 
 impl Clearing {
@@ -30,7 +35,7 @@ impl Clearing {
             weak_objects: std::mem::take(&mut marking.findings.weak.plain).into_chunks(),
             ephemerons: std::mem::take(&mut lock_unshielded(&marking.waiting)),
             holders: std::mem::take(&mut marking.findings.doubtful),
-            arrays: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -43,7 +48,8 @@ impl Clearing {
         let mut clearer = Clearer { memory, is_concurrent: turn.is_concurrent, arrays: Vec::new(), looks: 0 };
         while !self.is_over() && !(turn.should_yield)() {
             self.step(&mut clearer);
-            self.arrays.append(&mut clearer.arrays);
+            let new = clearer.arrays.drain(..).filter(|&array| self.arrays_met.insert(array));
+            self.arrays.extend(new.map(|array| (array, 0..array.length())));
         }
         clearer.looks
     }
@@ -68,7 +74,7 @@ impl Clearing {
 struct Clearer<'a> {
     memory: &'a Memory,
     is_concurrent: bool,
-    arrays: Vec<(ObjectRef, Range<usize>)>,
+    arrays: Vec<ObjectRef>,
     looks: usize,
 }
 
@@ -89,8 +95,8 @@ impl Visitor for Clearer<'_> {
     }
 
     fn elements(&mut self, array: ObjectRef, descriptor: &Descriptor) {
-        if array.length() > STEP {
-            self.arrays.push((array, 0..array.length()));
+        if array.length() * descriptor.stride > SHORT_ARRAY {
+            self.arrays.push(array);
         } else {
             array.scan_elements(descriptor, 0..array.length(), self);
         }

@@ -100,7 +100,8 @@ impl<R: RootReader> Slices<'_, R> {
         self.reader.turn_to(root);
         root.scan(self);
         *done = self.done;
-        self.done == self.position
+        // The frames of a thread that has gone may be fewer than before.
+        self.done >= self.position
     }
 
     /// Says whether there is time for more steps.

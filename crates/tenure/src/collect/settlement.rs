@@ -19,6 +19,7 @@ use super::references::{Burials, Verdicts};
 use super::{Collection, Graveyard};
 use crate::address::Address;
 use crate::events::Visits;
+use crate::faults::Fault;
 use crate::mutator::{Finalizable, QueueId, World};
 use crate::object::ObjectRef;
 use crate::sync::lock;
@@ -34,6 +35,8 @@ pub(crate) struct Settlement {
     world: Arc<World>,
     mortals: Arc<Mutex<Mortals>>,
     stage: Stage,
+    /// Whether the stage's work is done, so that it only awaits its pause.
+    is_done: bool,
     unreachable: Vec<(QueueId, Vec<ObjectRef>)>,
     graveyard: Graveyard,
 }
@@ -49,6 +52,7 @@ impl Settlement {
             world: Arc::clone(collection.world),
             mortals: Arc::clone(&collection.ledger.mortals),
             stage: Stage::Clearing(clearing),
+            is_done: false,
             unreachable: Vec::new(),
             graveyard: Graveyard::default(),
         }
@@ -56,6 +60,13 @@ impl Settlement {
 
     /// Does the work of the current stage until it must yield, and says whether that is done.
     pub fn advance(&mut self, marking: &mut IncrementalMarking, turn: Turn<'_>, visits: &mut Visits) -> bool {
+        if !self.is_done && !self.world.memory.hooks.strikes(Fault::Settling) {
+            self.is_done = self.work(marking, turn, visits);
+        }
+        self.is_done
+    }
+
+    fn work(&mut self, marking: &mut IncrementalMarking, turn: Turn<'_>, visits: &mut Visits) -> bool {
         let (world, memory) = (&self.world, &self.world.memory);
         let survivor = |object: ObjectRef| Some(object).filter(|_| !memory.is_unmarked_in_snapshot(object.address()));
         match &mut self.stage {
@@ -92,6 +103,7 @@ impl Settlement {
         turn: Turn<'_>,
     ) -> bool {
         while self.advance(marking, turn, &mut collection.report.visits) {
+            self.is_done = false;
             self.stage = match self.stage {
                 Stage::Clearing(_) => {
                     self.world.snapshot.set_cycle(None);

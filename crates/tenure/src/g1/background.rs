@@ -115,6 +115,9 @@ impl Drop for Background {
         drop(orders);
         inbox.changed.notify_one();
         thread.into_iter().for_each(os::Thread::join);
+        // In a forked child, the thread that it lacks keeps the cycle for ever. The drops must run outside the lock.
+        let settlement = self.cycle().settlement.take();
+        drop(settlement);
     }
 }
 

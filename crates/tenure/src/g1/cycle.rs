@@ -29,7 +29,7 @@ use super::{clean_up, outside};
 use crate::address::{Address, Span};
 use crate::collect::{self, Collection, CycleChange, IncrementalMarking, Referrer, RootWalk, Settlement, Turn};
 use crate::events::Visits;
-use crate::faults::{Fault, Rare};
+use crate::faults::Rare;
 use crate::memory::{Label, RegionKind, Regions};
 use crate::mutator::World;
 use crate::object;
@@ -38,8 +38,6 @@ use crate::object;
 const SMALL_SNAPSHOT: usize = 4 << 20;
 /// With the modelled clock, a step inside a pause yields after this many slices of work.
 const MODELLED_STEP: usize = 64;
-/// The same where a fault is injected: enough for a remark that has nothing to mark.
-const CUT_STEP: usize = 2;
 /// What a root costs a cycle, in bytes of snapshot.
 const ROOT_BYTES: usize = 32;
 
@@ -68,7 +66,7 @@ pub(super) struct Cycle {
     roots: RootWalk,
     marking: IncrementalMarking,
     /// From the end of marking until scrubbing.
-    settlement: Option<Settlement>,
+    pub settlement: Option<Settlement>,
     /// The cycles so far, and this one's remarks.
     number: u64,
     remarks: u32,
@@ -206,16 +204,9 @@ impl Cycle {
         let options = &self.world.options;
         let deadline = Instant::now() + marking_time(options.pause_goal, collection.started.elapsed(), remarks);
         let (is_modelled, slices) = (options.deterministic, AtomicUsize::new(0));
-        let is_cut_short = options.hooks.strikes(Fault::Deadline);
         move || {
             let slices = slices.fetch_add(1, Relaxed) + 1;
-            if is_cut_short && slices > CUT_STEP {
-                true
-            } else if is_modelled {
-                slices > MODELLED_STEP
-            } else {
-                Instant::now() > deadline
-            }
+            if is_modelled { slices > MODELLED_STEP } else { Instant::now() > deadline }
         }
     }
 

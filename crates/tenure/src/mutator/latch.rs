@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::modelled::atomic::AtomicU32;
 use crate::sync::modelled::yield_now;
 
-/// Tells a walk from the 2^31 before it. A walk that ends visits every latch, so none holds an older number.
+/// Tells a walk from the 2^31 before it. A latch with the number of any of those is unvisited.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct WalkNumber(pub(super) u32);
 

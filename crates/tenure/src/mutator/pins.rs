@@ -3,8 +3,8 @@
 //! Marking has to see the pins as they were when it began, and reads them while the mutators run. So a shard that it has
 //! yet to read keeps a list of the pins that have gone since.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -30,7 +30,7 @@ type Counts = [u64; 2];
 struct Shard {
     pins: Mutex<BTreeMap<Address, Counts>>,
     /// `Some` while marking has yet to read the shard. Its lock comes after that of `pins`.
-    gone: Mutex<Option<Vec<ObjectRef>>>,
+    gone: Mutex<Option<BTreeSet<ObjectRef>>>,
     /// Spares pauses the lock. Only an active thread can set it, so the safepoint orders that before a pause's look.
     has_pins: AtomicBool,
 }
@@ -90,7 +90,7 @@ impl Pins {
         pin.get_mut()[reason as usize] = count;
         if *pin.get() == [0; 2] {
             pin.remove();
-            lock(&shard.gone).iter_mut().for_each(|gone| gone.push(object));
+            lock(&shard.gone).iter_mut().for_each(|gone| _ = gone.insert(object));
             shard.has_pins.store(!pins.is_empty(), Relaxed);
         }
         true
@@ -98,7 +98,7 @@ impl Pins {
 
     pub fn take_snapshot(&self, _pause: &Pause<'_>) {
         for shard in self.shards.iter().filter(|shard| shard.has_pins.load(Relaxed)) {
-            *lock(&shard.gone) = Some(Vec::new());
+            *lock(&shard.gone) = Some(BTreeSet::new());
         }
     }
 
@@ -106,9 +106,8 @@ impl Pins {
     pub fn next_of_snapshot(&self) -> Option<Vec<ObjectRef>> {
         self.shards.iter().find_map(|shard| {
             let pins = lock(&shard.pins);
-            let mut objects = lock(&shard.gone).take()?;
-            objects.extend(pins.iter().map(object_of));
-            Some(objects)
+            let gone = lock(&shard.gone).take()?;
+            Some(gone.into_iter().chain(pins.iter().map(object_of)).collect())
         })
     }
 
