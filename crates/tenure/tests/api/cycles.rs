@@ -218,7 +218,8 @@ fn a_dead_object_that_stays_in_place_as_marking_starts_is_dropped_by_that_cycle(
     in_steps(|m, pauses| {
         // SAFETY: the destructor reads nothing.
         let layout = unsafe { Layout::fixed("Fixture", 16).destructor(|_| _ = DESTROYED.fetch_add(1, Relaxed)) };
-        let fixture = m.heap().define_type(layout.immovable()).unwrap();
+        let heap = m.heap().clone();
+        let fixture = heap.define_type(layout.immovable()).unwrap();
         let holder = m.root(m.alloc(Field::<u64>::null()));
         settle(m, pauses);
         let _growth = rooted_block(m, 6 * MIB, 0);
