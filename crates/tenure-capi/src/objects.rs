@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use tenure::raw::{self, Context, Ref};
-use tenure::{External, FinalizationQueue, Heap, Opaque};
+use tenure::{External, FinalizationQueue, Gc, Heap, Mutator, Opaque};
 
 use crate::binding::with_mutator;
 use crate::error::{Error, Result, Status, boxed, free, guard, required, status, waiting_status};
@@ -41,19 +41,33 @@ extern "C" fn tenure_finalizers_new(m: *mut Context) -> *mut Finalizers {
     boxed(|| with_mutator(m, |m| Ok(Finalizers::new(m))))
 }
 
+/// Checks the arguments of a registration, and has `change` make or undo it.
+///
+/// # Safety
+/// Unless it is null, `object` is a valid reference.
+unsafe fn change_registration(
+    m: *mut Context,
+    queue: Option<&Finalizers>,
+    object: *mut c_void,
+    change: impl for<'m> FnOnce(&Finalizers, &'m Mutator, Gc<'m, Opaque>),
+) -> Status {
+    status(|| {
+        with_mutator(m, |m| {
+            // SAFETY: by the caller.
+            change(required("queue", queue)?, m, unsafe { reference(object)?.to_gc(m) });
+            Ok(())
+        })
+    })
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn tenure_finalizers_register(
     m: *mut Context,
     queue: Option<&Finalizers>,
     object: *mut c_void,
 ) -> Status {
-    status(|| {
-        with_mutator(m, |m| {
-            // SAFETY: by the caller.
-            required("queue", queue)?.register(m, unsafe { reference(object)?.to_gc(m) });
-            Ok(())
-        })
-    })
+    // SAFETY: by the caller.
+    unsafe { change_registration(m, queue, object, |queue, m, object| queue.register(m, object)) }
 }
 
 #[unsafe(no_mangle)]
@@ -62,13 +76,8 @@ unsafe extern "C" fn tenure_finalizers_cancel(
     queue: Option<&Finalizers>,
     object: *mut c_void,
 ) -> Status {
-    status(|| {
-        with_mutator(m, |m| {
-            // SAFETY: by the caller.
-            required("queue", queue)?.cancel(m, unsafe { reference(object)?.to_gc(m) });
-            Ok(())
-        })
-    })
+    // SAFETY: by the caller.
+    unsafe { change_registration(m, queue, object, |queue, m, object| queue.cancel(m, object)) }
 }
 
 #[unsafe(no_mangle)]
