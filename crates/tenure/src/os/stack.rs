@@ -148,3 +148,52 @@ impl Frames {
         (self.end - self.start) / WORD
     }
 }
+
+/// Under a collection the library's own frames happen to save most registers, so only a direct call shows a lost spill.
+#[cfg(all(test, any(target_arch = "x86_64", target_arch = "aarch64"), unix, not(miri)))]
+mod tests {
+    use super::*;
+
+    /// The registers get this, plus their positions.
+    const FIRST: u64 = 0x7e57_5eed_0000_0000;
+    const CALLEE_SAVED: usize = if cfg!(target_arch = "x86_64") { 6 } else { 19 };
+
+    /// Returns a bit for each register whose value lies between the spill and `top`.
+    extern "C" fn find_registers(top: usize) -> u64 {
+        with_registers_spilled(move |lowest| {
+            // SAFETY: these are the frames of its callers.
+            let positions = unsafe { any_words(lowest..top) }.map(|word| word.wrapping_sub(FIRST));
+            positions.filter(|&position| position < 64).fold(0, |found, position| found | 1 << position)
+        })
+    }
+
+    #[test]
+    fn a_value_that_is_only_in_a_callee_saved_register_is_found() {
+        let found: u64;
+        // SAFETY: it calls a C function on an aligned stack, and restores or declares each register that it changes.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!(
+                "push rbx", "push rbp",
+                "mov rbx, rax", "lea rbp, [rax + 1]", "lea r12, [rax + 2]",
+                "lea r13, [rax + 3]", "lea r14, [rax + 4]", "lea r15, [rax + 5]",
+                "xor eax, eax", "mov rdi, rsp", "call {find}",
+                "pop rbp", "pop rbx",
+                find = sym find_registers, inout("rax") FIRST => found,
+                out("r12") _, out("r13") _, out("r14") _, out("r15") _, clobber_abi("C"),
+            );
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!(
+                "stp x19, x29, [sp, -16]!",
+                ".irp n, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29", "mov x\\n, x0", "add x0, x0, 1", ".endr",
+                ".irp n, 8, 9, 10, 11, 12, 13, 14, 15", "fmov d\\n, x0", "add x0, x0, 1", ".endr",
+                "mov x0, sp", "bl {find}",
+                "ldp x19, x29, [sp], 16",
+                find = sym find_registers, inout("x0") FIRST => found,
+                out("x20") _, out("x21") _, out("x22") _, out("x23") _, out("x24") _,
+                out("x25") _, out("x26") _, out("x27") _, out("x28") _, clobber_abi("C"),
+            );
+        }
+        assert_eq!(found, (1 << CALLEE_SAVED) - 1);
+    }
+}
