@@ -261,7 +261,8 @@ typedef struct tenure_layout {
     const tenure_union *unions, *element_unions;
     size_t union_count, element_union_count;
     /* Reports the slots in memory that the object owns, such as a buffer from malloc, all of them each time. It runs
-     * while no mutator changes them, and follows no reference. The object has a tenure_owner at owner_offset. */
+     * while no mutator changes them, and follows no reference. The object has a tenure_owner at owner_offset. The memory
+     * may also be a part of the object that has no listed slot. */
     tenure_scan_function scan_owned;
     size_t owner_offset;
     tenure_type_flag flags;
@@ -273,6 +274,7 @@ typedef struct tenure_type {
     uint8_t hidden[38];
     bool needs_call; /* Whether only tenure_alloc_object can make one: it has a destructor, or a flag about its place. */
     void *data;
+    size_t inline_size; /* The size again, or 0 for an array and for a type that needs a call. */
 } tenure_type;
 
 const tenure_type *tenure_type_new_sized(const tenure_heap *heap, const tenure_layout *layout, size_t size);
@@ -395,8 +397,10 @@ TENURE_COLD void tenure_abort_(const char *reason) __attribute__((noreturn));
 
 /* The zeroing follows both paths, and goes word by word, so that the compiler can drop what the caller overwrites. */
 TENURE_INLINE void *tenure_alloc_(tenure_mutator *m, const tenure_type *type, size_t size, bool may_collect) {
+    enum { SHORT = 80 };
     uint8_t *object = m->top;
-    if (TENURE_UNLIKELY(size > PTRDIFF_MAX || (uintptr_t)object + size > (uintptr_t)m->limit)) {
+    bool is_short = !__builtin_constant_p(size) && size <= SHORT && (uintptr_t)object + SHORT <= (uintptr_t)m->limit;
+    if (!is_short && TENURE_UNLIKELY(size > PTRDIFF_MAX || (uintptr_t)object + size > (uintptr_t)m->limit)) {
         object = (uint8_t *)(may_collect ? tenure_alloc_slow(m, size) : tenure_try_alloc_slow(m, size));
         if (!object || size > PTRDIFF_MAX) return NULL;
     } else {
@@ -410,6 +414,11 @@ TENURE_INLINE void *tenure_alloc_(tenure_mutator *m, const tenure_type *type, si
         __builtin_prefetch((const void *)((uintptr_t)object + 2048));
 #pragma GCC unroll 16
         for (size_t i = 1; i < size / sizeof(word); i++) words[i] = 0;
+    } else if (is_short) {
+        /* Zeroing some of the buffer beyond the object costs less than a call. */
+        __builtin_prefetch((const void *)((uintptr_t)object + 2048));
+#pragma GCC unroll 16
+        for (size_t i = 1; i < SHORT / sizeof(word); i++) words[i] = 0;
     } else {
         memset(words + 1, 0, size - sizeof(word));
     }
@@ -418,7 +427,7 @@ TENURE_INLINE void *tenure_alloc_(tenure_mutator *m, const tenure_type *type, si
 
 TENURE_INLINE void *tenure_alloc_fixed_(tenure_mutator *m, const tenure_type *type, size_t size, bool may_collect) {
     size_t rounded = (size + 7) & ~(size_t)7;
-    if (TENURE_UNLIKELY(!type || !rounded || ((type->size ^ rounded) | type->element_size | type->needs_call))) {
+    if (TENURE_UNLIKELY(!type || !rounded || type->inline_size != rounded)) {
         if (type && type->size == rounded && !type->element_size) return tenure_alloc_object(m, type, 0, may_collect);
         tenure_refuse_alloc_(type, size, false);
         return NULL;
@@ -515,8 +524,9 @@ tenure_status tenure_copy(tenure_mutator *m, void *to, const void *from, tenure_
 tenure_status tenure_copy_elements(tenure_mutator *m, void *to, const void *from, const tenure_type *type, size_t count);
 
 TENURE_INLINE tenure_narrow tenure_compress(const tenure_mutator *m, const void *object) {
+    if (!object) return 0;
     if (TENURE_UNLIKELY(!m->allows_narrow)) tenure_abort_("a narrow reference cannot reach a heap of over 32 GiB");
-    return object ? (tenure_narrow)(((uintptr_t)object - (uintptr_t)m->narrow_base) >> TENURE_NARROW_SHIFT) : 0;
+    return (tenure_narrow)(((uintptr_t)object - (uintptr_t)m->narrow_base) >> TENURE_NARROW_SHIFT);
 }
 
 TENURE_INLINE void *tenure_expand(const tenure_mutator *m, tenure_narrow narrow) {

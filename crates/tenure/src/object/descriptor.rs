@@ -138,6 +138,8 @@ pub(crate) struct Descriptor {
     pub placing: Placing,
     /// The embedder's own.
     pub data: usize,
+    /// For a raw type that is no array and needs no call, its size; otherwise 0. One compare then clears C to allocate.
+    pub inline_size: usize,
     pub head_offset: usize,
     /// What a new object's address must leave when it is divided by 16, if that matters.
     pub phase: Option<usize>,
@@ -196,6 +198,7 @@ impl Descriptor {
             needs_call: false,
             placing: Placing::Anywhere,
             data: 0,
+            inline_size: 0,
             head_offset,
             phase: None,
             destroy: None,
@@ -251,6 +254,12 @@ impl Descriptor {
             return usize::MAX;
         }
         (self.fixed_size + length * self.stride + (WORD - 1)) & !(WORD - 1)
+    }
+
+    /// Whether `direct` is known to have all of an object's slots.
+    #[inline(always)]
+    pub const fn is_direct(&self) -> bool {
+        !self.irregular || self.head_is_direct && !self.is_array
     }
 
     pub const fn needs_drop(&self) -> bool {

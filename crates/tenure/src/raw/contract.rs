@@ -162,6 +162,7 @@ assert_same_place! {
 // tenure.h reads these words of a type and of the tags.
 const _: () = assert!(offset_of!(Descriptor, fixed_size) == 0 && offset_of!(Descriptor, stride) == WORD);
 const _: () = assert!(offset_of!(Descriptor, needs_call) == 54 && offset_of!(Descriptor, data) == 56);
+const _: () = assert!(offset_of!(Descriptor, inline_size) == 64);
 const _: () = assert!(offset_of!(TagScheme, first_tag) == WORD && offset_of!(TagScheme, last_tag) == 2 * WORD);
 const _: () = assert!(offset_of!(TagScheme, tag_mask) == 0 && offset_of!(TagScheme, address_mask) == 3 * WORD);
 

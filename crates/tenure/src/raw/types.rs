@@ -116,6 +116,7 @@ impl Type {
         }
         descriptor.destroy = layout.destroy.is_some().then_some(destroy);
         descriptor.needs_call = layout.destroy.is_some() || descriptor.placing != Placing::Anywhere;
+        descriptor.inline_size = if descriptor.needs_call || descriptor.is_array { 0 } else { descriptor.fixed_size };
         Ok(Self { descriptor, layout, _specials: specials })
     }
 }

@@ -191,6 +191,19 @@ static Cell *get_owned(tenure_mutator *m, void *container, size_t i) {
 #define OWNER(scan) \
     .size = sizeof(Owner), .scan_owned = scan, .scan_data = &buffers, .owner_offset = offsetof(Owner, owner), .destroy = free_buffer
 
+/* Owned memory may be a part of the object that its layout leaves out. */
+typedef struct OwnerOfItself {
+    tenure_header header;
+    Value values[WIDTH];
+    tenure_owner owner;
+} OwnerOfItself;
+
+static void put_in_itself(tenure_mutator *m, void *container, size_t i, Cell *cell) {
+    OwnerOfItself *owner = container;
+    tenure_write_owned(m, owner, &owner->owner);
+    owner->values[i] = value_for(cell);
+}
+
 /* ---- Copies as the only stores ---- */
 
 static void copy_slots(tenure_mutator *m, void *to, const void *from, size_t count) {
@@ -249,6 +262,8 @@ static const Kind kinds[] = {
     KIND("Owner", put_owned, get_owned, .layout = {OWNER(scan_one_by_one)}),
     KIND("OwnerOfElements", put_owned, get_owned, .layout = {OWNER(scan_as_elements)}),
     KIND("ImmovableOwner", put_owned, get_owned, .layout = {OWNER(scan_one_by_one), .flags = TENURE_IMMOVABLE}),
+    KIND("OwnerOfItself", put_in_itself, get_union,
+         .layout = {.size = sizeof(OwnerOfItself), .scan_owned = scan_values, .owner_offset = offsetof(OwnerOfItself, owner)}),
     KIND("CopiedWide", put_by_copies, get_plain, .layout = {ARRAY_OF(void *, TENURE_WIDE)}),
     KIND("CopiedNarrow", put_by_copies, get_narrow, .layout = {ARRAY_OF(tenure_narrow, TENURE_NARROW)}),
     KIND("CopiedTagged", put_by_copies, get_plain, .layout = {ARRAY_OF(uint64_t, TENURE_TAGGED)}),
@@ -324,7 +339,7 @@ static void exercise(void) {
     through_every_pause(m, compare_and_shuffle);
     CHECK(kind->is_static || layout.flags & TENURE_IMMOVABLE ? moves == 0 : moves > instances / 2);
     OK(tenure_collect(m));
-    CHECK(buffers == (layout.scan_owned ? instances : 0));
+    CHECK(buffers == (layout.destroy ? instances : 0));
     close_heap(m);
     CHECK(buffers == 0);
     free(statics);
