@@ -62,6 +62,7 @@ named! {
         Uncommit "memory given back",
         Spill "mark stack that spills",
         UnitStays "unit that stays in a compaction",
+        UnitSkipped "unit that a compaction need not update",
         YoungPauseSkipped "young pause skipped for a full one",
         BackgroundStep "step on the marking thread",
         BufferHandedOver "full marking buffer handed over",

@@ -6,12 +6,13 @@
 //! 2. **Count**, in parallel, the live bytes before each block of each unit. Where an object must keep its phase,
 //!    each gap is first made an even number of words. From here on the bitmap must not change.
 //! 3. **Place** the units (see `placement`).
-//! 4. **Update and move** them (see `mover`).
+//! 4. **Update and move** them (see `mover`), but for those that reach nothing that moves (see `reaches`).
 //! 5. **Sweep** the gaps that are left, and hand the collector the extents of memory that are in use.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::filed::Scope;
+use super::forwarding::Forwarding;
 use super::marker::{Findings, Marking};
 use super::mover::Mover;
 use super::placement::{Extent, Layout, Placer, Unit, obstacles};
@@ -27,6 +28,8 @@ use crate::sync::lock;
 
 /// Counting the marks of less heap than this is over before a helper could arrive.
 const WORTH_SHARING: usize = 32 << 20;
+/// The offsets of less heap than this take at most 64 KiB, which is kept for the next time.
+const WORTH_DISCARDING: usize = 16 << 20;
 
 /// A collector's orders for one full collection.
 pub(crate) struct Compaction {
@@ -79,7 +82,7 @@ impl Compaction {
             workers: collection.workers.count(),
             clears_soft: collection.report.cause == Cause::LastResort,
             is_concurrent: false,
-            unit: forwarding.unit(),
+            reaches: Some(&forwarding.reaches),
         };
         let mut pins = world.pins.all(collection.pause);
         collection.report.visits.pins = pins.len();
@@ -94,25 +97,28 @@ impl Compaction {
         findings.crossing.sort_unstable();
         findings.phased_units.sort_unstable();
         let graves = memory.graves.extents();
-        let Counted { mut units, mut stuck } = self.count_units(collection, &findings, &obstacles(&pins, &graves));
-        pins.append(&mut stuck);
-        pins.sort();
-        let layout = self.plan(collection, &mut units, &pins, &graves);
+        let mut in_the_way = obstacles(&pins, &graves);
+        let Counted { mut units, stuck } = self.count_units(collection, &findings, &in_the_way);
+        if !stuck.is_empty() {
+            pins.extend(stuck);
+            pins.sort();
+            in_the_way = obstacles(&pins, &graves);
+        }
+        let layout = self.plan(collection, &mut units, &pins, &graves, &in_the_way);
         collection.spared_something |= findings.kept_soft;
         for extent in &layout.extents {
             memory.label(extent.span, if extent.is_young { Label::Young } else { Label::Old });
         }
         collection.end_phase(Phase::Plan);
 
-        let mover = Mover::new(world, forwarding, &units, &pins, layout.extents.iter().any(|extent| extent.is_young));
+        let first_young = layout.extents.iter().find(|extent| extent.is_young).map(|extent| extent.span.start);
+        let mover = Mover::new(world, forwarding, &units, &pins, first_young);
+        memory.hooks.count_if(Rare::UnitSkipped, || units.iter().any(|unit| !mover.must_update(unit)));
         let (pinned, moved) = (mover.update_pins(collection), mover.run(collection));
         update_outside(collection, &mover);
         collection.end_phase(Phase::Compact);
 
-        for source in &self.sources {
-            memory.marks.clear(*source);
-            forwarding.clear(*source);
-        }
+        self.clear_tables(memory, forwarding, &units);
         sweep_gaps(memory, &layout.gaps);
         memory.offer(&moved.holes);
         for &place in [&pinned, &moved].into_iter().flat_map(|moved| &moved.young_referrers) {
@@ -123,15 +129,32 @@ impl Compaction {
         Compacted { extents: layout.extents, units }
     }
 
+    fn clear_tables(&self, memory: &Memory, forwarding: &Forwarding, units: &[Unit]) {
+        for neighbours in units.chunk_by(|a, b| b.source.start - a.source.end < forwarding.unit()) {
+            memory.marks.clear(Span::new(neighbours[0].source.start, neighbours[neighbours.len() - 1].source.end));
+        }
+        self.sources.iter().for_each(|&source| forwarding.clear(source));
+        if self.sources.iter().map(|source| source.len()).sum::<usize>() > WORTH_DISCARDING {
+            self.sources.iter().for_each(|&source| forwarding.discard(source));
+        }
+    }
+
     /// Gives each unit its destination.
-    fn plan(&self, collection: &mut Collection<'_>, units: &mut [Unit], pins: &[Span], graves: &[Span]) -> Layout {
+    fn plan(
+        &self,
+        collection: &mut Collection<'_>,
+        units: &mut [Unit],
+        pins: &[Span],
+        graves: &[Span],
+        obstacles: &[Span],
+    ) -> Layout {
         let (world, memory, by_region) = (&**collection.world, &collection.world.memory, self.by_region);
         let may_waste = matches!(collection.report.cause, Cause::Allocation | Cause::EvacuationFailure) && !by_region;
         let staying = if may_waste { dense_prefix(memory, units) } else { 0 };
         collection.spared_something = staying > 0;
 
         let (heap_start, granule) = (memory.span.start, memory.granule());
-        let mut placer = Placer { heap_start, granule, by_region, is_tight: false, pins, graves };
+        let mut placer = Placer { heap_start, granule, by_region, is_tight: false, pins, graves, obstacles };
         let live = units.iter().map(|unit| unit.live).chain(pins.iter().map(|pin| pin.len())).sum::<usize>();
         let free = world.room_for_objects().saturating_sub(live + collection.need);
         // Respecting regions wastes no more than it places.
@@ -165,14 +188,16 @@ impl Compaction {
         let shares = collection.workers.fold(&stretches, is_long, |counted: &mut Counted, stretch| {
             for piece in stretch.pieces(size) {
                 let objects = Span::new(first_object_from(piece.start), first_object_from(piece.end));
+                let Some(mut source) = memory.marks.hull(objects) else { continue };
                 let keeps_phase = findings.phased_units.binary_search(&piece.start).is_ok();
-                if keeps_phase && let Some(source) = memory.marks.hull(objects) {
+                if keeps_phase {
                     keep_phases(memory, source, obstacles, &mut counted.stuck);
+                    let Some(rest) = memory.marks.hull(objects) else { continue };
+                    source = rest;
                 }
-                if let Some(source) = memory.marks.hull(objects) {
-                    let unit = Unit { piece: piece.start, source, keeps_phase, ..Unit::default() };
-                    counted.units.push(Unit { live: forwarding.count(memory, &unit), ..unit });
-                }
+                let was_old = !memory.granules.label_of(piece.start).is_young();
+                let unit = Unit { piece: piece.start, source, keeps_phase, was_old, ..Unit::default() };
+                counted.units.push(Unit { live: forwarding.count(memory, &unit), ..unit });
             }
         });
         let mut all = Counted::default();

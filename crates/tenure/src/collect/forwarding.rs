@@ -4,21 +4,24 @@ use std::io;
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
 use super::placement::Unit;
+use super::reaches::Reaches;
 use crate::address::{Address, AtomicAddress, Span, WORD};
 use crate::memory::{BLOCK, Memory, SideTable};
 
-/// The tables that give an object's new address. They take memory only during a compaction.
+/// The tables that give an object's new address. They take little memory outside a compaction.
 pub(crate) struct Forwarding {
     /// For each unit, where its first marked word goes; null if it stays.
     bases: SideTable<AtomicAddress>,
     /// For each block, the marked words before it in its unit.
     offsets: SideTable<AtomicU16>,
+    pub(super) reaches: Reaches,
 }
 
 impl Forwarding {
     pub fn new(memory: &Memory) -> io::Result<Self> {
         let unit = (memory.granule() / 32).min(256 << 10);
-        Ok(Self { bases: SideTable::new(memory.span, unit)?, offsets: SideTable::new(memory.span, BLOCK)? })
+        let (bases, offsets) = (SideTable::new(memory.span, unit)?, SideTable::new(memory.span, BLOCK)?);
+        Ok(Self { bases, offsets, reaches: Reaches::new(memory, unit)? })
     }
 
     pub(super) fn unit(&self) -> usize {
@@ -59,7 +62,7 @@ impl Forwarding {
 
     /// Sends the unit's objects to its destination.
     pub(super) fn direct(&self, memory: &Memory, unit: &Unit) {
-        if let Some(destination) = unit.destination.filter(|_| unit.target() != unit.source) {
+        if let Some(destination) = unit.destination.filter(|_| unit.moves()) {
             let reaching_in = memory.marks.count(Span::new(unit.piece, unit.source.start));
             self.bases.at(unit.piece).set(destination - reaching_in);
         }
@@ -67,6 +70,11 @@ impl Forwarding {
 
     pub(super) fn clear(&self, span: Span) {
         self.bases.fill_bytes(span, 0);
+        self.reaches.clear(span);
+    }
+
+    /// Gives back the memory of the offsets over `span`. Stale ones do no harm, since only those of marked blocks are read.
+    pub(super) fn discard(&self, span: Span) {
         self.offsets.discard(span);
     }
 }

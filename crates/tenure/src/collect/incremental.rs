@@ -35,7 +35,7 @@ impl IncrementalMarking {
 
     fn marking(&self, workers: &Workers, is_concurrent: bool) -> Marking<'_> {
         let (world, spill) = (&*self.world, &self.spill);
-        Marking { world, spill, workers: workers.count(), clears_soft: false, is_concurrent, unit: 0 }
+        Marking { world, spill, workers: workers.count(), clears_soft: false, is_concurrent, reaches: None }
     }
 
     /// Marks from the logged objects, through ephemerons too, until nothing is left or it must yield. Returns whether it

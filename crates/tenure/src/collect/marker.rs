@@ -3,6 +3,7 @@
 //! A reference to an unmarked object is prefetched and enters a short first-in-first-out window. On leaving it, the
 //! object's header is at hand: the object is marked, and pushed if it has references. So each miss overlaps several
 //! others, and the stack never holds a leaf or the same object twice. When it gets too deep, it spills.
+//! An object that lies near the slot is likely to be in the cache, and is marked at once.
 //!
 //! The concurrent marker differs in three ways. It ignores objects above their granule's mark limit, which are alive
 //! by definition. It takes the references that mutators logged. And it reads a lock cell only under its lock, which it
@@ -15,6 +16,7 @@ use std::time::Instant;
 use super::ambiguous::require_conservative_roots;
 use super::closure::{Closure, Ephemeron, Extensible, Seed, Sharing, Undecided, WeakSlot};
 use super::filed::Scope;
+use super::reaches::{Reach, Reaches};
 use super::task::{Cursor, Queue, Queues, Sequence, Task};
 use super::tracing::Tracing;
 use super::waiting::Waiting;
@@ -24,9 +26,9 @@ use super::{Collection, Phase, Spill, Workers, references, run_together};
 use crate::address::{Address, Span};
 use crate::faults::{Fault, Rare};
 use crate::memory::{BLOCK, Bitmap, Memory};
-use crate::mutator::World;
+use crate::mutator::{RootBlock, World};
 use crate::object::{
-    Descriptor, EachSlot, Encoding, Entry, Kind, LockedCell, ObjectRef, Placing, Slot, Values, Visitor,
+    Descriptor, EachSlot, Encoding, Entry, HashState, Kind, LockedCell, ObjectRef, Placing, Slot, Values, Visitor,
 };
 use crate::os;
 use crate::sync::lock_unshielded;
@@ -36,6 +38,10 @@ const WINDOW: usize = 16;
 const LOOKAHEAD: usize = 12;
 /// Once worker 0 has found this many root slots, there are likely to be enough to share.
 const MANY_ROOTS: usize = 16 << 10;
+/// An object within this many bytes of the slot skips the window.
+const NEAR: usize = 1024;
+/// A full collection of fewer bytes than this gains less from helpers than it takes to wake them.
+const WORTH_SHARING: usize = 1 << 20;
 
 /// What a marking's workers share.
 #[derive(Clone, Copy)]
@@ -47,8 +53,8 @@ pub(crate) struct Marking<'a> {
     pub clears_soft: bool,
     /// Whether the mutators are running.
     pub is_concurrent: bool,
-    /// For a compaction, its unit: the marker reports the objects that cross a multiple of this.
-    pub unit: usize,
+    /// For a compaction.
+    pub reaches: Option<&'a Reaches>,
 }
 
 /// What marking has to report, and to keep from one step to the next.
@@ -112,6 +118,8 @@ pub(crate) struct Marker<'a, const SNAPSHOT: bool, const SETTLING: bool = false>
     found_doubt: bool,
     newly_alive: Option<Vec<ObjectRef>>,
     waiting: Option<&'a Mutex<Waiting>>,
+    /// A compaction's unit: the marker reports the objects that cross a multiple of this.
+    unit: usize,
     marking: Marking<'a>,
     findings: Findings,
 }
@@ -133,6 +141,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
             found_doubt: false,
             newly_alive: None,
             waiting: None,
+            unit: marking.reaches.map_or(0, Reaches::unit),
             marking,
             findings: Findings::default(),
         }
@@ -151,7 +160,10 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
         let Some(ready) = waiting.step(self.memory) else { return false };
         drop(waiting);
         for weak in ready {
-            weak.scan_weak_strongly(weak.header().descriptor(), &mut Scanner::<_, true>(&mut *self));
+            weak.scan_weak_strongly(
+                weak.header().descriptor(),
+                &mut Scanner::<_, true>(&mut *self, Reach::of_no_unit()),
+            );
             self.note_for_remark(weak);
         }
         true
@@ -182,9 +194,22 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
 
     #[inline(always)]
     fn reach_as<const SHARED: bool>(&mut self, object: ObjectRef) {
-        if self.is_alive(object.address()) {
-            return;
+        if !self.is_alive(object.address()) {
+            self.enter_window::<SHARED>(object);
         }
+    }
+
+    /// That of the object's unit, for a compaction.
+    #[inline(always)]
+    fn reach_of(&self, object: ObjectRef) -> Reach<'a> {
+        if SNAPSHOT {
+            return Reach::of_no_unit();
+        }
+        self.marking.reaches.expect("a compaction has them").of(object.address())
+    }
+
+    #[inline(always)]
+    fn enter_window<const SHARED: bool>(&mut self, object: ObjectRef) {
         os::prefetch_read(object.address().get());
         let displaced = self.window[self.next % WINDOW].replace(object);
         self.next += 1;
@@ -205,11 +230,17 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
     #[inline(always)]
     fn mark<const SHARED: bool>(&mut self, object: ObjectRef) -> Option<&'static Descriptor> {
         let header = object.header();
-        let (start, size) = (object.address(), object.size(header));
+        let (start, mut size) = (object.address(), object.bare_size(header));
+        if header.is_hashed() {
+            size += header.appended_bytes();
+            if !SNAPSHOT && header.hash_state() == HashState::InTable {
+                self.reach_of(object).give_up();
+            }
+        }
         if !self.marks.mark::<SHARED>(start, size) {
             return None;
         }
-        if !SNAPSHOT && start.get() ^ (start + size).get() >= self.marking.unit {
+        if !SNAPSHOT && start.get() ^ (start + size).get() >= self.unit {
             self.findings.crossing.push(Span::at(start, size));
         }
         if (SETTLING || SNAPSHOT)
@@ -225,7 +256,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
 
     #[cold]
     fn note_placing(&mut self, object: ObjectRef, placing: Placing) {
-        let unit = object.address().align_down(self.marking.unit);
+        let unit = object.address().align_down(self.unit);
         if placing == Placing::Immovable {
             self.findings.immovable.push(object);
         } else if self.findings.phased_units.last() != Some(&unit) {
@@ -254,8 +285,18 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
 
     #[inline(always)]
     fn scan<const SHARED: bool>(&mut self, object: ObjectRef, descriptor: &Descriptor) {
-        object.scan(descriptor, &mut Scanner::<_, SHARED>(self));
-        if SNAPSHOT && descriptor.irregular {
+        if !descriptor.is_direct() {
+            return self.scan_indirect::<SHARED>(object, descriptor);
+        }
+        let reach = self.reach_of(object);
+        object.scan_direct(descriptor, &mut Scanner::<_, SHARED>(self, reach));
+    }
+
+    #[inline(never)]
+    fn scan_indirect<const SHARED: bool>(&mut self, object: ObjectRef, descriptor: &Descriptor) {
+        let reach = self.reach_of(object);
+        object.scan(descriptor, &mut Scanner::<_, SHARED>(self, reach));
+        if SNAPSHOT {
             self.note_for_remark(object);
         }
     }
@@ -274,10 +315,13 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
     fn scan_chunk<const SHARED: bool>(&mut self, task: Task) {
         match task.claim_chunk(&mut self.queue) {
             Some((Sequence::Array(array), indices)) => {
-                array.scan_elements(array.header().descriptor(), indices, &mut Scanner::<_, SHARED>(self));
+                let reach = self.reach_of(array);
+                array.scan_elements(array.header().descriptor(), indices, &mut Scanner::<_, SHARED>(self, reach));
                 self.note_for_remark(array);
             }
-            Some((Sequence::Values(values, _), indices)) => values.scan(indices, &mut Scanner::<_, SHARED>(self)),
+            Some((Sequence::Values(values, _), indices)) => {
+                values.scan(indices, &mut Scanner::<_, SHARED>(self, Reach::of_no_unit()))
+            }
             None => {}
         }
     }
@@ -326,24 +370,36 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Tracing<'a> for Marker<'a, 
     }
 }
 
-/// A marker that knows at compile time whether it is alone.
-struct Scanner<'s, M, const SHARED: bool>(&'s mut M);
+/// A marker that knows at compile time whether it is alone, and the reach of the object that it scans.
+struct Scanner<'s, M, const SHARED: bool>(&'s mut M, Reach<'s>);
 
 impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
     for Scanner<'_, Marker<'_, SNAPSHOT, SETTLING>, SHARED>
 {
     #[inline(always)]
     fn slot(&mut self, slot: Slot) {
-        if let Some(object) = slot.load(&self.0.encoding) {
-            self.0.reach_as::<SHARED>(object);
+        let Self(marker, reach) = self;
+        let Some(object) = slot.load(&marker.encoding) else { return };
+        if !SNAPSHOT && !reach.covers(object.address()) {
+            reach.extend_to(object.address(), marker.unit);
+        }
+        if marker.is_alive(object.address()) {
+            return;
+        }
+        if (object.address() + NEAR).get().wrapping_sub(slot.address().get()) < 2 * NEAR {
+            marker.mark_and_push::<SHARED>(object);
+        } else {
+            marker.enter_window::<SHARED>(object);
         }
     }
 
     fn weak_slot(&mut self, slot: Slot) {
+        self.1.give_up();
         self.0.weak_slot(slot);
     }
 
     fn entry(&mut self, entry: Entry) {
+        self.1.give_up();
         if entry.key().is_some_and(|key| self.0.put_off(key, |weak| weak.ephemerons.push(Ephemeron::Entry(entry)))) {
             self.0.findings.has_doubtful_entry = true;
         } else {
@@ -352,6 +408,7 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
     }
 
     fn cell(&mut self, cell: LockedCell<'_>) {
+        self.1.give_up();
         if !self.0.marking.is_concurrent {
             return cell.contents.scan(self);
         }
@@ -363,6 +420,7 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
     }
 
     fn values(&mut self, values: Values) {
+        self.1.give_up();
         // A cycle's tasks outlast its pauses, and the values might not.
         let marker = &mut *self.0;
         match (!SNAPSHOT).then(|| Cursor::of_values(values, None, &mut marker.queue, marker.marking.workers)).flatten()
@@ -373,6 +431,7 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
     }
 
     fn weak(&mut self, object: ObjectRef, descriptor: &Descriptor) {
+        self.1.give_up();
         let marker = &mut *self.0;
         if object.key_slot().load(&marker.encoding).is_some_and(|key| !marker.is_alive(key.address())) {
             if descriptor.kind == Kind::Weak || marker.marking.clears_soft {
@@ -464,11 +523,15 @@ impl<const SNAPSHOT: bool> Closure for Marked<'_, SNAPSHOT> {
 impl Marking<'_> {
     /// Marks everything that the roots and the pins reach, for a full collection.
     pub(super) fn mark_all(self, collection: &mut Collection<'_>, pins: &[ObjectRef]) -> Findings {
-        debug_assert!(self.unit >= BLOCK && self.unit.is_power_of_two());
+        debug_assert!(self.reaches.is_some_and(|reaches| reaches.unit() >= BLOCK));
         let blocks = collection.root_blocks();
+        let is_small = collection.report.before.used() < WORTH_SHARING && blocks.len() * RootBlock::NODES < MANY_ROOTS;
         let (blocks, pins) = (Batches::new(&blocks, 4), Batches::new(pins, 256));
         let results = run_together(collection.workers, collection.queues, &|| false, |queue, driver| {
             let mut marker = Marker::<false>::new(self, queue);
+            if is_small {
+                driver.stay_alone();
+            }
             while let Some(pins) = pins.claim() {
                 pins.iter().for_each(|&pin| marker.reach(pin));
                 driver.drain(&mut marker);
@@ -543,9 +606,9 @@ impl Visitor for RootFinder<'_, '_> {
     fn values(&mut self, values: Values) {
         self.slots += values.count;
         if self.marker.is_shared {
-            Scanner::<_, true>(&mut *self.marker).values(values);
+            Scanner::<_, true>(&mut *self.marker, Reach::of_no_unit()).values(values);
         } else {
-            Scanner::<_, false>(&mut *self.marker).values(values);
+            Scanner::<_, false>(&mut *self.marker, Reach::of_no_unit()).values(values);
         }
     }
 }

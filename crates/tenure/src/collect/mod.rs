@@ -24,6 +24,7 @@ mod mover;
 mod outside;
 mod phase;
 mod placement;
+mod reaches;
 mod references;
 mod remembered;
 mod root_walk;

@@ -60,6 +60,8 @@ pub(super) struct Mover<'a> {
     /// In address order. They are unmarked, like the dead.
     pins: &'a [Span],
     has_young: bool,
+    /// The lowest address of an object that moves or is left young, if there is one.
+    first_unsettled: Option<Address>,
 }
 
 impl<'a> Mover<'a> {
@@ -68,7 +70,7 @@ impl<'a> Mover<'a> {
         forwarding: &'a Forwarding,
         units: &'a [Unit],
         pins: &'a [Span],
-        has_young: bool,
+        first_young: Option<Address>,
     ) -> Self {
         let hull = |units: &[Unit], span: fn(&Unit) -> Span| {
             Span::new(span(&units[0]).start, span(&units[units.len() - 1]).end)
@@ -88,14 +90,22 @@ impl<'a> Mover<'a> {
             }
             segments.push(Segment { units, waits: AtomicUsize::new(waits), waiters: 0..0 });
         }
-        Self { world, memory: &world.memory, forwarding, segments, pins, has_young }
+        let first_moved = units.iter().find(|unit| unit.moves()).map(|unit| unit.source.start);
+        let (has_young, first_unsettled) = (first_young.is_some(), first_moved.into_iter().chain(first_young).min());
+        Self { world, memory: &world.memory, forwarding, segments, pins, has_young, first_unsettled }
+    }
+
+    /// Whether a unit's objects need a visit: for their slots, their hashes, or the record of where they start.
+    pub fn must_update(&self, unit: &Unit) -> bool {
+        let unsettled = self.first_unsettled.unwrap_or(self.memory.span.end.align_up(self.forwarding.unit()));
+        unit.moves() || !unit.was_old || unit.keeps_phase || self.forwarding.reaches.of(unit.piece).covers(unsettled)
     }
 
     pub fn run(&self, collection: &Collection<'_>) -> Moved {
         let indices: Vec<usize> = (0..self.segments.len()).collect();
         let unclaimed = Batches::new(&indices, 1);
-        let is_long =
-            self.segments.iter().flat_map(|segment| segment.units).map(|unit| unit.live).sum::<usize>() > WORTH_SHARING;
+        let updated = self.segments.iter().flat_map(|segment| segment.units).filter(|unit| self.must_update(unit));
+        let is_long = updated.map(|unit| unit.live).sum::<usize>() > WORTH_SHARING;
         let results = run_together(collection.workers, collection.queues, &|| false, |queue, driver| {
             if is_long {
                 driver.go_shared();
@@ -148,7 +158,7 @@ impl<'a> Mover<'a> {
     #[inline(always)]
     fn prefetch(&self, unit: &Unit) {
         let span = Span::at(unit.source.start, unit.source.len().min(MOST_PREFETCHED));
-        if unit.target() == unit.source {
+        if !unit.moves() {
             return self.memory.starts.prefetch_objects(span);
         }
         let lines = span.range().step_by(CACHE_LINE);
@@ -158,10 +168,16 @@ impl<'a> Mover<'a> {
     /// Updates the slots of a unit's objects where they lie, and records where the objects will start.
     #[inline(always)]
     fn update_unit(&self, unit: &Unit, reader: &mut Reader<'a>, moved: &mut Moved) {
-        let mut next = unit.target().start;
-        self.prefetch(unit);
+        let (mut next, must_update) = (unit.target().start, self.must_update(unit));
+        if must_update {
+            self.prefetch(unit);
+        }
         if unit.destination.is_none() {
             self.sweep(unit.source, moved);
+        }
+        if !must_update {
+            // Its first card may name a dead object, which another unit is about to overwrite.
+            return self.memory.starts.record(unit.source.start, 0);
         }
         for run in self.memory.marks.runs(unit.source) {
             self.update_run(run, if unit.destination.is_some() { run.start - next } else { 0 }, reader, moved);
@@ -189,7 +205,6 @@ impl<'a> Mover<'a> {
 
     #[inline(always)]
     fn update_run(&self, mut run: Span, distance: usize, reader: &mut Reader<'a>, moved: &mut Moved) {
-        let mut updater = Updater { mover: self, distance, moved };
         while run.start < run.end {
             // SAFETY: the run is whole objects, and its segment has not moved yet.
             let object = unsafe { ObjectRef::new(run.start) };
@@ -204,10 +219,15 @@ impl<'a> Mover<'a> {
             let mut size = object.bare_size(header);
             if header.is_hashed() {
                 size += header.appended_bytes();
-                self.keep_hash(object, header, to, reader, updater.moved);
+                self.keep_hash(object, header, to, reader, moved);
             }
             self.memory.starts.record(to, size);
-            object.scan(header.descriptor(), &mut updater);
+            let descriptor = header.descriptor();
+            if descriptor.has_references && descriptor.is_direct() {
+                object.scan_direct(descriptor, &mut Updater { mover: self, distance, moved });
+            } else if descriptor.has_references {
+                object.scan(descriptor, &mut Updater { mover: self, distance, moved });
+            }
             run.start += size;
         }
     }
@@ -233,7 +253,7 @@ impl<'a> Mover<'a> {
 
     fn move_segment(&self, segment: &Segment<'_>) {
         for unit in segment.units {
-            let Some(mut to) = unit.destination else { continue };
+            let Some(mut to) = unit.destination.filter(|_| unit.moves()) else { continue };
             for run in self.memory.marks.runs(unit.source) {
                 if to != run.start {
                     // SAFETY: the destination is committed, and what lay there has moved or is this run itself.

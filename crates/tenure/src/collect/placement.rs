@@ -21,6 +21,8 @@ pub(super) struct Unit {
     pub destination: Option<Address>,
     /// Whether it may slide only by a multiple of 16 bytes.
     pub keeps_phase: bool,
+    /// Whether it was old before, so that the starts of its objects are on record.
+    pub was_old: bool,
 }
 
 impl Unit {
@@ -28,6 +30,10 @@ impl Unit {
     fn in_phase_from(&self, at: Address) -> Address {
         let is_out_of_phase = self.keeps_phase && !(self.source.start - at).is_multiple_of(DOUBLE_WORD);
         if is_out_of_phase { at + WORD } else { at }
+    }
+
+    pub fn moves(&self) -> bool {
+        self.target() != self.source
     }
 
     /// What it occupies afterwards.
@@ -65,9 +71,11 @@ pub(super) struct Placer<'a> {
     pub by_region: bool,
     /// Whether objects cross the ends of regions, where respecting those would waste much.
     pub is_tight: bool,
-    /// Both in address order.
+    /// All in address order.
     pub pins: &'a [Span],
     pub graves: &'a [Span],
+    /// The [`obstacles`] that those two make.
+    pub obstacles: &'a [Span],
 }
 
 /// The memory that is in use after a compaction.
@@ -89,7 +97,7 @@ pub(super) fn obstacles(pins: &[Span], graves: &[Span]) -> Vec<Span> {
 impl Placer<'_> {
     /// Gives a destination to each unit after the first `staying`, unless `prepare` cannot make its memory usable.
     pub fn place(&self, units: &mut [Unit], staying: usize, mut prepare: impl FnMut(Span) -> bool) {
-        let mut obstacles = &obstacles(self.pins, self.graves)[..];
+        let mut obstacles = self.obstacles;
         let mut cursor = staying.checked_sub(1).map_or(self.heap_start, |last| units[last].source.end);
         let (mut run_start, mut is_in_large_run) = (self.heap_start, false);
         for unit in &mut units[staying..] {
@@ -196,6 +204,7 @@ mod tests {
         is_tight: false,
         pins: &[],
         graves: &[],
+        obstacles: &[],
     };
     const IN_ONE_RUN: Placer<'_> = Placer { by_region: false, ..BY_REGION };
 
@@ -203,7 +212,7 @@ mod tests {
     fn place(placer: Placer<'_>, units: &[(usize, usize, usize)]) -> (Vec<Span>, Layout) {
         let unit = |&(start, end, live)| Unit { source: span(start, end), live, ..Unit::default() };
         let mut units: Vec<Unit> = units.iter().map(unit).collect();
-        placer.place(&mut units, 0, |_| true);
+        Placer { obstacles: &obstacles(placer.pins, placer.graves), ..placer }.place(&mut units, 0, |_| true);
         (units.iter().map(Unit::target).collect(), placer.lay_out(&units))
     }
 

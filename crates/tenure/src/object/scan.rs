@@ -216,13 +216,27 @@ impl ObjectRef {
     /// Hands the object's references to `visitor`.
     #[inline(always)]
     pub fn scan(self, descriptor: &Descriptor, visitor: &mut impl Visitor) {
+        self.scan_regular(descriptor, visitor);
+        if descriptor.irregular {
+            self.scan_irregular(descriptor, visitor);
+        }
+    }
+
+    /// As `scan`, for an object that is [direct](Descriptor::is_direct). It makes no call, so that a visitor can live in
+    /// registers.
+    #[inline(always)]
+    pub fn scan_direct(self, descriptor: &Descriptor, visitor: &mut impl Visitor) {
+        debug_assert!(descriptor.is_direct());
+        self.scan_regular(descriptor, visitor);
+        scan_mask(self.address(), descriptor.direct.tagged, SlotKind::Tagged, visitor);
+    }
+
+    #[inline(always)]
+    fn scan_regular(self, descriptor: &Descriptor, visitor: &mut impl Visitor) {
         let (start, direct) = (self.address(), &descriptor.direct);
         scan_mask(start, direct.narrow, SlotKind::Narrow, visitor);
         scan_mask(start, direct.wide, SlotKind::Wide, visitor);
         scan_mask(start, direct.packed, SlotKind::Packed, visitor);
-        if descriptor.irregular {
-            self.scan_irregular(descriptor, visitor);
-        }
     }
 
     #[inline(never)]
@@ -292,7 +306,14 @@ fn scan_compound_parts(addresses: impl Iterator<Item = Address>, part: &Part, vi
         return addresses.for_each(|address| scan_part(address, part, visitor));
     }
     let map = part.map;
-    addresses.for_each(|address| scan_map(address, map, visitor));
+    // A table's entries mostly have slots of one kind.
+    if map.all() == map.wide {
+        addresses.for_each(|address| scan_mask(address, map.wide, SlotKind::Wide, visitor));
+    } else if map.all() == map.tagged {
+        addresses.for_each(|address| scan_mask(address, map.tagged, SlotKind::Tagged, visitor));
+    } else {
+        addresses.for_each(|address| scan_map(address, map, visitor));
+    }
 }
 
 #[inline(never)]

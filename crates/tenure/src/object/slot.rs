@@ -37,8 +37,12 @@ impl TagScheme {
     /// The address that a word refers to, if it does.
     #[inline(always)]
     pub fn address_in(&self, word: u64) -> Option<u64> {
-        let is_reference = (self.first_tag..=self.last_tag).contains(&(word & self.tag_mask));
-        Some(word & self.address_mask).filter(|&address| is_reference && address != 0)
+        Some(word & self.address_mask).filter(|&address| self.has_tag(word) && address != 0)
+    }
+
+    #[inline(always)]
+    fn has_tag(&self, word: u64) -> bool {
+        (self.first_tag..=self.last_tag).contains(&(word & self.tag_mask))
     }
 }
 
@@ -148,7 +152,9 @@ impl Slot {
                 Some(self.word().load(Acquire)).filter(|&bits| bits >= PACKED_REFERENCE)? & ADDRESS_BITS
             }
             SlotKind::Tagged => {
-                encoding.in_heap(encoding.tags.address_in(self.word().load(Acquire))?)? - encoding.tagged_offset as u64
+                let word = self.word().load(Acquire);
+                let address = encoding.in_heap(word & encoding.tags.address_mask)?;
+                encoding.tags.has_tag(word).then_some(address - encoding.tagged_offset as u64)?
             }
         };
         Some(Address::new(address as usize))

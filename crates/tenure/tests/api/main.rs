@@ -7,6 +7,7 @@ mod alignment;
 mod bulk;
 mod checking;
 mod collections;
+mod compaction;
 mod compile_fail;
 mod conservative;
 mod costs;
