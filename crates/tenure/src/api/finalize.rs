@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use super::{Gc, Mutator, Object};
@@ -60,17 +59,15 @@ impl<T: ?Sized + Object<'static>> FinalizationQueue<T> {
         m.barrier().is_in_heap(entry.object.address()).then_some(entry)
     }
 
-    /// Collects the whole heap, and queues every registered object, reachable or not: for a runtime that is closing.
+    /// Queues every registered object, reachable or not: for a runtime that is closing. It stops the other threads, and
+    /// may collect.
     ///
     /// # Errors
     /// If another thread does not stop in time.
     pub fn queue_all(&self, m: &mut Mutator) -> Result<(), SafepointTimedOut> {
         self.check_heap(m);
         let (runtime, active) = m.runtime_and_active();
-        self.ready.drainers.fetch_add(1, Relaxed);
-        let result = runtime.inspect(active, |_| ());
-        self.ready.drainers.fetch_sub(1, Relaxed);
-        result
+        runtime.queue_all(active, self.ready.id)
     }
 
     /// The next unreachable object, if there is one.

@@ -6,7 +6,7 @@ use super::filed::{Filed, Scope};
 use super::stay::Rents;
 use crate::address::Span;
 use crate::memory::{CardState, Memory, SMALLEST_HOLE, Sweep};
-use crate::mutator::{Finalizable, Logs, RootNode, World};
+use crate::mutator::{Finalizable, Logs, QueueId, RootNode, World};
 use crate::object::ObjectRef;
 use crate::sync::lock;
 
@@ -64,6 +64,18 @@ impl Ledger {
         mortals.droppables.young.append(&mut self.logs.droppables);
         mortals.finalizables.young.append(&mut self.logs.finalizables);
         mortals.cancel_finalizers(world);
+    }
+
+    /// Ends the registrations with a queue, and returns their objects. The mutators have handed over theirs.
+    pub fn take_registered(&mut self, world: &World, queue: QueueId) -> Vec<ObjectRef> {
+        let (mortals, mut objects) = (&mut *lock(&self.mortals), Vec::new());
+        mortals.finalizables.young.append(&mut self.logs.finalizables);
+        mortals.cancel_finalizers(world);
+        for mut chunk in mortals.finalizables.take(Scope::All) {
+            objects.extend(chunk.extract_if(.., |entry| entry.queue == queue).map(|entry| entry.object));
+            mortals.finalizables.file(&world.memory, chunk);
+        }
+        objects
     }
 
     /// The listed roots whose slots are the embedder's. Every root callback is among them.

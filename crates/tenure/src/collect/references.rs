@@ -7,7 +7,6 @@
 //! 4. What is still unreachable and needs dropping goes to the graveyard.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use super::closure::{Closure, Sharing, Undecided};
@@ -15,8 +14,7 @@ use super::filed::{Filed, MANY_CHUNKS, Scope};
 use super::weak::WeakObjects;
 use super::workers::Batches;
 use super::{Collection, Graveyard};
-use crate::events::Cause;
-use crate::mutator::{Chunks, Finalizable, QueueId, ReadyQueue, World};
+use crate::mutator::{Chunks, Finalizable, QueueId, World};
 use crate::object::ObjectRef;
 use crate::sync::{lock, lock_unshielded};
 
@@ -37,15 +35,8 @@ pub(super) fn settle(collection: &mut Collection<'_>, closure: &impl Closure, we
 #[derive(Default)]
 pub(super) struct Verdicts {
     alive: Filed<Finalizable>,
-    /// For each queue that has been met; `None` if it has lapsed.
-    queues: BTreeMap<QueueId, Option<Due>>,
-}
-
-/// The objects that are to join one queue.
-struct Due {
-    objects: Chunks<ObjectRef>,
-    /// Whether the reachable ones do too.
-    takes_all: bool,
+    /// The objects that are to join each queue that has been met; `None` if it has lapsed.
+    queues: BTreeMap<QueueId, Option<Chunks<ObjectRef>>>,
 }
 
 impl Verdicts {
@@ -56,18 +47,12 @@ impl Verdicts {
         world: &World,
         mut chunk: Vec<Finalizable>,
         survivor: impl Fn(ObjectRef) -> Option<ObjectRef>,
-        may_drain: bool,
     ) -> bool {
         let count = chunk.len();
         chunk.retain_mut(|Finalizable { object, queue }| {
-            let due = |queue: Arc<ReadyQueue>| Due {
-                objects: Chunks::default(),
-                takes_all: may_drain && queue.drainers.load(Relaxed) > 0,
-            };
-            let open = || world.ready_queues.get(*queue).map(due);
+            let open = || world.ready_queues.get(*queue).map(|_| Chunks::default());
             let Some(due) = self.queues.entry(*queue).or_insert_with(open) else { return false };
-            let alive = survivor(*object).filter(|_| !due.takes_all);
-            alive.map(|alive| *object = alive).ok_or_else(|| due.objects.push(*object)).is_ok()
+            survivor(*object).map(|alive| *object = alive).ok_or_else(|| due.push(*object)).is_ok()
         });
         let has_ended = chunk.len() < count;
         self.alive.file(&world.memory, chunk);
@@ -77,7 +62,7 @@ impl Verdicts {
     pub fn deliver(self, alive: &mut Filed<Finalizable>, unreachable: &mut Vec<(QueueId, Vec<ObjectRef>)>) {
         alive.absorb(self.alive);
         for (queue, due) in self.queues {
-            unreachable.extend(due.into_iter().flat_map(|due| due.objects.into_chunks()).map(|chunk| (queue, chunk)));
+            unreachable.extend(due.into_iter().flat_map(Chunks::into_chunks).map(|chunk| (queue, chunk)));
         }
     }
 }
@@ -92,10 +77,8 @@ fn judge_finalizables(
     let (chunks, mut unreachable) = (list.take(scope), Vec::new());
     collection.report.visits.finalizers += chunks.iter().map(Vec::len).sum::<usize>();
     let is_long = chunks.len() >= MANY_CHUNKS;
-    // Another thread's pause may come before a drain's own, and only a full one can queue what is old.
-    let may_drain = collection.report.cause == Cause::Inspection;
     let verdicts = collection.workers.consume(chunks, is_long, |verdicts: &mut Verdicts, chunk| {
-        verdicts.judge(world, chunk, |object| closure.survivor(object), may_drain);
+        verdicts.judge(world, chunk, |object| closure.survivor(object));
     });
     verdicts.into_iter().for_each(|verdicts| verdicts.deliver(list, &mut unreachable));
     unreachable

@@ -77,7 +77,7 @@ impl Settlement {
             Stage::Reviving(next) => {
                 if next.is_some() {
                     let (mut verdicts, list) = (Verdicts::default(), &mut lock(&self.mortals).finalizables);
-                    visits.finalizers += sift(list, next, turn, |chunk| verdicts.judge(world, chunk, survivor, false));
+                    visits.finalizers += sift(list, next, turn, |chunk| verdicts.judge(world, chunk, survivor));
                     verdicts.deliver(list, &mut self.unreachable);
                     if next.is_none() {
                         self.unreachable.iter().for_each(|(_, objects)| world.snapshot.put(objects.clone()));

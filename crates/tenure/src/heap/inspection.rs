@@ -1,4 +1,5 @@
-//! Looking at the live objects: a full collection, and a walk before the other mutators resume.
+//! What a program does to the whole heap while the other mutators wait: looking at the live objects after a full
+//! collection, and draining a finalization queue.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,8 +12,8 @@ use crate::error::{OutOfMemory, SafepointTimedOut};
 use crate::events::{Cause, Event};
 use crate::inspect::dump;
 use crate::inspect::walk::LiveHeap;
-use crate::mutator::{Active, CREDIT, Stop};
-use crate::sync::abort_on_panic;
+use crate::mutator::{Active, CREDIT, Local, Pause, QueueId, Stop};
+use crate::sync::{abort_on_panic, lock};
 
 impl Runtime {
     pub fn inspect<R>(
@@ -20,25 +21,49 @@ impl Runtime {
         active: &mut Active,
         look: impl FnOnce(&LiveHeap<'_>) -> R,
     ) -> Result<R, SafepointTimedOut> {
-        active.stoppable(|active| self.stop_and_look(active, look))
+        let look = |pause: &Pause<'_>, _: &Local| {
+            let _still = self.world.roots.hold_still(pause);
+            look(&LiveHeap::new(&self.world, self.collector(), pause))
+        };
+        active.stoppable(|active| self.while_stopped(active, || true, look))
     }
 
-    fn stop_and_look<R>(
+    /// Queues every object that is registered with `queue`.
+    ///
+    /// That needs no collection: a pause keeps a registered object whole until it has queued it, dead or not. But a cycle
+    /// must not have unmarked objects come back to life, a fork may have torn the lists, and the debugging mode always moves.
+    pub fn queue_all(&self, active: &mut Active, queue: QueueId) -> Result<(), SafepointTimedOut> {
+        let world = &*self.world;
+        let must_collect = || {
+            lock(&self.pauses).is_amid_cycle() || world.is_torn.load(Relaxed) || world.options.checks_roots_and_barriers
+        };
+        let drain = |pause: &Pause<'_>, local: &Local| {
+            let ledger = &mut lock(&self.pauses).engine.ledger;
+            pause.members.iter().for_each(|(member, _)| member.hand_over_finalizables(pause, &mut ledger.logs));
+            world.ready_queues.fill(local, vec![(queue, ledger.take_registered(world, queue))]);
+        };
+        active.stoppable(|active| self.while_stopped(active, must_collect, drain))
+    }
+
+    /// Stops the other mutators, collects the whole heap if it must, and runs `work`.
+    fn while_stopped<R>(
         &self,
         active: &mut Active,
-        look: impl FnOnce(&LiveHeap<'_>) -> R,
+        must_collect: impl FnOnce() -> bool,
+        work: impl FnOnce(&Pause<'_>, &Local) -> R,
     ) -> Result<R, SafepointTimedOut> {
         let (world, local, mut batch) = (&*self.world, active.local(), None);
         let result = loop {
             match world.safepoints.stop(local.id, world.options.safepoint_timeout) {
                 Stop::Stopped(pause) => {
                     break Ok(abort_on_panic(|| {
-                        let order = Order { is_full: true, cause: Cause::Inspection, need: CREDIT };
-                        let mut graveyard = Graveyard::default();
-                        self.run_pause(&pause, local, order, &mut graveyard);
-                        batch = self.drops.admit(graveyard, true);
-                        let _still = world.roots.hold_still(&pause);
-                        look(&LiveHeap::new(world, self.collector(), &pause))
+                        if must_collect() {
+                            let order = Order { is_full: true, cause: Cause::Inspection, need: CREDIT };
+                            let mut graveyard = Graveyard::default();
+                            self.run_pause(&pause, local, order, &mut graveyard);
+                            batch = self.drops.admit(graveyard, true);
+                        }
+                        work(&pause, local)
                     }));
                 }
                 Stop::Yielded => {}

@@ -28,6 +28,10 @@ impl PauseState {
         Self { engine, tlabs, next_id: 0, cycle: None, last_ended: Instant::now(), mutator_time: Duration::ZERO }
     }
 
+    pub fn is_amid_cycle(&self) -> bool {
+        self.cycle.is_some()
+    }
+
     fn take_id(&mut self) -> u64 {
         self.next_id += 1;
         self.next_id - 1

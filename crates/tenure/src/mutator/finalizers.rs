@@ -1,7 +1,7 @@
 //! Objects that the program wants back when nothing else refers to them.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::{Local, Rooted};
@@ -25,8 +25,6 @@ pub(crate) struct Finalizable {
 /// Objects that were found unreachable, now held by roots.
 pub(crate) struct ReadyQueue {
     pub id: QueueId,
-    /// The threads that want all its objects queued, reachable or not. A safepoint orders it before the pause.
-    pub drainers: AtomicUsize,
     waiting: Mutex<Waiting>,
 }
 
@@ -81,8 +79,7 @@ impl ReadyQueues {
             directory.open = directory.queues.len();
         }
         directory.created += 1;
-        let queue =
-            Arc::new(ReadyQueue { id: QueueId(directory.created), drainers: 0.into(), waiting: Mutex::default() });
+        let queue = Arc::new(ReadyQueue { id: QueueId(directory.created), waiting: Mutex::default() });
         directory.queues.insert(queue.id, Arc::downgrade(&queue));
         queue
     }

@@ -166,6 +166,11 @@ impl Local {
         self.drain_logs(all);
     }
 
+    /// Hands over its new registrations for finalization, and nothing else.
+    pub fn hand_over_finalizables(&self, _pause: &Pause<'_>, all: &mut Logs) {
+        all.finalizables.append(&mut self.logs.borrow_mut().finalizables);
+    }
+
     /// For a pause, or the heap's last owner.
     pub fn drain_logs(&self, all: &mut Logs) {
         let logs = &mut *self.logs.borrow_mut();

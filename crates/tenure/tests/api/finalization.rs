@@ -2,8 +2,9 @@
 
 use std::sync::Mutex;
 
-use tenure::{FinalizationQueue, Gc, Heap, Lock, Mutator, Trace, Untraced, Weak};
+use tenure::{Collector, FinalizationQueue, Gc, Heap, Lock, Mutator, Trace, Untraced, Weak};
 
+use crate::g1::{EAGER_TO_MARK, settle, start_marking};
 use crate::support::*;
 
 #[derive(Trace)]
@@ -154,4 +155,44 @@ fn a_long_chain_of_objects_that_own_roots_is_torn_down_on_a_small_stack() {
         }
     };
     std::thread::Builder::new().stack_size(256 * KIB).spawn(test).unwrap().join().unwrap();
+}
+
+#[test]
+fn a_drain_takes_its_own_queues_objects_of_every_age_without_a_collection() {
+    under_both("", |m, pauses| {
+        let [queue, other] = [(); 2].map(|()| FinalizationQueue::<Node>::new(m));
+        let register = |m: &Mutator, value| {
+            let object = node(m, value, Some(node(m, value, None)));
+            [&queue, &other].iter().for_each(|queue| queue.register(m, object));
+            m.root(object)
+        };
+        let (old, cancelled) = (register(m, 1), register(m, 2));
+        shake(m);
+        queue.cancel(m, cancelled.get(m));
+        drop((old, register(m, 3)));
+        pauses.take();
+        queue.queue_all(m).unwrap();
+        assert!(pauses.take().is_empty() && other.is_empty());
+        shake(m);
+        let mut values = Vec::from_iter(std::iter::from_fn(|| queue.pop(m)).map(|it| it.next.get(m).unwrap().value));
+        values.sort_unstable();
+        assert_eq!(values, [1, 3]);
+        other.queue_all(m).unwrap();
+        assert_eq!(other.len(), 3);
+    });
+}
+
+#[test]
+fn a_drain_during_marking_hands_back_whole_what_had_died_before_it() {
+    under(Collector::G1, EAGER_TO_MARK, |m, pauses| {
+        let (queue, dead) = (FinalizationQueue::<Node>::new(m), list(m, 10_000));
+        queue.register(m, dead.get(m));
+        settle(m, pauses);
+        drop(dead);
+        start_marking(m, pauses);
+        queue.queue_all(m).unwrap();
+        let revived = m.root(queue.pop(m).unwrap());
+        churn(m, 32 * MIB);
+        check_list(m, &revived, 10_000);
+    });
 }

@@ -415,7 +415,7 @@ fn a_young_pause_that_comes_before_a_drain_leaves_it_a_humongous_object() {
             m.blocking(|| other.join().unwrap());
         });
         let pauses = Vec::from_iter(pauses.take().iter().map(|pause| (pause.kind, pause.eagerly_reclaimed)));
-        assert_eq!(pauses[..2], [(Young, 0), (Full, 0)]);
+        assert_eq!(pauses[0], (Young, 0));
         assert!(queue.pop(m).unwrap().iter().all(|&word| word == 7) && queue.is_empty());
     });
 }
