@@ -358,7 +358,7 @@ impl Binding for CMutator {
         // SAFETY: by the caller.
         unsafe {
             self.before_store(weak.field(SECOND_WORD), SlotKind::Wide);
-            weak.field::<Option<Ref>>(SECOND_WORD).read()
+            object_at(self.load(weak.field(SECOND_WORD), SlotKind::Wide))
         }
     }
 
