@@ -11,7 +11,7 @@
 //! A lookup reads only the tags, so keeping the order costs it nothing.
 
 use super::buffer::Buffer;
-use super::tags::{GROUP, Tags};
+use super::tags::{GROUP, Tags, matching_in_word};
 use crate::api::Mutator;
 use crate::error::OutOfMemory;
 
@@ -127,7 +127,7 @@ impl<'m> Index<'m> {
     #[inline(always)]
     pub fn find<R>(&self, hash: KeyHash, mut test: impl FnMut(usize) -> Option<R>) -> Option<R> {
         if self.array.is_unallocated() {
-            for bucket in Tags::of(u128::from(self.word).to_le_bytes()).matching(hash.tag()).below(FEW) {
+            for bucket in matching_in_word(self.word, hash.tag()) {
                 if let Some(found) = test(bucket) {
                     return Some(found);
                 }

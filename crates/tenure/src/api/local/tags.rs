@@ -2,18 +2,27 @@
 
 pub(super) const GROUP: usize = 16;
 
+const LOW_BITS: u64 = u64::from_ne_bytes([0x01; 8]);
+const HIGH_BITS: u64 = LOW_BITS << 7;
+
+/// The places of a tag among the eight in a word, from its low byte on, and at times a later one that differs only in its
+/// lowest bit. The answer comes sooner than one that goes to the vector registers and back.
+#[inline(always)]
+pub(super) fn matching_in_word(word: u64, tag: u8) -> impl Iterator<Item = usize> {
+    let differences = word ^ (LOW_BITS * u64::from(tag));
+    let mut bits = differences.wrapping_sub(LOW_BITS) & !differences & HIGH_BITS;
+    std::iter::from_fn(move || {
+        let bit = std::num::NonZero::new(bits)?.trailing_zeros();
+        bits &= bits - 1;
+        Some(bit as usize / 8)
+    })
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Tags([u8; GROUP]);
 
 /// Places in a group, one bit for each.
 pub(super) struct Places(u32);
-
-impl Places {
-    #[inline(always)]
-    pub fn below(self, end: usize) -> Self {
-        Self(self.0 & ((1 << end) - 1))
-    }
-}
 
 impl Iterator for Places {
     type Item = usize;
@@ -75,10 +84,7 @@ mod native {
 
 #[cfg(any(test, not(target_arch = "x86_64")))]
 mod portable {
-    use super::Tags;
-
-    const LOW_BITS: u64 = u64::from_ne_bytes([0x01; 8]);
-    const HIGH_BITS: u64 = LOW_BITS << 7;
+    use super::{HIGH_BITS, LOW_BITS, Tags};
 
     /// The high bit of each byte of what `change` makes of the two halves.
     #[inline(always)]
@@ -116,6 +122,10 @@ mod tests {
             for tag in TAGS {
                 assert!(tags.matching(tag).eq((0..GROUP).filter(|&place| bytes[place] == tag)));
                 assert_eq!(portable::matching(tags, tag), native::matching(tags, tag));
+
+                let found = Vec::from_iter(matching_in_word(u128::from_le_bytes(bytes) as u64, tag));
+                assert!((0..8).all(|place| bytes[place] != tag || found.contains(&place)));
+                assert!(found.iter().all(|&place| bytes[place] ^ tag <= 1));
             }
             assert!(tags.with_high_bit().eq((0..GROUP).filter(|&place| bytes[place] >= 0x80)));
             assert_eq!(portable::high_bits(tags), native::high_bits(tags));
