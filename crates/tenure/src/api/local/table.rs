@@ -119,11 +119,15 @@ impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy> Table<'m, K, V> {
         let mut new = Self::new(m, positions)?;
         let count = new.buckets.len();
         let buckets = new.buckets.slice_mut(m, 0..count);
-        let (mut filling, mut position) = (new.index.filling(m), 0);
-        for old in self.first as usize..self.end as usize {
-            if let Some((_, entry)) = self.at(old) {
+        let mut filling = new.index.filling(m);
+        if self.length == self.end {
+            // No position changes, so the entries can go in the order of their buckets, and both arrays are swept.
+            for entry in self.buckets.iter().flatten() {
+                buckets[filling.insert(entry.hash.widen(), entry.position as usize)] = Some(*entry);
+            }
+        } else {
+            for (position, entry) in (0..).zip(self.iter_from(0)) {
                 buckets[filling.insert(entry.hash.widen(), position as usize)] = Some(Stored { position, ..*entry });
-                position += 1;
             }
         }
         filling.finish();
