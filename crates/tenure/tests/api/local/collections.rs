@@ -236,10 +236,11 @@ fn no_pattern_of_use_makes_a_map_hash_twice_or_compare_many_keys() {
         let (mut map, mut copy) = (GcMap::new(), GcMap::new());
         (0..KEYS as u64).for_each(|number| assert!(map.insert(m, Counted(number << 40), ()).is_ok()));
         map.iter().for_each(|(&key, _)| assert!(copy.insert(m, key, ()).is_ok()));
-        for _ in 0..KEYS {
+        // A key that came again and again would be compared more often under a seed that gave a neighbour its tag.
+        for passing in (1..=KEYS as u64).map(Counted) {
             let oldest = *map.iter().next().unwrap().0;
-            assert!(map.remove(m, &oldest).is_some() && copy.insert(m, Counted(1), ()).is_ok());
-            assert!(copy.remove(m, &Counted(1)).is_some());
+            assert!(map.remove(m, &oldest).is_some() && copy.insert(m, passing, ()).is_ok());
+            assert!(copy.remove(m, &passing).is_some());
         }
         assert_eq!(CALLS[0].load(Relaxed), 5 * KEYS);
         assert!(CALLS[1].load(Relaxed) < 3 * KEYS, "{CALLS:?}");
