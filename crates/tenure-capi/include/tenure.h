@@ -644,7 +644,8 @@ tenure_finalizers *tenure_finalizers_new(tenure_mutator *m);
 tenure_status tenure_finalizers_register(tenure_mutator *m, const tenure_finalizers *queue, void *object);
 /* Undoes the object's registrations with this queue, if it has any that have not yet queued it. */
 tenure_status tenure_finalizers_cancel(tenure_mutator *m, const tenure_finalizers *queue, void *object);
-/* MAY COLLECT. Queues every registered object now, reachable or not: for a runtime that is closing. */
+/* MAY COLLECT. Queues every registered object now, reachable or not: for a runtime that is closing. Weak
+ * references to them may be left as they are. */
 tenure_status tenure_finalizers_drain(tenure_mutator *m, const tenure_finalizers *queue);
 /* NULL if none is waiting. */
 void *tenure_finalizers_pop(tenure_mutator *m, const tenure_finalizers *queue);

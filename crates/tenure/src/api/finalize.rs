@@ -60,7 +60,7 @@ impl<T: ?Sized + Object<'static>> FinalizationQueue<T> {
     }
 
     /// Queues every registered object, reachable or not: for a runtime that is closing. It stops the other threads, and
-    /// may collect.
+    /// may collect. Weak references to the objects may be left as they are.
     ///
     /// # Errors
     /// If another thread does not stop in time.

@@ -154,6 +154,8 @@ pub(crate) struct Collection<'a> {
     pub need: usize,
     /// How long the mutators ran since the pause before.
     pub mutator_time: Duration,
+    /// Whether a fork has lost some logs, so that old objects may be missing from the table of starts.
+    pub is_torn: bool,
     /// Whether an even more thorough full collection could free more than this one did.
     pub spared_something: bool,
     /// Whether it has found the dead of the old generation too, so that their drops follow.

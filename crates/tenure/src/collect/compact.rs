@@ -178,7 +178,7 @@ impl Compaction {
     /// Finds the units and their live bytes. Each list is in address order.
     fn count_units(&self, collection: &Collection<'_>, findings: &Findings, obstacles: &[Span]) -> Counted {
         let (memory, forwarding) = (&collection.world.memory, collection.forwarding);
-        let (size, crossing) = (forwarding.unit(), &findings.crossing);
+        let (size, crossing, is_torn) = (forwarding.unit(), &findings.crossing, collection.is_torn);
         let first_object_from = |boundary: Address| {
             let before = crossing[..crossing.partition_point(|object| object.start < boundary)].last();
             before.map_or(boundary, |object| object.end.max(boundary))
@@ -195,7 +195,7 @@ impl Compaction {
                     let Some(rest) = memory.marks.hull(objects) else { continue };
                     source = rest;
                 }
-                let was_old = !memory.granules.label_of(piece.start).is_young();
+                let was_old = !is_torn && !memory.granules.label_of(piece.start).is_young();
                 let unit = Unit { piece: piece.start, source, keeps_phase, was_old, ..Unit::default() };
                 counted.units.push(Unit { live: forwarding.count(memory, &unit), ..unit });
             }

@@ -113,6 +113,7 @@ impl Runtime {
             graveyard,
             need: order.need,
             mutator_time: if empties_eden { std::mem::take(&mut state.mutator_time) } else { Duration::ZERO },
+            is_torn,
             spared_something: false,
             has_judged_old: false,
             cycle_change: None,

@@ -203,6 +203,32 @@ fn a_thread_that_is_caught_with_half_made_objects_and_unread_logs_leaves_a_sound
 }
 
 #[test]
+fn an_array_that_a_caught_thread_made_in_old_memory_can_be_written_though_it_never_moves() {
+    alone(|collector| {
+        let heap = builder(collector, "-Xms64m -Xmx64m -Xmn2m").build().unwrap();
+        let (m, shared, step) = (&mut heap.attach().unwrap(), Mutex::new(None), Barrier::new(2));
+        scope(|scope| {
+            scope.spawn(|| {
+                let m = &heap.attach().unwrap();
+                *shared.lock().unwrap() = Some(m.root(m.alloc_slice(MIB, |_| Field::<u64>::null())));
+                step.wait();
+                step.wait();
+            });
+            step.wait();
+            let status = status_of_child(|| {
+                let array = shared.lock().unwrap().take().unwrap();
+                m.collect_young();
+                array.get(m)[MIB / 2].set(m, m.alloc(7));
+                m.collect_young();
+                assert_eq!(*array.get(m)[MIB / 2].get(m).unwrap(), 7);
+            });
+            step.wait();
+            assert_eq!(status, 0);
+        });
+    });
+}
+
+#[test]
 fn a_stop_that_is_waiting_for_the_forking_thread_is_called_off_in_the_child_only() {
     alone(|collector| {
         under(collector, "-XX:SafepointTimeoutDelay=1000000", |m, pauses| {
