@@ -242,8 +242,12 @@ impl RegionAllocator {
 
     /// The bytes that could still be allocated anywhere.
     pub fn available(&self) -> usize {
-        let in_old = self.old.get().map_or(0, |index| self.regions[index].space.free());
-        self.available_to_eden() + in_old + self.world.memory.old_holes.bytes()
+        self.available_to_eden() + self.unfilled_old() + self.world.memory.old_holes.bytes()
+    }
+
+    /// What is left of the old region that is being filled.
+    pub fn unfilled_old(&self) -> usize {
+        self.old.get().map_or(0, |index| self.regions[index].space.free())
     }
 
     /// `capacity` is the size that the policy gives the heap.

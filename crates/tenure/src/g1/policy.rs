@@ -35,6 +35,8 @@ pub(super) fn marking_time(goal: Duration, elapsed: Duration, earlier_remarks: O
 pub(super) struct Situation {
     /// The bytes of the old and humongous regions.
     pub old: usize,
+    /// Those of them that promotion has yet to reach.
+    pub unfilled: usize,
     pub survivors: usize,
     /// The bytes of the regions that could be taken before the limit.
     pub available: usize,
@@ -155,7 +157,9 @@ impl Policy {
         self.running.take_if(|running| running.has_marked && !now.is_marking);
         self.occupancy = now.old as f64 / self.capacity() as f64;
         if !now.is_marking && !now.has_candidates {
-            self.wants_marking |= self.is_time_to_mark(now.old, wanted.min(in_time));
+            // In a small heap, the first region that gets an old object is a large share.
+            let is_nearly_empty = now.old == self.region && now.unfilled > self.region / 2;
+            self.wants_marking |= !is_nearly_empty && self.is_time_to_mark(now.old, wanted.min(in_time));
         }
     }
 
@@ -415,6 +419,16 @@ mod tests {
         assert_eq!(threshold(None), 461);
         assert!(threshold(Some(Duration::from_millis(1))) > 850);
         assert!(threshold(Some(Duration::from_millis(500))) < 300);
+    }
+
+    #[test]
+    fn a_few_old_objects_start_no_cycle_in_a_heap_of_two_regions() {
+        let marks = |unfilled| {
+            let mut policy = Policy::new(&Options::from_flags("-Xms8m -Xmx8g"), 8 << 30, 4 * MIB);
+            policy.plan_interval(Situation { unfilled, ..with_old(4 * MIB) });
+            policy.wants_marking()
+        };
+        assert_eq!([3 * MIB, MIB].map(marks), [false, true]);
     }
 
     #[test]

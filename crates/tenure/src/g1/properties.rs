@@ -125,7 +125,7 @@ proptest! {
         let (mut policy, mut is_marking) = (Policy::new(&options, limit, REGION), false);
         for Interval { old, allocated, survivors, cards, threads, times, has_candidates, failed } in history {
             let (old, [mutator_time, card_time, copy_time, bookkeeping_time, fixed_time]) = (old.index(limit + 1), times);
-            let now = Situation { old, survivors: 0, available: limit - old, threads, is_marking, has_candidates };
+            let now = Situation { old, unfilled: 0, survivors: 0, available: limit - old, threads, is_marking, has_candidates };
             policy.plan_interval(Situation { available: now.available / 2, ..now });
             let with_less_room = policy.eden();
             policy.plan_interval(now);

@@ -18,6 +18,7 @@ pub(super) fn situation(world: &World, allocator: &RegionAllocator, cycle: &Cycl
     let sets = allocator.sets();
     Situation {
         old: sets.old_capacity(),
+        unfilled: allocator.unfilled_old(),
         survivors: sets.survivor.set().totals().used,
         available,
         threads,
