@@ -3,7 +3,7 @@
 //! A reference to an unmarked object is prefetched and enters a short first-in-first-out window. On leaving it, the
 //! object's header is at hand: the object is marked, and pushed if it has references. So each miss overlaps several
 //! others, and the stack never holds a leaf or the same object twice. When it gets too deep, it spills.
-//! An object that lies near the slot is likely to be in the cache, and is marked at once.
+//! In a heap that fits in the cache there are no misses to overlap, and a full collection marks each object at once.
 //!
 //! The concurrent marker differs in three ways. It ignores objects above their granule's mark limit, which are alive
 //! by definition. It takes the references that mutators logged. And it reads a lock cell only under its lock, which it
@@ -22,7 +22,7 @@ use super::tracing::Tracing;
 use super::waiting::Waiting;
 use super::weak::{Unsettled, WeakObjects};
 use super::workers::Batches;
-use super::{Collection, Phase, Spill, Workers, references, run_together};
+use super::{Collection, Phase, Spill, Workers, eden_for_work, references, run_together};
 use crate::address::{Address, Span};
 use crate::faults::{Fault, Rare};
 use crate::memory::{BLOCK, Bitmap, Memory};
@@ -38,8 +38,6 @@ const WINDOW: usize = 16;
 const LOOKAHEAD: usize = 12;
 /// Once worker 0 has found this many root slots, there are likely to be enough to share.
 const MANY_ROOTS: usize = 16 << 10;
-/// An object within this many bytes of the slot skips the window.
-const NEAR: usize = 1024;
 /// A full collection of fewer bytes than this gains less from helpers than it takes to wake them.
 const WORTH_SHARING: usize = 1 << 20;
 
@@ -114,6 +112,7 @@ pub(crate) struct Marker<'a, const SNAPSHOT: bool, const SETTLING: bool = false>
     next: usize,
     is_shared: bool,
     is_spilling: bool,
+    is_in_cache: bool,
     found_contended_cell: bool,
     found_doubt: bool,
     newly_alive: Option<Vec<ObjectRef>>,
@@ -130,6 +129,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
         Self {
             is_shared: queue.index() > 0,
             is_spilling: false,
+            is_in_cache: false,
             queue,
             encoding: memory.encoding,
             marks: &memory.marks,
@@ -386,7 +386,7 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
         if marker.is_alive(object.address()) {
             return;
         }
-        if (object.address() + NEAR).get().wrapping_sub(slot.address().get()) < 2 * NEAR {
+        if !SNAPSHOT && marker.is_in_cache {
             marker.mark_and_push::<SHARED>(object);
         } else {
             marker.enter_window::<SHARED>(object);
@@ -525,10 +525,11 @@ impl Marking<'_> {
     pub(super) fn mark_all(self, collection: &mut Collection<'_>, pins: &[ObjectRef]) -> Findings {
         debug_assert!(self.reaches.is_some_and(|reaches| reaches.unit() >= BLOCK));
         let blocks = collection.root_blocks();
+        let is_in_cache = collection.report.before.used() <= eden_for_work(0, 1);
         let is_small = collection.report.before.used() < WORTH_SHARING && blocks.len() * RootBlock::NODES < MANY_ROOTS;
         let (blocks, pins) = (Batches::new(&blocks, 4), Batches::new(pins, 256));
         let results = run_together(collection.workers, collection.queues, &|| false, |queue, driver| {
-            let mut marker = Marker::<false>::new(self, queue);
+            let mut marker = Marker::<false> { is_in_cache, ..Marker::new(self, queue) };
             if is_small {
                 driver.stay_alone();
             }
