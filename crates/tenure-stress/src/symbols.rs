@@ -1,7 +1,8 @@
 //! An interner and its model, which the safe and the local programs both keep beside their graphs.
 //!
-//! Most symbols die at once, and some are held for a while. Looking up one that has died but is not yet cleared brings it
-//! back, which a marking cycle must see. Each symbol has a serial number, so one that was wrongly made twice shows.
+//! Most symbols die at once. Some are held in fields, which let go of them and take them back, each at its own pace. So some
+//! grow old, die, and are found again before a marking cycle has cleared them, which that cycle must see. Each symbol has a
+//! serial number, so one that was wrongly made twice shows.
 
 use std::hash::{BuildHasherDefault, DefaultHasher};
 
@@ -12,9 +13,10 @@ use tenure::{Field, Gc, GcRoot, Mutator, OutOfMemory, TailedStr, Trace};
 use crate::program::Program;
 use crate::tally::Happening;
 
-const HELD: usize = 64;
-/// Few enough that the table is a small part of the smallest heap.
-const MOST_NAMES: usize = 512;
+/// Each row of fields is written half as often as the one before.
+const ROWS: usize = 12;
+const COLUMNS: usize = 16;
+const HELD: usize = ROWS * COLUMNS;
 
 /// The serial number, and the name.
 type Symbol = TailedStr<u64>;
@@ -28,8 +30,8 @@ struct Table<'m> {
 
 pub struct Symbols {
     table: Option<GcRoot<Table<'static>>>,
-    /// The name in each field of `Table::held`.
-    held: [Option<usize>; HELD],
+    /// Whether each of the first names is in its field of `Table::held`.
+    is_held: [bool; HELD],
     /// For each name, the serial number of its latest symbol; 0 if it has none that could be found.
     latest: Vec<u64>,
     serial: u64,
@@ -42,10 +44,12 @@ fn spell(name: usize) -> String {
 
 impl Symbols {
     pub fn new(mut random: Rng) -> Self {
-        Self { table: None, held: [None; HELD], latest: vec![0; random.usize(1..=MOST_NAMES)], serial: 0, random }
+        // The more names come and go, the more often the table is purged, which keeps its symbols through that cycle.
+        let names = HELD + (1 << random.u32(..9));
+        Self { table: None, is_held: [false; HELD], latest: vec![0; names], serial: 0, random }
     }
 
-    /// Interns a name, and may hold its symbol. An error changes nothing.
+    /// Interns a name. If it has a field, that lets go of its symbol or takes it. An error changes nothing.
     pub fn step(&mut self, m: &Mutator, program: &Program<'_>) -> Result<(), OutOfMemory> {
         let table = match &self.table {
             Some(table) => table.get(m),
@@ -54,27 +58,33 @@ impl Symbols {
                 self.table.insert(m.root(m.try_alloc(table)?)).get(m)
             }
         };
-        let (name, serial) = (self.random.usize(..self.latest.len()), self.serial + 1);
-        let text = spell(name);
+        let name = match self.random.u32(..).trailing_zeros() as usize {
+            row @ 1..=ROWS => (row - 1) * COLUMNS + self.random.usize(..COLUMNS),
+            _ => self.random.usize(HELD..self.latest.len()),
+        };
+        let (text, serial) = (spell(name), self.serial + 1);
         let symbol = table.interner.intern(m, &*text, || m.try_alloc_tailed_str(serial, &[&text]))?;
         if symbol.head == serial {
-            assert!(!self.held.contains(&Some(name)), "the symbol {text} is held, and was made again");
+            assert!(!self.holds(name), "the symbol {text} is held, and was made again");
             program.tally.add(Happening::SymbolCleared, (self.latest[name] != 0).into());
             (self.serial, self.latest[name]) = (serial, serial);
-        } else if !self.held.contains(&Some(name)) {
+        } else if !self.holds(name) {
             program.tally.add(Happening::SymbolRevived, 1);
         }
         self.compare(name, symbol);
 
-        let index = self.random.usize(..HELD);
-        match self.random.u16(..2000) {
-            0 => (self.table, self.held, self.latest) = (None, [None; HELD], vec![0; self.latest.len()]),
-            1..20 => self.audit(m),
-            20..400 => (table.held[index].set(m, symbol), self.held[index] = Some(name)).0,
-            400..500 => (table.held[index].set(m, None), self.held[index] = None).0,
-            _ => {}
+        if let Some(is_held) = self.is_held.get_mut(name) {
+            *is_held = !*is_held;
+            table.held[name].set(m, is_held.then_some(symbol));
+        }
+        if self.random.u16(..4096) == 0 {
+            self.audit(m);
         }
         Ok(())
+    }
+
+    fn holds(&self, name: usize) -> bool {
+        self.is_held.get(name) == Some(&true)
     }
 
     #[track_caller]
@@ -85,9 +95,9 @@ impl Symbols {
     /// Checks that each held symbol is intact, and is the interner's.
     fn audit(&self, m: &Mutator) {
         let Some(table) = self.table.as_ref().map(|table| table.get(m)) else { return };
-        for (field, name) in table.held.iter().zip(self.held) {
-            assert_eq!(field.get(m).is_some(), name.is_some(), "a field that holds a symbol has changed");
-            if let Some((symbol, name)) = field.get(m).zip(name) {
+        for (name, field) in table.held.iter().enumerate() {
+            assert_eq!(field.get(m).is_some(), self.holds(name), "a field that holds a symbol has changed");
+            if let Some(symbol) = field.get(m) {
                 self.compare(name, symbol);
                 let found = table.interner.get(m, &symbol.tail);
                 assert!(found.is_some_and(|found| Gc::ptr_eq(found, symbol)), "the interner has lost a held symbol");
@@ -99,7 +109,7 @@ impl Symbols {
     pub fn audit_exactly(&self, m: &Mutator, program: &Program<'_>) {
         self.audit(m);
         let Some(table) = self.table.as_ref().filter(|_| !program.is_conservative) else { return };
-        for name in (0..self.latest.len()).filter(|&name| !self.held.contains(&Some(name))) {
+        for name in (0..self.latest.len()).filter(|&name| !self.holds(name)) {
             assert!(table.get(m).interner.get(m, &*spell(name)).is_none(), "a full collection left a dead symbol");
         }
     }

@@ -63,7 +63,7 @@ pub fn run(program: &Program<'_>, heap: Heap, mut random: Rng) {
     while !schedule.is_over() {
         tally.add(Happening::Step, 1);
         let result = m.safepoint().and_then(|()| (0..STEPS_PER_POLL).try_for_each(|_| model.step(m, &mut roots)));
-        let result = result.and_then(|()| symbols.step(m, program));
+        let result = result.and_then(|()| (0..STEPS_PER_POLL).try_for_each(|_| symbols.step(m, program)));
         tally.add(Happening::OutOfMemory, result.is_err().into());
         if result.is_err() || model.objects.len() > audit_at {
             let live = model.audit(m, &roots, program);
