@@ -86,8 +86,12 @@ impl Table<'_> {
                 .try_for_each(|_| m.safepoint().and_then(|()| symbols.step(&m, program)));
             m = self.step_outside(m, random);
         }
+        let before = self.tally.get(Happening::Full);
         m.collect();
-        symbols.audit_exactly(&m, program);
+        // A stop that times out puts the collection off.
+        if self.tally.get(Happening::Full) > before {
+            symbols.audit_exactly(&m, program);
+        }
     }
 
     fn take_turn(&self, m: &mut Mutator, random: &mut Rng) {
