@@ -26,7 +26,7 @@ pub(crate) fn places_for(length: usize) -> usize {
 /// The places of the array that follows one of `places`, and holds at least `length` elements.
 #[inline]
 pub(crate) fn doubled(places: usize, length: usize) -> usize {
-    places_for(length.max(2 * (places - spare(places))).max(LEAST_CAPACITY))
+    places_for(length.max((places - spare(places)).saturating_mul(2)).max(LEAST_CAPACITY))
 }
 
 /// Calls `grow` for an array whose first `length` places reach into the spare ones; `None` if those must do for now.

@@ -61,7 +61,7 @@ impl<'m, T: ?Sized + Object<'m>, S: BuildHasher> Interner<'m, T, S> {
         self.find(m, self.hasher.hash_one(value), value)
     }
 
-    /// The object for `value`, which `make` allocates if there is none.
+    /// The object for `value`, which `make` allocates if there is none. `make` must not intern that value itself.
     ///
     /// # Errors
     /// If there is none, and the heap is at its limit.

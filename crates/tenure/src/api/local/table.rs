@@ -105,12 +105,15 @@ impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy> Table<'m, K, V> {
 
     #[inline(never)]
     fn grow(&mut self, m: &'m Mutator, additional: usize) -> Result<(), OutOfMemory> {
-        let wanted = match self.len().saturating_add(additional.max(self.len() / 2)) {
+        // An earlier reservation may be counting on the positions that are left.
+        let positions = Size::of(self.buckets.len()).positions;
+        let room = additional.max(self.len() / 2).max(positions.saturating_sub(self.end as usize));
+        let wanted = match self.len().saturating_add(room) {
             few @ ..=FEW => few.next_power_of_two().max(FEW / 2),
             length => places_for(length),
         };
         let end = (self.end as usize).saturating_add(additional);
-        growth::attempt(m, Size::of(self.buckets.len()).positions, end, || self.rebuild(m, wanted)).map(drop)
+        growth::attempt(m, positions, end, || self.rebuild(m, wanted)).map(drop)
     }
 
     /// Moves the entries to new storage, and closes the gaps in their order.

@@ -140,9 +140,11 @@ impl<'m, T: Trace<'m> + Copy + Default> GcVec<'m, T> {
     /// If there is none.
     #[track_caller]
     pub fn remove(&mut self, m: &Mutator, index: usize) -> T {
-        let element = self[index];
-        self.slice_mut(m, index..).copy_within(1.., 0);
-        self.pop(m);
+        let (element, vacant) = (self[index], T::default());
+        let rest = self.slice_mut(m, index..);
+        rest.copy_within(1.., 0);
+        rest[rest.len() - 1] = vacant;
+        self.length -= 1;
         element
     }
 
@@ -156,7 +158,7 @@ impl<'m, T: Trace<'m> + Copy + Default> GcVec<'m, T> {
     #[inline(always)]
     pub fn resize(&mut self, m: &'m Mutator, length: usize, element: T) -> Result<(), OutOfMemory> {
         if length > self.length {
-            self.extended(m, length - self.length)?.fill(element);
+            fill(self.extended(m, length - self.length)?, element);
         } else {
             self.truncate(m, length);
         }
@@ -174,7 +176,7 @@ impl<'m, T: Trace<'m> + Copy + Default> GcVec<'m, T> {
     #[inline]
     pub fn truncate(&mut self, m: &Mutator, length: usize) {
         if length < self.length {
-            self.slice_mut(m, length..).fill(T::default());
+            fill(self.slice_mut(m, length..), T::default());
             self.length = length;
         }
     }
@@ -225,4 +227,10 @@ impl<T: fmt::Debug> fmt::Debug for GcVec<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (**self).fmt(f)
     }
+}
+
+/// A slice's own `fill` would run the program's `Clone`, which may panic half way.
+#[inline(always)]
+fn fill<T: Copy>(places: &mut [T], element: T) {
+    places.iter_mut().for_each(|place| *place = element);
 }

@@ -265,3 +265,31 @@ fn growth_never_fails_on_garbage_and_loses_nothing_when_the_heap_is_full() {
         assert!(length >= 80_000 && (0..length).all(|number| map.borrow(m).get(&number) == Some(&!number)), "{length}");
     });
 }
+
+#[test]
+fn a_vector_never_clones_and_is_left_whole_by_a_default_that_panics() {
+    #[derive(Copy, Trace, Debug, PartialEq)]
+    struct Touchy(u8);
+    #[expect(clippy::non_canonical_clone_impl)]
+    impl Clone for Touchy {
+        fn clone(&self) -> Self {
+            panic!("cloned")
+        }
+    }
+    static REFUSES: AtomicUsize = AtomicUsize::new(0);
+    impl Default for Touchy {
+        fn default() -> Self {
+            assert_eq!(REFUSES.swap(0, Relaxed), 0, "no default");
+            Self(0)
+        }
+    }
+    local_under_both("", |m, _| {
+        let mut vector = GcVec::new();
+        vector.resize(m, 4, Touchy(1)).unwrap();
+        vector.truncate(m, 2);
+        vector.push(m, Touchy(2)).unwrap();
+        REFUSES.store(1, Relaxed);
+        assert!(panic_message(|| vector.remove(m, 0)).contains("no default"));
+        assert_eq!(vector[..], [Touchy(1), Touchy(1), Touchy(2)]);
+    });
+}
