@@ -236,6 +236,18 @@ fn a_refused_commit_is_out_of_memory_and_the_heap_goes_on() {
 }
 
 #[test]
+fn no_helper_starts_where_its_stack_would_take_what_a_pause_needs() {
+    alone(|collector| {
+        under(collector, &format!("-Xmx256m -XX:ParallelGCThreads=2 -XX:ConcGCThreads=0 {UNVERIFIED}"), |m, pauses| {
+            let tangle = Tangle::new(m, 100_000);
+            limited(libc::RLIMIT_DATA as _, "VmData", 6 * MIB, || m.collect());
+            assert_eq!(pauses.last().workers.len(), 1);
+            tangle.check(m);
+        });
+    });
+}
+
+#[test]
 fn under_a_quota_a_heap_leaves_the_host_its_share_and_warns_if_a_chosen_limit_is_cut() {
     alone(|collector| {
         for (resource, used) in [(libc::RLIMIT_AS, "VmSize"), (libc::RLIMIT_DATA, "VmData")] {

@@ -55,13 +55,16 @@ impl Quota {
     }
 }
 
-/// Whether `count` more threads would leave the host a quarter of its address space, and some mappings.
+/// Whether `count` more threads would leave the host a quarter of its address space and of its data, and some mappings.
 ///
-/// A thread takes a stack and its guard, and glibc gives it an arena of 64 MiB in two more mappings. If that fails, so
-/// may its every allocation, which aborts.
+/// A thread takes a stack and its guard, and glibc gives it an arena of 64 MiB in two more mappings, of which only a little
+/// is data. If that fails, so may its every allocation, which aborts.
 pub fn has_room_for_threads(count: usize) -> bool {
-    let quota = Quota::of(libc::RLIMIT_AS as _, "VmSize:");
-    quota.is_none_or(|quota| quota.left >= quota.whole / 4 + count * (66 << 20)) && can_map(SPARE_MAPPINGS + 4 * count)
+    let leaves_a_quarter =
+        |quota: Option<Quota>, each: usize| quota.is_none_or(|it| it.left >= it.whole / 4 + count * each);
+    leaves_a_quarter(Quota::of(libc::RLIMIT_AS as _, "VmSize:"), 66 << 20)
+        && leaves_a_quarter(Quota::of(libc::RLIMIT_DATA as _, "VmData:"), 3 << 20)
+        && can_map(SPARE_MAPPINGS + 4 * count)
 }
 
 /// Whether the heap may add a mapping.
