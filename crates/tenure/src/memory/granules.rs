@@ -225,7 +225,13 @@ impl Memory {
                 return Err(io::ErrorKind::OutOfMemory.into());
             }
             // A collection needs memory of its own, whose refusal would abort. So the heap never takes the last of it.
-            let spare = Mapping::zeroed(working_memory(granules.committed_bytes() + run.len()), 1)?;
+            // Under a quota it asks, since holding that much for a moment could starve another thread's `malloc`.
+            let working = working_memory(granules.committed_bytes() + run.len());
+            let spare = match os::quotas_leave(working, run.len()) {
+                Some(true) => None,
+                Some(false) => return Err(io::ErrorKind::OutOfMemory.into()),
+                None => Some(Mapping::zeroed(working, 1)?),
+            };
             granules.mapping.commit(run.range())?;
             drop(spare);
             let total = granules.committed_bytes.fetch_add(run.len(), Relaxed) + run.len();

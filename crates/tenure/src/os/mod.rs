@@ -45,8 +45,8 @@ pub use system::shared_file::{SharedFile, shared_directory};
 pub use system::stream::{write_directly, write_some};
 pub use system::thread::without_cancellation;
 pub use system::{
-    current_node, has_room_for_mapping, host_name, memory_limit, numa_nodes, process_cpu_time, quota_left, stay_loaded,
-    thread_id, watch_faults, work_in_background,
+    current_node, has_room_for_mapping, host_name, memory_limit, numa_nodes, process_cpu_time, quota_left,
+    quotas_leave, stay_loaded, thread_id, watch_faults, work_in_background,
 };
 pub use thread::{Thread, spawn};
 

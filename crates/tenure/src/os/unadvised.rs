@@ -33,6 +33,11 @@ pub fn quota_left() -> Option<usize> {
     None
 }
 
+/// As above.
+pub fn quotas_leave(_: usize, _: usize) -> Option<bool> {
+    None
+}
+
 /// Starting one will tell.
 pub fn has_room_for_threads(_: usize) -> bool {
     true

@@ -37,6 +37,13 @@ pub fn quota_left() -> Option<usize> {
     quotas.into_iter().flatten().map(|quota| quota.left).min()
 }
 
+/// Whether those quotas would leave `spare` bytes once `reserved` ones are made writable; `None` if neither is set.
+pub fn quotas_leave(spare: usize, reserved: usize) -> Option<bool> {
+    let space = Quota::of(libc::RLIMIT_AS as _, "VmSize:").map(|quota| quota.left);
+    let data = Quota::of(libc::RLIMIT_DATA as _, "VmData:").map(|quota| quota.left.saturating_sub(reserved));
+    space.into_iter().chain(data).min().map(|left| left >= spare)
+}
+
 struct Quota {
     whole: usize,
     left: usize,

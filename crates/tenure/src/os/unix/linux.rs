@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use std::{fs, io};
 
 use super::limits::is_overcommit_strict;
-pub use super::limits::{has_room_for_mapping, has_room_for_threads, memory_limit, quota_left};
+pub use super::limits::{has_room_for_mapping, has_room_for_threads, memory_limit, quota_left, quotas_leave};
 use super::{ANONYMOUS, check, map, pointer};
 
 // From <linux/mempolicy.h>.
