@@ -57,7 +57,6 @@ impl Compacted {
     }
 }
 
-#[derive(Default)]
 struct Counted {
     /// Those that hold marked objects, in address order.
     units: Vec<Unit>,
@@ -96,6 +95,7 @@ impl Compaction {
 
         findings.crossing.sort_unstable();
         findings.phased_units.sort_unstable();
+        findings.phased_units.dedup();
         let graves = memory.graves.extents();
         let mut in_the_way = obstacles(&pins, &graves);
         let Counted { mut units, stuck } = self.count_units(collection, &findings, &in_the_way);
@@ -183,30 +183,27 @@ impl Compaction {
             let before = crossing[..crossing.partition_point(|object| object.start < boundary)].last();
             before.map_or(boundary, |object| object.end.max(boundary))
         };
+        let hull_of =
+            |piece: Span| memory.marks.hull(Span::new(first_object_from(piece.start), first_object_from(piece.end)));
+        // This may unmark an object that reaches into the next unit, so it ends before any counting begins.
+        let phased = &findings.phased_units;
+        let stuck = collection.workers.fold(phased, phased.len() * size > WORTH_SHARING, |stuck, &piece| {
+            hull_of(Span::at(piece, size)).into_iter().for_each(|source| keep_phases(memory, source, obstacles, stuck));
+        });
         let stretches: Vec<Span> = self.sources.iter().flat_map(|source| source.pieces(64 * size)).collect();
         let is_long = stretches.len() * 64 * size > WORTH_SHARING;
-        let shares = collection.workers.fold(&stretches, is_long, |counted: &mut Counted, stretch| {
+        let shares = collection.workers.fold(&stretches, is_long, |units: &mut Vec<Unit>, stretch| {
             for piece in stretch.pieces(size) {
-                let objects = Span::new(first_object_from(piece.start), first_object_from(piece.end));
-                let Some(mut source) = memory.marks.hull(objects) else { continue };
-                let keeps_phase = findings.phased_units.binary_search(&piece.start).is_ok();
-                if keeps_phase {
-                    keep_phases(memory, source, obstacles, &mut counted.stuck);
-                    let Some(rest) = memory.marks.hull(objects) else { continue };
-                    source = rest;
-                }
+                let Some(source) = hull_of(piece) else { continue };
+                let keeps_phase = phased.binary_search(&piece.start).is_ok();
                 let was_old = !is_torn && !memory.granules.label_of(piece.start).is_young();
                 let unit = Unit { piece: piece.start, source, keeps_phase, was_old, ..Unit::default() };
-                counted.units.push(Unit { live: forwarding.count(memory, &unit), ..unit });
+                units.push(Unit { live: forwarding.count(memory, &unit), ..unit });
             }
         });
-        let mut all = Counted::default();
-        for mut share in shares {
-            all.units.append(&mut share.units);
-            all.stuck.append(&mut share.stuck);
-        }
-        all.units.sort_by_key(|unit| unit.piece);
-        all
+        let mut units = shares.concat();
+        units.sort_by_key(|unit| unit.piece);
+        Counted { units, stuck: stuck.concat() }
     }
 }
 
