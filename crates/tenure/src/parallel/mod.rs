@@ -140,6 +140,7 @@ impl Collector for Parallel {
         self.plan_interval(state, collection.pause.running, collection.need);
         if outcome.is_ok() {
             self.shrink(state.policy.capacity());
+            self.spaces.make_way_for_eden();
         }
         collection.end_phase(Phase::Resize);
         outcome

@@ -29,6 +29,8 @@ pub(super) struct Spaces {
     kept_young: AtomicUsize,
     /// Whether the next pause compacts everything, so that an object may as well be born in an old hole as in eden.
     prefers_old_holes: AtomicBool,
+    /// Whether the system has refused eden memory since the last pause.
+    was_refused: AtomicBool,
 }
 
 impl Spaces {
@@ -41,6 +43,7 @@ impl Spaces {
             runs: Mutex::default(),
             kept_young: AtomicUsize::new(0),
             prefers_old_holes: AtomicBool::default(),
+            was_refused: AtomicBool::default(),
             world,
         };
         spaces.after_compaction(&[]);
@@ -146,6 +149,13 @@ impl Spaces {
         memory.span.without(&self.budget(size)).for_each(|spare| unsafe { memory.uncommit(spare) });
     }
 
+    /// Gives back all free memory if eden was refused some, since a quota may be spent on memory where eden is not.
+    pub fn make_way_for_eden(&self) {
+        if self.was_refused.swap(false, Relaxed) {
+            self.shrink_to(0);
+        }
+    }
+
     pub fn allocate(&self, least: usize, desired: usize) -> Option<Grant> {
         let (memory, request) = (&self.world.memory, Request { least, desired, is_walked: false });
         let in_hole = |holes: &Holes, request| {
@@ -176,6 +186,7 @@ impl Spaces {
             .or_else(|| {
                 let cause = if least > self.eden.capacity() { Cause::LargeAllocation } else { Cause::Allocation };
                 self.world.request_pause(cause);
+                self.was_refused.fetch_or(self.eden.has_room(&self.runs(), least), Relaxed);
                 self.allocate_in(&self.old, Label::Old, least, desired)
             })
     }

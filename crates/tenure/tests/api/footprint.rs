@@ -226,7 +226,10 @@ fn a_refused_commit_is_out_of_memory_and_the_heap_goes_on() {
                     let bytes = fill(m, 16 * KIB).0.len() * 16 * KIB;
                     assert!((24 * MIB..72 * MIB).contains(&bytes), "{bytes} bytes");
                     assert!(m.retry(|m| block(m, 100 * MIB, 0).map(drop)).is_err());
+                    let before = pauses.count(PauseKind::Young);
                     churn(m, 100 * MIB);
+                    let young = pauses.count(PauseKind::Young) - before;
+                    assert!(young < 500, "{young} pauses, as if eden had got no memory back");
                 }
             });
             check_list(m, &list, 1000);
