@@ -4,6 +4,7 @@
 
 mod features;
 mod fill;
+mod floor;
 mod local_costs;
 mod measure;
 mod old_generation;
@@ -43,6 +44,8 @@ enum Benchmark {
     SharedWork { work: Option<shared_work::Work> },
     /// The share of its limit that G1 fills with live objects of each size
     Fill,
+    /// The longest stall of a loop that allocates nothing: the machine's floor for figures of latency
+    Floor,
     /// Creating and dropping a small heap
     Heaps,
     /// Making and dropping a root
@@ -76,6 +79,7 @@ fn main() -> anyhow::Result<()> {
             workers::run(plan)?;
             shared_work::run(plan, None)?;
             fill::run(plan)?;
+            floor::run(plan)?;
             small_costs::heaps(plan)?;
             small_costs::roots(plan)?;
             local_costs::cells(plan)?;
@@ -88,6 +92,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::DyingRun(run) => run.here(),
         Benchmark::SharedWork { work } => shared_work::run(plan, work),
         Benchmark::Fill => fill::run(plan),
+        Benchmark::Floor => floor::run(plan),
         Benchmark::OldData => old_generation::data(plan),
         Benchmark::Workers => workers::run(plan),
         Benchmark::Heaps => small_costs::heaps(plan),

@@ -9,6 +9,7 @@ use cpu_time::ProcessTime;
 use tenure::events::{Event, PauseKind};
 use tenure::{Collector, Heap, HeapBuilder};
 
+use super::beside::Bystanders;
 use super::catalog::Workload;
 use super::figures::Figures;
 use super::stalls::Stalls;
@@ -27,7 +28,8 @@ const MAX_HEAP: usize = 32 << 30;
 /// Makes a heap, runs the workload in it and gathers the figures.
 pub fn measure(workload: &Workload, size: RunSize, builder: HeapBuilder) -> anyhow::Result<Figures> {
     let (sender, pauses) = mpsc::channel();
-    let builder = builder.default_max_heap(workload.roomy_heap(size.threads, size.scale));
+    let builder =
+        builder.default_max_heap(workload.roomy_heap(size.threads, size.scale) + Bystanders::roomy_heap(size.beside));
     let heap = heap_flags::build(builder.listener(move |event| {
         if let Event::PauseEnded(pause) = event {
             // Once the figures are gathered nobody is listening.
@@ -39,7 +41,7 @@ pub fn measure(workload: &Workload, size: RunSize, builder: HeapBuilder) -> anyh
         limit <= MAX_HEAP,
         BadUsage(format!(
             "a heap of {} MiB is more than the 32 GiB that the workloads' narrow references span; \
-             lower -Xmx, -Xms, --scale or --threads",
+             lower -Xmx, -Xms, --scale, --beside or --threads",
             limit >> 20
         ))
     );
@@ -47,6 +49,10 @@ pub fn measure(workload: &Workload, size: RunSize, builder: HeapBuilder) -> anyh
     for _ in 0..size.warmup {
         run_threads(&heap, workload, size.threads, Scale(size.scale * WARMUP_SHARE))?;
     }
+    let bystanders = match size.beside {
+        0 => None,
+        count => Some(Bystanders::new(&mut heap.attach()?, count).context("no room for --beside; raise -Xmx")?),
+    };
     heap.attach()?.collect();
     pauses.try_iter().for_each(drop);
 
@@ -56,6 +62,9 @@ pub fn measure(workload: &Workload, size: RunSize, builder: HeapBuilder) -> anyh
 
     let (kinds, (mut durations, mut stops)): (Vec<PauseKind>, (Vec<Duration>, Vec<Duration>)) =
         pauses.try_iter().unzip();
+    if let Some(bystanders) = bystanders {
+        bystanders.check(&heap.attach()?)?;
+    }
     durations.sort_unstable();
     stops.sort_unstable();
     let count = |wanted: &[PauseKind]| kinds.iter().filter(|kind| wanted.contains(kind)).count();

@@ -3,6 +3,7 @@
 //! One workload runs in this process. Several run one after another, each in a child process as on the JVM, so that
 //! none inherits another's memory or has it counted in its peak.
 
+mod beside;
 mod catalog;
 mod figures;
 mod measure;
@@ -51,6 +52,9 @@ struct RunSize {
     /// Untimed runs, at a tenth of the scale, before the timed one
     #[arg(long, value_name = "W", default_value_t = 1, allow_negative_numbers = true)]
     warmup: u32,
+    /// Keep this many each of weak entries, finalizers, roots and objects with `Drop` alive during the timed run
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    beside: u32,
 }
 
 fn parse_scale(text: &str) -> Result<f64, String> {
@@ -117,7 +121,7 @@ fn measure_in_child(
     let child = Command::new(std::env::current_exe().context("cannot find this program's own file")?)
         .args(["bench", name, "--json"])
         .args([format!("--threads={}", size.threads), format!("--scale={}", size.scale)])
-        .arg(format!("--warmup={}", size.warmup))
+        .args([format!("--warmup={}", size.warmup), format!("--beside={}", size.beside)])
         .args(flags.as_slice())
         // While this process draws a bar, the child must not see the terminal and draw another.
         .stderr(if progress.is_hidden() { Stdio::inherit() } else { Stdio::piped() })
