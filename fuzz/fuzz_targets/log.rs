@@ -11,5 +11,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match read_log("fuzz", bytes) {
         let letters: Vec<u8> = bytes.iter().copied().filter(u8::is_ascii_alphabetic).collect();
         assert!(!page.contains("NaN") || letters.windows(3).any(|word| word == b"NaN"));
     }
-    Err(error) => assert!(matches!(error, Error::NoEvents | Error::UnsupportedCollector(_) | Error::TooManyRuns)),
+    Err(error) => assert!(!matches!(error, Error::Draw(_))),
 });

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tenure_report::{MAX_RUNS, Run, Summary};
+use tenure_report::{Error, Input, MAX_RUNS, Summary};
 
 use crate::exit::BadUsage;
 
 /// The arguments of `tenure report`.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Logs written by -Xlog:gc*; several are laid side by side, and - is standard input
+    /// Logs written by -Xlog:gc*; a rotated set is joined, others are laid side by side, and - is standard input
     #[arg(value_name = "LOG", required = true)]
     logs: Vec<PathBuf>,
     /// Where to write the page [default: standard output, or LOG.html if that is a terminal]
@@ -23,9 +23,6 @@ pub struct Arguments {
 
 /// Reads every log, and only then writes the page.
 pub fn run(Arguments { logs, output }: &Arguments) -> anyhow::Result<()> {
-    if logs.len() > MAX_RUNS {
-        bail!(BadUsage(format!("{} logs were named, and at most {MAX_RUNS} fit on a page", logs.len())));
-    }
     let output = match output {
         Some(path) => Some(path.clone()).filter(|path| !is_dash(path)),
         None if !io::stdout().is_terminal() => None,
@@ -39,9 +36,20 @@ pub fn run(Arguments { logs, output }: &Arguments) -> anyhow::Result<()> {
         bail!(BadUsage(format!("the page would overwrite the log {}; name another file with -o", output.display())));
     }
 
-    let mut runs = Vec::new();
-    for log in logs {
-        runs.extend(read(log).with_context(|| log.display().to_string())?);
+    let size = logs.iter().filter_map(|log| fs::metadata(log).ok()).map(|metadata| metadata.len()).sum();
+    let progress = ProgressBar::new(size)
+        .with_style(ProgressStyle::with_template("{bar:24} {bytes}/{total_bytes}")?)
+        .with_finish(ProgressFinish::AndClear);
+    let inputs = logs.iter().map(|log| open(log, &progress).with_context(|| log.display().to_string()));
+    let runs = match tenure_report::read_logs(inputs.collect::<anyhow::Result<Vec<_>>>()?) {
+        Err(Error::TooManyRuns) if logs.len() > MAX_RUNS => {
+            bail!(BadUsage(format!("{} logs were named, and at most {MAX_RUNS} runs fit on a page", logs.len())))
+        }
+        outcome => outcome?,
+    };
+    progress.finish_and_clear();
+    for run in &runs {
+        run.warnings.iter().try_for_each(|warning| writeln!(io::stderr(), "warning: {}: {warning}", run.name))?;
     }
     let page = tenure_report::page(&runs)?;
     let Some(output) = output else {
@@ -58,13 +66,10 @@ fn is_dash(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-fn read(log: &Path) -> anyhow::Result<Vec<Run>> {
-    if is_dash(log) {
-        return Ok(tenure_report::read_log("standard input", io::stdin().lock())?);
-    }
-    let file = File::open(log)?;
-    let progress = ProgressBar::new(file.metadata()?.len())
-        .with_style(ProgressStyle::with_template("{bar:24} {bytes}/{total_bytes}")?)
-        .with_finish(ProgressFinish::AndClear);
-    Ok(tenure_report::read_log(&log.display().to_string(), progress.wrap_read(file))?)
+fn open(path: &Path, progress: &ProgressBar) -> anyhow::Result<Input<'static>> {
+    Ok(if is_dash(path) {
+        Input::open("standard input", io::stdin())?
+    } else {
+        Input::open(&path.display().to_string(), progress.wrap_read(File::open(path)?))?
+    })
 }

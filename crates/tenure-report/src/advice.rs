@@ -6,6 +6,9 @@ use crate::{Pause, PauseKind, Run, Summary};
 /// The share of the time, of the pauses or of the allocation from which something is worth a remark.
 const NOTABLE_SHARE: f64 = 0.1;
 
+/// A shorter wait for threads may be the scheduler's doing.
+const LONG_WAIT_MILLIS: f64 = 10.0;
+
 /// Words in the causes of the full collections that somebody asked for.
 const REQUEST_WORDS: [&str; 6] = ["System.gc", "Diagnostic", "Dump", "Inspection", "Jvmti", "FullGCAlot"];
 
@@ -20,8 +23,59 @@ pub struct Advice {
 
 /// The findings, gravest first.
 pub fn advise(run: &Run, summary: &Summary) -> Vec<Advice> {
-    let rules = [forced_full, evacuation_failure, humongous_churn, early_promotion, requested_full, overhead];
+    let rules = [
+        slow_thread,
+        outrun,
+        forced_full,
+        evacuation_failure,
+        humongous_churn,
+        early_promotion,
+        requested_full,
+        overhead,
+    ];
     rules.iter().filter_map(|rule| rule(run, summary)).collect()
+}
+
+fn slow_thread(run: &Run, summary: &Summary) -> Option<Advice> {
+    let longest = summary.longest_wait.as_ref()?;
+    let who = longest.thread.as_ref().map_or("the threads".into(), |name| format!("the thread \"{name}\""));
+    let total = run.waits.iter().map(|wait| wait.millis).sum();
+    let is_tenure = longest.thread.is_some() || run.version.as_ref().is_some_and(|name| name.starts_with("Tenure"));
+    (longest.millis >= LONG_WAIT_MILLIS && longest.millis >= summary.percentile(50.0)).then(|| Advice {
+        title: "Slow to stop",
+        evidence: format!(
+            "A pause waited {} for {who} to stop, and all waits took {}. The threads that had stopped waited too, which \
+             no pause's duration shows.",
+            millis(longest.millis),
+            millis(total)
+        ),
+        remedy: if is_tenure {
+            "Call `safepoint` in that thread's long loops, and do its waiting and its long native calls inside `blocking`."
+        } else {
+            "Look for long counted loops and large array copies; `-XX:+SafepointTimeout` names the threads."
+        }
+        .into(),
+    })
+}
+
+fn outrun(run: &Run, _: &Summary) -> Option<Advice> {
+    let degenerated = run.pauses.iter().filter(|pause| pause.kind == PauseKind::Degenerated).map(|pause| pause.millis);
+    let (times, noun): (Vec<f64>, _) = if run.stalls.is_empty() {
+        (degenerated.collect(), "degenerated cycle")
+    } else {
+        (run.stalls.clone(), "stall")
+    };
+    let longest = times.iter().copied().reduce(f64::max)?;
+    Some(Advice {
+        title: "Allocation outruns the collector",
+        evidence: format!(
+            "{} held threads up for {}, the longest for {}.",
+            counted(times.len(), noun),
+            millis(times.iter().sum()),
+            millis(longest)
+        ),
+        remedy: "Raise `-Xmx` or `-XX:ConcGCThreads`, so that a cycle ends before memory does.".into(),
+    })
 }
 
 fn full_pauses(run: &Run, requested: bool) -> impl Iterator<Item = &Pause> + Clone {
@@ -43,6 +97,7 @@ fn forced_full(run: &Run, summary: &Summary) -> Option<Advice> {
     let (cost, part) = cost(full_pauses(run, false), summary);
     // The other collectors have no other way to collect the old generation, so a few are no fault.
     let is_g1 = run.collector == Some("G1") || fullest.cause.starts_with("G1");
+    let is_concurrent = is_g1 || run.frees_concurrently();
     let (live, capacity) = (fullest.heap.after, fullest.capacity);
     let remedy = if 2.5 * live > capacity {
         let wanted = (3.0 * live / f64::from(1 << 20)).ceil();
@@ -50,10 +105,12 @@ fn forced_full(run: &Run, summary: &Summary) -> Option<Advice> {
     } else if is_g1 {
         "The heap has room, so marking ends too late: start it earlier with `-XX:InitiatingHeapOccupancyPercent`."
             .into()
+    } else if is_concurrent {
+        "The heap has room, so concurrent cycles end too late: raise `-XX:ConcGCThreads`.".into()
     } else {
         "The heap has room, but the old generation fills with garbage: promote less, or use `-XX:+UseG1GC`.".into()
     };
-    (is_g1 || part >= NOTABLE_SHARE).then(|| Advice {
+    (is_concurrent || part >= NOTABLE_SHARE).then(|| Advice {
         title: "Full collections",
         evidence: format!("{cost} Up to {} stayed live in a heap of {}.", bytes(live), bytes(capacity)),
         remedy,

@@ -13,15 +13,17 @@
 
 mod advice;
 mod charts;
+mod input;
 mod log;
 mod page;
 mod run;
 mod summary;
 mod units;
 
-pub use log::read_log;
+pub use input::{Format, Input};
+pub use log::{read_log, read_logs};
 pub use page::page;
-pub use run::{Change, Pause, PauseKind, Phase, Run};
+pub use run::{Change, Pause, PauseKind, Phase, Reclamation, Run, Wait};
 pub use summary::Summary;
 
 /// The most runs that one page shows.
@@ -40,13 +42,61 @@ pub enum Error {
          which -Xlog:gc* writes once the program has collected"
     )]
     NoEvents,
-    /// The log is of a collector whose pauses have another form.
-    #[error("this is a log of {0}; the report reads those of the Parallel, G1 and Serial collectors")]
+    /// The log is of a collector that has no pauses.
+    #[error("this is a log of {0}, which never collects")]
     UnsupportedCollector(&'static str),
+    /// The log has pause lines, and none is in a form that is known.
+    #[error(
+        "line {line} tells of a pause in a form that cannot be read, and the log has no other: `{text}`. If something \
+         has rewritten the lines, report on the file as the program wrote it"
+    )]
+    #[non_exhaustive]
+    UnreadPause {
+        /// The first of them, counted from 1.
+        line: u64,
+        /// How it starts.
+        text: String,
+    },
+    /// The log is from before the unified format.
+    #[error(
+        "this is a log of JDK 8 or earlier (-Xloggc, -XX:+PrintGC); the report reads the unified format that \
+         -Xlog:gc* writes in JDK 9 and later"
+    )]
+    Jdk8,
+    /// The log is that of another virtual machine.
+    #[error("this log is in {0}; the report reads the unified format that -Xlog:gc* writes in Tenure and HotSpot")]
+    OtherLog(&'static str),
+    /// The file is packed in a way that is not read.
+    #[error("this is a {0} archive; unpack it, and name the files in it. Only gzip is read as it is")]
+    Archive(&'static str),
+    /// The file is for another of the readers.
+    #[error("this is a {found}, where a {wanted} was expected; a page shows files of one kind")]
+    #[non_exhaustive]
+    OtherFormat {
+        /// What it is.
+        found: Format,
+        /// What the reader takes.
+        wanted: Format,
+    },
+    /// One of several files has an error.
+    #[error("{name}: {cause}")]
+    #[non_exhaustive]
+    InFile {
+        /// The file.
+        name: String,
+        /// Its error.
+        cause: Box<Error>,
+    },
     /// The logs hold more than [`MAX_RUNS`] runs.
     #[error("more than {MAX_RUNS} runs, which is the most that fit on a page; report on fewer at a time")]
     TooManyRuns,
     /// The plotting library or the template engine failed.
     #[error("cannot draw the page: {0}")]
     Draw(String),
+}
+
+impl Error {
+    fn in_file(self, name: &str) -> Self {
+        if matches!(self, Self::TooManyRuns) { self } else { Self::InFile { name: name.into(), cause: Box::new(self) } }
+    }
 }

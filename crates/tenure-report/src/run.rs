@@ -14,12 +14,101 @@ pub struct Run {
     pub version: Option<String>,
     /// The time at which the log begins; `None` if its lines have no time.
     pub start: Option<f64>,
-    /// Its pauses, in order; there is at least one.
+    /// Its pauses, in order. There is at least one, except in a log of ZGC that has only `reclamations`.
     pub pauses: Vec<Pause>,
+    /// The times that ZGC or Shenandoah freed memory while the program ran, in order.
+    pub reclamations: Vec<Reclamation>,
+    /// The waits for threads to stop, if the log has them. They come before the pauses, and are no part of them.
+    pub waits: Vec<Wait>,
+    /// How long each thread that ZGC made wait for memory did so.
+    pub stalls: Vec<f64>,
     /// The steps of its pauses, in order of first appearance.
     pub phases: Vec<Phase>,
     /// Concurrent marking cycles that ended, aborted ones included.
     pub cycles: usize,
+    /// Why its figures may be wrong or incomplete, such as a pause line that could not be read. Show these to the user.
+    pub warnings: Vec<String>,
+    /// The collector, by the opening lines or else by the pauses.
+    pub(crate) likely_collector: Option<&'static str>,
+}
+
+impl Run {
+    /// Whether memory is freed between pauses, so that the heap's growth shows only roughly what was allocated.
+    pub(crate) fn frees_concurrently(&self) -> bool {
+        matches!(self.likely_collector, Some("ZGC" | "Shenandoah" | "CMS"))
+    }
+
+    /// The time of its last pause or reclamation.
+    pub(crate) fn end(&self) -> f64 {
+        let last_reclamation = self.reclamations.last().map_or(0.0, |last| last.end);
+        self.pauses.last().map_or(0.0, |last| last.end).max(last_reclamation)
+    }
+
+    /// Each time that the log gives the heap's use, in order.
+    pub(crate) fn readings(&self) -> Vec<Reading> {
+        let of_pause = |pause: &Pause| Reading {
+            end: pause.end,
+            heap: pause.heap,
+            capacity: Some(pause.capacity),
+            old: pause.old.map(|old| old.after),
+            allocated: pause.allocated,
+            promoted: pause.promoted().unwrap_or(0.0),
+            collects: pause.kind != PauseKind::Marking,
+        };
+        let of_reclamation = |&Reclamation { end, heap, capacity, allocated }| Reading {
+            end,
+            heap,
+            capacity,
+            old: None,
+            allocated,
+            promoted: 0.0,
+            collects: true,
+        };
+        let pauses = self.pauses.iter().filter(|pause| pause.has_sizes).map(of_pause);
+        let mut readings: Vec<_> = pauses.chain(self.reclamations.iter().map(of_reclamation)).collect();
+        if !self.reclamations.is_empty() {
+            readings.sort_by(|a, b| a.end.total_cmp(&b.end));
+        }
+        readings
+    }
+}
+
+/// The heap at a pause or a reclamation.
+pub(crate) struct Reading {
+    pub end: f64,
+    pub heap: Change,
+    pub capacity: Option<f64>,
+    pub old: Option<f64>,
+    pub allocated: f64,
+    pub promoted: f64,
+    /// A marking pause leaves eden as it is.
+    pub collects: bool,
+}
+
+/// A cycle of ZGC, or a step in which Shenandoah frees regions.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct Reclamation {
+    /// When it ended.
+    pub end: f64,
+    /// The bytes in use in the whole heap.
+    pub heap: Change,
+    /// The heap's size afterwards, if the log gives it.
+    pub capacity: Option<f64>,
+    /// Bytes allocated since the log last gave the heap's use, as far as it shows them.
+    pub allocated: f64,
+}
+
+/// A wait for every thread to reach a safepoint.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Wait {
+    /// When it was logged.
+    pub end: f64,
+    /// How long it took.
+    pub millis: f64,
+    /// The last thread to stop. Only Tenure names it.
+    pub thread: Option<Arc<str>>,
 }
 
 /// What a pause did.
@@ -30,14 +119,19 @@ pub enum PauseKind {
     Young,
     /// Evacuated the young generation and some old regions.
     Mixed,
-    /// A remark or clean-up pause of concurrent marking.
+    /// A pause of a concurrent cycle, such as G1's remark or ZGC's `Mark Start`.
     Marking,
     /// Compacted the whole heap.
     Full,
+    /// Finished a cycle of Shenandoah that the program had outrun.
+    Degenerated,
+    /// A pause whose name the report does not know.
+    Other,
 }
 
 impl PauseKind {
-    pub(crate) const ALL: [Self; 4] = [Self::Young, Self::Mixed, Self::Marking, Self::Full];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Young, Self::Mixed, Self::Marking, Self::Full, Self::Degenerated, Self::Other];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -45,6 +139,8 @@ impl PauseKind {
             Self::Mixed => "Mixed",
             Self::Marking => "Marking",
             Self::Full => "Full",
+            Self::Degenerated => "Degenerated",
+            Self::Other => "Other",
         }
     }
 }
@@ -69,10 +165,12 @@ pub struct Pause {
     pub millis: f64,
     /// What it did.
     pub kind: PauseKind,
-    /// Why it ran, in the log's words; `Remark` or `Cleanup` for those pauses.
+    /// Why it ran, in the log's words; for a marking pause, its name.
     pub cause: Arc<str>,
     /// Whether it ran out of room for the survivors.
     pub evacuation_failed: bool,
+    /// Whether the log gives the sizes below, which are zero otherwise. ZGC's pauses have none, nor most of Shenandoah's.
+    pub has_sizes: bool,
     /// The bytes in use in the whole heap.
     pub heap: Change,
     /// The heap's size afterwards.

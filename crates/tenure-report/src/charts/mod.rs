@@ -35,7 +35,11 @@ impl Key {
     const GREEN: RGBColor = RGBColor(0x00, 0x9e, 0x73);
     const AMBER: RGBColor = RGBColor(0xe6, 0x9f, 0x00);
     const RED: RGBColor = RGBColor(0xc8, 0x3c, 0x00);
+    const PURPLE: RGBColor = RGBColor(0xcc, 0x79, 0xa7);
+    const BLACK: RGBColor = RGBColor(0x1c, 0x23, 0x30);
     const GREY: RGBColor = RGBColor(0x6b, 0x72, 0x80);
+
+    pub const WAIT: Self = Self { label: "Wait for threads", colour: Self::BLACK };
 
     pub fn of_kind(kind: PauseKind) -> Self {
         let colour = match kind {
@@ -43,6 +47,8 @@ impl Key {
             PauseKind::Mixed => Self::AMBER,
             PauseKind::Marking => Self::GREEN,
             PauseKind::Full => Self::RED,
+            PauseKind::Degenerated => Self::PURPLE,
+            PauseKind::Other => Self::GREY,
         };
         Self { label: kind.name(), colour }
     }
@@ -97,9 +103,9 @@ pub fn draw_all(runs: &[(&Run, Summary)]) -> Result<Vec<Topic>, Error> {
         draw_topic(title, &runs.iter().map(|(run, summary)| plot(run, summary)).collect::<Vec<_>>())
     };
     Ok(vec![
-        topic("Heap", |run, _| Ok(series::heap(run)))?,
-        topic("Pauses", |run, _| Ok(series::pauses(run)))?,
-        topic("Pause percentiles", |run, summary| Ok(series::percentiles(run, summary)))?,
+        topic("Heap", |run, _| series::heap(run))?,
+        topic("Pauses", |run, _| series::pauses(run))?,
+        topic("Pause percentiles", series::percentiles)?,
         topic("Allocation and promotion rates", series::rates)?,
     ])
 }

@@ -1,14 +1,20 @@
 //! The shape of a line: `[decorator][decorator] GC(7) message`, with any of the JDK's decorators or none.
 
-use super::decimal;
+use super::sizes::decimal;
 
 /// The JDK has twelve decorators.
 const MAX_DECORATORS: usize = 12;
 
+/// The messages without a number that quote threads' names, in which there may be brackets.
+const WITH_NAMES: [&str; 3] = ["Allocation Stall (", "Relocation Stall (", "A collection was put off"];
+
 /// One line, in its parts.
 pub struct Line<'a> {
+    /// Its place in its file, counted from 1.
+    pub number: u64,
+    pub text: &'a str,
     /// All that comes before the message. It may start with output that the program left without a line end.
-    head: &'a str,
+    pub head: &'a str,
     /// The number of the collection that the line is about.
     pub id: Option<u64>,
     /// What follows the number, with its indentation.
@@ -16,7 +22,7 @@ pub struct Line<'a> {
 }
 
 /// When a line was written, in seconds.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub enum Time {
     /// Since the program started.
     Uptime(f64),
@@ -30,11 +36,13 @@ impl<'a> Line<'a> {
         let numbered = |(start, marker): (usize, &str)| {
             let rest = &text[start + marker.len()..];
             let (digits, rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
-            Some(Self { head: &text[..start], id: Some(digits.parse().ok()?), message: rest.strip_prefix(") ")? })
+            let (id, message) = (Some(digits.parse().ok()?), rest.strip_prefix(") ")?);
+            Some(Self { number: 0, text, head: &text[..start], id, message })
         };
         text.match_indices("GC(").find_map(numbered).unwrap_or_else(|| {
-            let (head, message) = text.split_at(text.rfind("] ").map_or(0, |end| end + 2));
-            Self { head, id: None, message }
+            let after_decorators = || text.rfind("] ").map_or(0, |end| end + 2);
+            let start = WITH_NAMES.iter().find_map(|words| text.find(words)).unwrap_or_else(after_decorators);
+            Self { number: 0, text, head: &text[..start], id: None, message: &text[start..] }
         })
     }
 
@@ -52,6 +60,11 @@ impl<'a> Line<'a> {
     /// The tags, if the log has them and they start with `gc`.
     pub fn tags(&self) -> Option<&'a str> {
         self.decorators().next().filter(|tags| *tags == "gc" || tags.starts_with("gc,"))
+    }
+
+    /// Whether it is surely the collector's, and not the program's own output.
+    pub fn is_of_collector(&self) -> bool {
+        self.decorators().next().is_some() || self.message.starts_with("Pause ") || self.message.contains("Cycle")
     }
 
     /// Whether the line is marked as one of debug or trace level.

@@ -1,8 +1,11 @@
 //! Tests on the logs in `tests/logs`, which real JVMs and Tenure wrote, and on logs made up for one purpose.
 
 mod advice;
+mod collectors;
+mod doubts;
 mod page;
 mod real_logs;
+mod rotation;
 mod untidy_logs;
 
 use tenure_report::{Run, read_log};
@@ -25,4 +28,10 @@ fn page_of(log: &str) -> String {
 /// The log with each line, less its line end, rewritten.
 fn map_lines(log: &str, rewrite: impl Fn(&str) -> String) -> String {
     log.lines().map(|line| rewrite(line) + "\n").collect()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut packer, bytes).unwrap();
+    packer.finish().unwrap()
 }

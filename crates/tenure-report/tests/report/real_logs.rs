@@ -35,6 +35,7 @@ fn every_pause_is_found_with_its_kind_and_duration() {
         let count = |kind| run.pauses.iter().filter(|pause| pause.kind == kind).count();
         let kinds = [PauseKind::Young, PauseKind::Mixed, PauseKind::Marking, PauseKind::Full];
         assert_eq!((run.collector, kinds.map(count)), (Some(collector), counts), "{name}");
+        assert_eq!(run.warnings, [""; 0], "{name}");
         assert_eq!(format!("{:.3}", Summary::of(&run).paused_millis), millis, "{name}");
     }
 }

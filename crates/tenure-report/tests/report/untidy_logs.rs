@@ -43,14 +43,16 @@ fn output_without_a_line_end_does_not_hide_the_next_line() {
 }
 
 #[test]
-fn a_last_line_cut_anywhere_is_as_if_it_were_absent() {
+fn a_last_line_cut_anywhere_leaves_the_figures_of_the_rest() {
     for log in ["jdk17-parallel", "jdk25-g1"].map(fixture) {
         let log = &log[..log.rfind("ms\n").unwrap() + 3];
         let last_line = log.trim_end().rfind('\n').unwrap() + 1;
         let clean = read(&log[..last_line]);
         assert_eq!(clean.pauses.len() + 1, read(log).pauses.len());
         for end in last_line - 200..log.trim_end().len() {
-            assert_eq!(read(&log[..end]), clean, "cut at {end}");
+            let cut = read(&log[..end]);
+            assert_eq!((&cut.pauses, &cut.phases), (&clean.pauses, &clean.phases), "cut at {end}");
+            assert!(end < last_line || cut.warnings.len() == 1, "cut at {end}: {:?}", cut.warnings);
         }
     }
 }
@@ -60,12 +62,6 @@ fn a_file_without_pauses_is_an_error_that_says_so() {
     for file in [&b""[..], b"hello\n", b"\x00\xff\xfe\x01", b"[0.003s][info][gc] Using G1\n"] {
         assert!(read_log("x", file).unwrap_err().to_string().starts_with("no GC events"));
     }
-}
-
-#[test]
-fn a_collector_with_other_pauses_is_refused_by_name() {
-    let log = "[0.003s][info][gc] Using Shenandoah\n[0.5s][info][gc] GC(0) Pause Full 9M->2M(32M) 5.000ms\n";
-    assert!(matches!(read_log("x", log.as_bytes()), Err(Error::UnsupportedCollector("Shenandoah"))));
 }
 
 proptest! {
@@ -83,7 +79,7 @@ proptest! {
         }
         match read_log("x", &log[..]) {
             Ok(runs) => prop_assert!(!page(&runs).unwrap().contains("NaN")),
-            Err(error) => prop_assert!(matches!(error, Error::NoEvents | Error::TooManyRuns)),
+            Err(error) => prop_assert!(!matches!(error, Error::Draw(_) | Error::Read(_))),
         }
     }
 
