@@ -29,6 +29,7 @@ class ReadDump {
             path.append(step.getJavaClass().getName()).append(" <- ");
         }
         print("path", path + root.getJavaClass().getName());
+        print("array", book.getNearestGCRootPointer().getSize());
         print("retained", root.getRetainedSize());
         print("total", heap.getSummary().getTotalLiveBytes());
     }

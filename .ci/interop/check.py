@@ -124,6 +124,8 @@ def check_dump(example: Path, heap_library: str, collector: str, directory: Path
     # The shorter path is through a weak reference, and must not be taken.
     path = [re.sub(r"\w+::", "", step) for step in found["path"].split(" <- ")]
     expect("its path from a root", path, ["Book", "Field<Book>[]", "Shelf", "java.lang.Object[]", "Library"])
+    # VisualVM takes an array's header for a word longer than it is.
+    expect("the bytes of its shelf's 500 references", int(found["array"]), 24 + 500 * 8)
     expect("the bytes that the root retains", found["retained"], found["total"])
 
 

@@ -113,6 +113,8 @@ typedef struct tenure_event {
     uint64_t nanos; /* How long the pause, the cycle or the wait took. */
     size_t used_before, used_after, capacity, promoted;
     const char *detail; /* A pause's cause, the threads that did not stop, a dump's path, or its error. Never NULL. */
+    uint64_t wait_nanos;      /* How long the threads took to stop, before the pause that has ended. */
+    const char *last_to_stop; /* The slowest of them: its name from pthread_setname_np, and its id. Never NULL. */
 } tenure_event;
 
 /* Runs on the collecting thread, usually while every mutator is stopped. It must not wait for one, nor use its own. */
@@ -149,6 +151,8 @@ typedef struct tenure_statistics {
     size_t used, capacity, max_heap, external;
     uint64_t allocated, promoted, marking_cycles;
     tenure_pauses young, mixed, full, marking;
+    tenure_pauses waits;     /* For threads to stop. They are no part of the pauses. */
+    char slowest_thread[64]; /* The one that the longest wait was for, or an empty string. */
 } tenure_statistics;
 
 tenure_status tenure_heap_statistics_sized(const tenure_heap *heap, tenure_statistics *statistics, size_t size);

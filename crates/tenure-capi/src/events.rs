@@ -60,6 +60,8 @@ pub struct Event {
     capacity: usize,
     promoted: usize,
     detail: *const c_char,
+    wait_nanos: u64,
+    last_to_stop: *const c_char,
 }
 
 /// The event and its detail.
@@ -74,6 +76,8 @@ fn translate(event: events::Event<'_>) -> Option<(Event, String)> {
         capacity: 0,
         promoted: 0,
         detail: std::ptr::null(),
+        wait_nanos: 0,
+        last_to_stop: std::ptr::null(),
     };
     Some(match event {
         events::Event::PauseStarted { id, kind, cause, .. } => {
@@ -88,6 +92,7 @@ fn translate(event: events::Event<'_>) -> Option<(Event, String)> {
                 used_after: report.after.used(),
                 capacity: report.after.capacity,
                 promoted: report.promoted,
+                wait_nanos: report.time_to_safepoint.as_nanos() as u64,
                 ..of(EventKind::PauseEnded)
             };
             (event, format!("{:?}", report.cause))
@@ -114,9 +119,11 @@ pub unsafe fn listener(
 ) -> impl Fn(events::Event<'_>) + Send + Sync {
     let data = CallbackData(data);
     move |event| {
+        let thread = if let events::Event::PauseEnded(report) = event { report.last_to_stop.as_deref() } else { None };
         let Some((event, detail)) = translate(event) else { return };
-        let detail = CString::new(detail).unwrap_or_default();
+        let [detail, thread] = [&detail, thread.unwrap_or("")].map(|text| CString::new(text).unwrap_or_default());
+        let event = Event { detail: detail.as_ptr(), last_to_stop: thread.as_ptr(), ..event };
         // SAFETY: by the caller.
-        without_mutator(|| unsafe { function(&Event { detail: detail.as_ptr(), ..event }, data.get()) });
+        without_mutator(|| unsafe { function(&event, data.get()) });
     }
 }

@@ -2,13 +2,14 @@
 
 use std::ffi::{c_char, c_void};
 use std::mem::{MaybeUninit, offset_of};
+use std::ptr::NonNull;
 
 use tenure::__private::without_cancellation;
 use tenure::Heap;
 use tenure::events::PauseTotals;
 use tenure::raw::{self, CONTRACT, Contract};
 
-use crate::error::{Error, Status, boxed, free, grown, known_size, required, slice, status, text};
+use crate::error::{Error, Result, Status, boxed, free, grown, known_size, required, slice, status, text};
 use crate::events::{ListenerFunction, listener};
 
 #[repr(C)]
@@ -50,6 +51,8 @@ struct Statistics {
     mixed: Pauses,
     full: Pauses,
     marking: Pauses,
+    waits: Pauses,
+    slowest_thread: [c_char; 64],
 }
 
 impl From<PauseTotals> for Pauses {
@@ -77,9 +80,9 @@ unsafe extern "C" fn tenure_heap_new_sized(options: *const Options, size: usize,
         unsafe {
             let options = grown("tenure_options", "options", options, size, &[offset_of!(Options, tagged_offset)])?;
             let mut builder = if options.env_flags { Heap::builder().env_flags()? } else { Heap::builder() };
-            for &flag in slice("flags", options.flags, options.flag_count)? {
-                builder = builder.flag(text("flags[i]", flag, Status::BadOption)?)?;
-            }
+            let flags = slice("flags", options.flags, options.flag_count)?.iter();
+            builder = builder
+                .flags(flags.map(|&flag| text("flags[i]", flag, Status::BadOption)).collect::<Result<Vec<_>>>()?)?;
             let tags = match options.tags.as_ref() {
                 Some(tags) => raw::Tags::new(tags.tag_mask, tags.first_tag..=tags.last_tag, tags.address_mask)?,
                 None => raw::Tags::default(),
@@ -106,10 +109,13 @@ unsafe extern "C" fn tenure_heap_statistics_sized(
     size: usize,
 ) -> Status {
     status(|| {
-        known_size::<Statistics>("tenure_statistics", size)?;
+        if size != offset_of!(Statistics, waits) {
+            known_size::<Statistics>("tenure_statistics", size)?;
+        }
         let totals = required("heap", heap)?.statistics();
-        // SAFETY: the sizes agree, and the caller vouches for the pointer.
-        required("statistics", unsafe { statistics.as_mut() })?.write(Statistics {
+        let place = required("statistics", NonNull::new(statistics))?;
+        let mut name = totals.slowest_thread.as_deref().unwrap_or("").bytes();
+        let whole = Statistics {
             used: totals.usage.used(),
             capacity: totals.usage.capacity,
             max_heap: totals.max_heap,
@@ -121,7 +127,11 @@ unsafe extern "C" fn tenure_heap_statistics_sized(
             mixed: totals.mixed.into(),
             full: totals.full.into(),
             marking: totals.marking.into(),
-        });
+            waits: totals.waits.into(),
+            slowest_thread: std::array::from_fn(|_| name.next().unwrap_or(0) as c_char),
+        };
+        // SAFETY: the size is no more than ours, and the caller vouches for that much at the pointer.
+        unsafe { place.cast::<u8>().copy_from_nonoverlapping(NonNull::from(&whole).cast(), size) };
         Ok(())
     })
 }

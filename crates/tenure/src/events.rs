@@ -1,5 +1,7 @@
 //! What a heap reports about itself: events as they happen, and running totals. Sizes are in bytes.
 
+use std::fmt;
+use std::ops::Deref;
 use std::time::Duration;
 
 /// Something that happened in a heap.
@@ -151,6 +153,8 @@ pub struct PauseReport {
     pub duration: Duration,
     /// How long they took to stop, before that. It is zero for a pause that follows another in the same stop.
     pub time_to_safepoint: Duration,
+    /// The thread that it waited longest for, if any other was running.
+    pub last_to_stop: Option<ThreadName>,
     /// The heap before it.
     pub before: Usage,
     /// The heap after it.
@@ -187,6 +191,7 @@ impl PauseReport {
             start,
             duration: Duration::ZERO,
             time_to_safepoint: Duration::ZERO,
+            last_to_stop: None,
             before,
             after: before,
             survived: 0,
@@ -349,6 +354,54 @@ pub struct PauseTotals {
     pub longest: Duration,
 }
 
+impl PauseTotals {
+    pub(crate) fn add(&mut self, duration: Duration) {
+        *self = Self { count: self.count + 1, total: self.total + duration, longest: self.longest.max(duration) };
+    }
+}
+
+/// The first 63 bytes of a thread's name. A thread that Rust did not name goes by the system's name and number for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ThreadName {
+    length: u8,
+    bytes: [u8; 63],
+}
+
+impl ThreadName {
+    pub(crate) fn new(name: &str) -> Self {
+        let (length, mut bytes) = (name.floor_char_boundary(63), [0; 63]);
+        bytes[..length].copy_from_slice(&name.as_bytes()[..length]);
+        Self { length: length as u8, bytes }
+    }
+
+    pub(crate) fn of_this_thread() -> Self {
+        match crate::os::current_thread().as_ref().and_then(|thread| thread.name()) {
+            Some(name) => Self::new(name),
+            None => Self::new(format!("{} (tid {})", crate::os::thread_name(), crate::os::thread_id()).trim_start()),
+        }
+    }
+}
+
+impl Deref for ThreadName {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        str::from_utf8(&self.bytes[..self.length.into()]).expect("it was cut between characters")
+    }
+}
+
+impl fmt::Debug for ThreadName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&**self, formatter)
+    }
+}
+
+impl fmt::Display for ThreadName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self)
+    }
+}
+
 /// A heap's totals since it was created.
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]
@@ -365,6 +418,10 @@ pub struct Statistics {
     pub full: PauseTotals,
     /// Remark and clean-up pauses.
     pub marking: PauseTotals,
+    /// The waits for threads to stop, those that timed out included. They are no part of the pauses' durations.
+    pub waits: PauseTotals,
+    /// The thread that the longest of them was for.
+    pub slowest_thread: Option<ThreadName>,
     /// Concurrent marking cycles that ran to their end.
     pub marking_cycles: u64,
     /// Bytes allocated, counted by the buffer, so unused ends are included. It never falls.
@@ -374,6 +431,13 @@ pub struct Statistics {
 }
 
 impl Statistics {
+    pub(crate) fn add_wait(&mut self, duration: Duration, thread: ThreadName) {
+        if duration >= self.waits.longest {
+            self.slowest_thread = Some(thread);
+        }
+        self.waits.add(duration);
+    }
+
     pub(crate) fn pauses_of(&mut self, kind: PauseKind) -> &mut PauseTotals {
         match kind {
             PauseKind::Young | PauseKind::ConcurrentStart => &mut self.young,

@@ -117,9 +117,13 @@ impl Mutator {
     /// Collects the whole heap now, runs the drops of what it finds dead, and gives the free memory back.
     ///
     /// If another thread does not stop in time, nothing is collected, and the log and the listeners name that thread.
+    /// The user's `-XX:+DisableExplicitGC` makes it a safepoint, and `-XX:+ExplicitGCInvokesConcurrent` a marking cycle.
     pub fn collect(&mut self) {
         // If that leaves no credit, the next safepoint says so.
-        let _ = self.collect_with(Effort::Full, Cause::Requested, Need::default());
+        let _ = match self.runtime().effort_on_request() {
+            Some(effort) => self.collect_with(effort, Cause::Requested, Need::default()),
+            None => self.safepoint(),
+        };
     }
 
     /// Collects the young generation now, on the same terms as [`collect`](Self::collect).

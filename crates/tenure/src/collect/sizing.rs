@@ -39,6 +39,7 @@ pub(crate) fn least_young_memory(world: &World) -> usize {
 pub(crate) struct HeapSizer {
     initial: usize,
     limit: usize,
+    soft_limit: usize,
     capacity: usize,
     /// Bytes a second.
     allocation_rate: Average,
@@ -48,7 +49,19 @@ pub(crate) struct HeapSizer {
 impl HeapSizer {
     pub fn new(initial: usize, limit: usize) -> Self {
         let (initial, guess) = (initial.min(limit), Average::new(1e9, 0.3));
-        Self { initial, limit, capacity: initial, allocation_rate: guess, collection_speed: guess }
+        Self {
+            initial,
+            limit,
+            soft_limit: usize::MAX,
+            capacity: initial,
+            allocation_rate: guess,
+            collection_speed: guess,
+        }
+    }
+
+    /// Beyond this size, the heap gets only the least headroom that keeps it working.
+    pub fn with_soft_limit(self, bytes: Option<usize>) -> Self {
+        Self { soft_limit: bytes.unwrap_or(usize::MAX), ..self }
     }
 
     pub fn capacity(&self) -> usize {
@@ -73,6 +86,7 @@ impl HeapSizer {
         }
         let balanced = (BALANCE * live as f64 * self.allocation_rate.mean() / self.collection_speed.mean()).sqrt();
         let headroom = (balanced as usize).clamp(live / 3, 3 * live).max(LEAST_HEADROOM);
+        let headroom = headroom.min(self.soft_limit.saturating_sub(live + need).max(live / 3).max(LEAST_HEADROOM / 3));
         self.capacity = (live + need + headroom).clamp(self.initial, self.limit);
     }
 }

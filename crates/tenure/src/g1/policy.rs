@@ -83,7 +83,7 @@ impl Policy {
         Self {
             options: options.clone(),
             region,
-            heap: HeapSizer::new(options.initial_heap, limit),
+            heap: HeapSizer::new(options.initial_heap, limit).with_soft_limit(options.soft_max_heap),
             predictor: Predictor::default(),
             tenuring: Tenuring::new(options),
             work: 0,
@@ -136,7 +136,7 @@ impl Policy {
         let in_cache = eden_for_work(0, now.threads);
         let wanted = match self.options.young_size {
             Some(young) => young.saturating_sub(now.survivors),
-            None => eden_for_work(self.work, now.threads),
+            None => eden_for_work(self.work, now.threads).clamp(self.options.eden_bounds.0, self.options.eden_bounds.1),
         };
         // The heap's size is a budget that a pause may overdraw; its limit is not.
         let budget = self.capacity().saturating_sub(now.old + now.survivors).max(in_cache);

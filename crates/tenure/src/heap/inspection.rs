@@ -11,9 +11,14 @@ use crate::collect::Graveyard;
 use crate::error::{OutOfMemory, SafepointTimedOut};
 use crate::events::{Cause, Event};
 use crate::inspect::dump;
+use crate::inspect::log::expand_file_name;
 use crate::inspect::walk::LiveHeap;
 use crate::mutator::{Active, CREDIT, Local, Pause, QueueId, Stop};
-use crate::sync::{abort_on_panic, lock};
+use crate::os;
+use crate::sync::{abort_on_panic, fatal, lock};
+
+/// HotSpot's.
+const OUT_OF_MEMORY_STATUS: i32 = 3;
 
 impl Runtime {
     pub fn inspect<R>(
@@ -83,17 +88,35 @@ impl Runtime {
         })
     }
 
-    /// Serves `-XX:+HeapDumpOnOutOfMemoryError` for an error that is about to reach the program.
+    /// Serves the flags that end in `OnOutOfMemoryError`, for an error that is about to reach the program.
     #[cold]
     pub fn note_out_of_memory(&self, active: &mut Active, error: &OutOfMemory) {
         let options = &self.world.options;
-        if !options.heap_dump_on_out_of_memory || error.is_blocked() || self.has_dumped.swap(true, Relaxed) {
-            return;
+        if options.heap_dump_on_out_of_memory && !error.is_blocked() {
+            if !self.has_dumped.swap(true, Relaxed) {
+                self.dump_out_of_memory(active);
+            } else if options.crash_on_out_of_memory || options.exit_on_out_of_memory {
+                // The thread that is dumping ends the process, once the file is whole.
+                return;
+            }
         }
+        if options.crash_on_out_of_memory {
+            fatal(&format!("{error} (-XX:+CrashOnOutOfMemoryError)"));
+        }
+        if options.exit_on_out_of_memory {
+            self.observers.finish_log();
+            let message = format!("tenure: exiting: {error} (-XX:+ExitOnOutOfMemoryError)\n");
+            let _ = os::write_directly(io::stderr(), message.as_bytes());
+            os::exit_at_once(OUT_OF_MEMORY_STATUS);
+        }
+    }
+
+    fn dump_out_of_memory(&self, active: &mut Active) {
         let name = PathBuf::from(format!("tenure_pid{}.hprof", std::process::id()));
-        let path = match &options.heap_dump_path {
+        let given = self.world.options.heap_dump_path.as_ref().map(|path| expand_file_name(&path.to_string_lossy()));
+        let path = match given.map(PathBuf::from) {
             Some(directory) if directory.is_dir() => directory.join(name),
-            Some(file) => file.clone(),
+            Some(file) => file,
             None => name,
         };
         let result = self.dump(active, &path);

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use crate::events::{Event, Statistics, Usage};
+use crate::events::{Event, Statistics, ThreadName, Usage};
 use crate::inspect::counters::Counters;
 use crate::inspect::facts::HeapFacts;
 use crate::inspect::log::Log;
@@ -65,6 +65,10 @@ impl Observers {
         self.listeners.iter().for_each(|listener| os::call_out(|| contain_panic(|| listener(event))));
     }
 
+    pub fn finish_log(&self) {
+        self.log.finish();
+    }
+
     /// Keeps the counters live between pauses.
     #[inline]
     pub fn refresh(&self, usage: impl FnOnce() -> Usage) {
@@ -86,10 +90,11 @@ impl Observers {
                 *is_in_pause = false;
                 totals.promoted += report.promoted as u64;
                 totals.usage = report.after;
-                let pauses = totals.pauses_of(report.kind);
-                pauses.count += 1;
-                pauses.total += report.duration;
-                pauses.longest = pauses.longest.max(report.duration);
+                totals.pauses_of(report.kind).add(report.duration);
+                report.last_to_stop.inspect(|&thread| totals.add_wait(report.time_to_safepoint, thread));
+            }
+            Event::SafepointTimedOut { threads: [thread, ..], waited } => {
+                totals.add_wait(waited, ThreadName::new(thread))
             }
             Event::CycleEnded { aborted: false, .. } => totals.marking_cycles += 1,
             _ => {}

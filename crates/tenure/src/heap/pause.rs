@@ -121,7 +121,7 @@ impl Runtime {
             started,
             phase_started: started,
         };
-        collection.report.time_to_safepoint = pause.waited.take();
+        (collection.report.time_to_safepoint, collection.report.last_to_stop) = pause.waited.take();
         collection.end_phase(Phase::RetireBuffers);
         self.verify_if(world.options.verify_before && !is_torn, "before", &mut collection);
         if let Some(landmarks) = world.memory.landmarks.as_ref().filter(|_| empties_eden) {

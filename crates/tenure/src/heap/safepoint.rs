@@ -114,6 +114,13 @@ impl Runtime {
         result
     }
 
+    /// What the flags make of a request for a full collection.
+    pub fn effort_on_request(&self) -> Option<Effort> {
+        let options = &self.world.options;
+        let marks = || options.marks_on_request && self.collector().schedule_old_collection();
+        (!options.ignores_requests).then(|| if marks() { Effort::Young } else { Effort::Full })
+    }
+
     /// Runs a collection now, and meets `need`.
     pub fn collect_now(
         &self,

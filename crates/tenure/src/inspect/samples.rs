@@ -77,6 +77,7 @@ pub fn pause(id: u64, kind: PauseKind, cause: Cause) -> PauseReport {
         start: micros(500_000),
         duration: micros(43_830),
         time_to_safepoint: micros(12),
+        last_to_stop: None,
         before: usage(24, 0, 1),
         after: usage(0, 3, 2),
         survived: 3 * MIB,

@@ -15,6 +15,7 @@ pub(crate) fn record(event: Event<'_>) {
             cause = ?report.cause,
             seconds = report.duration.as_secs_f64(),
             seconds_to_safepoint = report.time_to_safepoint.as_secs_f64(),
+            last_to_stop = report.last_to_stop.as_deref(),
             used_before = report.before.used(),
             used_after = report.after.used(),
             capacity = report.after.capacity,

@@ -32,6 +32,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use self::seats::MemberId;
 use self::seats::{Seat, Seats, Status};
+use crate::events::ThreadName;
 use crate::os::{PerProcess, Shield};
 use crate::sync::fatal;
 use crate::sync::modelled::atomic::{AtomicU64, AtomicUsize};
@@ -60,6 +61,8 @@ struct Table {
     listed: Vec<MemberId>,
     waiting: Vec<MemberId>,
     stopper: Option<MemberId>,
+    /// The thread that counted out the last wanted member.
+    last_to_stop: Option<ThreadName>,
 }
 
 pub(crate) struct Safepoints<T> {
@@ -91,8 +94,8 @@ pub(crate) struct Stopped<'a, T> {
     pub members: Vec<(Arc<T>, Option<Thread>)>,
     /// How many of them were running.
     pub running: usize,
-    /// How long they took to stop, until a pause has reported it.
-    pub waited: Cell<Duration>,
+    /// How long they took to stop, and which was the last, until a pause has reported it.
+    pub waited: Cell<(Duration, Option<ThreadName>)>,
     _shield: Shield,
 }
 
@@ -169,18 +172,19 @@ impl<T: Poll> Safepoints<T> {
 
     #[cold]
     fn leave_under_lock(&self, id: MemberId) {
-        let _table = lock(&self.table);
+        let mut table = lock(&self.table);
         // The stop may have been called off meanwhile.
         if !self.seats[id].change(Status::Active, Status::Near, Release) {
-            self.count_out(id);
+            self.count_out(&mut table, id);
         }
     }
 
-    /// Takes a wanted member off the stopper's hands. The caller has the lock.
-    fn count_out(&self, id: MemberId) {
+    /// Takes a wanted member off the stopper's hands, on its own thread.
+    fn count_out(&self, table: &mut Table, id: MemberId) {
         self.seats[id].set_status(Status::Away);
         if self.wanted.fetch_sub(1, Relaxed) == 1 {
             self.all_stopped.ring();
+            table.last_to_stop = Some(ThreadName::of_this_thread());
         }
     }
 
@@ -207,7 +211,7 @@ impl<T: Poll> Safepoints<T> {
     fn yield_if_wanted(&self, id: MemberId) {
         let mut table = lock(&self.table);
         if self.seats[id].status() == Status::Wanted {
-            self.count_out(id);
+            self.count_out(&mut table, id);
             let epoch = self.make_wait(&mut table, id);
             drop(table);
             self.wait_for_resume(epoch);
@@ -233,7 +237,7 @@ impl<T: Poll> Safepoints<T> {
         let others_run = || self.wanted.load(Relaxed) > 0;
         let asked = (wanted > 0).then(Instant::now);
         self.all_stopped.wait_while(timeout, others_run);
-        let waited = Cell::new(asked.map_or(Duration::ZERO, |asked| asked.elapsed()));
+        let waited = asked.map_or(Duration::ZERO, |asked| asked.elapsed());
 
         let _shield = Shield::new();
         let table = &mut *lock(&self.table);
@@ -246,6 +250,7 @@ impl<T: Poll> Safepoints<T> {
         }
         let listed = table.listed.iter().map(|&id| &self.seats[id]);
         let members = listed.map(|seat| (Arc::clone(seat.member()), seat.thread())).collect();
+        let waited = Cell::new((waited, table.last_to_stop.take()));
         Stop::Stopped(Stopped { safepoints: self, members, running: wanted + 1, waited, _shield })
     }
 

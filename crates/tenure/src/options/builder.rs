@@ -40,10 +40,27 @@ pub(super) struct Chosen {
     pub max_heap: Option<usize>,
     pub default_max_heap: Option<usize>,
     pub max_ram_percentage: Option<f64>,
+    pub min_ram_percentage: Option<f64>,
+    pub initial_ram_percentage: Option<f64>,
+    /// What to take for the machine's memory and processors.
+    pub memory: Option<usize>,
+    pub processors: Option<usize>,
     pub initial_heap: Option<usize>,
+    pub min_heap: Option<usize>,
+    /// The young generation's least and greatest size in bytes, or else as shares of the initial and the maximum heap.
+    pub young_bounds: [Option<usize>; 2],
+    pub young_shares: [Option<f64>; 2],
+    /// Whether one worker is the default.
+    pub is_serial: bool,
     pub workers: Option<usize>,
     pub concurrent_workers: Option<usize>,
     pub initial_tenuring_threshold: Option<u8>,
+    /// JDK 8's flags for the log, which mean something only together.
+    pub gc_log_file: Option<String>,
+    pub prints_gc: bool,
+    pub prints_gc_details: bool,
+    pub hides_perf_data: bool,
+    pub ignores_unknown_flags: bool,
 }
 
 impl HeapBuilder {
@@ -77,7 +94,7 @@ impl HeapBuilder {
 
     /// Chooses the collector (`-XX:+UseG1GC`, the default, or `-XX:+UseParallelGC`).
     pub fn collector(mut self, collector: Collector) -> Self {
-        self.options.collector = collector;
+        (self.options.collector, self.chosen.is_serial) = (collector, false);
         self
     }
 
@@ -160,6 +177,8 @@ impl HeapBuilder {
 
     /// Applies one flag, such as `-Xmx512m`, `-XX:+UseParallelGC` or `-Xlog:gc*:file=gc.log`.
     ///
+    /// A well-known flag of HotSpot's that has no meaning here is accepted, and the heap warns of it in its log.
+    ///
     /// # Errors
     /// If the flag is unknown, or its value is malformed or out of range.
     pub fn flag(mut self, flag: &str) -> Result<Self, OptionError> {
@@ -169,12 +188,15 @@ impl HeapBuilder {
         }
     }
 
-    /// Applies flags in order.
+    /// Applies flags in order, except that `-XX:+IgnoreUnrecognizedVMOptions` covers those before it too.
     ///
     /// # Errors
     /// At the first one that [`flag`](Self::flag) refuses.
     pub fn flags(self, flags: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, OptionError> {
-        flags.into_iter().try_fold(self, |builder, flag| builder.flag(flag.as_ref()))
+        let all: Vec<_> = flags.into_iter().collect();
+        let all = || all.iter().map(AsRef::as_ref);
+        let is_about_unknown = |flag: &&str| flag.get("-XX:+".len()..) == flags::IGNORE_UNKNOWN.get("-XX:+".len()..);
+        all().rfind(is_about_unknown).into_iter().chain(all()).try_fold(self, Self::flag)
     }
 
     /// Applies the flags in the environment variable `TENURE_OPTIONS`, if it is set. Nothing else reads it.

@@ -26,3 +26,11 @@ pub(super) fn nearest<T>(unknown: &str, candidates: impl IntoIterator<Item = T>,
     };
     candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).expect("there are candidates")
 }
+
+/// Whether one could be a misspelling of the other, or the other with a value attached.
+pub(super) fn is_close(unknown: &str, name: &str) -> bool {
+    let (unknown, name) = (unknown.chars().take(64).collect::<String>().to_lowercase(), name.to_lowercase());
+    strsim::damerau_levenshtein(&unknown, &name) <= 1 + name.len() / 8
+        || strsim::sorensen_dice(&unknown, &name) > 0.68
+        || name.starts_with('-') && unknown.starts_with(&name)
+}

@@ -4,7 +4,9 @@
 //! level of the topic with exactly those tags, and `gc*` that of every topic that has them. Flags that name the same
 //! output add up.
 
+use super::Options;
 use super::error::nearest;
+use super::inert::JDK_TAGS;
 use super::syntax::{parse_number, split_unquoted};
 
 /// What a line of the log is about.
@@ -22,11 +24,16 @@ pub(crate) enum Topic {
     Age,
     Region,
     Marking,
+    References,
+    Ergonomics,
+    Humongous,
+    LongWait,
     Safepoint,
+    Arguments,
 }
 
 /// Each topic's tags as a selector spells them, in the order of [`Topic`].
-pub(super) const TOPICS: [&str; 13] = [
+pub(super) const TOPICS: [&str; 18] = [
     "gc",
     "gc+init",
     "gc+start",
@@ -39,7 +46,12 @@ pub(super) const TOPICS: [&str; 13] = [
     "gc+age",
     "gc+region",
     "gc+marking",
+    "gc+ref",
+    "gc+ergo",
+    "gc+humongous",
+    "gc+safepoint",
     "safepoint",
+    "arguments",
 ];
 
 impl Topic {
@@ -156,8 +168,10 @@ impl LogSpec {
         self.levels.iter().any(|&wanted| level <= wanted)
     }
 
-    fn select(&mut self, selector: &str) -> Result<(), String> {
-        let (tags, level) = selector.split_once('=').unwrap_or((selector, "info"));
+    /// Gives a warning for a selector that is the JDK's, and selects nothing here.
+    fn select(&mut self, selector: &str) -> Result<Option<String>, String> {
+        let selector = selector.to_ascii_lowercase();
+        let (tags, level) = selector.split_once('=').unwrap_or((&selector, "info"));
         let Some(&(_, level)) = LEVELS.iter().find(|(name, _)| *name == level) else {
             return Err(format!("unknown level `{level}`; use off, error, warning, info, debug or trace"));
         };
@@ -170,15 +184,40 @@ impl LogSpec {
                 matched = true;
             }
         }
+        let is_known = |tag| {
+            JDK_TAGS.split_whitespace().chain(TOPICS.iter().flat_map(|set| set.split('+'))).any(|known| known == tag)
+        };
         if matched {
-            return Ok(());
+            Ok(None)
+        } else if tags.split('+').all(is_known) {
+            Ok((level > Level::Warning).then(|| format!("-Xlog:{selector} does nothing here; no line has those tags")))
+        } else {
+            Err(format!("nothing is logged under `{tags}`; the nearest is `{}`", nearest(tags, TOPICS, |topic| topic)))
         }
-        Err(format!("nothing is logged under `{tags}`; the nearest is `{}`", nearest(tags, TOPICS, |topic| topic)))
+    }
+}
+
+fn spec_of(logs: &mut Vec<LogSpec>, output: Output) -> &mut LogSpec {
+    let index = logs.iter().position(|log| log.output == output).unwrap_or_else(|| {
+        logs.push(LogSpec::new(output, Level::Off));
+        logs.len() - 1
+    });
+    &mut logs[index]
+}
+
+/// Serves `-Xloggc`, `-XX:+PrintGC` and `-XX:+PrintGCDetails`. It takes nothing away from what `-Xlog` has asked for.
+pub(super) fn add_gc_log(options: &mut Options, file: Option<String>, has_details: bool) {
+    let log = spec_of(&mut options.logs, file.map_or(Output::Stderr, Output::File));
+    for (topic, level) in TOPICS.iter().zip(&mut log.levels) {
+        if *topic == "gc" || has_details && topic.starts_with("gc") {
+            *level = Level::Info.max(*level);
+        }
     }
 }
 
 /// Applies what follows `-Xlog` in a flag.
-pub(super) fn configure(logs: &mut Vec<LogSpec>, text: &str) -> Result<(), String> {
+pub(super) fn configure(options: &mut Options, text: &str) -> Result<(), String> {
+    let Options { logs, warnings, logs_asynchronously, .. } = options;
     // The colon of a Windows drive separates nothing.
     let fields = split_unquoted(text, |rest| rest.starts_with(':') && !rest.starts_with(":\\"))?;
     if !fields[0].is_empty() || fields.len() > 5 {
@@ -190,24 +229,31 @@ pub(super) fn configure(logs: &mut Vec<LogSpec>, text: &str) -> Result<(), Strin
             logs.clear();
             return Ok(());
         }
+        Some("async") if fields.len() == 2 || fields.len() == 3 && matches!(field(2), Some("drop" | "stall")) => {
+            *logs_asynchronously = true;
+            warnings
+                .extend((field(2) == Some("stall")).then(|| "-Xlog:async:stall acts as -Xlog:async:drop here".into()));
+            return Ok(());
+        }
         Some("off") => "all=off",
         selectors => selectors.unwrap_or("all"),
     };
     let output = field(2).map_or(Ok(Output::Stderr), parse_output)?;
-    let index = logs.iter().position(|log| log.output == output).unwrap_or_else(|| {
-        logs.push(LogSpec::new(output, Level::Off));
-        logs.len() - 1
-    });
-    let log = &mut logs[index];
-    selectors.split(',').try_for_each(|selector| log.select(selector))?;
+    let log = spec_of(logs, output);
+    for selector in selectors.split(',') {
+        warnings.extend(log.select(selector)?);
+    }
     if let Some(names) = field(3) {
         log.decorators = parse_decorators(names)?;
     }
-    if let Some(options) = field(4) {
+    // No message has more than one line.
+    let is_moot = |option: &&str| matches!(*option, "foldmultilines=true" | "foldmultilines=false");
+    let options = field(4).unwrap_or("").split(',').filter(|option| !is_moot(option)).collect::<Vec<_>>().join(",");
+    if !options.is_empty() {
         if !matches!(log.output, Output::File(_)) {
             return Err(format!("only a file takes options such as `{options}`"));
         }
-        log.rotation = parse_rotation(options)?;
+        log.rotation = parse_rotation(&options)?;
     }
     Ok(())
 }
@@ -254,7 +300,6 @@ fn parse_rotation(options: &str) -> Result<Option<Rotation>, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::options::Options;
 
     /// The topics that the last output logs at the info level or in more detail.
     fn selected(flags: &str) -> Vec<String> {
@@ -269,13 +314,16 @@ mod tests {
         assert_eq!(selected("-verbose:gc"), ["gc=info"]);
         assert_eq!(selected("-Xlog:task+gc=debug"), ["gc+task=debug"]);
         assert_eq!(selected("-Xlog:task*=trace"), ["gc+task=trace", "gc+task+stats=trace"]);
-        assert_eq!(selected("-Xlog:gc*").len(), TOPICS.len() - 1);
+        assert_eq!(selected("-Xlog:gc*").len(), TOPICS.len() - 2);
         assert_eq!(selected("-Xlog").len(), TOPICS.len());
     }
 
     #[test]
     fn later_selectors_for_an_output_override_earlier_ones() {
-        assert_eq!(selected("-Xlog:all,gc*=off -Xlog:gc+age=debug"), ["gc+age=debug", "safepoint=info"]);
+        assert_eq!(
+            selected("-Xlog:all,gc*=off -Xlog:gc+age=debug"),
+            ["gc+age=debug", "safepoint=info", "arguments=info"]
+        );
         assert_eq!(selected("-Xlog:gc:a.log -Xlog:gc+cpu:file=a.log"), ["gc=info", "gc+cpu=info"]);
         assert!(selected("-Xlog:gc -Xlog:off").is_empty());
     }

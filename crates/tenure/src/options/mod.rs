@@ -5,6 +5,7 @@ mod builder;
 mod confinement;
 mod error;
 mod flags;
+mod inert;
 pub(crate) mod log;
 mod resolve;
 mod syntax;
@@ -56,6 +57,10 @@ pub(crate) struct Options {
     pub initial_heap: usize,
     /// A fixed size for the young generation; `None` leaves it to the policy.
     pub young_size: Option<usize>,
+    /// Otherwise, the least and the greatest eden that the policy may want.
+    pub eden_bounds: (usize, usize),
+    /// The size that the heap grows beyond only for what is alive.
+    pub soft_max_heap: Option<usize>,
     /// The bytes that are never given back: the initial heap, if that was chosen or is pre-touched.
     pub kept_heap: usize,
     /// How long memory lies unused before it is given back unasked; `None` for never.
@@ -88,6 +93,11 @@ pub(crate) struct Options {
     pub mixed_live_threshold_percent: usize,
     /// Whether a full collection that leaves nearly nothing free counts as running out of memory.
     pub overhead_limit: bool,
+    /// Whether `Mutator::collect` is only a safepoint, and whether it only starts marking.
+    pub ignores_requests: bool,
+    pub marks_on_request: bool,
+    pub exit_on_out_of_memory: bool,
+    pub crash_on_out_of_memory: bool,
     pub verify_before: bool,
     pub verify_after: bool,
     pub collect_at_every_safepoint: bool,
@@ -107,6 +117,10 @@ pub(crate) struct Options {
     pub heap_dump_path: Option<PathBuf>,
     /// One for each output. Unless `-Xlog:disable` removed it, the first sends warnings to standard error.
     pub logs: Vec<log::LogSpec>,
+    /// Whether another thread writes every line.
+    pub logs_asynchronously: bool,
+    /// About the flags, for the log's opening.
+    pub warnings: Vec<String>,
     pub listeners: Vec<Listener>,
     pub hooks: Hooks,
 }
@@ -122,6 +136,8 @@ impl Options {
             is_max_heap_chosen: false,
             initial_heap: 0,
             young_size: None,
+            eden_bounds: (0, usize::MAX),
+            soft_max_heap: None,
             kept_heap: 0,
             uncommit_delay: Some(Options::UNCOMMIT_DELAY),
             pause_goal: Duration::from_millis(200),
@@ -141,6 +157,10 @@ impl Options {
             adaptive_marking_threshold: true,
             mixed_live_threshold_percent: 85,
             overhead_limit: true,
+            ignores_requests: false,
+            marks_on_request: false,
+            exit_on_out_of_memory: false,
+            crash_on_out_of_memory: false,
             verify_before: false,
             verify_after: false,
             collect_at_every_safepoint: false,
@@ -155,6 +175,8 @@ impl Options {
             heap_dump_on_out_of_memory: false,
             heap_dump_path: None,
             logs: vec![log::LogSpec::warnings()],
+            logs_asynchronously: false,
+            warnings: Vec::new(),
             listeners: Vec::new(),
             hooks: Hooks::default(),
         }

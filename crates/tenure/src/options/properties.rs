@@ -108,11 +108,13 @@ fn extreme_flags(entry: &(&str, Setter), directory: &str) -> Vec<String> {
     let texts: Vec<String> = match entry.1 {
         // It would fill the test's output, and is short for a flag that is tried.
         Setter::Bare(_) => return vec![format!("{flag}x")],
+        Setter::Switch(_) if flag.contains("PrintGC") => return vec![flag.replace('+', "-")],
         Setter::Switch(_) => return vec![flag.replace('+', "-"), flag],
         Setter::Number(least, most, _) => return numbers("N", least, most, &COUNTS),
         Setter::Size(least, most, _) => return numbers("SIZE", least, most, &SIZES),
         Setter::Text("PERCENT", _) => ["", "0", "5e-324", "100", "100.1", "inf", "NaN"].map(String::from).into(),
         Setter::Text("PATH", _) => ["", "a\0b", "missing/a", &long].map(|name| format!("{directory}/{name}")).into(),
+        Setter::Text("FILE", _) => ["old.log", "a\0b", "missing/a"].map(|name| format!("{directory}/{name}")).into(),
         Setter::Text(":SELECTORS", _) => {
             let most = usize::MAX;
             let rotations = [(most, most), (most, 100 * KIB), (1, 1), (0, 0)];

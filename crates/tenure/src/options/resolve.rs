@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::builder::Chosen;
 use super::syntax::WithUnit;
-use super::{Collector, HeapBuilder, OptionError, Options};
+use super::{Collector, HeapBuilder, OptionError, Options, log};
 use crate::address::WORD;
 use crate::os;
 
@@ -12,6 +12,8 @@ const MIN_HEAP: usize = 1 << 20;
 const MAX_HEAP: usize = 1 << 40;
 const DEFAULT_INITIAL_HEAP: usize = 8 << 20;
 const DEFAULT_RAM_PERCENTAGE: f64 = 25.0;
+/// HotSpot takes a machine for small if `MinRAMPercentage` of it is less than this.
+const SMALL_HEAP: usize = 125 << 20;
 const MIN_YOUNG_SIZE: usize = 64 << 10;
 const MIN_REGION_SIZE: usize = 64 << 10;
 const MAX_REGION_SIZE: usize = 512 << 20;
@@ -43,8 +45,15 @@ impl HeapBuilder {
     pub(super) fn resolve_on(self, memory: fn() -> usize, cpus: fn() -> usize) -> Result<Options, OptionError> {
         let HeapBuilder { mut options, chosen } = self;
         resolve_heap_size(&mut options, &chosen, memory)?;
+        resolve_young_bounds(&mut options, &chosen);
         resolve_young_size(&mut options)?;
-        options.kept_heap = if chosen.initial_heap.is_some() || options.pre_touch { options.initial_heap } else { 0 };
+        let is_initial_kept = chosen.initial_heap.is_some() || chosen.initial_ram_percentage.is_some();
+        let kept = if is_initial_kept || options.pre_touch { options.initial_heap } else { 0 };
+        options.kept_heap = chosen.min_heap.filter(|_| !options.pre_touch).unwrap_or(kept);
+        options.perf_data &= !chosen.hides_perf_data;
+        if chosen.prints_gc || chosen.prints_gc_details || chosen.gc_log_file.is_some() {
+            log::add_gc_log(&mut options, chosen.gc_log_file.clone(), chosen.prints_gc_details);
+        }
         check_region_size(&options)?;
         resolve_workers(&mut options, &chosen, cpus)?;
         resolve_tenuring(&mut options, &chosen)?;
@@ -69,14 +78,17 @@ impl HeapBuilder {
 
 fn resolve_heap_size(options: &mut Options, chosen: &Chosen, memory: fn() -> usize) -> Result<(), OptionError> {
     let (least, most) = (WithUnit(MIN_HEAP), WithUnit(MAX_HEAP));
-    let initial = WithUnit(chosen.initial_heap.unwrap_or(0));
+    let initial = WithUnit(chosen.initial_heap.max(chosen.min_heap).unwrap_or(0));
     require!(initial.0 <= MAX_HEAP, "the initial heap (-Xms{initial}) must be at most {most}");
+    let of_memory = |percentage: f64| {
+        let share = chosen.memory.unwrap_or_else(memory) as f64 * percentage / 100.0;
+        (share as usize / MIN_HEAP * MIN_HEAP).clamp(MIN_HEAP, MAX_HEAP)
+    };
+    let is_share_chosen = chosen.max_ram_percentage.is_some() || chosen.memory.is_some();
     let max = WithUnit(chosen.max_heap.unwrap_or_else(|| {
-        if let (Some(default), None) = (chosen.default_max_heap, chosen.max_ram_percentage) {
-            return default.max(initial.0);
-        }
-        let share = memory() as f64 * chosen.max_ram_percentage.unwrap_or(DEFAULT_RAM_PERCENTAGE) / 100.0;
-        (share as usize / MIN_HEAP * MIN_HEAP).clamp(MIN_HEAP, MAX_HEAP).max(initial.0)
+        let of_small_machine = chosen.min_ram_percentage.map(of_memory).filter(|&bytes| bytes < SMALL_HEAP);
+        let default = of_small_machine.or(chosen.default_max_heap.filter(|_| !is_share_chosen));
+        default.unwrap_or_else(|| of_memory(chosen.max_ram_percentage.unwrap_or(DEFAULT_RAM_PERCENTAGE))).max(initial.0)
     }));
     require!(
         (MIN_HEAP..=MAX_HEAP).contains(&max.0),
@@ -87,9 +99,31 @@ fn resolve_heap_size(options: &mut Options, chosen: &Chosen, memory: fn() -> usi
         "the initial heap (-Xms{initial}) is larger than the maximum (-Xmx{max}); lower -Xms or raise -Xmx"
     );
     options.max_heap = max.0;
-    options.is_max_heap_chosen = chosen.max_heap.is_some() || chosen.max_ram_percentage.is_some();
-    options.initial_heap = chosen.initial_heap.unwrap_or(DEFAULT_INITIAL_HEAP).clamp(MIN_HEAP, max.0);
+    options.is_max_heap_chosen = chosen.max_heap.is_some() || is_share_chosen;
+    let wanted = chosen.initial_heap.or(chosen.initial_ram_percentage.map(of_memory)).unwrap_or(DEFAULT_INITIAL_HEAP);
+    options.initial_heap = wanted.max(initial.0).clamp(MIN_HEAP, max.0);
+    if let Some(soft) = options.soft_max_heap.map(WithUnit) {
+        require!(soft.0 <= max.0, "-XX:SoftMaxHeapSize={soft} is larger than the maximum heap (-Xmx{max})");
+    }
     Ok(())
+}
+
+/// As in HotSpot, bounds that do not fit the heap or each other are adjusted rather than refused.
+fn resolve_young_bounds(options: &mut Options, chosen: &Chosen) {
+    let bound = |index: usize, heap: usize| {
+        let bytes =
+            chosen.young_bounds[index].or(chosen.young_shares[index].map(|share| (heap as f64 * share) as usize));
+        bytes.map(|bytes| bytes.clamp(MIN_YOUNG_SIZE, options.max_heap / 8 * 7))
+    };
+    let eden = |young: usize| young / (options.survivor_ratio + 2) * options.survivor_ratio;
+    match (bound(0, options.initial_heap), bound(1, options.max_heap)) {
+        _ if options.young_size.is_some() => {}
+        (Some(least), Some(most)) if least >= most => options.young_size = Some(least),
+        (least, most) => {
+            options.eden_bounds = (least.map_or(0, eden), most.map_or(usize::MAX, eden));
+            options.initial_heap = options.initial_heap.max(least.unwrap_or(0) + MIN_HEAP).min(options.max_heap);
+        }
+    }
 }
 
 fn resolve_young_size(options: &mut Options) -> Result<(), OptionError> {
@@ -127,7 +161,8 @@ fn check_region_size(options: &Options) -> Result<(), OptionError> {
 }
 
 fn resolve_workers(options: &mut Options, chosen: &Chosen, cpus: fn() -> usize) -> Result<(), OptionError> {
-    let workers = chosen.workers.unwrap_or_else(|| default_workers(cpus()));
+    let workers = chosen.workers.or(chosen.is_serial.then_some(1));
+    let workers = workers.unwrap_or_else(|| default_workers(chosen.processors.unwrap_or_else(cpus)));
     require!(
         (1..=MAX_WORKERS).contains(&workers),
         "the number of workers (-XX:ParallelGCThreads={workers}) must be from 1 to {MAX_WORKERS}"

@@ -33,6 +33,58 @@ fn heap_sizes_follow_the_machine_and_each_other() {
 }
 
 #[test]
+fn shares_of_the_machine_give_way_to_sizes() {
+    assert_eq!(sizes("-XX:InitialRAMPercentage=12.5"), (512, 1024));
+    assert_eq!(sizes("-XX:InitialRAMPercentage=50 -Xmx64m"), (64, 64));
+    assert_eq!(sizes("-XX:InitialRAMPercentage=50 -Xms16m"), (16, 1024));
+    assert_eq!(sizes("-XX:MaxRAM=1g -XX:MaxRAMFraction=2 -XX:MinRAMPercentage=75"), (8, 512));
+    assert_eq!(sizes("-XX:MaxRAM=100m -XX:MinRAMPercentage=75"), (8, 75));
+    assert_eq!(resolve("-Xms64m -XX:MinHeapSize=16m").unwrap().kept_heap, 16 * MIB);
+}
+
+#[test]
+fn bounds_on_the_young_generation_fix_its_size_only_if_they_meet() {
+    let young = |line| resolve(line).map(|options| (options.young_size, options.eden_bounds)).unwrap();
+    assert_eq!(young("-XX:NewSize=10m -XX:MaxNewSize=20m"), (None, (8 * MIB, 16 * MIB)));
+    assert_eq!(young("-XX:NewSize=10m -XX:MaxNewSize=10m").0, Some(10 * MIB));
+    assert_eq!(young("-Xmn10m -XX:MaxNewSize=20m"), (None, (8 * MIB, 16 * MIB)));
+    assert_eq!(young("-XX:MaxNewSize=20m -Xmn10m").0, Some(10 * MIB));
+    assert_eq!(young("-Xmx80m -XX:NewRatio=3"), (None, (0, 16 * MIB)));
+    assert_eq!(young("-Xms40m -Xmx80m -XX:G1NewSizePercent=25 -XX:G1MaxNewSizePercent=50").1, (8 * MIB, 32 * MIB));
+}
+
+#[test]
+fn the_jdks_flags_without_a_meaning_get_a_warning_each() {
+    let quiet = "-XX:+UnlockExperimentalVMOptions -XX:+ParallelRefProcEnabled -Xlog:async -Xlog:jni+resolve=off,gc+ref";
+    assert_eq!(resolve(quiet).unwrap().warnings, [""; 0]);
+    let line = "-Xss1m -server -XX:+UseZGC -XX:-UseAdaptiveSizePolicy -XX:G1ReservePercent=15 -Xlog:gc+metaspace \
+                -XX:StartFlightRecording:filename=a.jfr";
+    let warnings = resolve(line).unwrap().warnings;
+    assert_eq!(warnings.len(), 7);
+    for (flag, warning) in line.split(' ').zip(warnings) {
+        assert!(warning.starts_with(&format!("{flag} does nothing here")), "{warning}");
+    }
+    assert!(inert::all().all(|inert| flags::FLAGS.iter().all(|(name, _)| *name != inert.name)));
+}
+
+#[test]
+fn unknown_flags_can_be_ignored_from_anywhere_in_the_line_but_bad_values_cannot() {
+    assert_eq!(sizes("-XX:+Frobnicate -XX:+IgnoreUnrecognizedVMOptions -Xfoo -Xmx4m"), (4, 4));
+    assert_refused(&[
+        ("-XX:+IgnoreUnrecognizedVMOptions -Xmx4q", "whole number"),
+        ("-Xfoo -XX:+IgnoreUnrecognizedVMOptions -XX:-IgnoreUnrecognizedVMOptions", "unknown flag"),
+    ]);
+}
+
+#[test]
+fn the_old_flags_for_the_log_combine_in_any_order() {
+    let logs = |line| resolve(line).unwrap().logs;
+    assert_eq!(logs("-XX:+PrintGCDetails -Xloggc:a.log"), logs("-Xlog:gc*:a.log"));
+    assert_eq!(logs("-Xloggc:a.log"), logs("-Xlog:gc:a.log"));
+    assert_eq!(logs("-XX:+PrintGC"), logs("-Xlog:GC"));
+}
+
+#[test]
 fn the_embedders_default_limit_gives_way_to_flags() {
     for (line, mib) in [("", 64), ("-Xms16m", 64), ("-Xms1g", 1024), ("-Xmx32m", 32), ("-XX:MaxRAMPercentage=50", 2048)]
     {
@@ -46,6 +98,9 @@ fn workers_follow_the_processors() {
     let workers = |line| resolve(line).map(|options| (options.workers, options.concurrent_workers)).unwrap();
     assert_eq!(workers(""), (13, 3));
     assert_eq!(workers("-XX:ParallelGCThreads=2"), (2, 1));
+    assert_eq!(workers("-XX:ActiveProcessorCount=4"), (4, 1));
+    assert_eq!(workers("-XX:+UseSerialGC"), (1, 1));
+    assert_eq!(workers("-XX:+UseSerialGC -XX:+UseG1GC"), (13, 3));
     assert_eq!(workers("-XX:ConcGCThreads=0"), (13, 0));
     assert_eq!(workers("-XX:ConcGCThreads=20"), (20, 20));
 }
@@ -143,7 +198,9 @@ fn an_unknown_name_is_answered_with_the_nearest() {
         ("-Xlg:gc", "-Xlog:"),
         ("-XX:", "unknown flag"),
         ("-Xlog:gc+phase", "the nearest is `gc+phases`"),
-        ("-Xlog:heap", "the nearest is `gc+heap`"),
+        ("-Xlog:gc+heep", "the nearest is `gc+heap`"),
+        ("-XX:+UseStringDedupliction", "the nearest is -XX:+UseStringDeduplication"),
+        ("-XX:+Frobnicate", "unknown flag; remove it"),
         ("-Xlog:gc::uptim", "the nearest is `uptime`"),
     ]);
 }
@@ -159,7 +216,10 @@ fn a_malformed_flag_is_shown_its_form() {
         ("-Xmx99999999999999999999", "does not fit"),
         ("-XX:MaxTenuringThreshold=16", "from 0 to 15"),
         ("-XX:MaxRAMPercentage=NaN", "at most 100"),
-        ("-Xloggc:a.log", "-Xlog:SELECTORS:OUTPUT"),
+        ("-Xloggc:", "-Xloggc:FILE"),
+        ("-Xlogs:a.log", "-Xlog:SELECTORS:OUTPUT"),
+        ("-XX:+MaxMetaspaceSize", "-XX:MaxMetaspaceSize=VALUE"),
+        ("-XX:UseZGC=1", "-XX:+UseZGC"),
         ("-Xlog:gc=loud", "unknown level `loud`"),
         ("-Xlog:gc:fil=a.log", "unknown output"),
         ("-Xlog:gc:stdout::filecount=2", "only a file"),

@@ -46,7 +46,7 @@ pub use system::stream::{write_directly, write_some};
 pub use system::thread::without_cancellation;
 pub use system::{
     current_node, has_room_for_mapping, host_name, memory_limit, numa_nodes, process_cpu_time, quota_left,
-    quotas_leave, stay_loaded, thread_id, watch_faults, work_in_background,
+    quotas_leave, stay_loaded, thread_id, thread_name, watch_faults, work_in_background,
 };
 pub use thread::{Thread, spawn};
 
@@ -68,6 +68,17 @@ pub fn page_size() -> usize {
 }
 
 /// The processors that this thread's affinity and the container's quota allow now.
+/// Ends the process without running its exit handlers, which might call back into a heap that is in the middle of a call.
+pub fn exit_at_once(status: i32) -> ! {
+    #[cfg(unix)]
+    // SAFETY: it takes any status, and does not return.
+    unsafe {
+        libc::_exit(status)
+    }
+    #[cfg(windows)]
+    std::process::exit(status)
+}
+
 pub fn cpu_count() -> usize {
     std::thread::available_parallelism().map_or(1, NonZero::get)
 }

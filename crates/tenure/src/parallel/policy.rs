@@ -28,6 +28,7 @@ pub(super) struct Sizes {
 pub(super) struct Policy {
     heap: HeapSizer,
     young_size: Option<usize>,
+    eden_bounds: (usize, usize),
     survivor_ratio: usize,
     /// The latest pause's eden, and the recent peaks of the bytes copied and of the work done; the peaks decay.
     eden: usize,
@@ -44,8 +45,9 @@ pub(super) struct Policy {
 impl Policy {
     pub fn new(options: &Options, limit: usize) -> Self {
         Self {
-            heap: HeapSizer::new(options.initial_heap, limit),
+            heap: HeapSizer::new(options.initial_heap, limit).with_soft_limit(options.soft_max_heap),
             young_size: options.young_size,
+            eden_bounds: options.eden_bounds,
             survivor_ratio: options.survivor_ratio,
             eden: 0,
             survivors: 0,
@@ -102,7 +104,7 @@ impl Policy {
         let all_eden = Sizes { eden: room.max(smallest_eden(threads)), survivor: 0, promotion: 0, next_is_full: true };
         let wanted = match self.young_size {
             Some(young) => young / (self.survivor_ratio + 2) * self.survivor_ratio,
-            None => eden_for_work(self.work, threads),
+            None => eden_for_work(self.work, threads).clamp(self.eden_bounds.0, self.eden_bounds.1),
         };
         let eden = wanted.max(smallest_eden(threads)).min(self.largest_eden(room as f64) as usize);
         let survivors = self.survivors_of(eden as f64);

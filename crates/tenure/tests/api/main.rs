@@ -24,6 +24,7 @@ mod g1;
 mod giving_back;
 mod held_drops;
 mod inspection;
+mod jvm_flags;
 mod kit;
 mod local;
 mod locks;

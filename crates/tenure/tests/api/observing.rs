@@ -163,3 +163,35 @@ fn a_tracing_subscriber_hears_of_each_pause() {
         assert_eq!(fs::read_to_string(file).unwrap().matches("pause ended").count(), pauses.lock().unwrap().len());
     }
 }
+
+#[test]
+fn the_statistics_the_listener_and_the_log_name_the_thread_that_a_pause_waited_for() {
+    const DELAY: Duration = Duration::from_millis(20);
+    for (collector, selector) in collectors().zip(["safepoint", "gc*"]) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let (heap, pauses) = watched(collector, &format!("-Xlog:{selector}:\"{}\"", file.path().display()));
+        let attached = std::sync::Barrier::new(2);
+        let dawdle = || {
+            let m = &mut heap.attach().unwrap();
+            m.safepoint().unwrap();
+            attached.wait();
+            while !m.safepoint_due() {
+                thread::yield_now();
+            }
+            // Twice, since the wait is timed from a moment after the flag is raised.
+            thread::sleep(2 * DELAY);
+            m.safepoint().unwrap();
+        };
+        thread::scope(|scope| {
+            let m = &mut heap.attach().unwrap();
+            thread::Builder::new().name("dawdler".into()).spawn_scoped(scope, dawdle).unwrap();
+            attached.wait();
+            m.collect_young();
+        });
+        let (statistics, pause) = (heap.statistics(), pauses.lock().unwrap()[0].clone());
+        assert!(pause.time_to_safepoint >= DELAY);
+        assert_eq!((statistics.waits.count, statistics.waits.longest), (1, pause.time_to_safepoint));
+        assert_eq!([pause.last_to_stop.as_deref(), statistics.slowest_thread.as_deref()], [Some("dawdler"); 2]);
+        assert!(fs::read_to_string(file).unwrap().contains("ms, last to stop: \"dawdler\"\n"));
+    }
+}

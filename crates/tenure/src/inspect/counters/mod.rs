@@ -160,7 +160,14 @@ fn create_file(first: &Path, further: &Path, contents: &[u8]) -> io::Result<Shar
     let (mut directory, mut name, mut number) = (first, process.to_string(), 1);
     loop {
         match SharedFile::create(directory, &name, contents) {
-            Ok(file) => return Ok(file),
+            Ok(file) => {
+                // A process's first heap tidies up. Files that it cannot remove do no harm.
+                [first, further]
+                    .into_iter()
+                    .filter(|_| number == 1)
+                    .for_each(|path| drop(SharedFile::remove_stale(path)));
+                return Ok(file);
+            }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => number += 1,
             Err(error) => {
                 let path = directory.join(name);

@@ -60,8 +60,9 @@ fn declare(records: &mut Records<'_>, classes: &mut [Class]) {
         entries.push(ClassEntry { id, parent, instance_size, fields });
         id
     };
-    // From a size other than 0 here, VisualVM concludes that every class states its full size.
-    let object = add("java/lang/Object", Id::NULL, WORD, &[]);
+    // From a size other than 0 here, VisualVM concludes that every class states its full size. It takes a word less
+    // for the size of a reference.
+    let object = add("java/lang/Object", Id::NULL, 2 * WORD, &[]);
     add("java/lang/Class", object, WORD, &[]);
     let reference = add("java/lang/ref/Reference", object, 2 * WORD, &[("referent".to_owned(), Basic::Reference)]);
     let [weak, soft, _, _] = ["Weak", "Soft", "Final", "Phantom"]

@@ -2,7 +2,7 @@
 //!
 //! A message is written on the spot for as long as that needs no waiting. What is left starts a backlog, with a thread
 //! to write it, and later messages for that destination join the backlog until it is empty and the thread ends. A full
-//! backlog loses its oldest messages.
+//! backlog loses its oldest messages. Under `-Xlog:async` nothing is written on the spot, so a slow disk delays no pause.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
@@ -43,9 +43,9 @@ impl Default for Backlogs {
 
 impl Backlogs {
     /// Writes the message now or later, and never waits for its reader.
-    pub fn send(&'static self, mut message: Message) {
+    pub fn send(&'static self, mut message: Message, is_asynchronous: bool) {
         let destination = message.outlet.destination.clone();
-        if !self.lock().contains_key(&destination) {
+        if !is_asynchronous && !self.lock().contains_key(&destination) {
             message.write(Wait::Never, || {});
         }
         if message.text.is_empty() {

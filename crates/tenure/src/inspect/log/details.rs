@@ -1,10 +1,18 @@
 //! The lines for people who tune a heap: phases, workers, task queues, allocation buffers, ages and region sets.
 
+use std::time::Duration;
+
 use super::page::{Millis, Page, log};
-use crate::events::{AgeReport, PauseReport, QueueReport, RegionSetReport, TlabCounts, TlabReport, WorkerReport};
+use crate::events::{
+    AgeReport, PauseReport, QueueReport, RegionSetReport, TlabCounts, TlabReport, Visits, WorkerReport,
+};
+use crate::options::log::{Level, Topic};
+
+/// A wait for threads that is this long is logged under `gc*` too, which is what people ask for before they know of it.
+const LONG_WAIT: Duration = Duration::from_millis(10);
 
 pub(super) fn pause(page: &mut Page<'_>, report: &PauseReport) {
-    log!(page, Safepoint, Info, "Reaching safepoint: {}", Millis(report.time_to_safepoint));
+    wait(page, report);
     if !report.workers.is_empty() {
         log!(page, Task, Info, "Using {} workers", report.workers.len());
     }
@@ -12,7 +20,7 @@ pub(super) fn pause(page: &mut Page<'_>, report: &PauseReport) {
         allocation_buffers(page, tlabs);
     }
     for &(name, duration) in &report.phases {
-        log!(page, Phases, Info, "  {name}: {}", Millis(duration));
+        log!(page, Phases, Info, "  {}: {}", phase_label(name), Millis(duration));
     }
     workers(page, &report.workers);
     task_queues(page, &report.workers);
@@ -25,6 +33,45 @@ pub(super) fn pause(page: &mut Page<'_>, report: &PauseReport) {
     let PauseReport { survived, promoted, eagerly_reclaimed, .. } = report;
     log!(page, Heap, Debug, "Survived: {survived}B Promoted: {promoted}B Eagerly reclaimed: {eagerly_reclaimed}");
     log!(page, Heap, Debug, "External: {}K->{}K", report.before.external >> 10, report.after.external >> 10);
+    let Visits { weak_references, finalizers, drops, .. } = report.visits;
+    if weak_references + finalizers + drops > 0 || page.wants(Topic::References, Level::Debug) {
+        log!(
+            page,
+            References,
+            Info,
+            "Looked at: weak references: {weak_references} finalizers: {finalizers} drops: {drops}"
+        );
+    }
+    let (before, after) = (&report.before, &report.after);
+    if before.humongous.regions > 0 {
+        let (before, after) = (before.humongous.used >> 10, after.humongous.used >> 10);
+        log!(page, Humongous, Debug, "Humongous: {before}K->{after}K, eagerly reclaimed objects: {eagerly_reclaimed}");
+    }
+    let sizes = [before.capacity, after.capacity, before.eden.capacity, after.eden.capacity].map(|bytes| bytes >> 10);
+    log!(page, Ergonomics, Debug, "Heap size: {}K->{}K Eden size: {}K->{}K", sizes[0], sizes[1], sizes[2], sizes[3]);
+}
+
+fn wait(page: &mut Page<'_>, report: &PauseReport) {
+    // The debug form escapes control characters.
+    let thread = || report.last_to_stop.map_or(String::new(), |name| format!(", last to stop: {name:?}"));
+    let time = Millis(report.time_to_safepoint);
+    if page.wants(Topic::Safepoint, Level::Info) {
+        log!(page, Safepoint, Info, "Reaching safepoint: {time}{}", thread());
+    } else if report.time_to_safepoint >= LONG_WAIT {
+        log!(page, LongWait, Info, "Reaching safepoint: {time}{}", thread());
+    }
+}
+
+/// Analysers know only the JDK's names for phases, but let any of them have a note in brackets.
+fn phase_label(name: &str) -> String {
+    match name {
+        "Prepare" => "Pre Evacuate Collection Set".into(),
+        "Evacuate" => "Evacuate Collection Set".into(),
+        "Mark" => "Marking Phase".into(),
+        "Plan" => "Summary Phase".into(),
+        "Compact" => "Compaction Phase".into(),
+        _ => format!("Other ({name})"),
+    }
 }
 
 fn workers(page: &mut Page<'_>, workers: &[WorkerReport]) {

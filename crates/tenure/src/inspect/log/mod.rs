@@ -25,12 +25,14 @@ use crate::os;
 use crate::sync::lock;
 use page::Page;
 use sink::Sink;
+pub(crate) use sink::expand_file_name;
 
 /// A heap's log outputs.
 pub(crate) struct Log {
     outputs: Vec<(LogSpec, Mutex<Sink>)>,
     /// Whether any output wants more than warnings.
     verbose: bool,
+    is_asynchronous: bool,
     created: Instant,
     collector: Collector,
     region_size: Option<usize>,
@@ -47,6 +49,7 @@ impl Log {
         let log = Log {
             outputs: outputs.collect::<io::Result<_>>()?,
             verbose: options.logs.iter().any(|spec| spec.wants_any(Level::Info)),
+            is_asynchronous: options.logs_asynchronously,
             created: facts.created,
             collector: options.collector,
             region_size: facts.region_size,
@@ -55,7 +58,15 @@ impl Log {
         if log.verbose {
             log.publish(|page| summary::opening(page, options, facts));
         }
+        if !options.warnings.is_empty() {
+            log.publish(|page| summary::flag_warnings(page, &options.warnings));
+        }
         Ok(log)
+    }
+
+    /// For a process that is about to end without its exit handlers.
+    pub fn finish(&self) {
+        self.outputs.iter().for_each(|(_, sink)| lock(sink).finish());
     }
 
     pub fn warn_of_cut_limit(&self, asked: usize, granted: usize) {
@@ -109,7 +120,7 @@ impl Log {
             let mut sink = lock(sink);
             let mut page = Page::new(spec, self.created);
             write(&mut page);
-            sink.write(page);
+            sink.write(page, self.is_asynchronous);
         }
     }
 }

@@ -34,8 +34,7 @@ impl Sink {
             Output::Stderr => (Destination::Stderr, None),
             Output::Stdout => (Destination::Stdout, None),
             Output::File(pattern) => {
-                let time = date_and_time(unix_time(), '_', '-');
-                let name = pattern.replace("%p", &std::process::id().to_string()).replace("%t", &time);
+                let name = expand_file_name(pattern);
                 let file = path::absolute(directory.join(&name)).and_then(|path| LogFile::open(path, spec.rotation));
                 let file = file.map_err(|error| {
                     io::Error::new(error.kind(), format!("cannot create the log file {name}: {error}"))
@@ -53,7 +52,7 @@ impl Sink {
     }
 
     /// A failure only loses lines: the program matters more than its log, and the next write may succeed.
-    pub fn write(&mut self, page: Page<'_>) {
+    pub fn write(&mut self, page: Page<'_>, is_asynchronous: bool) {
         if page.is_empty() {
             return;
         }
@@ -65,7 +64,16 @@ impl Sink {
         }
         let (outlet, file) = (Arc::clone(&self.outlet), self.file.as_ref().map(|file| Arc::clone(&file.file)));
         let warning_prefix = page.warning_prefix();
-        Process::current().backlogs.send(Message { outlet, file, warning_prefix, text: page.into_text().into() });
+        let message = Message { outlet, file, warning_prefix, text: page.into_text().into() };
+        Process::current().backlogs.send(message, is_asynchronous);
+    }
+
+    /// Waits until its lines have been written.
+    pub fn finish(&self) {
+        // Each message in a backlog holds the outlet.
+        if Arc::strong_count(&self.outlet) > 1 {
+            Process::current().backlogs.finish(&self.outlet.destination);
+        }
     }
 
     fn go_on_in_child(&mut self, spec: &LogSpec) {
@@ -78,6 +86,11 @@ impl Sink {
     }
 }
 
+/// Puts the process's id for `%p`, and the time for `%t`.
+pub(crate) fn expand_file_name(pattern: &str) -> String {
+    pattern.replace("%p", &std::process::id().to_string()).replace("%t", &date_and_time(unix_time(), '_', '-'))
+}
+
 fn names_process(spec: &LogSpec) -> bool {
     matches!(&spec.output, Output::File(pattern) if pattern.contains("%p"))
 }
@@ -87,10 +100,7 @@ impl Drop for Sink {
         if self.generation != os::fork_generation() {
             return;
         }
-        // Each message in a backlog holds the outlet.
-        if Arc::strong_count(&self.outlet) > 1 {
-            Process::current().backlogs.finish(&self.outlet.destination);
-        }
+        self.finish();
         self.outlet.confess();
     }
 }

@@ -130,6 +130,12 @@ pub(super) fn timeout(page: &mut Page<'_>, threads: &[String], waited: Duration)
     );
 }
 
+pub(super) fn flag_warnings(page: &mut Page<'_>, warnings: &[String]) {
+    for warning in warnings {
+        log!(page, Arguments, Warning, "{warning}");
+    }
+}
+
 pub(super) fn cut_limit(page: &mut Page<'_>, asked: usize, granted: usize) {
     log!(
         page,

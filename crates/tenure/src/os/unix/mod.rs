@@ -49,6 +49,14 @@ unsafe fn map(address: usize, bytes: usize, protection: c_int, flags: c_int, fil
     if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(start.expose_provenance()) }
 }
 
+/// What the system calls this thread. It may be empty.
+pub fn thread_name() -> String {
+    let mut name = [0_u8; 64];
+    // SAFETY: The call writes no more than the length that it is given.
+    unsafe { libc::pthread_getname_np(libc::pthread_self(), name.as_mut_ptr().cast(), name.len()) };
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into()
+}
+
 pub fn reserve(bytes: usize) -> io::Result<usize> {
     // SAFETY: The system chooses the address.
     let start = unsafe { map(0, bytes, libc::PROT_NONE, ANONYMOUS, -1) }?;

@@ -8,7 +8,7 @@
 //! 4. Check that it is a plain file with one name, and only then truncate it.
 //! 5. Write every page before mapping, so that a full disk is an error and not a `SIGBUS`.
 
-use std::ffi::{CStr, CString, c_uint};
+use std::ffi::{CStr, CString, c_int, c_uint};
 use std::fs::{DirBuilder, File};
 use std::io;
 use std::mem::zeroed;
@@ -61,7 +61,7 @@ struct Entry {
 impl SharedFile {
     /// Creates the file with `contents` and zeros to the end of a page. If it is in use, the error is `WouldBlock`.
     pub fn create(directory: &Path, name: &str, contents: &[u8]) -> io::Result<SharedFile> {
-        let entry = Entry::claim(open_own_directory(directory)?, CString::new(name)?)?;
+        let entry = Entry::claim(open_own_directory(directory)?, CString::new(name)?, libc::O_CREAT)?;
         let mut pages = contents.to_vec();
         pages.resize(contents.len().next_multiple_of(page_size()), 0);
         entry.file.set_len(0)?;
@@ -69,6 +69,20 @@ impl SharedFile {
         // SAFETY: The system chooses the address.
         let start = unsafe { map(0, pages.len(), READ_WRITE, libc::MAP_SHARED, entry.file.as_raw_fd()) }?;
         Ok(SharedFile { mapped: start..start + pages.len(), _entry: entry })
+    }
+
+    /// Removes the files of processes that ended without doing so, as a starting JVM does. A name is a process's id, and
+    /// perhaps a dash and a number. The lock protects the file of a process in another namespace.
+    pub fn remove_stale(directory: &Path) -> io::Result<()> {
+        let names = std::fs::read_dir(directory)?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+        let own = open_own_directory(directory)?;
+        for name in names {
+            let (process, number) = name.split_once('-').unwrap_or((&name, "1"));
+            if number.parse::<u32>().is_ok() && process.parse().is_ok_and(has_ended) {
+                drop(Entry::claim(own.try_clone()?, CString::new(name)?, 0));
+            }
+        }
+        Ok(())
     }
 
     /// The aligned word at `offset`.
@@ -95,6 +109,12 @@ impl Drop for SharedFile {
     }
 }
 
+fn has_ended(process: libc::pid_t) -> bool {
+    // SAFETY: Signal 0 is not sent; the call only looks for the process.
+    process > 0
+        && check(unsafe { libc::kill(process, 0) }).is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
+}
+
 fn open_own_directory(path: &Path) -> io::Result<File> {
     if let Err(error) = DirBuilder::new().mode(0o755).create(path)
         && error.kind() != io::ErrorKind::AlreadyExists
@@ -110,8 +130,8 @@ fn open_own_directory(path: &Path) -> io::Result<File> {
 }
 
 impl Entry {
-    fn claim(directory: File, name: CString) -> io::Result<Entry> {
-        let flags = libc::O_RDWR | libc::O_CREAT | libc::O_NOFOLLOW | libc::O_CLOEXEC;
+    fn claim(directory: File, name: CString, creation: c_int) -> io::Result<Entry> {
+        let flags = libc::O_RDWR | creation | libc::O_NOFOLLOW | libc::O_CLOEXEC;
         // SAFETY: The name is a C string, and nothing else owns the new descriptor.
         let file = unsafe {
             File::from_raw_fd(check(libc::openat(directory.as_raw_fd(), name.as_ptr(), flags, 0o600 as c_uint))?)
@@ -121,7 +141,7 @@ impl Entry {
         let metadata = file.metadata()?;
         match metadata.nlink() {
             // Its last owner removed it between our opening and our locking.
-            0 => Entry::claim(directory, name),
+            0 => Entry::claim(directory, name, creation),
             1 if metadata.is_file() => Ok(Entry { directory, name, file }),
             _ => Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is not a plain file with one name")),
         }
@@ -156,6 +176,20 @@ mod tests {
         fs::write(&path, vec![7; 3 * page_size()]).unwrap();
         let _third = SharedFile::create(&directory, "1", b"third").unwrap();
         assert_eq!(fs::read(&path).unwrap().len(), page_size());
+    }
+
+    #[test]
+    fn only_the_unlocked_files_of_dead_processes_are_removed() {
+        let root = tempfile::tempdir().unwrap();
+        let (directory, dead, alive) = (root.path().join("own"), i32::MAX, std::process::id());
+        let _elsewhere = SharedFile::create(&directory, &format!("{dead}-3"), b"x").unwrap();
+        for name in [format!("{dead}"), format!("{dead}-2"), format!("{alive}"), format!("{dead}-notes")] {
+            fs::write(directory.join(name), "x").unwrap();
+        }
+        SharedFile::remove_stale(&directory).unwrap();
+        let left = [format!("{dead}-3"), format!("{alive}"), format!("{dead}-notes")];
+        assert!(left.iter().all(|name| directory.join(name).exists()));
+        assert_eq!(fs::read_dir(&directory).unwrap().count(), left.len());
     }
 
     #[test]

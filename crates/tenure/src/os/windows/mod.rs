@@ -130,6 +130,11 @@ pub fn thread_id() -> u64 {
     unsafe { GetCurrentThreadId() }.into()
 }
 
+/// A thread goes by its number alone.
+pub fn thread_name() -> String {
+    String::new()
+}
+
 /// There are none.
 pub fn watch_forks() {}
 

@@ -21,6 +21,10 @@ impl SharedFile {
         Err(unsupported())
     }
 
+    pub fn remove_stale(_directory: &Path) -> io::Result<()> {
+        Err(unsupported())
+    }
+
     pub fn word(&self, _offset: usize) -> &AtomicU64 {
         match *self {}
     }
