@@ -5,6 +5,7 @@
 mod features;
 mod fill;
 mod floor;
+mod growth;
 mod local_costs;
 mod measure;
 mod old_generation;
@@ -44,6 +45,8 @@ enum Benchmark {
     SharedWork { work: Option<shared_work::Work> },
     /// The share of its limit that G1 fills with live objects of each size
     Fill,
+    /// The stalls of a thread that grows each collection to ten million entries, under G1
+    Growth(growth::Options),
     /// The longest stall of a loop that allocates nothing: the machine's floor for figures of latency
     Floor,
     /// Creating and dropping a small heap
@@ -79,6 +82,7 @@ fn main() -> anyhow::Result<()> {
             workers::run(plan)?;
             shared_work::run(plan, None)?;
             fill::run(plan)?;
+            growth::run(plan, growth::Options::DEFAULT)?;
             floor::run(plan)?;
             small_costs::heaps(plan)?;
             small_costs::roots(plan)?;
@@ -92,6 +96,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::DyingRun(run) => run.here(),
         Benchmark::SharedWork { work } => shared_work::run(plan, work),
         Benchmark::Fill => fill::run(plan),
+        Benchmark::Growth(options) => growth::run(plan, options),
         Benchmark::Floor => floor::run(plan),
         Benchmark::OldData => old_generation::data(plan),
         Benchmark::Workers => workers::run(plan),

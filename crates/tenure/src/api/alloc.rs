@@ -42,7 +42,7 @@ pub(super) const fn describe<'m, O: ?Sized + Object<'m>, T: Trace<'m>>(kind: Kin
         .identified_as::<O::ObjectAt<'static>>()
 }
 
-const fn describe_array<'m, O: ?Sized + Object<'m>, H: Trace<'m>, T: Trace<'m>>() -> Descriptor {
+pub(super) const fn describe_array<'m, O: ?Sized + Object<'m>, H: Trace<'m>, T: Trace<'m>>() -> Descriptor {
     assert!(
         align_of::<H>() <= WORD || size_of::<T>().is_multiple_of(align_of::<H>()),
         "the elements after a head that is aligned to 16 bytes must be a multiple of 16 bytes each"

@@ -139,6 +139,7 @@ fn a_vector_that_cannot_grow_fails_after_a_few_collections() {
         let vector = m.root(m.alloc(GcVec::<u32>::new()));
         while m.safepoint().is_ok() && vector.get(m).push(m, 0).is_ok() {}
         assert!(vector.get(m).len() > 128 * KIB && pauses.count(PauseKind::Full) < 40);
+        drop(vector);
         m.safepoint().unwrap();
     });
 }

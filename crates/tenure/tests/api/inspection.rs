@@ -174,7 +174,8 @@ fn an_interner_does_not_appear_to_hold_its_objects() {
         let interner = m.alloc(tenure::collections::Interner::<u64>::new());
         let _kept = m.root((interner, interner.intern(m, &7, || m.try_alloc(7)).unwrap()));
         let dump = dump(m);
-        let entries = dump.follow(dump.only("tenure::api::collections::interner::Interner"), "table.entries");
+        let entries = dump.follow(dump.only("tenure::api::collections::interner::Interner"), "table.arrays.root");
+        let entries = dump.follow(entries, "elements");
         assert_eq!((&entries.elements[..], dump.only("u64").fields["value"]), (&[0; 4][..], 7));
     });
 }

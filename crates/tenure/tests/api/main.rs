@@ -22,6 +22,7 @@ mod fork;
 mod g1;
 #[cfg(target_os = "linux")]
 mod giving_back;
+mod growth;
 mod held_drops;
 mod inspection;
 mod jvm_flags;

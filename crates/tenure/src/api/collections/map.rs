@@ -67,7 +67,7 @@ impl<'m, K: Key<'m>, V: Element<'m>> GcMap<'m, K, V> {
     pub fn with_capacity(m: &'m Mutator, capacity: usize) -> Result<Self, OutOfMemory> {
         let map = Self::new();
         if capacity > 0 {
-            map.table.rebuild(m, capacity)?;
+            map.table.reserve(m, capacity)?;
         }
         Ok(map)
     }

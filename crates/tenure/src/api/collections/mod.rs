@@ -6,6 +6,9 @@
 //! Each is a few words that lie in an object, on their own or as a field, and that allocate nothing while empty. Growth
 //! allocates before it changes anything, so an error leaves the collection as it was and suits [`Mutator::retry`].
 //!
+//! A large one lies in pieces of under 200 KiB, and adding an entry allocates or rebuilds only one or two. So
+//! a collection of any size grows without a long stall.
+//!
 //! They take no lock. Any number of threads may read one. Calls that race with a write may miss, lose, repeat or mix up
 //! entries, but are memory-safe, and neither panic nor hang; for more than that, hold a [`Lock`] of `()` around them.
 //!
@@ -36,6 +39,8 @@ mod hasher;
 mod interner;
 mod key;
 mod map;
+mod pieces;
+mod places;
 mod table;
 mod vector;
 mod weak_map;

@@ -1,25 +1,26 @@
 //! The growable vector.
 
 use std::fmt;
+use std::ops::Range;
 
 use super::element::{Element, Place, read, word};
-use super::growth::{self, spare};
-use crate::api::{Cell, Field, Gc, Mutator};
+use super::places::Storage;
+use crate::api::{Cell, Mutator};
 use crate::error::OutOfMemory;
 
 /// A growable vector in the heap; see the [module](super) for what the collections share.
 #[derive(crate::Trace)]
 pub struct GcVec<'m, T> {
-    /// After a race it may disagree with `places`, so nothing indexes by it unchecked.
+    /// After a race it may disagree with `storage`, so nothing indexes by it unchecked.
     length: Cell<usize>,
-    /// Those past the length are vacant, so that they keep nothing alive.
-    places: Field<'m, [Place<'m, T>]>,
+    /// The places past the length are vacant, so that they keep nothing alive.
+    storage: Storage<'m, T>,
 }
 
 impl<T> GcVec<'_, T> {
     /// An empty vector.
     pub fn new() -> Self {
-        Self { length: Cell::new(0), places: Field::null() }
+        Self { length: Cell::new(0), storage: Storage::new() }
     }
 
     /// The number of elements.
@@ -36,32 +37,17 @@ impl<T> GcVec<'_, T> {
 }
 
 impl<'m, T: Element<'m>> GcVec<'m, T> {
-    #[inline]
-    fn places(&self, m: &'m Mutator) -> &'m [Place<'m, T>] {
-        self.places.get(m).map_or(&[], Gc::as_ref)
+    #[inline(always)]
+    fn occupied(&self, m: &'m Mutator, index: usize) -> Option<&'m Place<'m, T>> {
+        if index < self.len() { self.storage.get(m, index) } else { None }
     }
 
+    /// The indices of `additional` more places, growing if need be.
     #[inline]
-    fn occupied(&self, m: &'m Mutator) -> &'m [Place<'m, T>] {
-        let places = self.places(m);
-        &places[..self.len().min(places.len())]
-    }
-
-    /// The occupied places and `additional` more, growing if need be.
-    #[inline]
-    fn extended(&self, m: &'m Mutator, additional: usize) -> Result<&'m [Place<'m, T>], OutOfMemory> {
-        let length = self.len().saturating_add(additional);
-        let places = self.places(m);
-        if length <= places.len() - spare(places.len()) { Ok(&places[..length]) } else { self.grow(m, length) }
-    }
-
-    #[cold]
-    fn grow(&self, m: &'m Mutator, length: usize) -> Result<&'m [Place<'m, T>], OutOfMemory> {
-        let old = self.places(m);
-        let copy = |index| Place::new(old.get(index).map_or(word(None), |place: &Place<'m, T>| place.get(m)));
-        let allocate = || m.try_alloc_slice(growth::doubled(old.len(), length), copy);
-        let new = growth::attempt(m, old.len(), length, allocate)?.inspect(|&places| self.places.set(m, places));
-        Ok(&new.map_or(old, Gc::as_ref)[..length])
+    fn extension(&self, m: &'m Mutator, additional: usize) -> Result<Range<usize>, OutOfMemory> {
+        let length = self.len();
+        let added = length..length.saturating_add(additional);
+        self.storage.reserve(m, added.clone()).map(|()| added)
     }
 
     /// An empty vector with room for `capacity` elements.
@@ -76,13 +62,13 @@ impl<'m, T: Element<'m>> GcVec<'m, T> {
     /// The element at `index`; `None` past the end.
     #[inline]
     pub fn get(&self, m: &'m Mutator, index: usize) -> Option<T> {
-        read(m, self.occupied(m).get(index)?)
+        read(m, self.occupied(m, index)?)
     }
 
     /// Replaces the element at `index`, and returns the old one. Past the end it does nothing, and returns `None`.
     #[inline]
     pub fn replace(&self, m: &'m Mutator, index: usize, element: T) -> Option<T> {
-        let place = self.occupied(m).get(index)?;
+        let place = self.occupied(m, index)?;
         let old = read(m, place);
         place.set(m, word(Some(element)));
         old
@@ -93,7 +79,7 @@ impl<'m, T: Element<'m>> GcVec<'m, T> {
     /// # Errors
     /// If the heap is at its limit.
     pub fn reserve(&self, m: &'m Mutator, additional: usize) -> Result<(), OutOfMemory> {
-        self.extended(m, additional).map(|_| ())
+        self.extension(m, additional).map(drop)
     }
 
     /// Adds an element at the end.
@@ -102,9 +88,14 @@ impl<'m, T: Element<'m>> GcVec<'m, T> {
     /// If it must grow, and the heap is at its limit.
     #[inline]
     pub fn push(&self, m: &'m Mutator, element: T) -> Result<(), OutOfMemory> {
-        let places = self.extended(m, 1)?;
-        places[places.len() - 1].set(m, word(Some(element)));
-        self.length.set(places.len());
+        let length = self.len();
+        let place = match self.storage.get_before_spare(m, length) {
+            None => self.storage.grow(m, length..length + 1).map(|()| self.storage.get(m, length))?,
+            place => place,
+        };
+        // Only a race leaves no place.
+        place.inspect(|place| place.set(m, word(Some(element))));
+        self.length.set(length + 1);
         Ok(())
     }
 
@@ -113,21 +104,24 @@ impl<'m, T: Element<'m>> GcVec<'m, T> {
     /// # Errors
     /// If it must grow, and the heap is at its limit.
     pub fn extend_from_slice(&self, m: &'m Mutator, elements: &[T]) -> Result<(), OutOfMemory> {
-        let places = self.extended(m, elements.len())?;
-        let added = &places[places.len() - elements.len()..];
-        added.iter().zip(elements).for_each(|(place, &element)| place.set(m, word(Some(element))));
-        self.length.set(places.len());
+        let added = self.extension(m, elements.len())?;
+        let mut elements = elements.iter();
+        for run in self.storage.places(m).runs(m, added.clone()) {
+            run.iter().zip(&mut elements).for_each(|(place, &element)| place.set(m, word(Some(element))));
+        }
+        self.length.set(added.end);
         Ok(())
     }
 
     /// Keeps the elements that pass `test`, in their order.
     pub fn retain(&self, m: &'m Mutator, mut test: impl FnMut(T) -> bool) {
-        let (places, mut kept) = (self.occupied(m), 0);
-        for place in places.iter().filter(|place| read(m, place).is_some_and(&mut test)) {
+        let (places, length, mut kept) = (self.storage.places(m), self.len(), 0);
+        let all = || places.runs(m, 0..length).flatten();
+        for (place, target) in all().filter(|place| read(m, place).is_some_and(&mut test)).zip(all()) {
             // Swapping loses nothing if the test panics.
-            let (passed, failed) = (place.get(m), places[kept].get(m));
+            let (passed, failed) = (place.get(m), target.get(m));
             place.set(m, failed);
-            places[kept].set(m, passed);
+            target.set(m, passed);
             kept += 1;
         }
         self.truncate(m, kept);
@@ -136,9 +130,10 @@ impl<'m, T: Element<'m>> GcVec<'m, T> {
     /// Removes the last element.
     #[inline]
     pub fn pop(&self, m: &'m Mutator) -> Option<T> {
-        let (last, rest) = self.occupied(m).split_last()?;
+        let length = self.len().checked_sub(1)?;
+        self.length.set(length);
+        let last = self.storage.get(m, length)?;
         let element = read(m, last);
-        self.length.set(rest.len());
         last.set(m, word(None));
         element
     }
@@ -148,31 +143,40 @@ impl<'m, T: Element<'m>> GcVec<'m, T> {
     /// # Errors
     /// If it must grow, and the heap is at its limit.
     pub fn insert(&self, m: &'m Mutator, index: usize, element: T) -> Result<(), OutOfMemory> {
-        let places = self.extended(m, 1)?;
-        let last = places.len() - 1;
-        let index = index.min(last);
-        m.copy_fields(&places[index..last], &places[index + 1..]);
-        places[index].set(m, word(Some(element)));
-        self.length.set(places.len());
+        let added = self.extension(m, 1)?;
+        let mut carried = word(Some(element));
+        for run in self.storage.places(m).runs(m, index.min(added.start)..added.end) {
+            let last = run[run.len() - 1].get(m);
+            m.copy_fields(&run[..run.len() - 1], &run[1..]);
+            run[0].set(m, std::mem::replace(&mut carried, last));
+        }
+        self.length.set(added.end);
         Ok(())
     }
 
     /// Removes the element at `index`, and closes the gap; `None` past the end.
     pub fn remove(&self, m: &'m Mutator, index: usize) -> Option<T> {
-        let places = self.occupied(m);
-        let element = read(m, places.get(index)?);
-        let last = places.len() - 1;
-        m.copy_fields(&places[index + 1..], &places[index..last]);
-        self.length.set(last);
-        places[last].set(m, word(None));
+        let length = self.len();
+        let element = read(m, self.storage.get(m, index).filter(|_| index < length)?);
+        self.length.set(length - 1);
+        let mut carried = word(None);
+        for run in self.storage.places(m).runs(m, index..length).rev() {
+            let first = run[0].get(m);
+            m.copy_fields(&run[1..], &run[..run.len() - 1]);
+            run[run.len() - 1].set(m, std::mem::replace(&mut carried, first));
+        }
         element
     }
 
     /// Keeps at most the first `length` elements. With 0, it lets go of its storage too.
     pub fn truncate(&self, m: &'m Mutator, length: usize) {
-        let Some(removed) = self.occupied(m).get(length..) else { return };
-        self.length.set(length);
-        if length == 0 { self.places.set(m, None) } else { m.fill_fields(removed, word(None)) }
+        let removed = length..self.len();
+        self.length.set(length.min(removed.end));
+        if length == 0 {
+            self.storage.clear(m);
+        } else {
+            self.storage.places(m).runs(m, removed).for_each(|run| m.fill_fields(run, word(None)));
+        }
     }
 
     /// The elements in order. It reads each as it comes to it, so the vector may change meanwhile.

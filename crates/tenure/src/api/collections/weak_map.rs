@@ -93,11 +93,12 @@ impl<'m, K: ?Sized + Object<'m>, V: Element<'m>> WeakMap<'m, K, V> {
     }
 
     /// Gives back the storage of dead entries now, for a map that has stopped growing. Their values have gone already.
+    /// It passes over the whole map.
     ///
     /// # Errors
     /// If the heap has no room for the smaller table.
     pub fn purge(&self, m: &'m Mutator) -> Result<(), OutOfMemory> {
-        self.table.rebuild(m, 0)
+        self.table.purge(m)
     }
 }
 

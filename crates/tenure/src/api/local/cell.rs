@@ -15,6 +15,14 @@ use crate::object::{Confinement, Outline, Shape, Trace, Tracer};
 #[repr(transparent)]
 pub struct Cell<T>(UnsafeCell<T>);
 
+impl<T> Cell<T> {
+    /// A cell of any value, for a buffer.
+    #[inline(always)]
+    pub(super) const fn holding(value: T) -> Self {
+        Self(UnsafeCell::new(value))
+    }
+}
+
 impl<T: Copy> Cell<T> {
     /// A cell that holds `value`.
     #[inline(always)]

@@ -17,15 +17,15 @@ use crate::error::OutOfMemory;
 
 pub(super) const FEW: usize = 8;
 /// How many insertions a group takes, on average.
-const FILLED: usize = GROUP / 8 * 7;
+pub(super) const FILLED: usize = GROUP / 8 * 7;
 /// How many bits of a hash are kept to choose a group.
 const GROUP_BITS: u32 = 25;
 pub(super) const MOST_POSITIONS: usize = FILLED << GROUP_BITS;
 /// The bytes of a bucket's number.
 const NUMBER: usize = size_of::<u32>();
 /// An entry's tag has its high bit clear, and so is less than these.
-const REMOVED: u8 = 0x80;
-const EMPTY: u8 = 0xff;
+pub(super) const REMOVED: u8 = 0x80;
+pub(super) const EMPTY: u8 = 0xff;
 
 /// A key's hash. Its seven highest bits are the tag, and its low ones say where the probe starts.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ pub(super) struct KeyHash(pub u64);
 
 impl KeyHash {
     #[inline(always)]
-    fn tag(self) -> u8 {
+    pub fn tag(self) -> u8 {
         (self.0 >> 57) as u8
     }
 }
@@ -55,20 +55,20 @@ impl ShortHash {
 }
 
 /// Comes to the first bucket of every group, by steps that grow.
-struct Probe {
-    first: usize,
+pub(super) struct Probe {
+    pub first: usize,
     step: usize,
     mask: usize,
 }
 
 impl Probe {
     #[inline(always)]
-    fn new(hash: KeyHash, mask: u64) -> Self {
+    pub fn new(hash: KeyHash, mask: u64) -> Self {
         Self { first: (hash.0 & mask) as usize, step: 0, mask: mask as usize }
     }
 
     #[inline(always)]
-    fn advance(&mut self) {
+    pub fn advance(&mut self) {
         self.step += GROUP;
         self.first = (self.first + self.step) & self.mask;
     }
@@ -97,13 +97,20 @@ impl Size {
     }
 
     #[inline(always)]
-    pub fn of(buckets: usize) -> Self {
+    pub const fn of(buckets: usize) -> Self {
         Self { buckets, positions: if buckets <= FEW { buckets } else { buckets / GROUP * FILLED } }
     }
 }
 
 impl<'m> Index<'m> {
     pub const EMPTY: Self = Self { word: u64::from_le_bytes([EMPTY; FEW]), array: Buffer::EMPTY };
+    /// The mark of a large table, which has an index of another kind. No other word is like it, and it matches no tag.
+    pub const ABSENT: Self = Self { word: u64::from_le_bytes([REMOVED; FEW]), array: Buffer::EMPTY };
+
+    #[inline(always)]
+    pub fn is_absent(&self) -> bool {
+        self.word == Self::ABSENT.word
+    }
 
     #[inline(always)]
     pub fn new(m: &'m Mutator, Size { buckets, positions }: Size) -> Result<Self, OutOfMemory> {
@@ -123,16 +130,22 @@ impl<'m> Index<'m> {
         Tags::of(*self.array[first..].first_chunk().expect("the array starts with whole groups"))
     }
 
-    /// What `test` first makes of a bucket that is full, and whose entry may have this hash.
+    /// What `test` first makes of a bucket that is full, and whose entry may have this hash; or if the index is
+    /// absent, what `elsewhere` finds.
     #[inline(always)]
-    pub fn find<R>(&self, hash: KeyHash, mut test: impl FnMut(usize) -> Option<R>) -> Option<R> {
+    pub fn find<R>(
+        &self,
+        hash: KeyHash,
+        mut test: impl FnMut(usize) -> Option<R>,
+        elsewhere: impl FnOnce() -> Option<R>,
+    ) -> Option<R> {
         if self.array.is_unallocated() {
             for bucket in matching_in_word(self.word, hash.tag()) {
                 if let Some(found) = test(bucket) {
                     return Some(found);
                 }
             }
-            return None;
+            return if self.is_absent() { elsewhere() } else { None };
         }
         let mut probe = Probe::new(hash, self.word);
         loop {

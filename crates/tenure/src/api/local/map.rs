@@ -9,14 +9,15 @@ use super::index::KeyHash;
 use super::table::{Stored, Table};
 use crate::api::Mutator;
 use crate::api::collections::SeededState;
-use crate::api::collections::growth::places_for;
 use crate::error::OutOfMemory;
 use crate::object::Trace;
 
 /// A `HashMap` whose entries are in the heap, as a [`GcVec`](super::GcVec)'s elements are, and on the same terms.
 ///
-/// It keeps the order of insertion, and each key's hash, so growing never calls the hasher. It holds at most 469 million
-/// entries. A [`Gc`](crate::Gc) key is compared by its object's value, and an [`Identity`](crate::collections::Identity) by
+/// It keeps the order of insertion, and each key's hash, so growing never calls the hasher. A large map grows a little
+/// every few insertions, up to 469 million entries.
+///
+/// A [`Gc`](crate::Gc) key is compared by its object's value, and an [`Identity`](crate::collections::Identity) by
 /// which object it is. A key's own `Hash` must not use an address, since objects move: see
 /// [`Gc::identity_hash`](crate::Gc::identity_hash).
 ///
@@ -51,8 +52,7 @@ impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy> GcMap<'m, K, V> {
     /// An empty map with room for `capacity` entries.
     #[inline(always)]
     pub fn with_capacity(m: &'m Mutator, capacity: usize) -> Result<Self, OutOfMemory> {
-        let table = if capacity == 0 { Table::EMPTY } else { Table::new(m, places_for(capacity))? };
-        Ok(Self { table, hasher: SeededState::default() })
+        Ok(Self { table: Table::with_capacity(m, capacity)?, hasher: SeededState::default() })
     }
 }
 
@@ -75,7 +75,7 @@ impl<K, V, S> GcMap<'_, K, V, S> {
         self.len() == 0
     }
 
-    /// How many entries it can come to hold before it allocates.
+    /// How many entries it can come to hold before it allocates, or renumbers its positions.
     #[inline]
     pub fn capacity(&self) -> usize {
         self.table.capacity()
@@ -147,7 +147,8 @@ impl<K: Hash + Eq, V, S: BuildHasher> GcMap<'_, K, V, S> {
         self.get(key).is_some()
     }
 
-    /// Where `key` stands in the order. Positions have gaps, and last through removals, until the map next allocates.
+    /// Where `key` stands in the order. Positions have gaps, and last through removals, and through insertions within
+    /// the [`capacity`](Self::capacity).
     #[inline]
     pub fn position<Q: ?Sized + Hash + Eq>(&self, key: &Q) -> Option<usize>
     where

@@ -36,10 +36,15 @@
 mod barrier;
 mod buffer;
 mod cell;
+mod chunks;
 mod dyn_box;
 mod entry;
 mod index;
+mod large_index;
+mod large_table;
 mod map;
+mod migration;
+mod places;
 mod ref_cell;
 mod table;
 mod tags;

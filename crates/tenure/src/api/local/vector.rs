@@ -3,10 +3,9 @@
 use std::fmt;
 use std::ops::{Bound, Deref, RangeBounds};
 
-use super::buffer::Buffer;
+use super::places::Places;
 use crate::api::Mutator;
-use crate::api::collections::growth::{self, places_for, spare};
-use crate::error::{OutOfMemory, Reason};
+use crate::error::OutOfMemory;
 use crate::object::Trace;
 
 /// A `Vec` whose elements are in the heap. They count toward its limit and need no `malloc` or drop, and a pause scans
@@ -15,26 +14,27 @@ use crate::object::Trace;
 /// It reads as a slice, and goes wherever a `Vec` does: in a [`RefCell`](super::RefCell), a root or another `Vec`.
 /// Unused places hold `T::default()`, so a vector of bare references is one of `Option<Gc>`.
 ///
+/// A large one grows without a stall: once it reaches its capacity, each push moves a little of it to the next array. It
+/// holds both meanwhile, and what was overwritten through `slice_mut` then stays alive until the vector's next change.
+///
 /// What allocates returns an error if the heap is at its limit, and then changes nothing. As with
 /// [the shared collections](crate::collections), a program that polls does not see that on account of garbage.
 #[derive(crate::Trace)]
 pub struct GcVec<'m, T> {
-    places: Buffer<'m, T>,
-    /// Never more than there are places: it grows only after `reserve`, and new places are never fewer than it.
-    length: usize,
+    places: Places<'m, T>,
 }
 
 impl<T> GcVec<'_, T> {
     /// An empty vector, which has allocated nothing.
     #[inline]
     pub const fn new() -> Self {
-        Self { places: Buffer::EMPTY, length: 0 }
+        Self { places: Places::EMPTY }
     }
 
     /// How many elements it can hold before it grows.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.length.max(self.places.len() - spare(self.places.len()))
+        self.places.capacity()
     }
 }
 
@@ -42,36 +42,19 @@ impl<'m, T: Trace<'m> + Copy + Default> GcVec<'m, T> {
     /// An empty vector with room for `capacity` elements.
     #[inline(always)]
     pub fn with_capacity(m: &'m Mutator, capacity: usize) -> Result<Self, OutOfMemory> {
-        let places =
-            if capacity == 0 { Buffer::EMPTY } else { Buffer::new(m, &[], T::default(), places_for(capacity))? };
-        Ok(Self { places, length: 0 })
+        Ok(Self { places: Places::new(m, &[], capacity)? })
     }
 
     /// Makes room for `additional` more elements, so that adding them cannot fail.
     #[inline(always)]
     pub fn reserve(&mut self, m: &'m Mutator, additional: usize) -> Result<(), OutOfMemory> {
-        let (length, places) = (self.length.saturating_add(additional), self.places.len());
-        if length <= places - spare(places) { Ok(()) } else { self.grow(m, additional) }
-    }
-
-    #[inline(never)]
-    fn grow(&mut self, m: &'m Mutator, additional: usize) -> Result<(), OutOfMemory> {
-        // Elements without a size never fill the heap.
-        let too_large = || OutOfMemory::new(usize::MAX, m.local().world().max_heap(), Reason::TooLarge);
-        let (places, length) = (self.places.len(), self.length.checked_add(additional).ok_or_else(too_large)?);
-        let allocate = || Buffer::new(m, self, T::default(), growth::doubled(places, length));
-        if let Some(places) = growth::attempt(m, places, length, allocate)? {
-            self.places = places;
-        }
-        Ok(())
+        self.places.reserve(m, additional)
     }
 
     /// Gives back the room that it does not use.
     pub fn shrink_to_fit(&mut self, m: &'m Mutator) -> Result<(), OutOfMemory> {
-        if self.is_empty() {
-            self.places = Buffer::EMPTY;
-        } else if places_for(self.length) < self.places.len() {
-            self.places = Buffer::new(m, self, T::default(), places_for(self.length))?;
+        if self.places.has_excess() {
+            self.places = Places::new(m, self, self.len())?;
         }
         Ok(())
     }
@@ -83,7 +66,6 @@ impl<'m, T: Trace<'m> + Copy + Default> GcVec<'m, T> {
     #[inline(always)]
     #[track_caller]
     pub fn set(&mut self, m: &Mutator, index: usize, element: T) {
-        let _ = &self[index];
         self.places.set(m, index, element);
     }
 
@@ -107,18 +89,15 @@ impl<'m, T: Trace<'m> + Copy + Default> GcVec<'m, T> {
     /// Adds an element at the end.
     #[inline(always)]
     pub fn push(&mut self, m: &'m Mutator, element: T) -> Result<(), OutOfMemory> {
-        self.reserve(m, 1)?;
-        self.places.set(m, self.length, element);
-        self.length += 1;
-        Ok(())
+        self.places.push(m, element)
     }
 
     /// Removes the last element.
     #[inline]
     pub fn pop(&mut self, m: &Mutator) -> Option<T> {
         let last = *self.last()?;
-        self.places.set(m, self.length - 1, T::default());
-        self.length -= 1;
+        self.places.set(m, self.len() - 1, T::default());
+        self.places.shorten(m, 1);
         Some(last)
     }
 
@@ -144,47 +123,40 @@ impl<'m, T: Trace<'m> + Copy + Default> GcVec<'m, T> {
         let rest = self.slice_mut(m, index..);
         rest.copy_within(1.., 0);
         rest[rest.len() - 1] = vacant;
-        self.length -= 1;
+        self.places.shorten(m, 1);
         element
     }
 
     /// Adds a copy of `elements` at the end.
     #[inline]
     pub fn extend_from_slice(&mut self, m: &'m Mutator, elements: &[T]) -> Result<(), OutOfMemory> {
-        self.extended(m, elements.len()).map(|added| added.copy_from_slice(elements))
+        self.places.extend(m, elements.len()).map(|added| added.copy_from_slice(elements))
     }
 
     /// Cuts it to `length`, or adds copies of `element` up to that.
     #[inline(always)]
     pub fn resize(&mut self, m: &'m Mutator, length: usize, element: T) -> Result<(), OutOfMemory> {
-        if length > self.length {
-            fill(self.extended(m, length - self.length)?, element);
+        if length > self.len() {
+            fill(self.places.extend(m, length - self.len())?, element);
         } else {
             self.truncate(m, length);
         }
         Ok(())
     }
 
-    #[inline(always)]
-    fn extended(&mut self, m: &'m Mutator, additional: usize) -> Result<&mut [T], OutOfMemory> {
-        self.reserve(m, additional)?;
-        self.length += additional;
-        Ok(self.places.slice_mut(m, self.length - additional..self.length))
-    }
-
     /// Keeps at most the first `length` elements.
     #[inline]
     pub fn truncate(&mut self, m: &Mutator, length: usize) {
-        if length < self.length {
+        if length < self.len() {
             fill(self.slice_mut(m, length..), T::default());
-            self.length = length;
+            self.places.shorten(m, self.len() - length);
         }
     }
 
     /// Keeps the elements that pass `test`, in their order.
     pub fn retain(&mut self, m: &Mutator, mut test: impl FnMut(&T) -> bool) {
         let Some(mut kept) = self.iter().position(|element| !test(element)) else { return };
-        for index in kept + 1..self.length {
+        for index in kept + 1..self.len() {
             if test(&self[index]) {
                 // Swapping loses nothing if the test panics.
                 let (passed, failed) = (self[index], self[kept]);
@@ -202,8 +174,7 @@ impl<T> Deref for GcVec<'_, T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        // SAFETY: see `length`.
-        unsafe { self.places.first_unchecked(self.length) }
+        self.places.elements()
     }
 }
 

@@ -3,6 +3,7 @@
 mod cells;
 mod collections;
 mod confinement;
+mod growth;
 
 use tenure::events::PauseKind;
 use tenure::local::{GcVec, RefCell};

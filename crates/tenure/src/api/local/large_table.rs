@@ -1,0 +1,253 @@
+//! The entries of a large map, which no insertion moves more than about a thousand of.
+//!
+//! They lie in chunks at their positions, so new ones share cards and iteration is a sweep. An index finds them by hash.
+//! When that is three quarters full it is *renewed*, a step every few insertions, and stays in use meanwhile:
+//!
+//! 1. The next index is allocated, a piece at each step. It has room for half as many entries again as there are.
+//! 2. A sweep slides the entries down over the gaps in their order, and adds each to the next index.
+//! 3. When the sweep has caught up with the insertions, the next index takes over, and the emptied chunks go.
+//!
+//! ```text
+//! 0                     swept          unswept                  end
+//! [ in both indexes     | vacant       | in the present index   ]
+//! ```
+//!
+//! The steps are sized to finish before the present index is seven eighths full. A lookup knows nothing of all this.
+
+use super::chunks::Chunks;
+use super::index::{FILLED, KeyHash, MOST_POSITIONS};
+use super::large_index::{LargeIndex, PIECE};
+use super::table::{Extent, Stored};
+use super::tags::GROUP;
+use crate::api::Mutator;
+use crate::api::collections::growth;
+use crate::error::OutOfMemory;
+use crate::object::Trace;
+
+/// How many insertions a group takes, on average, before its index is renewed.
+const RENEWED_AT: usize = GROUP / 4 * 3;
+/// The insertions between two steps.
+const STEP: usize = 64;
+/// The fewest positions that are swept for each insertion.
+const LEAST_PACE: usize = 16;
+
+#[derive(crate::Trace)]
+pub(super) struct LargeTable<'m, K, V> {
+    /// The last chunk's worth is spare.
+    entries: Chunks<'m, Option<Stored<K, V>>>,
+    index: LargeIndex<'m>,
+    /// It has no groups between renewals.
+    next: LargeIndex<'m>,
+    /// Both are 0 unless a sweep is under way.
+    swept: usize,
+    unswept: usize,
+    /// Whether the last step found no memory.
+    is_starved: bool,
+}
+
+/// An index that takes `positions` before it is renewed.
+fn index_for<'m>(m: &Mutator, positions: usize) -> Result<LargeIndex<'m>, OutOfMemory> {
+    let groups = positions.div_ceil(RENEWED_AT).next_power_of_two().max(PIECE);
+    if groups > MOST_POSITIONS / FILLED {
+        return Err(growth::too_large(m, positions.saturating_mul(size_of::<u64>())));
+    }
+    Ok(LargeIndex::unallocated(groups))
+}
+
+impl<K, V> LargeTable<'_, K, V> {
+    const SPARE: usize = Chunks::<Option<Stored<K, V>>>::CHUNK;
+
+    /// The entry with this hash whose key passes `test`, and its position.
+    #[inline(always)]
+    pub fn find(&self, hash: KeyHash, test: impl Fn(&K) -> bool) -> Option<(usize, &Stored<K, V>)> {
+        let entry = |position| Some((position, self.at(position).filter(|entry| test(&entry.key))?));
+        self.index.find(hash, entry).map(|(_, found)| found)
+    }
+
+    #[inline(always)]
+    pub fn at(&self, position: usize) -> Option<&Stored<K, V>> {
+        self.entries.get(position).as_ref()
+    }
+
+    /// The positions that its index has, the spare ones included.
+    pub fn room(&self) -> usize {
+        self.index.room()
+    }
+
+    /// Whether reaching `end` would start a renewal.
+    pub fn is_due(&self, end: usize) -> bool {
+        self.next.groups() == 0 && end > self.index.groups() * RENEWED_AT
+    }
+
+    /// The first position at which an insertion must call `make_room`, unless a renewal is under way.
+    pub fn limit(&self) -> usize {
+        self.entries.len().saturating_sub(Self::SPARE).min(self.index.groups() * RENEWED_AT)
+    }
+}
+
+/// These change none of the references that lie in the table itself.
+impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy> LargeTable<'m, K, V> {
+    /// Adds an entry at the position that it names, which is the end.
+    #[inline(never)]
+    pub fn push(&mut self, m: &Mutator, entry: Stored<K, V>) {
+        self.entries.set(m, entry.position as usize, Some(entry));
+        self.index.insert(m, entry.hash.widen(), entry.position as usize);
+    }
+
+    #[inline(never)]
+    pub fn replace(&mut self, m: &Mutator, position: usize, key: K, value: V) {
+        let old = *self.at(position).expect("the position has an entry");
+        self.entries.set(m, position, Some(Stored { key, value, ..old }));
+    }
+
+    #[inline(never)]
+    pub fn value_mut(&mut self, m: &Mutator, position: usize) -> &mut V {
+        &mut self.entries.get_mut(m, position).as_mut().expect("the position has an entry").value
+    }
+
+    pub fn remove(&mut self, m: &Mutator, extent: &mut Extent, position: usize) {
+        let hash = self.at(position).expect("the position has an entry").hash.widen();
+        self.index.remove(m, hash, position);
+        if position < self.swept {
+            self.next.remove(m, hash, position);
+        }
+        self.entries.set(m, position, None);
+        extent.length -= 1;
+        if position == extent.first as usize {
+            let mut later = (position..self.swept).chain(position.max(self.unswept)..extent.end as usize);
+            extent.first = later.find(|&next| self.at(next).is_some()).map_or(extent.end, |next| next as u32);
+        }
+    }
+}
+
+impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy> LargeTable<'m, K, V> {
+    /// An empty table with room for `entries`, and an index for `positions`.
+    pub fn new(m: &'m Mutator, entries: usize, positions: usize) -> Result<Self, OutOfMemory> {
+        let (index, next) = (index_for(m, positions)?, LargeIndex::NONE);
+        let mut table = Self { entries: Chunks::EMPTY, index, next, swept: 0, unswept: 0, is_starved: false };
+        let (entries, groups) = (entries + Self::SPARE, table.index.groups());
+        growth::in_all(
+            m,
+            table.entries.bytes_to_reach(entries).saturating_add(table.index.bytes_to_reach(groups)),
+            || {
+                table.entries.grow(m, entries, None)?;
+                table.index.allocate(m, groups)
+            },
+        )?;
+        Ok(table)
+    }
+
+    /// Makes sure of room for `additional` more entries, by work in proportion to that, and sets the limit.
+    pub fn make_room(&mut self, m: &'m Mutator, extent: &mut Extent, additional: usize) -> Result<(), OutOfMemory> {
+        let (places, end) = (self.entries.len(), extent.end as usize);
+        let wanted = end.saturating_add(additional).saturating_add(Self::SPARE);
+        if wanted > places {
+            let bytes = self.entries.bytes_to_reach(wanted);
+            let grow = || growth::in_all(m, bytes, || self.entries.grow(m, wanted, None));
+            growth::attempt(m, places, end..end.saturating_add(additional), grow)?;
+        }
+        // A renewal may have ended before another failed, so the limit is set anew either way.
+        let result = self.renew(m, extent, additional).inspect_err(|_| self.entries.truncate(m, places));
+        let paid_for = if result.is_ok() { additional.max(STEP) } else { 0 };
+        let next_step = match self.next.groups() {
+            0 => self.limit(),
+            _ if self.is_starved => 0,
+            _ => (extent.end as usize + paid_for).min(self.index.room()),
+        };
+        extent.limit = next_step.min(self.entries.len().saturating_sub(Self::SPARE)) as u32;
+        result
+    }
+
+    /// Takes the steps that `additional` insertions owe, and more if the index has no room for them.
+    fn renew(&mut self, m: &'m Mutator, extent: &mut Extent, additional: usize) -> Result<(), OutOfMemory> {
+        loop {
+            let (room, end) = (self.index.room(), extent.end as usize);
+            let (left, is_urgent) = (room - end, end + additional > room);
+            if self.next.groups() == 0 {
+                if !self.is_due(end + additional) {
+                    return Ok(());
+                }
+                let length = extent.length as usize;
+                // An earlier reservation may be counting on the positions that are left.
+                match index_for(m, length + additional.max(length / 2).max(left)) {
+                    Ok(next) => self.next = next,
+                    Err(error) => return if is_urgent { Err(error) } else { Ok(()) },
+                }
+            }
+            let insertions = additional.max(STEP);
+            if !self.next.is_allocated() {
+                let groups = if is_urgent { usize::MAX } else { insertions / STEP * PIECE };
+                let (was_starved, lengths) = (self.is_starved, end..end + additional);
+                let allocate = || self.next.allocate(m, groups);
+                let step = if was_starved { growth::attempt } else { growth::attempt_now }(m, room, lengths, allocate);
+                self.is_starved = matches!(step, Ok(None));
+                step.inspect_err(|_| self.next = LargeIndex::NONE)?;
+            }
+            if self.next.is_allocated() {
+                let share = (end - self.unswept).saturating_mul(insertions).div_ceil(left.max(1));
+                self.sweep(m, extent, share.max(LEAST_PACE * insertions));
+            }
+            if !is_urgent {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Sweeps up to `count` positions, and ends the renewal if they are the last.
+    fn sweep(&mut self, m: &Mutator, extent: &mut Extent, count: usize) {
+        let (start, end) = (self.unswept.max(extent.first as usize), extent.end as usize);
+        self.unswept = start.saturating_add(count).min(end);
+        for from in start..self.unswept {
+            let Some(&entry) = self.at(from) else { continue };
+            let (hash, to) = (entry.hash.widen(), self.swept);
+            if from != to {
+                self.entries.set(m, to, Some(Stored { position: to as u32, ..entry }));
+                self.entries.set(m, from, None);
+                self.index.relocate(m, hash, from, to);
+                extent.first = extent.first.min(to as u32);
+            }
+            self.next.insert(m, hash, to);
+            self.swept += 1;
+        }
+        if self.unswept == end {
+            self.entries.truncate(m, self.entries.len() - (end - self.swept));
+            self.index = std::mem::replace(&mut self.next, LargeIndex::NONE);
+            (extent.first, extent.end) = (extent.first.min(self.swept as u32), self.swept as u32);
+            (self.swept, self.unswept) = (0, 0);
+        }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::hash::BuildHasher;
+
+    use super::*;
+    use crate::api::local::index::ShortHash;
+    use crate::collections::SeededState;
+
+    #[test]
+    fn no_insertion_sweeps_more_than_a_thousand_or_so_positions() {
+        let m = &crate::Heap::builder().max_heap(256 << 20).build_local().unwrap().attach().unwrap();
+        let (mut table, hasher) = (LargeTable::<u32, ()>::new(m, 0, 0).unwrap(), SeededState::default());
+        let (mut extent, mut renewals) = (Extent { first: 0, end: 0, limit: 0, length: 0 }, 0);
+        for key in 0..1_000_000u32 {
+            if extent.end >= extent.limit {
+                let (end, unswept, room) = (extent.end as usize, table.unswept, table.room());
+                table.make_room(m, &mut extent, 1).unwrap();
+                let has_ended = table.unswept < unswept || table.room() != room;
+                let swept = if has_ended { end } else { table.unswept } - unswept;
+                assert!(swept <= LEAST_PACE * STEP, "{swept} of {end}");
+                renewals += usize::from(has_ended);
+            }
+            let hash = ShortHash::of(KeyHash(hasher.hash_one(key)));
+            table.push(m, Stored { key, value: (), hash, position: extent.end });
+            (extent.end, extent.length) = (extent.end + 1, extent.length + 1);
+            if key % 3 == 2 {
+                let last = extent.end as usize - 1;
+                table.remove(m, &mut extent, last);
+            }
+        }
+        assert!(renewals >= 4 && extent.end < 900_000, "{renewals} renewals left {} positions", extent.end);
+    }
+}
