@@ -6,7 +6,7 @@ use fastrand::Rng;
 use tenure::faults::{Fault, Probe};
 
 /// For each fault, the rates that a round chooses from: once in so many chances, or with 0 never.
-const RATES: [(Fault, &[u64]); 13] = [
+const RATES: [(Fault, &[u64]); 14] = [
     (Fault::Copy, &[0, 0, 0, 0, 0, 0, 50, 5000, 200_000]),
     (Fault::Destination, &[0, 0, 0, 0, 0, 0, 20, 1000]),
     (Fault::Burial, &[0, 0, 2, 20]),
@@ -15,6 +15,7 @@ const RATES: [(Fault, &[u64]); 13] = [
     (Fault::CardLimit, &[0, 0, 0, 2000]),
     (Fault::ExternalLimit, &[0, 0, 0, 500]),
     (Fault::Settling, &[0, 2, 2]),
+    (Fault::Pretenuring, &[0, 1, 4, 20]),
     (Fault::ForwardingDelay, &[0, 2000]),
     (Fault::HandshakeDelay, &[0, 0, 10]),
     (Fault::BufferDelay, &[0, 1]),

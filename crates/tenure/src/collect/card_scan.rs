@@ -45,6 +45,7 @@ pub(super) struct CardScanner<'s, 'b, 'a, Apply> {
 impl<'s, 'b, 'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, ())>])> CardScanner<'s, 'b, 'a, Apply> {
     pub fn scan(buffer: &'s mut Buffered<'b, (), Evacuator<'a>, Apply>, straddlers: &'s Straddlers, runs: &[CardRun]) {
         let Some(first) = runs.first() else { return };
+        let memory = buffer.context.memory;
         let mut scanner = Self { buffer, straddlers, span: first.span, reasons: first.reasons };
         runs.iter().take(LOOKAHEAD).for_each(prefetch);
         for (index, run) in runs.iter().enumerate() {
@@ -54,6 +55,9 @@ impl<'s, 'b, 'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, ())>])> CardSc
             for (object, header, size) in unsafe { object::objects(Span::new(run.walk_from, run.span.end)) } {
                 if object.address() + size > run.span.start {
                     object.scan(header.descriptor(), &mut scanner);
+                } else {
+                    // Pretenuring records few starts. This way, only a card's first scan walks far.
+                    memory.starts.record(object.address(), size);
                 }
             }
         }

@@ -10,10 +10,13 @@ use super::incremental::{IncrementalMarking, Turn};
 use super::waiting::Waiting;
 use crate::memory::Memory;
 use crate::object::{Descriptor, LockedCell, ObjectRef, Slot, Visitor};
+use crate::os;
 use crate::sync::lock_unshielded;
 
 /// The objects or elements between two looks at whether to yield.
 const STEP: usize = 1024;
+/// How many weak references ahead their keys' marks are prefetched. They themselves are twice as far ahead.
+const LOOKAHEAD: usize = 16;
 /// The most bytes of an array that are scanned along with its head.
 const SHORT_ARRAY: usize = 256;
 
@@ -57,7 +60,13 @@ impl Clearing {
     /// Keys come first, since an ephemeron's value is stale once its key is dead.
     fn step(&mut self, clearer: &mut Clearer<'_>) {
         if let Some(chunk) = self.weak_objects.pop() {
-            chunk.into_iter().for_each(|weak| clearer.weak_slot(weak.key_slot()));
+            let memory = clearer.memory;
+            for (index, weak) in chunk.iter().enumerate() {
+                chunk.get(index + 2 * LOOKAHEAD).inspect(|weak| os::prefetch_read(weak.key_slot().address().get()));
+                let key = chunk.get(index + LOOKAHEAD).and_then(|weak| weak.key_slot().target(&memory.encoding));
+                key.inspect(|&key| memory.marks.prefetch(key));
+                clearer.weak_slot(weak.key_slot());
+            }
         } else if !self.ephemerons.is_empty() {
             std::iter::from_fn(|| self.ephemerons.pop()).take(STEP).for_each(|weak| clearer.weak_slot(weak.key_slot()));
         } else if let Some((array, indices)) = self.arrays.pop() {

@@ -71,6 +71,16 @@ pub(crate) trait Collector: Allocator + Send + Sync {
         false
     }
 
+    /// Whether the mutators have run out of memory that concurrent work is about to free, and should go on waiting.
+    fn is_catching_up(&self) -> bool {
+        false
+    }
+
+    /// Whether a full collection is as good as waiting for `schedule_old_collection`, as it is if it keeps the goal.
+    fn has_time_for_full(&self) -> bool {
+        true
+    }
+
     fn old_collection(&self) -> OldCollection {
         OldCollection::Over
     }

@@ -72,6 +72,7 @@ impl Compaction {
         Span::coalesce(&mut self.sources);
         collection.ledger.forget_young(memory);
         memory.old_holes.clear();
+        memory.batches.withdraw();
         // SAFETY: by the above.
         unsafe { world.roots.trim(collection.pause) };
 
@@ -81,6 +82,7 @@ impl Compaction {
             workers: collection.workers.count(),
             clears_soft: collection.report.cause == Cause::LastResort,
             is_concurrent: false,
+            shares_marks: false,
             reaches: Some(&forwarding.reaches),
         };
         let mut pins = world.pins.all(collection.pause);

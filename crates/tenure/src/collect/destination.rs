@@ -1,8 +1,8 @@
 //! Where evacuation copies to: holes, the collector's spaces, and each worker's promotion buffers in them.
 
-use crate::address::{Address, Span};
+use crate::address::{Address, Span, WORD};
 use crate::faults::{Fault, Rare};
-use crate::memory::{BUFFER_HOLE, Memory, Request};
+use crate::memory::{BUFFER_HOLE, HoleCache, LONG_HOLE, Memory, Request};
 use crate::object;
 
 /// A worker takes one hole for its first buffer, and twice as many for each lock after that, up to this many.
@@ -43,6 +43,10 @@ pub(super) struct PromotionBuffer {
     /// Holes that it has taken for its next buffers, and how many it takes next.
     spare_holes: Vec<Span>,
     holes_per_lock: usize,
+    /// The short holes that it has taken, and the start of each that it has used. Walks step over a hole by its header, so
+    /// that must stay until all the workers are done.
+    pub short_holes: HoleCache,
+    pub headers: Vec<Address>,
     /// The fillers that it has left in old memory and that would make buffers.
     pub leftovers: Vec<Span>,
 }
@@ -57,6 +61,8 @@ impl PromotionBuffer {
             refused: usize::MAX,
             spare_holes: Vec::new(),
             holes_per_lock: 1,
+            short_holes: HoleCache::default(),
+            headers: Vec::new(),
             leftovers: Vec::new(),
         }
     }
@@ -67,6 +73,12 @@ impl PromotionBuffer {
         if size >= self.refused || memory.hooks.strikes(Fault::Destination) {
             return None;
         }
+        if self.generation == Generation::Old
+            && self.free.len() < LONG_HOLE
+            && self.go_on_in_short_hole(memory, spaces, size)
+        {
+            return self.free.take(size);
+        }
         let buffer_size = (memory.granule() / 16).min(64 << 10);
         // An object gets memory of its own rather than waste much of a buffer.
         let is_direct = self.free.len() > buffer_size / 16 || size > buffer_size;
@@ -76,6 +88,10 @@ impl PromotionBuffer {
         // Other workers are scanning cards.
         let request = Request { least: size, desired: if is_direct { size } else { buffer_size }, is_walked: true };
         let Some((mut granted, is_hole)) = self.obtain(memory, spaces, request) else {
+            let may_use_scraps = self.generation == Generation::Old && self.short_holes.accept_scraps();
+            if may_use_scraps && self.go_on_in_short_hole(memory, spaces, size) {
+                return self.free.take(size);
+            }
             self.refused = size;
             return None;
         };
@@ -89,6 +105,16 @@ impl PromotionBuffer {
         address
     }
 
+    #[inline]
+    fn go_on_in_short_hole(&mut self, memory: &Memory, spaces: &dyn Destinations, size: usize) -> bool {
+        let Some(hole) = self.short_holes.take(memory, WORD + size) else { return false };
+        memory.hooks.count(Rare::PromotionInBatchedHole);
+        self.retire_buffer(memory, spaces);
+        self.headers.push(hole.start);
+        (self.free, self.is_hole) = (Span::new(hole.start + WORD, hole.end), true);
+        true
+    }
+
     /// A good hole, else fresh memory, else any hole. Says whether it is a hole.
     fn obtain(&mut self, memory: &Memory, spaces: &dyn Destinations, request: Request) -> Option<(Span, bool)> {
         let fresh = |generation| spaces.allocate(generation, request.least, request.desired).map(|span| (span, false));
@@ -98,13 +124,14 @@ impl PromotionBuffer {
         let (holes, is_buffer) = (&memory.old_holes, request.desired > request.least);
         if is_buffer && self.spare_holes.is_empty() {
             holes.take_several(request.for_buffer(), self.holes_per_lock, &mut self.spare_holes);
+            self.spare_holes.iter().for_each(|&hole| memory.claim(hole));
             self.holes_per_lock = (2 * self.holes_per_lock).min(MOST_HOLES);
         }
         let good_hole = self.spare_holes.pop_if(|hole| is_buffer && hole.len() >= request.least);
         let in_hole = |hole: Option<Span>| hole.map(|hole| (hole, true));
-        in_hole(good_hole.or_else(|| holes.take(request.for_buffer())))
+        in_hole(good_hole.or_else(|| memory.take_old_hole(request.for_buffer())))
             .or_else(|| fresh(Generation::Old))
-            .or_else(|| in_hole(holes.take(request)))
+            .or_else(|| in_hole(memory.take_old_hole(request)))
     }
 
     /// Takes back the latest allocation, which lost the race to forward its object.
@@ -136,7 +163,11 @@ impl PromotionBuffer {
             Generation::Old => {
                 // SAFETY: as above.
                 unsafe { memory.fill_old(unused) };
-                self.leftovers.extend(Some(unused).filter(|unused| unused.len() >= BUFFER_HOLE));
+                if unused.len() >= BUFFER_HOLE {
+                    self.leftovers.push(unused);
+                } else if !self.headers.is_empty() {
+                    self.short_holes.keep(unused);
+                }
             }
         }
     }

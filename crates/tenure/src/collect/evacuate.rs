@@ -22,12 +22,12 @@ use super::stay::{self, Run};
 use super::tracing::{Driver, run_together};
 use super::workers::Batches;
 use super::{Collection, Destinations, Phase, Queues, Workers, references};
-use crate::address::{Address, Span};
+use crate::address::{Address, Span, WORD};
 use crate::events::{Cause, WorkerReport};
 use crate::faults::Rare;
 use crate::memory::CARD;
 use crate::mutator::RootNode;
-use crate::object::{MAX_AGE, ObjectRef};
+use crate::object::{self, MAX_AGE, ObjectRef};
 use crate::sync::lock_unshielded;
 
 /// With this many runs of cards or roots to look at, finding them is worth sharing even if little is alive.
@@ -129,7 +129,10 @@ impl Evacuation<'_> {
         all.shared_roots.iter().for_each(|root| root.list(&mut all.roots));
         collection.ledger.logs.roots.append(&mut all.roots);
         // SAFETY: the workers are done, and have retired their buffers.
-        unsafe { memory.settle_holes() };
+        unsafe {
+            memory.settle_holes();
+            all.headers.iter().flatten().for_each(|&header| object::fill(Span::at(header, WORD)));
+        }
         memory.offer(&all.leftovers);
         collection.report.evacuation_failed = all.stays.iter().any(|stay| stay.lacked_room);
         stays.extend(all.stays.iter());

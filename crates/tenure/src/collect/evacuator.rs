@@ -69,6 +69,8 @@ pub(super) struct Harvest {
     pub unscanned: Vec<ObjectRef>,
     /// What its buffers have left unused in old memory.
     pub leftovers: Vec<Span>,
+    /// The short holes that it has promoted into, whose headers still cover them.
+    pub headers: Vec<Vec<Address>>,
     pub slots: SlotCounts,
     /// The time that it spent on the chunks of long roots and cells.
     pub finding_in_tasks: Duration,
@@ -86,6 +88,7 @@ impl Harvest {
         self.counted_references.append(&mut other.counted_references);
         other.stays.iter().for_each(|stay| self.stays.add(stay));
         self.leftovers.append(&mut other.leftovers);
+        self.headers.append(&mut other.headers);
         self.slots.in_roots += other.slots.in_roots;
         self.slots.in_cells += other.slots.in_cells;
         self.slots.in_bulk += other.slots.in_bulk;
@@ -154,7 +157,8 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
     pub fn finish(mut self) -> Harvest {
         self.survivor.retire(self.memory, self.plan.spaces);
         self.old.retire(self.memory, self.plan.spaces);
-        Harvest { leftovers: self.old.leftovers, ..self.harvest }
+        self.old.short_holes.give_back(self.memory);
+        Harvest { leftovers: self.old.leftovers, headers: vec![self.old.headers], ..self.harvest }
     }
 
     /// Brings any slot up to date now, and returns its target if that is not plainly old.

@@ -23,6 +23,8 @@ pub(crate) struct IncrementalMarking {
     world: Arc<World>,
     queues: Queues,
     spill: Spill,
+    /// Whether holes are lent inside the snapshot, which the mutators mark as they take them.
+    pub shares_marks: bool,
     pub(super) findings: Findings,
     pub(super) waiting: Mutex<Waiting>,
 }
@@ -30,25 +32,53 @@ pub(crate) struct IncrementalMarking {
 impl IncrementalMarking {
     pub fn new(world: Arc<World>) -> Self {
         let queues = Queues::new(world.options.workers, world.options.task_queue_size);
-        Self { queues, spill: Spill::new(&world), findings: Findings::default(), waiting: Mutex::default(), world }
+        Self {
+            queues,
+            spill: Spill::new(&world),
+            shares_marks: false,
+            findings: Findings::default(),
+            waiting: Mutex::default(),
+            world,
+        }
     }
 
     fn marking(&self, workers: &Workers, is_concurrent: bool) -> Marking<'_> {
         let (world, spill) = (&*self.world, &self.spill);
-        Marking { world, spill, workers: workers.count(), clears_soft: false, is_concurrent, reaches: None }
+        Marking {
+            world,
+            spill,
+            workers: workers.count(),
+            clears_soft: false,
+            is_concurrent,
+            shares_marks: self.shares_marks,
+            reaches: None,
+        }
     }
 
     /// Marks from the logged objects, through ephemerons too, until nothing is left or it must yield. Returns whether it
     /// finished, and what the workers did.
     pub fn advance(&mut self, turn: Turn<'_>) -> (bool, Vec<WorkerReport>) {
         let (mut is_finished, reports) = self.trace(turn);
-        while is_finished && !self.findings.weak.ephemerons.is_empty() {
-            for chunk in std::mem::take(&mut self.findings.weak.ephemerons).into_chunks() {
-                lock_unshielded(&self.waiting).add(chunk.into_iter().filter_map(Ephemeron::object).collect());
-            }
+        while is_finished && self.find_more(turn) {
             is_finished = self.trace(turn).0;
         }
         (is_finished, reports)
+    }
+
+    /// Turns what the trace has put aside into work for it, and says whether there was any.
+    fn find_more(&mut self, turn: Turn<'_>) -> bool {
+        let mut has_more = !self.findings.weak.ephemerons.is_empty();
+        for chunk in std::mem::take(&mut self.findings.weak.ephemerons).into_chunks() {
+            lock_unshielded(&self.waiting).add(chunk.into_iter().filter_map(Ephemeron::object).collect());
+        }
+        let mut must_yield = false;
+        self.findings.long_cells.retain_mut(|cell| {
+            let is_over = if must_yield { Some(false) } else { cell.advance(&self.world, turn) };
+            has_more |= is_over.is_some();
+            must_yield = is_over == Some(false) || (turn.should_yield)();
+            is_over != Some(true)
+        });
+        has_more
     }
 
     fn trace(&mut self, Turn { workers, is_concurrent, should_yield }: Turn<'_>) -> (bool, Vec<WorkerReport>) {

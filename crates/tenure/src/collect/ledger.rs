@@ -6,7 +6,7 @@ use super::filed::{Filed, Scope};
 use super::stay::Rents;
 use crate::address::Span;
 use crate::memory::{CardState, Memory, SMALLEST_HOLE, Sweep};
-use crate::mutator::{Finalizable, Logs, QueueId, RootNode, World};
+use crate::mutator::{Finalizable, Logs, QueueId, RootNode, World, dirty_cards_of};
 use crate::object::ObjectRef;
 use crate::sync::lock;
 
@@ -50,14 +50,19 @@ impl Ledger {
     pub fn book(&mut self, world: &World) {
         let memory = &world.memory;
         let mut sweep = Sweep::new(memory, SMALLEST_HOLE);
+        let Logs { old_allocations, scanned_arrays, cards, .. } = &mut self.logs;
+        scanned_arrays.sort_unstable();
+        let mut dirty_cards = |object: ObjectRef| {
+            if !world.pretenuring.is_on() && scanned_arrays.binary_search(&object).is_err() {
+                dirty_cards_of(memory, object, cards);
+            }
+        };
         // SAFETY: the pause has just begun, and the mutators have retired their buffers, so all is walkable.
         unsafe {
             memory.settle_holes();
-            // These objects were initialised without a barrier, so any of their slots may need a card.
-            for span in self.logs.old_allocations.drain(..) {
-                sweep.adopt(span, |object| memory.cards.dirty_span(object, &mut self.logs.cards));
-            }
+            old_allocations.drain(..).for_each(|span| sweep.adopt(span, &mut dirty_cards));
         }
+        scanned_arrays.clear();
         sweep.offer();
         world.snapshot.put(std::mem::take(&mut self.logs.overwritten));
         let mortals = &mut *lock(&self.mortals);

@@ -11,35 +11,39 @@
 //! at again when marking has ended.
 
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
-use super::ambiguous::require_conservative_roots;
-use super::closure::{Closure, Ephemeron, Extensible, Seed, Sharing, Undecided, WeakSlot};
-use super::filed::Scope;
+use tenure_taskqueue::Task as _;
+
+use super::Spill;
+use super::closure::{Ephemeron, Extensible, Undecided, WeakSlot};
 use super::reaches::{Reach, Reaches};
-use super::task::{Cursor, Queue, Queues, Sequence, Task};
+use super::slices::LongCell;
+use super::task::{Cursor, Queue, Sequence, Task};
 use super::tracing::Tracing;
 use super::waiting::Waiting;
-use super::weak::{Unsettled, WeakObjects};
-use super::workers::Batches;
-use super::{Collection, Phase, Spill, Workers, eden_for_work, references, run_together};
+use super::window::Window;
 use crate::address::{Address, Span};
 use crate::faults::{Fault, Rare};
-use crate::memory::{BLOCK, Bitmap, Memory};
-use crate::mutator::{RootBlock, World};
+use crate::memory::{Bitmap, Memory};
+use crate::mutator::World;
 use crate::object::{
-    Descriptor, EachSlot, Encoding, Entry, HashState, Kind, LockedCell, ObjectRef, Placing, Slot, Values, Visitor,
+    Descriptor, EachSlot, Encoding, Entry, Flattened, HashState, Kind, LockedCell, ObjectRef, Placing, Slot, Values,
+    Visitor,
 };
 use crate::os;
 use crate::sync::lock_unshielded;
 
-const WINDOW: usize = 16;
+const WINDOW: usize = 32;
+/// The bytes of an object that are prefetched. A small one often lies across two lines, and each would be a whole miss.
+const PREFETCHED: usize = 32;
 /// How far down the stack to prefetch. In a richly connected graph, objects wait there until they have left the cache.
 const LOOKAHEAD: usize = 12;
-/// Once worker 0 has found this many root slots, there are likely to be enough to share.
-const MANY_ROOTS: usize = 16 << 10;
-/// A full collection of fewer bytes than this gains less from helpers than it takes to wake them.
-const WORTH_SHARING: usize = 1 << 20;
+
+#[inline(always)]
+fn prefetch(object: usize) {
+    os::prefetch_read(object);
+    os::prefetch_read(object + PREFETCHED - 1);
+}
 
 /// What a marking's workers share.
 #[derive(Clone, Copy)]
@@ -51,6 +55,8 @@ pub(crate) struct Marking<'a> {
     pub clears_soft: bool,
     /// Whether the mutators are running.
     pub is_concurrent: bool,
+    /// Whether they may be marking too.
+    pub shares_marks: bool,
     /// For a compaction.
     pub reaches: Option<&'a Reaches>,
 }
@@ -61,6 +67,7 @@ pub(crate) struct Findings {
     pub(super) weak: Undecided,
     /// Marked objects with a lock cell that was taken.
     contended: Vec<ObjectRef>,
+    pub(super) long_cells: Vec<LongCell>,
     /// In a cycle, marked objects with a weak slot or an entry whose key was not, and whether any was an entry.
     pub(super) doubtful: Vec<ObjectRef>,
     pub(super) has_doubtful_entry: bool,
@@ -78,6 +85,7 @@ impl Findings {
     pub fn absorb(&mut self, mut other: Self) {
         self.weak.append(&mut other.weak);
         self.contended.append(&mut other.contended);
+        self.long_cells.append(&mut other.long_cells);
         self.doubtful.append(&mut other.doubtful);
         self.has_doubtful_entry |= other.has_doubtful_entry;
         self.cursors.append(&mut other.cursors);
@@ -106,20 +114,20 @@ pub(crate) struct Marker<'a, const SNAPSHOT: bool, const SETTLING: bool = false>
     encoding: Encoding,
     marks: &'a Bitmap,
     memory: &'a Memory,
-    window: [Option<ObjectRef>; WINDOW],
-    /// The window's entries are at the positions from `oldest` up to `next`, modulo its size.
-    oldest: usize,
-    next: usize,
-    is_shared: bool,
+    window: Window<WINDOW>,
+    /// In a cycle, references wait here for their marks before that. Holes scatter objects, so a mark is as likely to
+    /// miss the cache as an object is.
+    unchecked: Window<{ WINDOW / 2 }>,
+    pub(super) is_shared: bool,
     is_spilling: bool,
-    is_in_cache: bool,
+    pub(super) is_in_cache: bool,
     found_contended_cell: bool,
     found_doubt: bool,
     newly_alive: Option<Vec<ObjectRef>>,
     waiting: Option<&'a Mutex<Waiting>>,
     /// A compaction's unit: the marker reports the objects that cross a multiple of this.
     unit: usize,
-    marking: Marking<'a>,
+    pub(super) marking: Marking<'a>,
     findings: Findings,
 }
 
@@ -134,9 +142,8 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
             encoding: memory.encoding,
             marks: &memory.marks,
             memory,
-            window: [None; WINDOW],
-            oldest: 0,
-            next: 0,
+            window: Window::new(),
+            unchecked: Window::new(),
             found_contended_cell: false,
             found_doubt: false,
             newly_alive: None,
@@ -171,7 +178,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
 
     /// Leaves whatever is unfinished on the queue.
     pub fn finish(mut self) -> Findings {
-        while let Some(object) = self.leave_window() {
+        while let Some(object) = self.leave_window::<true>() {
             // Helpers may still be marking.
             self.mark_and_push::<true>(object);
         }
@@ -199,6 +206,15 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
         }
     }
 
+    /// Takes note of the references in a root's sequence.
+    pub(super) fn reach_values(&mut self, values: Values) {
+        if self.is_shared {
+            Scanner::<_, true>(self, Reach::of_no_unit()).values(values);
+        } else {
+            Scanner::<_, false>(self, Reach::of_no_unit()).values(values);
+        }
+    }
+
     /// That of the object's unit, for a compaction.
     #[inline(always)]
     fn reach_of(&self, object: ObjectRef) -> Reach<'a> {
@@ -210,20 +226,34 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
 
     #[inline(always)]
     fn enter_window<const SHARED: bool>(&mut self, object: ObjectRef) {
-        os::prefetch_read(object.address().get());
-        let displaced = self.window[self.next % WINDOW].replace(object);
-        self.next += 1;
-        if let Some(displaced) = displaced {
-            self.oldest += 1;
+        prefetch(object.address().get());
+        if let Some(displaced) = self.window.push(object) {
             self.mark_and_push::<SHARED>(displaced);
         }
     }
 
     #[inline(always)]
-    fn leave_window(&mut self) -> Option<ObjectRef> {
-        let object = self.window[self.oldest % WINDOW].take()?;
-        self.oldest += 1;
-        Some(object)
+    fn enter_unchecked<const SHARED: bool>(&mut self, object: ObjectRef) {
+        if object.address() < self.memory.mark_limits.at(object.address()).get() {
+            self.marks.prefetch(object.address());
+            if let Some(displaced) = self.unchecked.push(object).filter(|it| !self.marks.is_marked(it.address())) {
+                self.enter_window::<SHARED>(displaced);
+            }
+        }
+    }
+
+    /// The object that has waited longest, for want of other work.
+    #[inline(always)]
+    fn leave_window<const SHARED: bool>(&mut self) -> Option<ObjectRef> {
+        while SNAPSHOT
+            && self.window.len() < WINDOW / 2
+            && let Some(object) = self.unchecked.pop()
+        {
+            if !self.marks.is_marked(object.address()) {
+                self.enter_window::<SHARED>(object);
+            }
+        }
+        self.window.pop()
     }
 
     /// Marks an object, and returns its descriptor if it is now this worker's to scan.
@@ -237,7 +267,8 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
                 self.reach_of(object).give_up();
             }
         }
-        if !self.marks.mark::<SHARED>(start, size) {
+        let is_shared = SHARED || SNAPSHOT && self.marking.shares_marks;
+        if !(if is_shared { self.marks.mark::<true>(start, size) } else { self.marks.mark::<false>(start, size) }) {
             return None;
         }
         if !SNAPSHOT && start.get() ^ (start + size).get() >= self.unit {
@@ -346,14 +377,16 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Tracing<'a> for Marker<'a, 
         }
         for _ in 0..tasks {
             let (object, descriptor) = if let Some(task) = self.queue.pop_private() {
-                self.queue.peek_private(LOOKAHEAD).inspect(|task| task.prefetch());
+                self.queue.peek_private(LOOKAHEAD).inspect(|task| prefetch(task.into_word()));
                 let Some(object) = task.object() else {
                     self.scan_chunk::<SHARED>(task);
                     return true;
                 };
                 (object, object.header().descriptor())
             } else {
-                let Some(object) = self.leave_window() else { return self.marking.spill.refill(&mut self.queue) };
+                let Some(object) = self.leave_window::<SHARED>() else {
+                    return self.marking.spill.refill(&mut self.queue);
+                };
                 let Some(descriptor) = self.mark::<SHARED>(object) else { continue };
                 (object, descriptor)
             };
@@ -365,8 +398,13 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Tracing<'a> for Marker<'a, 
     fn replenish(&mut self) -> bool {
         let logged = if SNAPSHOT { self.marking.world.snapshot.take() } else { None };
         logged.as_ref().inspect(|_| self.memory.hooks.delay(Fault::BufferDelay));
-        logged.map(|logged| logged.into_iter().for_each(|object| self.reach(object))).is_some()
-            || SNAPSHOT && self.wake_ephemerons()
+        let Some(logged) = logged else { return SNAPSHOT && self.wake_ephemerons() };
+        let mut ahead = logged.iter().skip(LOOKAHEAD);
+        for &object in &logged {
+            ahead.next().inspect(|object| self.marks.prefetch(object.address()));
+            self.reach(object);
+        }
+        true
     }
 }
 
@@ -383,10 +421,13 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
         if !SNAPSHOT && !reach.covers(object.address()) {
             reach.extend_to(object.address(), marker.unit);
         }
+        if SNAPSHOT {
+            return marker.enter_unchecked::<SHARED>(object);
+        }
         if marker.is_alive(object.address()) {
             return;
         }
-        if !SNAPSHOT && marker.is_in_cache {
+        if marker.is_in_cache {
             marker.mark_and_push::<SHARED>(object);
         } else {
             marker.enter_window::<SHARED>(object);
@@ -414,8 +455,11 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
         }
         let Some(mut last_seen) = cell.try_lock() else { return self.0.found_contended_cell = true };
         if let Some(cycle) = self.0.marking.world.snapshot.cycle().filter(|&cycle| cycle != *last_seen) {
-            *last_seen = cycle;
-            cell.contents.scan(self);
+            // SAFETY: only a cycle is concurrent, it scans what it has marked, and it forgets its findings at its end.
+            match unsafe { LongCell::begin(cell, Flattened(&mut *self)) } {
+                Some(rest) => self.0.findings.long_cells.push(rest),
+                None => *last_seen = cycle,
+            }
         }
     }
 
@@ -483,133 +527,5 @@ impl<'a, const SNAPSHOT: bool> Extensible<'a> for Marker<'a, SNAPSHOT, true> {
 
     fn set_shared(&mut self, is_shared: bool) {
         self.is_shared = is_shared;
-    }
-}
-
-/// A marking that has found all that is strongly reachable.
-struct Marked<'a, const SNAPSHOT: bool> {
-    marking: Marking<'a>,
-    workers: &'a Workers,
-    queues: &'a Queues,
-    findings: Mutex<Findings>,
-}
-
-impl<'a, const SNAPSHOT: bool> Marked<'a, SNAPSHOT> {
-    fn new(marking: Marking<'a>, collection: &Collection<'a>, findings: Findings) -> Self {
-        Self { marking, workers: collection.workers, queues: collection.queues, findings: Mutex::new(findings) }
-    }
-}
-
-impl<const SNAPSHOT: bool> Closure for Marked<'_, SNAPSHOT> {
-    #[inline]
-    fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
-        let (memory, address) = (&self.marking.world.memory, object.address());
-        (SNAPSHOT && address >= memory.mark_limits.at(address).get() || memory.marks.is_marked(address))
-            .then_some(object)
-    }
-
-    fn extend(&self, sharing: Sharing, seed: Seed<'_>) -> Undecided {
-        let results = run_together(self.workers, self.queues, &|| false, |queue, driver| {
-            let mut marker = Marker::<SNAPSHOT, true>::new(self.marking, queue);
-            marker.run_stage(driver, sharing, seed);
-            marker.finish()
-        });
-        let findings = &mut *lock_unshielded(&self.findings);
-        results.into_iter().for_each(|found| findings.absorb(found));
-        std::mem::take(&mut findings.weak)
-    }
-}
-
-impl Marking<'_> {
-    /// Marks everything that the roots and the pins reach, for a full collection.
-    pub(super) fn mark_all(self, collection: &mut Collection<'_>, pins: &[ObjectRef]) -> Findings {
-        debug_assert!(self.reaches.is_some_and(|reaches| reaches.unit() >= BLOCK));
-        let blocks = collection.root_blocks();
-        let is_in_cache = collection.report.before.used() <= eden_for_work(0, 1);
-        let is_small = collection.report.before.used() < WORTH_SHARING && blocks.len() * RootBlock::NODES < MANY_ROOTS;
-        let (blocks, pins) = (Batches::new(&blocks, 4), Batches::new(pins, 256));
-        let results = run_together(collection.workers, collection.queues, &|| false, |queue, driver| {
-            let mut marker = Marker::<false> { is_in_cache, ..Marker::new(self, queue) };
-            if is_small {
-                driver.stay_alone();
-            }
-            while let Some(pins) = pins.claim() {
-                pins.iter().for_each(|&pin| marker.reach(pin));
-                driver.drain(&mut marker);
-            }
-            while let Some(blocks) = blocks.claim() {
-                let start = Instant::now();
-                let mut finder = RootFinder { marker: &mut marker, slots: 0 };
-                blocks.iter().flat_map(|block| block.in_use()).for_each(|root| root.scan(&mut finder));
-                driver.report.roots += finder.slots;
-                let found = Instant::now();
-                driver.drain(&mut marker);
-                driver.report.root_finding += found - start;
-                driver.report.tracing += found.elapsed();
-                // Roots that lead to nothing new leave no task, and so would never call the helpers.
-                if driver.report.roots >= MANY_ROOTS {
-                    driver.go_shared();
-                    marker.is_shared = driver.is_shared();
-                }
-            }
-            driver.finish(&mut marker);
-            (marker.finish(), driver.report)
-        });
-        let mut findings = Findings::default();
-        for (found, report) in results {
-            findings.absorb(found);
-            collection.report.workers.push(report);
-        }
-        collection.end_phase(Phase::Mark);
-        let weak = std::mem::take(&mut findings.weak);
-        let marked = Marked::<false>::new(self, collection, findings);
-        references::settle(collection, &marked, weak, Scope::All);
-        collection.has_judged_old = true;
-        collection.end_phase(Phase::References);
-        std::mem::take(&mut lock_unshielded(&marked.findings))
-    }
-
-    /// Decides about the weak references that a cycle has found, and about those of the root callbacks.
-    pub(super) fn decide_weak(self, collection: &mut Collection<'_>, findings: Findings) {
-        let Findings { mut weak, mut doubtful, .. } = findings;
-        let marked = Marked::<true>::new(self, collection, Findings::default());
-        let unsettled = &mut Unsettled { closure: &marked, encoding: &self.world.memory.encoding, found: &mut weak };
-        doubtful.sort_unstable();
-        doubtful.dedup();
-        doubtful.into_iter().for_each(|object| object.scan(object.header().descriptor(), unsettled));
-        collection.ledger.reporters().for_each(|root| root.scan(unsettled));
-        collection.report.visits.weak_references += WeakObjects::decide(&marked, self.world, false, weak);
-    }
-}
-
-/// Hands the slots of roots to a full collection's marker, and counts them.
-struct RootFinder<'m, 'a> {
-    marker: &'m mut Marker<'a, false>,
-    slots: usize,
-}
-
-impl Visitor for RootFinder<'_, '_> {
-    #[inline]
-    fn slot(&mut self, slot: Slot) {
-        self.slots += 1;
-        self.marker.slot(slot);
-    }
-
-    fn weak_slot(&mut self, slot: Slot) {
-        self.slots += 1;
-        self.marker.weak_slot(slot);
-    }
-
-    fn ambiguous(&mut self, _: Span) {
-        require_conservative_roots(self.marker.marking.world);
-    }
-
-    fn values(&mut self, values: Values) {
-        self.slots += values.count;
-        if self.marker.is_shared {
-            Scanner::<_, true>(&mut *self.marker, Reach::of_no_unit()).values(values);
-        } else {
-            Scanner::<_, false>(&mut *self.marker, Reach::of_no_unit()).values(values);
-        }
     }
 }

@@ -142,8 +142,15 @@ fn of_two_markers_one_wins_an_object_and_neither_loses_a_neighbour() {
 
 /// Marks until the queue and the full buffers are empty.
 fn mark(world: &World, is_concurrent: bool) {
-    let marking =
-        Marking { world, spill: &Spill::new(world), workers: 1, clears_soft: false, is_concurrent, reaches: None };
+    let marking = Marking {
+        world,
+        spill: &Spill::new(world),
+        workers: 1,
+        clears_soft: false,
+        is_concurrent,
+        shares_marks: false,
+        reaches: None,
+    };
     let (workers, queues) = (Workers::new(1, c"model", world.memory.hooks.clone()), Queues::new(1, 2));
     run_together(&workers, &queues, &|| false, |queue, driver| {
         assert!(driver.finish(&mut Marker::<true>::new(marking, queue)))

@@ -9,9 +9,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
 
 use super::forwarding::Forwarding;
 use super::placement::Unit;
+use super::stay::least_hole;
 use super::task::{Queue, Task};
 use super::workers::Batches;
-use super::{Collection, Tracing, least_hole, run_together};
+use super::{Collection, Tracing, run_together};
 use crate::address::{Address, Span};
 use crate::memory::{Label, Memory, Sweep};
 use crate::mutator::World;

@@ -7,15 +7,14 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use super::Turn;
+use super::slices::Slices;
 use crate::mutator::{Pause, RootBlock, RootNode, WalkNumber, World};
-use crate::object::{Flattened, Slot, Values, Visitor};
+use crate::object::Visitor;
 use crate::sync::lock_unshielded;
 
 /// The nodes in a work item, and the items that are worth calling the helpers for.
 const ITEM: usize = 64 * RootBlock::NODES;
 const MANY_ITEMS: usize = 4;
-/// The nodes and slots between two looks at whether to yield.
-const STEP: usize = 1024;
 
 /// What a walk is for. Each worker has one.
 pub(crate) trait RootReader: Visitor {
@@ -65,85 +64,18 @@ impl RootWalk {
             if is_long {
                 crew.recruit();
             }
-            let mut slices =
-                Slices { reader: new_reader(), should_yield, steps: 0, position: 0, done: 0, stops: false };
+            let mut slices = Slices::new(new_reader(), should_yield);
             while let Some(mut item) = claim() {
                 for root in world.roots.nodes_at(item.nodes.clone()) {
-                    if !(slices.take_steps(1)
-                        && root.read_unless_overtaken(number, || slices.read(root, &mut item.done)))
-                    {
+                    slices.reader.turn_to(root);
+                    let has_time = slices.take_steps(1);
+                    let read = || slices.read(&mut item.done, |slices| root.scan(slices));
+                    if !(has_time && root.read_unless_overtaken(number, read)) {
                         return lock_unshielded(&pending).push(item);
                     }
                     (item.nodes.start, item.done) = (item.nodes.start + 1, 0);
                 }
             }
         });
-    }
-}
-
-/// Hands a reader the part of a value that it has not seen, until it must yield.
-struct Slices<'a, R> {
-    reader: R,
-    should_yield: &'a (dyn Fn() -> bool + Sync),
-    /// Since the last look at that.
-    steps: usize,
-    /// The slots and elements of the value that have come by, and those that the reader has seen.
-    position: usize,
-    done: usize,
-    stops: bool,
-}
-
-impl<R: RootReader> Slices<'_, R> {
-    /// Says whether the reader has seen all of the root.
-    fn read(&mut self, root: RootNode, done: &mut usize) -> bool {
-        (self.position, self.done) = (0, *done);
-        self.reader.turn_to(root);
-        root.scan(self);
-        *done = self.done;
-        // The frames of a thread that has gone may be fewer than before.
-        self.done >= self.position
-    }
-
-    /// Says whether there is time for more steps.
-    #[inline]
-    fn take_steps(&mut self, steps: usize) -> bool {
-        if self.steps >= STEP && !self.stops {
-            (self.steps, self.stops) = (0, (self.should_yield)());
-        }
-        self.steps += steps;
-        !self.stops
-    }
-
-    #[inline]
-    fn admits_slot(&mut self) -> bool {
-        self.position += 1;
-        let admits = self.position > self.done && self.take_steps(1);
-        self.done += usize::from(admits);
-        admits
-    }
-}
-
-impl<R: RootReader> Visitor for Slices<'_, R> {
-    #[inline]
-    fn slot(&mut self, slot: Slot) {
-        if self.admits_slot() {
-            self.reader.slot(slot);
-        }
-    }
-
-    fn weak_slot(&mut self, slot: Slot) {
-        if self.admits_slot() {
-            self.reader.weak_slot(slot);
-        }
-    }
-
-    fn values(&mut self, values: Values) {
-        let first = self.position;
-        self.position += values.count;
-        while self.done < self.position && self.take_steps(STEP.min(self.position - self.done)) {
-            let end = self.position.min(self.done + STEP);
-            values.scan(self.done - first..end - first, &mut Flattened(&mut self.reader));
-            self.done = end;
-        }
     }
 }

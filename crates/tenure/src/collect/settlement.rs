@@ -42,7 +42,7 @@ pub(crate) struct Settlement {
 }
 
 impl Settlement {
-    /// For the pause in which `marking` has finished. The snapshot lends no holes, where new objects would be unmarked.
+    /// For the pause in which `marking` has finished.
     pub fn begin(collection: &mut Collection<'_>, marking: &mut IncrementalMarking) -> Self {
         // An entry of a weak table is several slots, which cannot be decided and cleared while a mutator writes them.
         let clearing = if marking.findings.has_doubtful_entry { Clearing::default() } else { Clearing::of(marking) };

@@ -134,7 +134,15 @@ mod tests {
         const SLICE: usize = 128;
         let world = &World::new(Options::from_flags("-Xmx8m"), Memory::for_test(8 << 20));
         let (spill, queues) = (&Spill::new(world), Queues::new(1, 16));
-        let marking = Marking { world, spill, workers: 1, clears_soft: false, is_concurrent: true, reaches: None };
+        let marking = Marking {
+            world,
+            spill,
+            workers: 1,
+            clears_soft: false,
+            is_concurrent: true,
+            shares_marks: false,
+            reaches: None,
+        };
         let mut marker = Marker::<true>::new(marking, queues.join(0).unwrap());
         for index in 0..spill.deepest + SLICE {
             // SAFETY: spilling only takes the address, and the test ends before anything is scanned.

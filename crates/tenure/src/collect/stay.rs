@@ -162,7 +162,7 @@ pub(super) fn settle(
 }
 
 /// The shortest gap to offer. Those beside pins outlast even a compaction, so they are all that there is to have.
-pub(crate) fn least_hole(has_pins: bool) -> usize {
+pub(super) fn least_hole(has_pins: bool) -> usize {
     if has_pins { SMALLEST_HOLE } else { BUFFER_HOLE }
 }
 
@@ -205,6 +205,7 @@ pub(crate) fn promote_in_place(collection: &mut Collection<'_>, young: &[Span]) 
         sweep.offer();
     });
     collection.file_young_mortals();
-    collection.report.promoted = young.iter().map(|used| used.len()).sum();
+    collection.report.promoted += young.iter().map(|used| used.len()).sum::<usize>();
+    collection.report.survived = 0;
     collection.end_phase(Phase::PromoteInPlace);
 }

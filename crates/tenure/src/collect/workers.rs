@@ -3,10 +3,10 @@
 //! The caller is worker 0 and starts alone. It *recruits* only once it has seen enough work to pay for waking others,
 //! and when it is done it closes the job, so that it never waits for a helper that has not started. Threads are
 //! created on first need and leave after a second of idleness: a small or idle heap has none, nor has a forked
-//! child.
+//! child. Worker 0 starts only one, and each new thread starts the next two.
 
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -42,6 +42,8 @@ struct Shared {
 pub(crate) struct Workers {
     shared: PerProcess<Arc<Shared>>,
     count: usize,
+    /// Set by worker 0, for a pause that is too short for helpers.
+    is_alone: AtomicBool,
     name: &'static CStr,
     hooks: Hooks,
 }
@@ -54,7 +56,15 @@ pub(crate) struct Crew<'a> {
 
 impl Workers {
     pub fn new(count: usize, name: &'static CStr, hooks: Hooks) -> Self {
-        Self { shared: PerProcess::default(), count, name, hooks }
+        Self { shared: PerProcess::default(), count, is_alone: AtomicBool::new(false), name, hooks }
+    }
+
+    /// Runs `work`, in which no job calls a helper if `is_alone`.
+    pub fn alone_if<R>(&self, is_alone: bool, work: impl FnOnce() -> R) -> R {
+        self.is_alone.store(is_alone, Relaxed);
+        let result = work();
+        self.is_alone.store(false, Relaxed);
+        result
     }
 
     pub fn count(&self) -> usize {
@@ -69,9 +79,10 @@ impl Workers {
                 let result = job(index, &mut Crew { workers: self, job: None });
                 lock_unshielded(&results).push(result);
             };
-            let mut crew = Crew { workers: self, job: (self.count > 1).then_some(&help) };
+            let has_helpers = self.count > 1 && !self.is_alone.load(Relaxed);
+            let mut crew = Crew { workers: self, job: has_helpers.then_some(&help) };
             let own = job(0, &mut crew);
-            if self.count > 1 && crew.job.is_none() {
+            if has_helpers && crew.job.is_none() {
                 self.close_job();
             }
             std::iter::once(own).chain(results.into_inner().unwrap_or_else(PoisonError::into_inner)).collect()
@@ -136,31 +147,48 @@ impl Crew<'_> {
     /// Wakes the helpers. If a thread cannot be started, the others do its share.
     pub fn recruit(&mut self) {
         let Some(job) = self.job.take() else { return };
-        let Workers { shared, count, name, hooks } = self.workers;
+        let Workers { shared, count, name, hooks, .. } = self.workers;
         let mut board = shared.board();
         // SAFETY: only the lifetime changes, and `run` calls `close_job` before it ends, or aborts.
         board.job = Some(unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) });
         board.joined = 1;
-        if board.threads + 1 < *count {
-            board.handles.retain(|handle| !handle.is_finished());
-        }
-        while board.threads + 1 < *count {
-            let (shared, count) = (Arc::clone(&**shared), *count);
-            let spawn = || os::spawn(name, move || shared.serve(count));
-            let Ok(handle) = hooks.attempt(Fault::WorkerStart, spawn) else {
-                break;
-            };
-            board.handles.push(handle);
-            board.threads += 1;
-        }
         drop(board);
         shared.posted.notify_all();
+        Shared::start_one(shared, Team { count: *count, name, hooks: hooks.clone() });
     }
+}
+
+/// What a thread needs to start others.
+#[derive(Clone)]
+struct Team {
+    count: usize,
+    name: &'static CStr,
+    hooks: Hooks,
 }
 
 impl Shared {
     fn board(&self) -> MutexGuard<'_, Board> {
         lock_unshielded(&self.board)
+    }
+
+    /// Starts a helper, if one is missing.
+    fn start_one(this: &Arc<Self>, team: Team) {
+        let mut board = this.board();
+        if board.threads + 1 >= team.count || board.closing {
+            return;
+        }
+        board.threads += 1;
+        board.handles.retain(|handle| !handle.is_finished());
+        drop(board);
+        let (shared, own) = (Arc::clone(this), team.clone());
+        let serve = move || {
+            (0..2).for_each(|_| Self::start_one(&shared, own.clone()));
+            shared.serve(own.count);
+        };
+        match team.hooks.attempt(Fault::WorkerStart, || os::spawn(team.name, serve)) {
+            Ok(handle) => this.board().handles.push(handle),
+            Err(_) => this.board().threads -= 1,
+        }
     }
 
     fn serve(&self, count: usize) {
@@ -185,12 +213,10 @@ impl Shared {
 
 impl Drop for Workers {
     fn drop(&mut self) {
-        let mut board = self.shared.board();
-        board.closing = true;
-        let handles = std::mem::take(&mut board.handles);
-        drop(board);
+        self.shared.board().closing = true;
         self.shared.posted.notify_all();
-        handles.into_iter().for_each(os::Thread::join);
+        // A thread lists those that it starts before it ends.
+        std::iter::from_fn(|| self.shared.board().handles.pop()).for_each(os::Thread::join);
     }
 }
 

@@ -44,7 +44,7 @@ pub(super) struct Allocated {
 
 pub(super) struct RegionAllocator {
     world: Arc<World>,
-    regions: Arc<Regions>,
+    regions: Regions,
     sets: Padded<Mutex<Sets>>,
     /// One for each NUMA node.
     eden: Vec<Current>,
@@ -60,7 +60,7 @@ pub(super) struct RegionAllocator {
 }
 
 impl RegionAllocator {
-    pub fn new(world: Arc<World>, regions: Arc<Regions>) -> Self {
+    pub fn new(world: Arc<World>, regions: Regions) -> Self {
         Self {
             sets: Padded(Mutex::new(Sets::new(&regions))),
             eden: (0..world.memory.granules.nodes.len().max(1)).map(|_| Current::default()).collect(),
@@ -101,6 +101,9 @@ impl RegionAllocator {
         let left = self.target.load(Relaxed).saturating_sub(eden + old);
         let desired = desired.min(least + left.max(LAST_BUFFER).next_multiple_of(WORD));
         let (request, is_large) = (Request { least, desired, is_walked: false }, least > self.regions.size() / 2);
+        if self.world.pretenuring.is_on() {
+            return self.allocate_alone(request, is_large);
+        }
         let (grant, fresh) = if is_large { self.allocate_run(least) } else { self.allocate_in_eden(request) }
             .or_else(|| self.allocate_in_hole(&memory.young_holes, request))
             .or_else(|| {
@@ -114,7 +117,7 @@ impl RegionAllocator {
         if memory.granules.label_of(grant.span.start).is_young() {
             self.eden_used.fetch_add(bytes, Relaxed);
         } else {
-            self.old_used.fetch_add(if is_large { bytes.max(fresh) } else { bytes }, Relaxed);
+            self.count_old(bytes, if is_large { fresh } else { 0 });
         }
         let Allocated { eden, old } = self.allocated();
         if eden + old > self.target.load(Relaxed) {
@@ -123,8 +126,48 @@ impl RegionAllocator {
         Some((grant, fresh))
     }
 
+    /// Counts `bytes` that a mutator has taken in old memory: in a humongous `run`, unless that is 0.
+    fn count_old(&self, bytes: usize, run: usize) {
+        self.old_used.fetch_add(bytes.max(run), Relaxed);
+        let reported = &mut self.sets().reported[usize::from(run > 0)];
+        reported.used += bytes;
+        reported.capacity += run;
+        reported.regions += run / self.regions.size();
+    }
+
+    /// For a credit, or for an object that gets no buffer while the mutators pretenure.
+    fn allocate_alone(&self, request: Request, is_large: bool) -> Option<(Grant, usize)> {
+        let run = is_large.then(|| self.allocate_run(request.least)).flatten();
+        let (grant, fresh) = run.or_else(|| self.allocate_old_buffer(request, 0))?;
+        self.count_old(grant.span.len(), run.map_or(0, |(_, bytes)| bytes));
+        if self.world.pretenuring.use_up(grant.span.len().max(run.map_or(0, |(_, bytes)| bytes))) {
+            self.world.request_pause(if is_large { Cause::LargeAllocation } else { Cause::Allocation });
+        }
+        Some((grant, fresh))
+    }
+
+    /// A long hole, or else fresh old memory that leaves `reserve` bytes of regions. Nothing is walking.
+    pub fn allocate_old_buffer(&self, request: Request, reserve: usize) -> Option<(Grant, usize)> {
+        let (memory, Request { least, desired, .. }) = (&self.world.memory, request);
+        let next = |sets: &mut Sets| sets.take(memory, &self.regions, RegionKind::Old, None);
+        let is_allowed = || reserve == 0 || self.available_to_eden() > reserve;
+        self.allocate_in_old_hole(request.for_buffer())
+            .or_else(|| is_allowed().then(|| self.allocate_in(&self.old, Label::Old, least, desired, next))?)
+            .or_else(|| self.allocate_in_old_hole(request))
+    }
+
+    fn allocate_in_old_hole(&self, request: Request) -> Option<(Grant, usize)> {
+        self.allocate_in_hole(&self.world.memory.old_holes, request)
+            .inspect(|(grant, _)| self.world.memory.claim(grant.span))
+    }
+
     fn allocate_run(&self, bytes: usize) -> Option<(Grant, usize)> {
-        let span = self.sets().take_run(&self.world.memory, &self.regions, bytes)?;
+        let (memory, mut sets) = (&self.world.memory, self.sets());
+        let span = sets.take_run(memory, &self.regions, bytes)?;
+        if !self.world.pretenuring.is_on() {
+            memory.label(span, Label::Counted);
+            sets.counted.push((self.regions.index_of(span.start), 0));
+        }
         Some((Grant { span, took_lock: true }, span.align_outward(self.regions.size()).len()))
     }
 
@@ -147,10 +190,9 @@ impl RegionAllocator {
 
     /// For a mutator that has found no eden.
     fn allocate_old(&self, request: Request) -> Option<(Grant, usize)> {
-        let holes = &self.world.memory.old_holes;
-        self.allocate_in_hole(holes, request.for_buffer())
+        self.allocate_in_old_hole(request.for_buffer())
             .or_else(|| self.allocate_in(&self.old, Label::Old, request.least, request.desired, |_| None))
-            .or_else(|| self.allocate_in_hole(holes, request))
+            .or_else(|| self.allocate_in_old_hole(request))
     }
 
     /// Allocates in the current region, or in the one that `next` takes.
@@ -192,8 +234,22 @@ impl RegionAllocator {
         sets.recount(&self.regions);
     }
 
-    pub fn is_filling(&self, index: RegionIndex) -> bool {
-        self.old.get() == Some(index)
+    /// The old region that is being filled.
+    pub fn filling(&self) -> Option<RegionIndex> {
+        self.old.get()
+    }
+
+    /// Frees the dead old region or humongous run at `start`. The mutators may be running.
+    pub fn free(&self, start: Address) {
+        let (regions, sets) = (&self.regions, &mut *self.sets());
+        let (index, extent) = (regions.index_of(start), regions.extent(regions.index_of(start)));
+        if regions[index].kind() == RegionKind::Old {
+            sets.old.remove(regions, index);
+        } else {
+            sets.humongous.remove(regions, index);
+            sets.counted.retain(|&(counted, _)| counted != index);
+        }
+        sets.release(&self.world.memory, regions, extent);
     }
 
     /// Lets go of the regions that are being filled or counted, where those have been freed.
@@ -212,7 +268,7 @@ impl RegionAllocator {
 
     /// Commits vacant regions, from the top, until the heap has `capacity`. Returns them, untouched.
     pub fn commit_up_to(&self, capacity: usize) -> io::Result<Vec<Span>> {
-        let (memory, regions, mut sets) = (&self.world.memory, &*self.regions, self.sets());
+        let (memory, regions, mut sets) = (&self.world.memory, &self.regions, self.sets());
         let count = capacity.saturating_sub(memory.granules.committed_bytes()).div_ceil(regions.size());
         let vacant = regions.indices().rev().filter(|&index| regions[index].kind() == RegionKind::Vacant);
         let mut spans: Vec<Span> = vacant.take(count).map(|index| regions.span(index)).collect();
@@ -242,7 +298,7 @@ impl RegionAllocator {
 
     /// The bytes that could still be allocated anywhere.
     pub fn available(&self) -> usize {
-        self.available_to_eden() + self.unfilled_old() + self.world.memory.old_holes.bytes()
+        self.available_to_eden() + self.unfilled_old() + self.world.memory.lent_old()
     }
 
     /// What is left of the old region that is being filled.
@@ -250,24 +306,37 @@ impl RegionAllocator {
         self.old.get().map_or(0, |index| self.regions[index].space.free())
     }
 
-    /// `capacity` is the size that the policy gives the heap.
+    /// Brings the old generation's usage up to date, at the end of a pause.
+    pub fn report_old(&self) {
+        let (mut sets, memory) = (self.sets(), &self.world.memory);
+        let [mut old, mut humongous] = [&sets.old, &sets.humongous].map(|set| usage_of(set.totals()));
+        // Only a run that a compaction has packed has holes, so they are put down to the old regions first.
+        let elsewhere = memory.lent_old() + self.world.pretenuring.bytes();
+        humongous.used = humongous.used.saturating_sub(elsewhere.saturating_sub(old.used));
+        old.used = old.used.saturating_sub(elsewhere);
+        sets.reported = [old, humongous];
+    }
+
+    /// `capacity` is the size that the policy gives the heap. What has been pretenured counts as eden until the next young
+    /// pause, so that it shows as allocated and then as promoted.
     pub fn usage(&self, capacity: usize) -> Usage {
-        let (sets, used) = (self.sets(), self.eden_used.load(Relaxed));
+        let (sets, used) = (self.sets(), self.eden_used.load(Relaxed) + self.world.pretenuring.bytes());
         let target = self.target.load(Relaxed).max(used).next_multiple_of(self.regions.size());
         let eden = SpaceUsage { used, capacity: target, regions: sets.eden.len() };
-        let space = |Tally { used, capacity, regions, .. }| SpaceUsage { used, capacity, regions };
-        let [mut survivor, mut old, mut humongous] =
-            [sets.survivor.set(), &sets.old, &sets.humongous].map(|set| space(set.totals()));
+        let (mut survivor, [mut old, humongous]) = (usage_of(sets.survivor.set().totals()), sets.reported);
         survivor.used += sets.kept_young;
         survivor.capacity += sets.kept_young;
-        // Only a run that a compaction has packed has holes, so they are put down to the old regions first.
-        let holes = self.world.memory.old_holes.bytes();
-        humongous.used = humongous.used.saturating_sub(holes.saturating_sub(old.used));
-        old.used = old.used.saturating_sub(holes);
+        // What has been freed since the last pause may have been allocated again.
+        old.used = old.used.min(self.world.max_heap().saturating_sub(used + survivor.used + humongous.used));
+        old.capacity = old.capacity.max(old.used);
         let occupied = eden.capacity + survivor.capacity + old.capacity + humongous.capacity;
         let capacity = capacity.max(occupied).min(self.world.max_heap());
         Usage { eden, survivor, old, humongous, capacity, external: 0 }
     }
+}
+
+fn usage_of(Tally { used, capacity, regions, .. }: Tally) -> SpaceUsage {
+    SpaceUsage { used, capacity, regions }
 }
 
 /// The regions that one evacuation may fill.

@@ -11,13 +11,15 @@ use std::time::Duration;
 
 use super::cycle::Cycle;
 use crate::collect::{Turn, Workers};
-use crate::events::{Cause, Visits};
+use crate::events::Cause;
 use crate::faults::{Fault, Rare};
 use crate::mutator::World;
 use crate::os::{self, PerProcess};
 use crate::sync::{Guard, abort_on_panic, lock, lock_unshielded};
 
 const IDLE_LIFE: Duration = Duration::from_secs(1);
+/// How long the thread and a pause wait for each other before they sleep.
+const HAND_OVER: Duration = Duration::from_micros(100);
 
 /// The cycle, and the thread that advances it. Dropping it ends the thread.
 pub(super) struct Background(Arc<Shared>);
@@ -34,6 +36,8 @@ struct Shared {
 struct Inbox {
     orders: Mutex<Orders>,
     changed: Condvar,
+    /// Whether the thread has a cycle to work on. Written under the cycle's lock.
+    is_busy: AtomicBool,
 }
 
 #[derive(Default)]
@@ -75,14 +79,22 @@ impl Background {
         self.0.cycle.try_lock().ok().map(|cycle| look(&cycle))
     }
 
+    /// Whether a cycle will get further without a pause.
+    pub fn is_busy(&self) -> bool {
+        self.0.inbox.is_busy.load(Relaxed) && !self.0.world.is_scanned_in_pauses.load(Relaxed)
+    }
+
     pub fn suspend(&self) {
         self.0.suspended.store(true, Relaxed);
+        // The thread lets go in microseconds, and waking from a sleep on the lock would take longer.
+        os::spin_until(HAND_OVER, || self.peek(|_| ()).is_some());
         drop(self.cycle());
     }
 
     pub fn resume(&self) {
         let (world, inbox, mut cycle) = (&self.0.world, &*self.0.inbox, self.cycle());
         self.0.suspended.store(false, Relaxed);
+        inbox.is_busy.store(false, Relaxed);
         if cycle.awaits_pause() {
             world.request_pause(Cause::Marking);
         } else if cycle.has_background_work() {
@@ -99,6 +111,7 @@ impl Background {
                 std::mem::replace(&mut orders.thread, spawned.ok()).into_iter().for_each(os::Thread::join);
             }
             orders.has_work = true;
+            inbox.is_busy.store(orders.is_alive && cycle.is_concurrent(), Relaxed);
             drop((orders, cycle));
             inbox.changed.notify_one();
         }
@@ -130,6 +143,8 @@ impl Shared {
                     os::wait_for_fork(|| ());
                 }
             }
+            // Most pauses are over before a sleeping thread would have been woken.
+            os::spin_until(HAND_OVER, || lock_unshielded(&self.inbox.orders).has_work);
         }
     }
 
@@ -146,7 +161,8 @@ impl Shared {
             is_suspended() || os::fork_is_pending()
         };
         let turn = Turn { workers: &self.workers, is_concurrent: true, should_yield: &should_yield };
-        cycle.advance(turn, &mut Visits::default());
+        cycle.advance_beside_mutators(turn);
+        self.inbox.is_busy.store(cycle.is_concurrent(), Relaxed);
         if cycle.awaits_pause() {
             self.world.request_pause(Cause::Marking);
         }

@@ -9,18 +9,26 @@ use std::sync::Arc;
 use crate::address::{Address, Span};
 use crate::collect::{Referrer, RememberedSet, RememberedSets};
 use crate::faults::Rare;
-use crate::memory::{Card, Label};
+use crate::memory::{Card, Label, Lot};
 use crate::mutator::World;
 use crate::object::CellCard;
 
-/// Mixed pauses stop when the garbage that is left is below this share of the heap.
-const TOLERATED_WASTE: f64 = 0.04;
+/// Candidates that free less than this share of the heap are not worth the walk for their remembered sets.
+const LEAST_GAIN: f64 = 0.03;
 
 pub(super) struct Candidate {
     pub region: Span,
     pub live: usize,
+    pub dead: usize,
     /// It lends them only if it is given up.
-    pub holes: Vec<Span>,
+    pub holes: Lot,
+}
+
+impl Candidate {
+    /// The bytes that evacuating it would free.
+    pub fn garbage(&self) -> usize {
+        self.region.len() - self.live
+    }
 }
 
 pub(super) struct Candidates {
@@ -41,21 +49,21 @@ impl Candidates {
         Self { world, members: BTreeMap::new(), order: VecDeque::new(), garbage: 0, sets, taken_cells: Vec::new() }
     }
 
-    /// Makes candidates of sparse regions, if together they free enough of `capacity`.
-    pub fn choose(&mut self, mut sparse: Vec<Candidate>, capacity: usize) {
+    /// Makes candidates of sparse regions, the emptiest first, if together they free enough of `capacity`. None of them
+    /// has lent a hole.
+    pub fn choose(&mut self, sparse: Vec<Candidate>, capacity: usize) {
         let memory = &self.world.memory;
-        sparse.sort_unstable_by_key(|candidate| (candidate.live, candidate.region));
+        let is_worthwhile = sparse.iter().map(Candidate::garbage).sum::<usize>() as f64 >= capacity as f64 * LEAST_GAIN;
         for candidate in sparse {
+            if !is_worthwhile {
+                memory.lend(candidate.region.start, candidate.holes);
+                continue;
+            }
             memory.label(candidate.region, Label::Remembered);
             self.sets.open(candidate.region.start);
-            self.garbage += candidate.region.len() - candidate.live;
+            self.garbage += candidate.garbage();
             self.order.push_back(candidate.region.start);
             self.members.insert(candidate.region.start, candidate);
-        }
-        self.prune(capacity);
-        if !self.is_empty() {
-            let memory = &self.world.memory;
-            memory.old_holes.retain(|hole| memory.granules.label_of(hole) == Label::Old);
         }
     }
 
@@ -85,7 +93,7 @@ impl Candidates {
 
     fn remove(&mut self, start: Address) -> Option<(Candidate, Option<RememberedSet>)> {
         let candidate = self.members.remove(&start)?;
-        self.garbage -= candidate.region.len() - candidate.live;
+        self.garbage -= candidate.garbage();
         Some((candidate, self.sets.take(start)))
     }
 
@@ -93,21 +101,21 @@ impl Candidates {
     fn give_up(&mut self, start: Address) {
         if let Some((candidate, _)) = self.remove(start) {
             self.world.memory.label(candidate.region, Label::Old);
-            self.world.memory.offer(&candidate.holes);
+            self.world.memory.lend(start, candidate.holes);
         }
     }
 
-    /// Gives up those that have too many referrers, and then all if too little of `capacity` is left to gain.
-    pub fn prune(&mut self, capacity: usize) {
-        if self.is_empty() {
-            return;
+    /// Gives up those that have too many referrers.
+    pub fn prune(&mut self) {
+        if self.order.is_empty() {
+            return self.taken_cells.clear();
         }
         for start in self.sets.take_overflowed() {
             self.world.memory.hooks.count(Rare::CandidateGivenUp);
             self.give_up(start);
         }
-        if (self.garbage as f64) < capacity as f64 * TOLERATED_WASTE || self.is_empty() {
-            std::mem::take(&mut self.order).into_iter().for_each(|start| self.give_up(start));
+        if self.is_empty() {
+            self.order.clear();
             self.taken_cells.clear();
         }
     }
@@ -148,11 +156,11 @@ mod tests {
         let world = Arc::new(World::new(Options::default(), Memory::for_test(2 << 20)));
         let (memory, mut candidates) = (&world.memory, Candidates::new(Arc::clone(&world)));
         let region = Span::at(memory.span.start, memory.granule());
-        let [scrubbed, lent_since] = [0, 8192].map(|offset| Span::at(region.start + offset, 4096));
-        memory.offer(&[lent_since]);
-        candidates.choose(vec![Candidate { region, live: 0, holes: vec![scrubbed] }], 0);
-        assert_eq!(memory.old_holes.all(), []);
-        candidates.prune(usize::MAX);
-        assert_eq!(memory.old_holes.all(), [scrubbed]);
+        let hole = Span::at(region.start, 4096);
+        let holes = Lot::batched(&[hole]);
+        candidates.choose(vec![Candidate { region, live: 0, dead: region.len(), holes }], 0);
+        assert_eq!(memory.lent_old(), 0);
+        candidates.give_up(region.start);
+        assert_eq!(memory.batches.all(), [hole]);
     }
 }

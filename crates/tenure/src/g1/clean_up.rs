@@ -1,71 +1,211 @@
-//! What the clean-up pause does with each scrubbed region: frees it, proposes it for evacuation, or offers its holes.
+//! What becomes of each scrubbed region: it is freed, it lends its holes, or it is proposed for evacuation.
+//!
+//! All of it may run beside the mutators. No region is freed before all have been scrubbed, since until then dead objects
+//! may refer to it. Holes can be lent sooner: to a card scan, a stale reference into one is plainly old, and so ignored.
+
+use std::ops::ControlFlow;
 
 use super::allocate::RegionAllocator;
 use super::candidates::Candidate;
-use super::sets::make_free;
-use super::walks::Stretch;
 use crate::address::{Address, Span};
-use crate::collect::Collection;
-use crate::memory::{RegionKind, RegionList, Tally};
+use crate::collect::Turn;
+use crate::faults::Rare;
+use crate::memory::{Lot, RegionIndex, RegionKind, Withdrawn};
+use crate::mutator::World;
 
-/// The regions in a work item.
-const ITEM: usize = 64;
+/// The regions between two looks at whether to yield.
+const STEP: usize = 32;
+/// While they pretenure, the mutators are kept in this many bytes of holes, so that they need not wait for the rest.
+const KEPT_IN_HOLES: usize = 4 << 20;
 
-/// One worker's share. Its tallies are proxies for the sets, which it may not change.
-#[derive(Default)]
-struct Cleaned {
-    old: Tally,
-    humongous: Tally,
-    freed: Vec<RegionList>,
-    sparse: Vec<Candidate>,
-    holes: Vec<Span>,
-    dead: usize,
+/// A region or humongous run, as far as it was in the snapshot.
+pub(super) struct Scrubbed {
+    pub space: Span,
+    pub dead: usize,
+    pub holes: Lot,
 }
 
-/// Returns the regions that are worth evacuating, and the dead bytes in the others that remain.
-///
-/// While eden is promoted in place, regions die whole. The little that is copied would do no good in their holes, and
-/// would outlive them, so only the holes beside pins are offered.
-pub(super) fn free_regions(
-    collection: &Collection<'_>,
-    allocator: &RegionAllocator,
-    scrubbed: Vec<Stretch>,
-    is_promoting_in_place: bool,
-) -> (Vec<Candidate>, usize) {
-    let (world, memory, regions) = (&**collection.world, &collection.world.memory, allocator.regions());
-    let sparse_limit = regions.size() / 100 * world.options.mixed_live_threshold_percent;
-    let mut sets = allocator.sets();
-    let (old, humongous) = (&sets.old, &sets.humongous);
-    let items: Vec<&[Stretch]> = scrubbed.chunks(ITEM).collect();
-    let results = collection.workers.fold(&items, items.len() > 4, |cleaned: &mut Cleaned, stretches| {
-        for stretch in *stretches {
-            let index = regions.index_of(stretch.space.start);
-            let (live, extent) = (regions[index].space.used().len() - stretch.dead, regions.extent(index));
-            memory.mark_limits.over(extent).iter().for_each(|limit| limit.set(Address::NULL));
-            let (is_old, has_graves) = (regions[index].kind() == RegionKind::Old, memory.graves.any_in(extent));
-            let could_be_freed = || is_old && !has_graves && !allocator.is_filling(index) && !world.pins.any_in(extent);
-            let holes = if !is_promoting_in_place || world.pins.any_in(extent) { &stretch.holes[..] } else { &[] };
-            if live == 0 && !has_graves {
-                let (set, proxy) = if is_old { (old, &mut cleaned.old) } else { (humongous, &mut cleaned.humongous) };
-                set.remove_with_proxy(regions, index, proxy);
-                cleaned.freed.push(make_free(memory, regions, extent));
-            } else if live < sparse_limit && could_be_freed() {
-                cleaned.sparse.push(Candidate { region: extent, live, holes: holes.to_vec() });
+/// Which regions the policy wants evacuated.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Appetite {
+    /// Live bytes: a region with fewer than the first is taken in any case, and none with more than the second.
+    pub cheap: usize,
+    pub dearest: usize,
+    /// The heap's size, and the share of what is not alive that should be in free regions, beside the reserve.
+    pub capacity: usize,
+    pub free_share: f64,
+    pub reserve: usize,
+}
+
+/// What is left in the old generation.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Remains {
+    pub regions: usize,
+    pub live: usize,
+    /// In gaps that are too short to lend.
+    pub wasted: usize,
+}
+
+impl Appetite {
+    fn wanted_free(self, room: usize) -> usize {
+        self.reserve + (room as f64 * self.free_share) as usize
+    }
+
+    /// The bytes of regions that should be gained. It is nothing until the need is clear, as any evacuation takes a walk.
+    fn deficit(self, Remains { regions, live, wasted }: Remains) -> usize {
+        let (free, room) = (self.capacity.saturating_sub(regions), self.capacity.saturating_sub(live));
+        let wanted = self.wanted_free(room);
+        let for_regions = if free < wanted / 2 { (wanted + self.reserve).max(room / 4) - free } else { 0 };
+        for_regions.max(if wasted > room / 2 { wasted - room / 4 } else { 0 })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct CleanUp {
+    withdrawn: Withdrawn,
+    /// The region that was being filled at the last remark. A mutator may be about to take from it at any time.
+    filling: Option<RegionIndex>,
+    /// Whether sparse regions must be held back for evacuation, even if most of their gaps would make holes.
+    may_want_regions: bool,
+    /// Those that have yet to be dealt with: the wholly dead, and the others.
+    dead: Vec<Span>,
+    mixed: Vec<Scrubbed>,
+    /// The emptiest first, and how many of those are proposed, once that is decided.
+    sparse: Vec<Candidate>,
+    proposed: Option<usize>,
+    dead_bytes: usize,
+    wasted: usize,
+}
+
+impl CleanUp {
+    /// For the pause before scrubbing, which will find the snapshot's holes again, along with their dead neighbours.
+    pub fn begin(world: &World, allocator: &RegionAllocator, appetite: Appetite) -> Self {
+        let memory = &world.memory;
+        let free = appetite.capacity.saturating_sub(allocator.sets().old_capacity());
+        let may_want_regions = appetite.cheap > 0 || free < appetite.wanted_free(appetite.capacity / 2) / 2;
+        memory.old_holes.retain(|hole| !memory.is_in_snapshot(hole));
+        Self { withdrawn: memory.batches.withdraw(), filling: allocator.filling(), may_want_regions, ..Self::default() }
+    }
+
+    /// Takes a region or a humongous run whose marks have been cleared.
+    pub fn add(&mut self, world: &World, scrubbed: Scrubbed, is_run: bool) {
+        if scrubbed.dead == scrubbed.space.len() {
+            self.dead.push(scrubbed.space);
+        } else {
+            leave_snapshot(world, scrubbed.space);
+            let is_dense = scrubbed.dead < scrubbed.space.len() / 4;
+            let is_reused = is_dense || !self.may_want_regions && scrubbed.holes.bytes() >= scrubbed.dead / 2;
+            // A young pause may free a run at any time.
+            if is_run || is_reused && world.pretenuring.is_on() {
+                self.keep(world, scrubbed);
             } else {
-                cleaned.holes.extend(holes);
-                cleaned.dead += stretch.dead;
+                self.mixed.push(scrubbed);
             }
         }
-    });
-    let (mut sparse, mut dead) = (Vec::new(), 0);
-    for mut cleaned in results {
-        sets.old.update_from_proxy(cleaned.old);
-        sets.humongous.update_from_proxy(cleaned.humongous);
-        cleaned.freed.into_iter().for_each(|freed| sets.free.add(regions, freed));
-        memory.offer(&cleaned.holes);
-        sparse.append(&mut cleaned.sparse);
-        dead += cleaned.dead;
+        while world.pretenuring.is_on()
+            && world.memory.supply()[0] < KEPT_IN_HOLES
+            && let Some(scrubbed) = self.mixed.pop()
+        {
+            world.memory.hooks.count(Rare::LentWhileScrubbing);
+            self.keep(world, scrubbed);
+        }
     }
-    allocator.forget_freed(&mut sets);
-    (sparse, dead)
+
+    fn keep(&mut self, world: &World, Scrubbed { space, dead, holes }: Scrubbed) {
+        self.dead_bytes += dead;
+        self.wasted += dead - holes.bytes();
+        world.memory.lend(space.start, holes);
+    }
+
+    /// Goes on until all is done or it must yield, and says which. Every region has been scrubbed.
+    pub fn advance(&mut self, world: &World, allocator: &RegionAllocator, appetite: Appetite, turn: Turn<'_>) -> bool {
+        while !(turn.should_yield)() {
+            if (0..STEP).try_for_each(|_| self.step(world, allocator, appetite)).is_break() {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn step(&mut self, world: &World, allocator: &RegionAllocator, appetite: Appetite) -> ControlFlow<()> {
+        if let Some(space) = self.dead.pop() {
+            self.free(world, allocator, space);
+        } else if let Some(scrubbed) = self.mixed.pop() {
+            let live = scrubbed.space.len() - scrubbed.dead;
+            let region = scrubbed.space.align_outward(world.memory.granule());
+            if live < appetite.dearest && self.is_closed(world, allocator, scrubbed.space) && !world.pins.any_in(region)
+            {
+                self.sparse.push(Candidate { region, live, dead: scrubbed.dead, holes: scrubbed.holes });
+            } else {
+                self.keep(world, scrubbed);
+            }
+        } else if self.proposed.is_none() {
+            self.proposed = Some(self.propose(allocator, appetite));
+        } else if let Some(spared) = (Some(self.sparse.len()) > self.proposed).then(|| self.sparse.pop()).flatten() {
+            self.keep(world, Scrubbed { space: spared.region, dead: spared.dead, holes: spared.holes });
+        } else if !self.withdrawn.drop_some() {
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Whether the space is all of a plain old region, and nothing will be added to that or dropped in it.
+    fn is_closed(&self, world: &World, allocator: &RegionAllocator, space: Span) -> bool {
+        let (regions, index) = (allocator.regions(), allocator.regions().index_of(space.start));
+        regions[index].kind() == RegionKind::Old
+            && self.filling != Some(index)
+            && regions[index].space.used() == space
+            && !world.memory.graves.any_in(regions.extent(index))
+    }
+
+    fn free(&mut self, world: &World, allocator: &RegionAllocator, space: Span) {
+        let (memory, regions) = (&world.memory, allocator.regions());
+        // A young pause may have freed a humongous run since.
+        if memory.is_in_snapshot(space.start) {
+            leave_snapshot(world, space);
+            let is_run = regions[regions.index_of(space.start)].kind() == RegionKind::Humongous;
+            if is_run && !memory.graves.any_in(space) || self.is_closed(world, allocator, space) {
+                allocator.free(space.start);
+            } else {
+                self.keep(world, Scrubbed { space, dead: space.len(), holes: Lot::unbatched(vec![space]) });
+            }
+        }
+    }
+
+    fn propose(&mut self, allocator: &RegionAllocator, appetite: Appetite) -> usize {
+        self.sparse.sort_unstable_by_key(|candidate| (candidate.live, candidate.region));
+        let regions = allocator.sets().old_capacity();
+        let sum = |of: fn(&Candidate) -> usize| self.sparse.iter().map(of).sum::<usize>();
+        let live = regions.saturating_sub(self.dead_bytes + sum(Candidate::garbage));
+        let wasted = self.wasted + sum(|candidate| candidate.garbage() - candidate.holes.bytes());
+        let (deficit, mut gain) = (appetite.deficit(Remains { regions, live, wasted }), 0);
+        let is_wanted = |candidate: &&Candidate| {
+            gain += candidate.garbage();
+            gain - candidate.garbage() < deficit || candidate.live < appetite.cheap
+        };
+        self.sparse.iter().take_while(is_wanted).count()
+    }
+
+    /// The regions that are worth evacuating, and the dead bytes in the others that remain.
+    pub fn finish(self) -> (Vec<Candidate>, usize) {
+        (self.sparse, self.dead_bytes)
+    }
+}
+
+fn leave_snapshot(world: &World, space: Span) {
+    world.memory.mark_limits.over(space).iter().for_each(|limit| limit.set(Address::NULL));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn evacuation_is_wanted_when_free_regions_run_short_or_most_of_the_room_is_wasted() {
+        let appetite = Appetite { capacity: 1000, reserve: 30, ..Appetite::default() };
+        let deficit = |regions, wasted| appetite.deficit(Remains { regions, live: 400, wasted });
+        assert_eq!([deficit(980, 200), deficit(990, 200), deficit(900, 400)], [0, 140, 250]);
+        let for_eden = Appetite { free_share: 0.5, ..appetite };
+        assert_eq!(for_eden.deficit(Remains { regions: 900, live: 400, wasted: 0 }), 260);
+    }
 }

@@ -5,12 +5,12 @@
 //!    barrier is turned on.
 //! 2. **Marking**, concurrent, from the roots and the pins (`outside`). It ends when the queues and the mutators' full buffers are empty.
 //! 3. **Remark**, a pause. It drains the rest of the buffers. If they lead to much more marking, the cycle goes back to
-//!    step 2; each further attempt gets twice the time, up to what the goal allows. The snapshot's holes are withdrawn,
-//!    since scrubbing finds them again. Then weak references, finalizers and drops are *settled*: in this pause if they
-//!    are few, or else concurrently, in stages that each end in another remark.
+//!    step 2; each further attempt gets twice the time, up to what the goal allows. Then weak references, finalizers and
+//!    drops are *settled*: in this pause if they are few, or else concurrently, in stages that each end in another
+//!    remark. The last withdraws the snapshot's holes, since scrubbing finds them again.
 //! 4. **Scrubbing**, concurrent. Dead objects become fillers, so that nothing refers to the regions about to be freed.
-//! 5. **Clean-up**, a pause. It frees the dead regions, makes candidates of the mostly dead, and offers the gaps of the
-//!    others as holes.
+//! 5. **Freeing**, concurrent. Dead regions are freed, and the others lend their holes, but for any that the policy
+//!    wants evacuated (`clean_up`). **Clean-up**, a pause, makes candidates of those.
 //! 6. **Rebuilding**, concurrent, if there are candidates: their remembered sets are filled.
 //!
 //! The concurrent steps stop for every pause, and no old object moves until the cycle is over. So they need no care
@@ -22,15 +22,17 @@ use std::time::{Duration, Instant};
 
 use super::allocate::RegionAllocator;
 use super::candidates::Candidates;
+use super::clean_up::{Appetite, CleanUp};
+use super::outside;
 use super::policy::{Policy, marking_time};
 use super::step::Step;
 use super::walks::{Stretch, Walk};
-use super::{clean_up, outside};
+use super::young::situation;
 use crate::address::{Address, Span};
 use crate::collect::{self, Collection, CycleChange, IncrementalMarking, Referrer, RootWalk, Settlement, Turn};
 use crate::events::Visits;
 use crate::faults::Rare;
-use crate::memory::{Label, RegionKind, Regions};
+use crate::memory::{Label, RegionKind};
 use crate::mutator::World;
 use crate::object;
 
@@ -38,6 +40,11 @@ use crate::object;
 const SMALL_SNAPSHOT: usize = 4 << 20;
 /// With the modelled clock, a step inside a pause yields after this many slices of work.
 const MODELLED_STEP: usize = 64;
+/// The bytes that are uncommitted for one lock, and that one pause may uncommit for want of a background thread.
+const UNCOMMIT_STEP: usize = 2 << 20;
+const UNCOMMITTED_IN_PAUSE: usize = 32 << 20;
+/// Holes that are less than one part in this many of a snapshot are left for its scrubbing to find again.
+const FEW_HOLES: usize = 256;
 /// What a root costs a cycle, in bytes of snapshot.
 const ROOT_BYTES: usize = 32;
 
@@ -48,20 +55,24 @@ pub(super) enum Phase {
     Settling,
     AwaitingRemark,
     Scrubbing,
+    Freeing,
     AwaitingCleanup,
     Rebuilding,
 }
 
 pub(super) struct Cycle {
     world: Arc<World>,
-    regions: Arc<Regions>,
+    allocator: Arc<RegionAllocator>,
     phase: Phase,
     /// Whether the concurrent steps run inside pauses, rather than on the background thread.
     is_inside_pauses: bool,
     pub candidates: Candidates,
-    /// What scrubbing or rebuilding has left to do, and what scrubbing has done.
+    /// What scrubbing or rebuilding has left to do. Scrubbing lists its own, at its first step.
     pending: Vec<Stretch>,
-    scrubbed: Vec<Stretch>,
+    clean_up: CleanUp,
+    /// What the policy wants of the clean-up, and the bytes of free regions that it would have given back.
+    pub appetite: Appetite,
+    pub surplus: usize,
     /// For marking, and again for rebuilding.
     roots: RootWalk,
     marking: IncrementalMarking,
@@ -73,14 +84,16 @@ pub(super) struct Cycle {
 }
 
 impl Cycle {
-    pub fn new(world: Arc<World>, regions: Arc<Regions>) -> Self {
+    pub fn new(world: Arc<World>, allocator: Arc<RegionAllocator>) -> Self {
         Self {
-            regions,
+            allocator,
             phase: Phase::Idle,
             is_inside_pauses: false,
             candidates: Candidates::new(Arc::clone(&world)),
             pending: Vec::new(),
-            scrubbed: Vec::new(),
+            clean_up: CleanUp::default(),
+            appetite: Appetite::default(),
+            surplus: 0,
             roots: RootWalk::default(),
             marking: IncrementalMarking::new(Arc::clone(&world)),
             settlement: None,
@@ -95,16 +108,28 @@ impl Cycle {
     }
 
     fn has_concurrent_work(&self) -> bool {
-        matches!(self.phase, Phase::Marking | Phase::Settling | Phase::Scrubbing | Phase::Rebuilding)
+        matches!(self.phase, Phase::Marking | Phase::Settling | Phase::Scrubbing | Phase::Freeing | Phase::Rebuilding)
+    }
+
+    /// Whether its current step is the background thread's.
+    pub fn is_concurrent(&self) -> bool {
+        self.has_concurrent_work() && !self.is_inside_pauses
     }
 
     pub fn has_background_work(&self) -> bool {
-        self.has_concurrent_work() && !self.is_inside_pauses
+        self.is_concurrent() || self.surplus > 0
+    }
+
+    /// Whether no cycle or other work may run beside the mutators.
+    fn lacks_background(&self) -> bool {
+        let world = &self.world;
+        world.options.concurrent_workers == 0 || world.options.deterministic || world.is_scanned_in_pauses.load(Relaxed)
     }
 
     /// Has the rest of this cycle run inside pauses.
     pub fn do_without_background(&mut self) {
         self.is_inside_pauses = true;
+        while self.give_back_some() {}
     }
 
     pub fn awaits_pause(&self) -> bool {
@@ -114,59 +139,73 @@ impl Cycle {
     /// Whether the cycle may still read a humongous run. It never queues an object without references, and a logged
     /// reference to a freed one is ignored, since its mark limit has gone. But settling may be about to revive any.
     pub fn needs(&self, run: Span) -> bool {
-        let is_in_snapshot = self.is_in_snapshot(run.start);
+        let is_in_snapshot = self.world.memory.is_in_snapshot(run.start);
         is_in_snapshot && self.settlement.is_some()
             || (is_in_snapshot || self.phase == Phase::Rebuilding) && has_references(run)
     }
 
-    fn is_in_snapshot(&self, region: Address) -> bool {
-        self.world.memory.mark_limits.at(region).get() != Address::NULL
-    }
-
     /// The used part of each old region and humongous run.
     fn old_spaces(&self) -> impl Iterator<Item = (RegionKind, Span)> {
-        let spaces = self.regions.indices().map(|index| (self.regions[index].kind(), self.regions[index].space.used()));
+        let regions = self.allocator.regions();
+        let spaces = regions.indices().map(|index| (regions[index].kind(), regions[index].space.used()));
         spaces.filter(|(kind, used)| matches!(kind, RegionKind::Old | RegionKind::Humongous) && !used.is_empty())
+    }
+
+    /// The part of each that is in the snapshot. The mutators may be running.
+    fn snapshot(&self) -> impl Iterator<Item = Span> {
+        let (regions, limits) = (self.allocator.regions(), &self.world.memory.mark_limits);
+        let starts = regions.indices().filter(|&index| regions[index].kind() != RegionKind::Continuation);
+        let spaces = starts.map(|index| regions.span(index).start).map(|start| (start, limits.at(start).get()));
+        spaces.filter(|&(_, limit)| limit != Address::NULL).map(|(start, limit)| Span::new(start, limit))
     }
 
     /// What has been marked and has yet to be scrubbed, in address order.
     pub fn unscrubbed(&self) -> Vec<Span> {
-        let pending = if self.settlement.is_some() || self.phase == Phase::Scrubbing { &self.pending[..] } else { &[] };
-        let mut spaces = pending.iter().map(|stretch| stretch.space).collect();
+        let mut spaces = match self.phase {
+            Phase::Scrubbing if !self.pending.is_empty() => self.pending.iter().map(|stretch| stretch.space).collect(),
+            _ if self.phase == Phase::Scrubbing || self.settlement.is_some() => self.snapshot().collect(),
+            _ => Vec::new(),
+        };
         Span::coalesce(&mut spaces);
         spaces
     }
 
-    fn pending_bytes(&self) -> usize {
-        self.pending.iter().map(|stretch| stretch.space.len()).sum()
-    }
-
     /// The young generation is empty, and there are no candidates.
     pub fn start(&mut self, collection: &mut Collection<'_>, policy: &mut Policy) {
-        self.pending = self.old_spaces().map(|(_, used)| Stretch::new(used)).collect();
-        let (world, memory) = (&*self.world, &self.world.memory);
-        for used in self.pending.iter().map(|stretch| stretch.space) {
+        let (world, memory, mut snapshot) = (&*self.world, &self.world.memory, 0);
+        for (_, used) in self.old_spaces() {
             memory.mark_limits.over(used).iter().for_each(|limit| limit.set(used.end));
+            snapshot += used.len();
         }
+        let now = situation(world, &self.allocator, self, 1);
+        // Beside a few holes, the marker would pay more for sharing the marks with the mutators than those are worth.
+        if memory.lent_old() < snapshot / FEW_HOLES && !world.is_fragmented.load(Relaxed) {
+            memory.old_holes.clear();
+            memory.batches.withdraw();
+        }
+        self.marking.shares_marks = memory.lent_old() > 0;
         self.roots = outside::take_snapshot(collection);
         // Settling looks only at what is filed as old, and some objects may just have stayed in place.
         collection.file_young_mortals();
         (self.number, self.remarks) = (self.number + 1, 0);
         world.snapshot.set_cycle(Some(self.number));
 
-        let snapshot = self.pending_bytes();
         self.is_inside_pauses = snapshot + self.roots.len() * ROOT_BYTES <= SMALL_SNAPSHOT
-            || world.options.concurrent_workers == 0
-            || world.options.deterministic
-            || world.is_scanned_in_pauses.load(Relaxed);
+            || self.lacks_background()
+            || policy.prefers_pause();
         self.phase = Phase::Marking;
-        policy.note_cycle_start(snapshot, !self.is_inside_pauses);
+        policy.note_cycle_start(now, !self.is_inside_pauses);
         collection.cycle_change = Some(CycleChange::Started);
         collection.end_phase(Step::LogRoots);
     }
 
     /// Does the current concurrent step until it ends or must yield.
     pub fn advance(&mut self, turn: Turn<'_>, visits: &mut Visits) {
+        if self.phase == Phase::Scrubbing && self.pending.is_empty() {
+            // Giving back a deep stack takes too long for the remark.
+            self.marking.clear();
+            self.pending = self.snapshot().map(Stretch::new).collect();
+        }
         let world = &*self.world;
         let walk = Walk { world, turn, pending: &mut self.pending };
         let (is_done, next) = match self.phase {
@@ -178,8 +217,11 @@ impl Cycle {
                 (self.settlement.as_mut().is_none_or(advance), Phase::AwaitingRemark)
             }
             Phase::Scrubbing => {
-                self.scrubbed.append(&mut walk.scrub());
-                (self.pending.is_empty(), Phase::AwaitingCleanup)
+                walk.scrub(self.allocator.regions(), &mut self.clean_up);
+                (self.pending.is_empty(), Phase::Freeing)
+            }
+            Phase::Freeing => {
+                (self.clean_up.advance(world, &self.allocator, self.appetite, turn), Phase::AwaitingCleanup)
             }
             Phase::Rebuilding if self.candidates.is_empty() => {
                 (self.pending, self.roots) = Default::default();
@@ -189,13 +231,42 @@ impl Cycle {
                 outside::file(world, &mut self.roots, self.candidates.sets(), turn);
                 let taken = walk.rebuild(self.candidates.sets());
                 self.candidates.note_taken_cells(taken);
-                self.candidates.prune(0);
+                self.candidates.prune();
                 (self.pending.is_empty() && self.roots.is_over(), Phase::Idle)
             }
             _ => return,
         };
         if is_done {
             self.phase = next;
+            if next == Phase::Freeing {
+                self.advance(turn, visits);
+            }
+        }
+    }
+
+    /// A step on the background thread.
+    pub fn advance_beside_mutators(&mut self, turn: Turn<'_>) {
+        if self.is_concurrent() {
+            self.advance(turn, &mut Visits::default());
+        } else {
+            self.give_back_some();
+        }
+    }
+
+    /// Uncommits a little of the surplus, and says whether there was any.
+    fn give_back_some(&mut self) -> bool {
+        let (memory, regions) = (&self.world.memory, self.allocator.regions());
+        let bytes = self.surplus.min(UNCOMMIT_STEP.max(regions.size()));
+        self.surplus -= bytes;
+        (bytes > 0).then(|| self.allocator.sets().shrink_by(memory, regions, bytes)).is_some()
+    }
+
+    /// Has `bytes` of free regions uncommitted: by the background thread if there can be one, or else some of them now.
+    pub fn give_back(&mut self, bytes: usize) {
+        self.surplus = bytes;
+        if self.lacks_background() {
+            self.surplus = bytes.min(UNCOMMITTED_IN_PAUSE.max(self.allocator.regions().size()));
+            while self.give_back_some() {}
         }
     }
 
@@ -222,6 +293,11 @@ impl Cycle {
     }
 
     pub fn remark(&mut self, collection: &mut Collection<'_>) {
+        // The first remark is over, or has given up, before a helper could arrive.
+        collection.workers.alone_if(self.remarks == 0 && !self.is_inside_pauses, || self.mark_and_settle(collection));
+    }
+
+    fn mark_and_settle(&mut self, collection: &mut Collection<'_>) {
         let (world, hooks) = (&**collection.world, &collection.world.memory.hooks);
         let should_yield = &self.pause_deadline(collection, (!self.is_inside_pauses).then_some(self.remarks));
         let turn = Turn { workers: collection.workers, is_concurrent: false, should_yield };
@@ -237,13 +313,11 @@ impl Cycle {
                 (self.phase, self.remarks) = (Phase::Marking, self.remarks + 1);
                 return;
             }
-            world.memory.old_holes.retain(|hole| !self.is_in_snapshot(hole));
             self.remarks = 0;
             Settlement::begin(collection, &mut self.marking)
         };
         if settlement.conclude(collection, &mut self.marking, turn) {
-            self.marking.clear();
-            self.phase = Phase::Scrubbing;
+            (self.phase, self.clean_up) = (Phase::Scrubbing, CleanUp::begin(world, &self.allocator, self.appetite));
         } else {
             hooks.count(Rare::SettlingUnfinished);
             (self.phase, self.settlement) = (Phase::Settling, Some(settlement));
@@ -251,25 +325,19 @@ impl Cycle {
         collection.end_phase(collect::Phase::References);
     }
 
-    pub fn clean_up(&mut self, collection: &mut Collection<'_>, allocator: &RegionAllocator, policy: &mut Policy) {
-        let mut scrubbed = std::mem::take(&mut self.scrubbed);
-        // A young pause may have freed a humongous run since.
-        scrubbed.retain(|stretch| self.is_in_snapshot(stretch.space.start));
-        let dead_bytes = |stretch: &Stretch| (self.regions.index_of(stretch.space.start), stretch.dead);
-        policy.note_dead(&scrubbed.iter().map(dead_bytes).collect::<Vec<_>>());
-        let (sparse, dead) = clean_up::free_regions(collection, allocator, scrubbed, policy.is_promoting_in_place());
-        collection.end_phase(Step::FreeRegions);
-
+    pub fn clean_up(&mut self, collection: &mut Collection<'_>, policy: &mut Policy) {
+        let (sparse, dead) = std::mem::take(&mut self.clean_up).finish();
         self.candidates.choose(sparse, policy.capacity());
-        let old = allocator.sets().old_capacity() - self.candidates.garbage();
-        let modelled_time = self.world.options.deterministic.then(|| Duration::from_nanos(old as u64));
-        policy.note_cycle_end(old, old.saturating_sub(dead), modelled_time);
+        let now = situation(&self.world, &self.allocator, self, 1);
+        let [occupied, filled] = [now.occupied(), now.filled()].map(|it| it.saturating_sub(self.candidates.garbage()));
+        let modelled_time = self.world.options.deterministic.then(|| Duration::from_nanos(occupied as u64));
+        policy.note_cycle_end(occupied, filled.saturating_sub(dead).min(occupied), modelled_time);
         self.phase = if self.candidates.is_empty() { Phase::Idle } else { Phase::Rebuilding };
         if self.phase == Phase::Rebuilding {
             let referrers = self.old_spaces().filter(|&(kind, used)| kind == RegionKind::Old || has_references(used));
             self.pending = referrers.map(|(_, used)| Stretch::new(used)).collect();
             self.roots = RootWalk::start(&self.world, collection.pause);
-            policy.note_rebuild_start(self.pending_bytes(), !self.is_inside_pauses);
+            policy.note_rebuild_start(now, !self.is_inside_pauses);
         }
         collection.cycle_change = Some(CycleChange::Ended);
         collection.end_phase(Step::ChooseCandidates);
@@ -282,12 +350,12 @@ impl Cycle {
         while world.pins.next_of_snapshot().is_some() {}
         self.marking.clear();
         self.settlement.take().into_iter().for_each(|settlement| settlement.abort(collection));
-        for (_, used) in self.old_spaces().filter(|(_, used)| self.is_in_snapshot(used.start)) {
+        for (_, used) in self.old_spaces().filter(|(_, used)| memory.is_in_snapshot(used.start)) {
             memory.marks.clear(used);
             memory.mark_limits.over(used).iter().for_each(|limit| limit.set(Address::NULL));
         }
         self.candidates = Candidates::new(Arc::clone(world));
-        (self.pending, self.scrubbed, self.roots) = Default::default();
+        (self.pending, self.clean_up, self.roots) = Default::default();
         self.phase = Phase::Idle;
         collection.cycle_change = Some(CycleChange::Aborted);
     }
@@ -295,7 +363,7 @@ impl Cycle {
     /// Checks what the cycle must know about a reference to a live object.
     pub fn verify_reference(&self, from: Option<Referrer>, target: Address) -> Result<(), String> {
         let memory = &self.world.memory;
-        let marks_are_complete = self.phase == Phase::Scrubbing && self.scrubbed.is_empty();
+        let marks_are_complete = self.phase == Phase::Scrubbing;
         if marks_are_complete && memory.is_unmarked_in_snapshot(target) {
             return Err("marking has missed it".into());
         }

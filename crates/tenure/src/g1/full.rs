@@ -3,6 +3,8 @@
 use super::allocate::RegionAllocator;
 use super::cycle::Cycle;
 use super::policy::Policy;
+use super::sets::Sets;
+use super::young::situation;
 use crate::address::Span;
 use crate::collect::{Collection, Compaction};
 
@@ -18,10 +20,12 @@ pub(super) fn collect(
     let compacted = Compaction { sources, by_region: true }.run(collection);
     let mut emptied: Vec<Span> = young.into_iter().map(|index| regions.span(index)).collect();
     Span::coalesce(&mut emptied);
-    collection.report.promoted = emptied.iter().map(|&span| compacted.live_from(span)).sum();
+    let pretenured = collection.world.pretenuring.take_count();
+    collection.report.promoted = pretenured + emptied.iter().map(|&span| compacted.live_from(span)).sum::<usize>();
 
-    let sets = &mut *allocator.sets();
-    for set in [&mut sets.old, &mut sets.humongous] {
+    let mut sets = allocator.sets();
+    let Sets { old, humongous, .. } = &mut *sets;
+    for set in [old, humongous] {
         for index in set.members(regions) {
             emptied.push(regions.extent(index));
             set.remove(regions, index);
@@ -30,7 +34,7 @@ pub(super) fn collect(
     Span::coalesce(&mut emptied);
     emptied.into_iter().for_each(|span| sets.release(memory, regions, span));
     memory.granules.runs(memory.span, true).into_iter().for_each(|committed| sets.adopt(memory, regions, committed));
-    allocator.forget_freed(sets);
+    allocator.forget_freed(&mut sets);
 
     for extent in &compacted.extents {
         regions.under(extent.span).for_each(|index| sets.free.remove(regions, index));
@@ -41,9 +45,10 @@ pub(super) fn collect(
         }
     }
     sets.note_kept_young(memory);
+    drop(sets);
 
     let time = collection.clocked(collection.started.elapsed(), compacted.live());
-    policy.note_full(sets.old_capacity(), time, collection.need);
+    policy.note_full(situation(collection.world, allocator, cycle, 1), time, collection.need);
     let excess = memory.granules.committed_bytes().saturating_sub(policy.capacity().next_multiple_of(regions.size()));
-    sets.shrink_by(memory, regions, excess);
+    allocator.sets().shrink_by(memory, regions, excess);
 }

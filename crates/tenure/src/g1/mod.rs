@@ -1,10 +1,9 @@
 //! G1: a region collector that keeps a pause goal.
 //!
-//! - **Young pauses** (`young`) evacuate eden and the survivors, or, when most of it has been surviving, promote
-//!   their regions as they are (`streak`). They also free the humongous objects that nothing refers to.
-//! - **A concurrent cycle** (`cycle`) marks the old generation, frees its dead regions, and builds remembered sets for
-//!   those that are mostly dead (`candidates`).
-//! - **Mixed pauses** evacuate some of those along with the young generation.
+//! - **Young pauses** (`young`) evacuate eden and the survivors. They also free the humongous objects that nothing refers
+//!   to. While that would cost more than it frees, new objects are born old instead (`pretenuring`).
+//! - **A concurrent cycle** (`cycle`) marks the old generation, frees its dead regions, and lends the holes of the others.
+//! - **Mixed pauses** evacuate some sparse regions (`candidates`) along with the young generation, when whole ones are short.
 //! - **A full compaction** (`full`) is the last resort.
 //!
 //! There is no concurrent refinement: dirty cards wait for the next pause, and too many of them ask for one.
@@ -21,27 +20,32 @@ mod humongous;
 mod outside;
 mod policy;
 mod predictor;
+mod pretenuring;
 #[cfg(test)]
 mod properties;
 mod sets;
+#[cfg(test)]
+mod simulation;
+mod situation;
 mod step;
-mod streak;
+mod trigger;
 mod walks;
 mod young;
 
 use std::io;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use self::allocate::RegionAllocator;
 use self::background::Background;
 use self::cycle::{Cycle, Phase};
-use self::policy::Policy;
+use self::policy::{Interval, Policy};
 use self::young::{YoungPause, situation};
 use crate::address::{Address, Span};
 use crate::collect::{self, Collection, Collector, OldCollection, PausePlan, Referrer, Shortfall};
 use crate::events::{Cause, PauseKind, Usage};
-use crate::memory::Regions;
+use crate::memory::{Regions, Request};
 use crate::mutator::{Allocator, Grant, Pause, World};
 use crate::object::ObjectRef;
 use crate::sync::lock;
@@ -51,47 +55,79 @@ pub(crate) struct G1 {
     /// It holds the cycle.
     background: Background,
     policy: Mutex<Policy>,
-    allocator: RegionAllocator,
+    allocator: Arc<RegionAllocator>,
+    /// What was available when a mutator last had to draw on the reserve; 0 if none has since the last pause.
+    starved_at: AtomicUsize,
 }
 
 impl G1 {
     pub fn new(world: Arc<World>) -> io::Result<Self> {
-        let regions = Arc::new(Regions::new(&world.memory)?);
+        let allocator = Arc::new(RegionAllocator::new(Arc::clone(&world), Regions::new(&world.memory)?));
         let g1 = Self {
-            background: Background::new(Arc::clone(&world), Cycle::new(Arc::clone(&world), Arc::clone(&regions))),
-            policy: Mutex::new(Policy::new(&world.options, world.max_heap(), regions.size())),
-            allocator: RegionAllocator::new(Arc::clone(&world), regions),
+            background: Background::new(Arc::clone(&world), Cycle::new(Arc::clone(&world), Arc::clone(&allocator))),
+            policy: Mutex::new(Policy::new(&world.options, world.max_heap(), allocator.regions().size())),
+            allocator,
+            starved_at: AtomicUsize::new(0),
             world,
         };
-        g1.plan_interval(&g1.background.cycle(), &mut lock(&g1.policy), 1);
+        g1.plan_interval(&mut g1.background.cycle(), &mut lock(&g1.policy), 1);
         Ok(g1)
     }
 
-    /// Sets the triggers for the interval until the next evacuating pause.
-    fn plan_interval(&self, cycle: &Cycle, policy: &mut Policy, threads: usize) {
-        policy.plan_interval(situation(&self.world, &self.allocator, cycle, threads));
-        self.allocator.set_target(policy.eden());
+    /// Sets the triggers for the interval until the next young pause.
+    fn plan_interval(&self, cycle: &mut Cycle, policy: &mut Policy, threads: usize) {
+        let interval = policy.plan_interval(situation(&self.world, &self.allocator, cycle, threads));
+        let (Interval::Eden(bytes) | Interval::Pretenured(bytes)) = interval;
+        self.allocator.set_target(bytes);
+        self.world.pretenuring.allow(matches!(interval, Interval::Pretenured(_)).then_some(bytes));
         self.world.allow_cards(policy.card_limit());
-        self.allocator.sets().shrink(&self.world.memory, self.allocator.regions(), policy.capacity());
+        cycle.appetite = policy.appetite();
+        let (committed, capacity) = (self.world.memory.granules.committed_bytes(), policy.capacity());
+        let is_oversized = committed > capacity / 4 * 5 + 4 * self.allocator.regions().size();
+        let free = self.allocator.sets().free.len() * self.allocator.regions().size();
+        cycle.give_back(if is_oversized { (committed - capacity).min(free) } else { 0 });
     }
 
-    /// Slows the mutators down, if taking `bytes` at this rate would exhaust the heap before the cycle has freed any.
-    fn pace(&self, bytes: usize) {
-        let policy = lock(&self.policy);
-        let available = self.allocator.available_to_eden().saturating_sub(self.world.external.bytes());
-        if let Some(delay) = policy.delay_for(bytes, available) {
+    /// Slows the mutators down, if allocating `bytes` at this rate would exhaust the heap before the cycle has freed any.
+    /// If they came from the reserve, the mutators wait until it has. Returns the bytes after which it would
+    /// like to be called again.
+    fn pace(&self, bytes: usize, is_old: bool, is_fresh: bool) -> usize {
+        let (mut policy, memory) = (lock(&self.policy), &self.world.memory);
+        let free = self.allocator.available_to_eden().saturating_sub(self.world.external.bytes());
+        let mut holes = memory.supply();
+        holes[0] += memory.usable_scraps();
+        let (delay, next) = policy.delay_for(bytes, is_old, free, holes).unzip();
+        if is_fresh && free <= policy.reserve() / 4 * 3 && self.background.is_busy() {
+            self.starved_at.store(self.allocator.available() + 1, Relaxed);
+            self.world.slow_down(delay.unwrap_or_default().max(Duration::from_nanos(1)));
+        } else if let Some(delay) = delay {
             self.world.slow_down(delay);
         }
+        next.unwrap_or(usize::MAX)
     }
 }
 
 impl Allocator for G1 {
     fn allocate(&self, least: usize, desired: usize) -> Option<Grant> {
         let (grant, fresh) = self.allocator.allocate(least, desired)?;
-        if fresh > 0 {
-            self.pace(fresh);
+        let is_old = self.world.pretenuring.is_on();
+        if fresh > 0 || is_old {
+            self.pace(if is_old { grant.span.len() } else { fresh }, is_old, fresh > 0);
         }
         Some(grant)
+    }
+
+    fn old_buffer(&self, least: usize, desired: usize, may_use_reserve: bool) -> Option<Span> {
+        let reserve = if may_use_reserve { 0 } else { lock(&self.policy).reserve() };
+        let (grant, _) = self.allocator.allocate_old_buffer(Request { least, desired, is_walked: false }, reserve)?;
+        if may_use_reserve {
+            self.pace(0, true, true);
+        }
+        Some(grant.span)
+    }
+
+    fn note_pretenured(&self, bytes: usize) -> usize {
+        self.pace(bytes, true, false)
     }
 }
 
@@ -118,7 +154,7 @@ impl Collector for G1 {
     }
 
     fn collect(&self, collection: &mut Collection<'_>) -> Result<(), Shortfall> {
-        let (cycle, policy, allocator) = (&mut *self.background.cycle(), &mut *lock(&self.policy), &self.allocator);
+        let (cycle, policy, allocator) = (&mut *self.background.cycle(), &mut *lock(&self.policy), &*self.allocator);
         allocator.recount();
         if self.world.is_scanned_in_pauses.load(Relaxed) {
             cycle.do_without_background();
@@ -127,14 +163,19 @@ impl Collector for G1 {
         match collection.report.kind {
             PauseKind::Full => full::collect(collection, allocator, cycle, policy),
             PauseKind::Remark => cycle.remark(collection),
-            PauseKind::Cleanup => cycle.clean_up(collection, allocator, policy),
+            PauseKind::Cleanup => cycle.clean_up(collection, policy),
             _ => outcome = YoungPause { collection, allocator, cycle, policy }.run(),
+        }
+        if cycle.phase() == Phase::Scrubbing {
+            policy.note_withdrawal();
         }
         cycle.advance_inside_pause(collection);
         allocator.set_old_walked(cycle.phase() == Phase::Rebuilding);
         if collection.report.kind != PauseKind::Remark {
             self.plan_interval(cycle, policy, collection.pause.running);
+            allocator.report_old();
         }
+        self.starved_at.store(0, Relaxed);
         collection.report.region_sets = allocator.sets().reports();
         collection.end_phase(collect::Phase::Resize);
         outcome
@@ -153,7 +194,19 @@ impl Collector for G1 {
         true
     }
 
+    fn is_catching_up(&self) -> bool {
+        self.background.is_busy() && self.allocator.available() < self.starved_at.load(Relaxed)
+    }
+
+    fn has_time_for_full(&self) -> bool {
+        let occupied = self.world.max_heap().saturating_sub(self.allocator.available());
+        lock(&self.policy).has_time_for_full(occupied)
+    }
+
     fn old_collection(&self) -> OldCollection {
+        if self.background.is_busy() {
+            return OldCollection::Concurrent;
+        }
         let is_over = self.background.peek(|cycle| {
             cycle.phase() == Phase::Idle && cycle.candidates.is_empty() && !lock(&self.policy).wants_marking()
         });

@@ -1,13 +1,10 @@
 //! What a cycle needs to know of the roots and the pins. It reads them concurrently, so a pause pays only for the roots
 //! that are listed.
 
-use crate::collect::{Collection, Recorder, Referrer, RememberedSets, RootReader, RootWalk, Turn};
+use crate::collect::{Collection, Logger, Recorder, Referrer, RememberedSets, RootReader, RootWalk, Turn};
 use crate::memory::{Label, Memory};
 use crate::mutator::{RootNode, World};
-use crate::object::{ObjectRef, Slot, Visitor};
-
-/// Objects are handed to the marker this many at a time.
-const BUFFER: usize = 1024;
+use crate::object::{Slot, Visitor};
 
 /// Takes the snapshot of the roots and the pins. No remembered set exists, and no other walk is in use.
 pub(super) fn take_snapshot(collection: &mut Collection<'_>) -> RootWalk {
@@ -16,7 +13,7 @@ pub(super) fn take_snapshot(collection: &mut Collection<'_>) -> RootWalk {
     unsafe { world.roots.trim(collection.pause) };
     // Queueing objects for finalization has made roots.
     collection.local.drain_listed_roots(listed);
-    let mut logger = Logger { world, buffer: Vec::new() };
+    let mut logger = Logger::new(world);
     listed.iter().for_each(|root| root.scan(&mut logger));
     collection.report.visits.roots += listed.len();
     world.pins.take_snapshot(collection.pause);
@@ -26,13 +23,13 @@ pub(super) fn take_snapshot(collection: &mut Collection<'_>) -> RootWalk {
 /// Hands the marker what the snapshot's roots and pins refer to, and says whether it got to the end.
 pub(super) fn log(world: &World, walk: &mut RootWalk, turn: Turn<'_>) -> bool {
     while let Some(pins) = world.pins.next_of_snapshot() {
-        let mut logger = Logger { world, buffer: Vec::new() };
+        let mut logger = Logger::new(world);
         pins.into_iter().for_each(|pin| logger.log(pin));
         if (turn.should_yield)() {
             return false;
         }
     }
-    walk.advance(world, turn, || Logger { world, buffer: Vec::new() });
+    walk.advance(world, turn, || Logger::new(world));
     walk.is_over()
 }
 
@@ -40,43 +37,6 @@ pub(super) fn log(world: &World, walk: &mut RootWalk, turn: Turn<'_>) -> bool {
 pub(super) fn file(world: &World, walk: &mut RootWalk, sets: &RememberedSets, turn: Turn<'_>) {
     let new = || Filer { memory: &world.memory, recorder: Recorder::new(sets), root: None };
     walk.advance(world, turn, new);
-}
-
-struct Logger<'a> {
-    world: &'a World,
-    buffer: Vec<ObjectRef>,
-}
-
-impl Logger<'_> {
-    #[inline]
-    fn log(&mut self, object: ObjectRef) {
-        if self.world.memory.is_unmarked_in_snapshot(object.address()) {
-            self.buffer.push(object);
-            if self.buffer.len() == BUFFER {
-                self.world.snapshot.put(std::mem::replace(&mut self.buffer, Vec::with_capacity(BUFFER)));
-            }
-        }
-    }
-}
-
-impl Visitor for Logger<'_> {
-    #[inline]
-    fn slot(&mut self, slot: Slot) {
-        if let Some(object) = slot.load(&self.world.memory.encoding) {
-            self.log(object);
-        }
-    }
-
-    /// Remark looks at these.
-    fn weak_slot(&mut self, _: Slot) {}
-}
-
-impl RootReader for Logger<'_> {}
-
-impl Drop for Logger<'_> {
-    fn drop(&mut self) {
-        self.world.snapshot.put(std::mem::take(&mut self.buffer));
-    }
 }
 
 struct Filer<'a> {

@@ -5,9 +5,10 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use super::policy::{Policy, Situation};
+use super::policy::{self, Policy};
 use super::predictor::Sample;
 use super::sets::Sets;
+use super::situation::Situation;
 use crate::address::{Span, WORD};
 use crate::collect::smallest_eden;
 use crate::memory::{Memory, RegionIndex, RegionKind, Regions};
@@ -125,12 +126,11 @@ proptest! {
         let (mut policy, mut is_marking) = (Policy::new(&options, limit, REGION), false);
         for Interval { old, allocated, survivors, cards, threads, times, has_candidates, failed } in history {
             let (old, [mutator_time, card_time, copy_time, bookkeeping_time, fixed_time]) = (old.index(limit + 1), times);
-            let now = Situation { old, unfilled: 0, survivors: 0, available: limit - old, threads, is_marking, has_candidates };
-            policy.plan_interval(Situation { available: now.available / 2, ..now });
-            let with_less_room = policy.eden();
-            policy.plan_interval(now);
-            let (eden, least) = (policy.eden(), smallest_eden(threads));
-            prop_assert!((with_less_room.max(least)..=now.available.max(least)).contains(&eden), "{eden} in {now:?}");
+            let now = Situation { old, available: limit - old, threads, is_marking, has_candidates, ..Situation::default() };
+            let interval = policy.plan_interval(Situation { is_all_old: !has_candidates, ..now });
+            let (policy::Interval::Eden(eden) | policy::Interval::Pretenured(eden), least) = (interval, smallest_eden(threads));
+            prop_assert!((least..=now.available.max(least)).contains(&eden), "{interval:?} in {now:?}");
+            prop_assert!(!has_candidates || interval == policy::Interval::Eden(eden));
             prop_assert!(!(is_marking && policy.wants_marking()) && policy.card_limit() > 0);
 
             let mut fits = policy.mixed_budget(eden, 0, now);
@@ -138,26 +138,24 @@ proptest! {
             let taken = (0..100).take_while(|_| fits(region, 100)).count();
             prop_assert!((1..=(now.available / region).max(1)).contains(&taken), "{taken} in {now:?}");
             drop(fits);
-            let delay = policy.delay_for(REGION, now.available);
+            let delay = policy.delay_for(REGION, false, now.available, now.supply).map(|(delay, _)| delay);
             prop_assert!(delay.is_none_or(|delay| is_marking && delay <= options.pause_goal / 2), "{delay:?}");
 
             let eden = allocated.index(eden + 1);
             let (copied, cards) = (survivors.index(eden + 1), cards.index(1 << 20));
             let sample = Sample { eden, eden_survivors: copied, copied, work: copied, failed, ..Sample::default() };
             let sample = Sample { dirty_cards: cards, scanned_cards: cards, is_mixed: has_candidates, ..sample };
-            // Promotion in place measures nothing, so it must give way to an evacuation before long.
-            prop_assert!((0..100).any(|_| !policy.take_promotion_in_place(0)));
             let sample = Sample { card_time, copy_time, bookkeeping_time, fixed_time, ..sample };
             policy.note_evacuation(sample, [0; 16], copied, REGION);
-            policy.note_interval(eden, copied, mutator_time);
+            policy.note_interval(eden, copied, mutator_time, now);
             if failed {
-                policy.note_full(old, copy_time, eden);
+                policy.note_full(now, copy_time, eden);
                 prop_assert!(policy.capacity() >= (old + eden).min(limit));
                 is_marking = false;
             } else if std::mem::take(&mut is_marking) {
                 policy.note_cycle_end(old, old / 2, Some(fixed_time));
             } else if policy.wants_marking() {
-                policy.note_cycle_start(old, true);
+                policy.note_cycle_start(now, true);
                 is_marking = true;
             }
             prop_assert!((options.initial_heap..=limit).contains(&policy.capacity()));

@@ -4,12 +4,9 @@
 //! the cache; old regions are taken from the bottom, which keeps long stretches free for humongous objects.
 
 use crate::address::{Address, Span};
-use crate::events::RegionSetReport;
+use crate::events::{RegionSetReport, SpaceUsage};
 use crate::memory::{FreeList, Label, Memory, RegionIndex, RegionKind, RegionList, RegionSet, Regions, SetId};
 use crate::os;
-
-/// The regions that one pause may uncommit, in bytes. More would stretch the pause.
-const SHRINK_STEP: usize = 32 << 20;
 
 pub(super) struct Sets {
     pub free: FreeList,
@@ -25,6 +22,9 @@ pub(super) struct Sets {
     pub uncounted: Vec<RegionIndex>,
     /// The bytes in eden's regions that stayed in place at the last pause.
     pub kept_young: usize,
+    /// The old and the humongous regions as of the last pause, and what has been allocated in them since. Statistics
+    /// take all growth between pauses for allocation, so what is freed meanwhile shows only at the next.
+    pub reported: [SpaceUsage; 2],
 }
 
 impl Sets {
@@ -39,6 +39,7 @@ impl Sets {
             counted: Vec::new(),
             uncounted: Vec::new(),
             kept_young: 0,
+            reported: Default::default(),
         }
     }
 
@@ -117,14 +118,18 @@ impl Sets {
         Some(index)
     }
 
+    /// Commits whole huge pages if the heap wants those: the system gives none to memory that is only partly usable.
     fn commit(&mut self, memory: &Memory, regions: &Regions, span: Span) -> bool {
-        for index in regions.under(span) {
-            if memory.commit(regions.span(index)).is_err() {
-                return false;
-            }
-            self.adopt(memory, regions, regions.span(index));
+        let mut commit = |index| {
+            let is_committed = memory.commit(regions.span(index)).is_ok();
+            is_committed.then(|| self.adopt(memory, regions, regions.span(index))).is_some()
+        };
+        let is_committed = regions.under(span).all(&mut commit);
+        if is_committed && memory.granules.has_huge_pages() {
+            let pages = span.align_outward(os::HUGE_PAGE).within(memory.span);
+            regions.under(pages).for_each(|index| _ = commit(index));
         }
-        true
+        is_committed
     }
 
     fn commit_any(&mut self, memory: &Memory, regions: &Regions) -> Option<RegionIndex> {
@@ -176,22 +181,11 @@ impl Sets {
         regions.under(run).for_each(|index| self.free.remove(regions, index));
         os::set_poisoned(run.range(), false);
         self.enlist_humongous(regions, run);
-        memory.label(run, Label::Counted);
-        self.counted.push((regions.index_of(run.start), 0));
+        memory.label(run, Label::Old);
         Some(run)
     }
 
-    /// Uncommits some free regions, if much more is committed than the heap's size.
-    pub fn shrink(&mut self, memory: &Memory, regions: &Regions, capacity: usize) {
-        if memory.granules.committed_bytes() > capacity / 4 * 5 + 4 * regions.size() {
-            self.shrink_by(
-                memory,
-                regions,
-                (memory.granules.committed_bytes() - capacity).min(SHRINK_STEP.max(regions.size())),
-            );
-        }
-    }
-
+    /// Uncommits up to `bytes` of free regions.
     pub fn shrink_by(&mut self, memory: &Memory, regions: &Regions, bytes: usize) {
         let lowest = self.free.iter_from(regions, false).take(bytes / regions.size());
         let mut spare: Vec<Span> = lowest.map(|index| regions.span(index)).collect();
@@ -244,7 +238,7 @@ impl Sets {
 
 /// Makes a list of the regions under `span`, which are in no set, as free ones. A young region keeps its label and its
 /// cards, for its next turn as eden.
-pub(super) fn make_free(memory: &Memory, regions: &Regions, span: Span) -> RegionList {
+fn make_free(memory: &Memory, regions: &Regions, span: Span) -> RegionList {
     let mut list = RegionList::new(SetId::Free);
     for index in regions.under(span) {
         let span = regions.span(index);

@@ -3,15 +3,19 @@
 
 use std::sync::Mutex;
 
+use super::clean_up::{CleanUp, Scrubbed};
 use crate::address::{Address, Span};
-use crate::collect::{Recorder, RememberedSets, Turn, least_hole};
-use crate::memory::{Label, Memory, Sweep};
+use crate::collect::{Recorder, RememberedSets, Turn};
+use crate::memory::{Label, Lot, Memory, RegionKind, Regions, SHORTEST_BATCHED, SMALLEST_HOLE};
 use crate::mutator::World;
 use crate::object::{self, CellCard, Descriptor, EachSlot, LockedCell, ObjectRef, Slot, Traced, Visitor};
+use crate::os;
 use crate::sync::lock_unshielded;
 
 /// The bytes that are walked between two looks at whether to yield.
-const STEP: usize = 32 << 10;
+const STEP: usize = 64 << 10;
+/// How many gaps ahead their first words are prefetched.
+const LOOKAHEAD: usize = 24;
 /// Fewer regions than this are walked before a helper could arrive.
 const MANY_STRETCHES: usize = 8;
 
@@ -22,13 +26,14 @@ pub(super) struct Stretch {
     /// For rebuilding, an object or filler that starts at or before `done`.
     object: Address,
     /// For scrubbing, the dead bytes so far, and the gaps that would make holes.
-    pub dead: usize,
-    pub holes: Vec<Span>,
+    dead: usize,
+    holes: Vec<Span>,
+    has_pins: bool,
 }
 
 impl Stretch {
     pub fn new(space: Span) -> Self {
-        Self { space, done: space.start, object: space.start, dead: 0, holes: Vec::new() }
+        Self { space, done: space.start, object: space.start, dead: 0, holes: Vec::new(), has_pins: false }
     }
 
     fn next_step(&self) -> Span {
@@ -72,32 +77,47 @@ impl Walk<'_> {
         })
     }
 
-    /// Sweeps by the marks, and clears them. Returns the stretches that it has finished.
-    pub fn scrub(self) -> Vec<Stretch> {
-        let (world, memory) = (self.world, &self.world.memory);
-        // A young pause may have freed a humongous run since.
-        self.pending.retain(|stretch| memory.mark_limits.at(stretch.space.start).get() != Address::NULL);
-        let step = |_: &mut Vec<Stretch>, stretch: &mut Stretch| {
+    /// Sweeps by the marks, and clears them.
+    pub fn scrub(self, regions: &Regions, clean_up: &mut CleanUp) {
+        let (world, memory, clean_up) = (self.world, &self.world.memory, Mutex::new(clean_up));
+        let step = |edges: &mut Vec<Address>, stretch: &mut Stretch| {
+            // A young pause may have freed a humongous run since.
+            if !memory.is_in_snapshot(stretch.space.start) {
+                return stretch.done = stretch.space.end;
+            }
+            if stretch.done == stretch.space.start {
+                stretch.has_pins = world.pins.any_in(stretch.space);
+            }
             let step = stretch.next_step();
-            let mut sweep = Sweep::new(memory, least_hole(world.pins.any_in(step)));
             stretch.done = step.end;
-            for mut gap in memory.marks.gaps(step) {
-                // A gap must become one filler, or a walk could land inside a dead object.
-                if gap.end == step.end {
-                    gap.end = memory.marks.next_marked(Span::new(step.end, stretch.space.end));
-                    stretch.done = gap.end;
-                }
-                // SAFETY: marking is complete, so these objects are dead; no pause is running, and no hole is lent.
-                unsafe { sweep.gap(gap) };
+            edges.clear();
+            memory.marks.for_each_edge(step, |edge| edges.push(edge));
+            // A gap must become one filler, or a walk could land inside a dead object.
+            if edges.len() % 2 == 1 {
+                stretch.done = memory.marks.next_marked(Span::new(step.end, stretch.space.end));
+                edges.push(stretch.done);
+            }
+            let gaps = edges.as_chunks().0.iter().map(|&[start, end]| Span::new(start, end));
+            let mut ahead = gaps.clone();
+            ahead.by_ref().take(LOOKAHEAD).for_each(|gap| os::prefetch_write(gap.start.get()));
+            for gap in gaps.clone() {
+                ahead.next().inspect(|gap| os::prefetch_write(gap.start.get()));
+                // SAFETY: marking is complete, so these objects are dead; no pause is running, and no hole here is lent.
+                unsafe { memory.fill_old(gap) };
                 stretch.dead += gap.len();
             }
-            stretch.holes.append(&mut sweep.holes);
+            let least_hole = if stretch.has_pins { SMALLEST_HOLE } else { SHORTEST_BATCHED };
+            extend_filtered(&mut stretch.holes, gaps, |gap| gap.len() >= least_hole);
         };
-        let finish = |finished: &mut Vec<Stretch>, stretch: Stretch| {
-            memory.marks.clear(stretch.space);
-            finished.push(stretch);
+        let finish = |_: &mut Vec<Address>, Stretch { space, dead, holes, has_pins, .. }: Stretch| {
+            if memory.is_in_snapshot(space.start) {
+                memory.marks.clear(space);
+                let is_run = regions[regions.index_of(space.start)].kind() == RegionKind::Humongous;
+                let holes = if has_pins || is_run { Lot::unbatched(holes) } else { Lot::batched(&holes) };
+                lock_unshielded(&clean_up).add(world, Scrubbed { space, dead, holes }, is_run);
+            }
         };
-        self.run(Vec::new, step, finish).into_iter().flatten().collect()
+        self.run(Vec::new, step, finish);
     }
 
     /// Adds the references that it finds to the remembered sets. Returns the lock cells that it found taken.
@@ -118,6 +138,19 @@ impl Walk<'_> {
         };
         self.run(new, step, |_, _| {}).into_iter().flat_map(|rebuilder| rebuilder.taken).collect()
     }
+}
+
+/// Adds the spans that are wanted, without a branch that would be mispredicted half the time.
+#[inline(always)]
+fn extend_filtered(list: &mut Vec<Span>, spans: impl Iterator<Item = Span>, is_wanted: impl Fn(Span) -> bool) {
+    let mut end = list.len();
+    let start = end;
+    list.extend(spans);
+    for index in start..list.len() {
+        list[end] = list[index];
+        end += usize::from(is_wanted(list[end]));
+    }
+    list.truncate(end);
 }
 
 struct Rebuilder<'a> {

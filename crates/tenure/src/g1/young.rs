@@ -3,27 +3,33 @@
 use super::allocate::{Allocated, RegionAllocator, RegionDestinations};
 use super::cycle::{Cycle, Phase};
 use super::humongous;
-use super::policy::{Policy, Situation};
+use super::policy::Policy;
 use super::predictor::Sample;
+use super::situation::Situation;
 use super::step::Step;
 use crate::address::Span;
 use crate::collect::{Collection, Cost, Evacuated, Evacuation, Run, Shortfall, promote_in_place};
 use crate::events::{Cause, PauseKind};
+use crate::faults::Fault;
 use crate::memory::Label;
 use crate::mutator::World;
 
 /// The heap, as the policy sees it.
 pub(super) fn situation(world: &World, allocator: &RegionAllocator, cycle: &Cycle, threads: usize) -> Situation {
     let available = allocator.available_to_eden().saturating_sub(world.external.bytes());
-    let sets = allocator.sets();
+    let (sets, has_candidates) = (allocator.sets(), !cycle.candidates.is_empty());
+    let has_young = sets.eden.len() + sets.survivor.len() > 0;
     Situation {
         old: sets.old_capacity(),
         unfilled: allocator.unfilled_old(),
+        supply: world.memory.supply(),
+        scraps: world.memory.usable_scraps(),
         survivors: sets.survivor.set().totals().used,
         available,
         threads,
         is_marking: cycle.phase() != Phase::Idle,
-        has_candidates: !cycle.candidates.is_empty(),
+        has_candidates,
+        is_all_old: !has_young && sets.counted.is_empty() && !has_candidates && cycle.phase() != Phase::Rebuilding,
     }
 }
 
@@ -41,35 +47,47 @@ impl YoungPause<'_, '_> {
 
     pub fn run(mut self) -> Result<(), Shortfall> {
         let (before, Allocated { eden, old }) = (self.situation(), self.allocator.allocated());
-        let mutator_time = self.collection.clocked(self.collection.mutator_time, eden + old);
+        let (world, cause) = (&**self.collection.world, self.collection.report.cause);
+        let (was_pretenuring, pretenured) = (world.pretenuring.is_on(), world.pretenuring.take_count());
+        let mutator_time = self.collection.clocked(self.collection.mutator_time, eden + old + pretenured);
         self.cycle.candidates.dirty_taken_cells(&mut self.collection.ledger.logs.cards);
 
         // Promoting in place looks at no reference, so it cannot keep remembered sets; nor does it find what is dead.
-        let may_stay =
-            matches!(self.collection.report.cause, Cause::Allocation | Cause::DirtyCards) && !before.has_candidates;
-        let stays = may_stay && self.policy.take_promotion_in_place(eden);
-        if stays {
-            self.promote_in_place();
-        } else {
-            self.evacuate(eden, before);
+        let may_stay = matches!(cause, Cause::Allocation | Cause::LargeAllocation | Cause::DirtyCards);
+        let has_no_time = self.policy.lacks_time_for(self.collection.ledger.logs.cards.len());
+        let stays = was_pretenuring || may_stay && has_no_time && !before.has_candidates;
+        if !stays {
+            self.collection.workers.alone_if(self.policy.is_short_probe(), || self.evacuate(eden, before));
         }
-        let after = self.situation();
-        self.policy.note_interval(eden + old, after.old.saturating_sub(before.old.saturating_sub(old)), mutator_time);
+        if world.memory.hooks.strikes(Fault::Pretenuring) {
+            self.policy.start_pretenuring();
+        }
+        if cause == Cause::Idle {
+            self.policy.end_pretenuring();
+        }
+        if stays || self.policy.is_pretenuring(self.situation()) {
+            self.promote_in_place();
+        }
+        self.collection.report.promoted += pretenured;
+
+        let (after, promoted) = (self.situation(), self.collection.report.promoted);
+        self.policy.note_interval(eden + old + pretenured, promoted + old, mutator_time, after);
         if self.collection.report.kind == PauseKind::ConcurrentStart {
             self.cycle.start(self.collection, self.policy);
         }
-        let region = self.allocator.regions().size();
-        let is_stuck = self.collection.report.evacuation_failed && after.available < 2 * region
-            || stays && after.available < region;
-        if is_stuck { Err(Shortfall) } else { Ok(()) }
+        let (region, room) = (self.allocator.regions().size(), after.available + after.holes());
+        let is_stuck =
+            self.collection.report.evacuation_failed && after.available < 2 * region || stays && room < region;
+        if is_stuck && self.policy.has_time_for_full(after.occupied()) { Err(Shortfall) } else { Ok(()) }
     }
 
+    /// Makes all that is young or counted plainly old.
     fn promote_in_place(&mut self) {
         let (memory, regions) = (&self.collection.world.memory, self.allocator.regions());
         let young: Vec<Span> =
             self.allocator.take_young().into_iter().map(|index| regions[index].space.used()).collect();
         promote_in_place(self.collection, &young);
-        self.policy.note_promotion_in_place(young.iter().map(|used| (regions.index_of(used.start), used.len())));
+        self.policy.note_promotion_in_place();
         let mut sets = self.allocator.sets();
         young.iter().for_each(|&used| sets.enlist_used(regions, used, false));
         // The new old regions may refer to any humongous object, and have no dirty card to show it.
@@ -94,7 +112,8 @@ impl YoungPause<'_, '_> {
         Span::coalesce(&mut sources);
 
         // Marking starts from an empty young generation, so that the snapshot lies wholly in regions that stay put.
-        let keeps_young = kind != PauseKind::ConcurrentStart;
+        // So does pretenuring, which a probe will most likely go back to.
+        let keeps_young = kind != PauseKind::ConcurrentStart && !self.policy.is_probing();
         let (tenuring_threshold, survivor_capacity) =
             if keeps_young { self.policy.survivor_plan(eden) } else { (0, 0) };
         let spaces = RegionDestinations { allocator, survivor_regions: survivor_capacity.div_ceil(regions.size()) };
@@ -110,7 +129,7 @@ impl YoungPause<'_, '_> {
         spaces.close();
 
         release(collection.world, allocator, &sources, &evacuated.kept);
-        self.cycle.candidates.prune(self.policy.capacity());
+        self.cycle.candidates.prune();
         let references = std::mem::take(&mut evacuated.counted_references);
         humongous::reclaim(collection, allocator, self.cycle, references, evacuated.bulk.work);
         collection.end_phase(Step::FreeRegions);

@@ -34,7 +34,7 @@ const NAP: Duration = Duration::from_micros(500);
 /// A survey gets at least this long, however little the pause has left.
 const LEAST_SURVEY: Duration = Duration::from_micros(200);
 /// The bytes that are given back between two looks at the clock.
-const RELEASE_STEP: usize = 16 << 20;
+const RELEASE_STEP: usize = 2 << 20;
 /// Mutators that do not poll are reminded this often at the pace of steps, and then once in a period.
 const MOST_REMINDERS: u32 = 10;
 /// The requested collections in one period that give memory back. A program that asks for more is using it.
@@ -275,7 +275,7 @@ impl Runtime {
     fn release(&self, state: &mut State, collection: &mut Collection<'_>, keep: usize, deadline: Option<Instant>) {
         let (world, collector, pause) = (&self.world, self.collector(), collection.pause);
         let deadline = deadline.filter(|_| !world.options.deterministic);
-        let step = if deadline.is_some() { RELEASE_STEP } else { usize::MAX };
+        let step = if deadline.is_some() { RELEASE_STEP.max(world.memory.granule()) } else { usize::MAX };
         let mut target = world.memory.granules.committed_bytes();
         while target > keep {
             target = target.saturating_sub(step).max(keep);

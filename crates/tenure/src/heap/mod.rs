@@ -24,7 +24,7 @@ use self::observers::Observers;
 use self::pause::PauseState;
 pub(crate) use self::safepoint::Effort;
 pub(crate) use self::timer::Lease;
-use crate::address::Span;
+use crate::address::{Span, WORD};
 use crate::checking::Checking;
 use crate::collect::{Collector, Engine, Scope, Workers, drop_object};
 use crate::error::{BuildError, OutOfMemory, Reason};
@@ -136,6 +136,12 @@ impl Runtime {
         }
     }
 
+    /// What the memory that objects own elsewhere leaves of the limit, if there is any.
+    fn room_beside_external(&self) -> usize {
+        let room = || self.world.room_for_objects().saturating_sub(self.collector().usage().used());
+        if self.world.external.bytes() > 0 { room() } else { usize::MAX }
+    }
+
     /// Asks for a pause if the next large request might not fit.
     fn guard_headroom(&self) {
         if self.headroom.wants_pause(|| self.collector().available().saturating_sub(self.world.external.bytes())) {
@@ -172,7 +178,7 @@ fn commit_budget(world: &World, collector: &dyn Collector, workers: &Workers) ->
 
 impl Allocator for Runtime {
     fn allocate(&self, least: usize, desired: usize) -> Option<Grant> {
-        if self.world.external.bytes() > 0 && self.collector().usage().used() + least > self.world.room_for_objects() {
+        if self.room_beside_external() < least {
             return None;
         }
         self.observers.refresh(|| self.usage());
@@ -180,6 +186,22 @@ impl Allocator for Runtime {
         self.guard_headroom();
         self.note_growth(grant.span.len());
         Some(grant)
+    }
+
+    fn old_buffer(&self, least: usize, desired: usize, may_use_reserve: bool) -> Option<Span> {
+        let room = self.room_beside_external() / WORD * WORD;
+        (room >= least).then(|| self.collector().old_buffer(least, desired.min(room), may_use_reserve))?
+    }
+
+    fn note_pretenured(&self, bytes: usize) -> usize {
+        let room = self.room_beside_external();
+        if room == 0 {
+            self.world.request_pause(Cause::Allocation);
+        }
+        self.observers.refresh(|| self.usage());
+        self.guard_headroom();
+        self.note_growth(bytes);
+        self.collector().note_pretenured(bytes).min(room / 2)
     }
 }
 

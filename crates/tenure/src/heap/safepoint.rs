@@ -4,7 +4,8 @@
 //! that meets it:
 //!
 //! 1. **What is free**, with no pause.
-//! 2. **The pause that the collector plans.** Another thread's will do.
+//! 2. **The pause that the collector plans.** Another thread's will do. If a full collection would break the pause goal,
+//!    the mutator also waits for the running cycle, and then for one that began after it had stopped.
 //! 3. **A full collection.** From here on, it also takes 2% of the limit to be free, and somewhere to allocate, or the
 //!    program would do nothing but collect.
 //! 4. **The drops.** Dead objects keep their external bytes, the roots that they own, and perhaps their own memory,
@@ -25,12 +26,13 @@ use super::Runtime;
 use super::drops::{Batch, Ticket};
 use super::pause::Order;
 use crate::address::WORD;
-use crate::collect::{Graveyard, PausePlan};
+use crate::collect::{Graveyard, OldCollection, PausePlan};
 use crate::error::{Need, OutOfMemory, Reason};
 use crate::events::{Cause, Event};
 use crate::faults::{Fault, Rare};
 use crate::memory::Holes;
 use crate::mutator::{Active, CREDIT, Local, Pause, Stop};
+use crate::os;
 use crate::sync::{abort_on_panic, lock};
 
 /// A full collection must leave one part in this many of the limit free.
@@ -45,8 +47,11 @@ const FRUITLESS_WAITS: u32 = 3;
 const LOST_RACES: u32 = 64;
 /// When collecting at every safepoint, one pause in this many is a full collection.
 const STRESS_PAUSES_PER_FULL: u64 = 97;
-/// A slowed mutator looks this often for a pause that it should run.
-const DELAY_STEP: Duration = Duration::from_micros(100);
+/// The cycles that are awaited before a full collection. The first may have begun before the garbage died.
+const AWAITED_CYCLES: u32 = 2;
+/// A mutator that waits for the collector stays awake for this long, and then looks this often.
+const AWAKE: Duration = Duration::from_millis(1);
+const NAP: Duration = Duration::from_micros(100);
 
 /// How much a caller wants collected.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -219,6 +224,7 @@ impl Runtime {
 
     fn serve_requests(&self, active: &mut Active, piece: usize) -> Result<(), OutOfMemory> {
         let (world, need) = (&self.world, self.credit_for(piece)?);
+        active.local().dirty_cards_of_new_arrays();
         world.safepoints.poll(active.local().id);
         world.memory.hooks.delay(Fault::HandshakeDelay);
         self.wait_for_marking(active);
@@ -264,11 +270,30 @@ impl Runtime {
         if !delay.is_zero() {
             self.world.memory.hooks.count(Rare::Throttled);
             let deadline = Instant::now() + delay;
-            active.blocking(|| {
-                while Instant::now() < deadline && !self.world.is_pause_requested() {
-                    std::thread::sleep(DELAY_STEP.min(delay));
+            let is_over = || Instant::now() >= deadline && !self.collector().is_catching_up();
+            active.blocking(|| wait_until(|| is_over() || self.world.is_pause_requested()));
+        }
+    }
+
+    /// Sees the collection of the old generation through, or another that follows it.
+    fn await_old_collection(&self, active: &mut Active) {
+        let (collector, cycles) = (self.collector(), || self.statistics().marking_cycles);
+        let (last, timeout) = (cycles() + 2, self.world.options.safepoint_timeout);
+        self.world.memory.hooks.count(Rare::CycleAwaited);
+        collector.schedule_old_collection();
+        while cycles() < last {
+            match collector.old_collection() {
+                OldCollection::Over => return,
+                OldCollection::Concurrent => {
+                    active.blocking(|| wait_until(|| collector.old_collection() != OldCollection::Concurrent));
                 }
-            });
+                OldCollection::AwaitingPause => {
+                    let cause = self.world.requested_pause().unwrap_or(Cause::Allocation);
+                    if !self.pause_if_easy(active, false, cause, timeout, true) {
+                        return;
+                    }
+                }
+            }
         }
     }
 
@@ -277,7 +302,7 @@ impl Runtime {
     fn climb(&self, active: &mut Active, mut demand: Demand) -> Result<(), OutOfMemory> {
         let world = &self.world;
         let mut waits = Waits { least_in_use: usize::MAX, fruitless: 0, lost: 0 };
-        let mut has_repeated = false;
+        let (mut has_repeated, mut cycles_awaited) = (false, 0);
         loop {
             let (local, Order { cause, need, .. }) = (active.local(), demand.order);
             if !demand.insists
@@ -306,7 +331,7 @@ impl Runtime {
                 cause
             } else if was_full && has_freed_graves && !std::mem::replace(&mut has_repeated, true) {
                 cause
-            } else if self.meets(&stopover, demand) {
+            } else if self.meets(&stopover, demand, cycles_awaited > 0) {
                 return Ok(());
             } else if !was_full {
                 Cause::Allocation
@@ -322,7 +347,12 @@ impl Runtime {
                     }
                 }
             };
-            (demand.order, demand.insists) = (Order { is_full: true, cause: next_cause, need }, true);
+            let awaits_cycle = !was_full && cycles_awaited < AWAITED_CYCLES && !self.collector().has_time_for_full();
+            if awaits_cycle {
+                cycles_awaited += 1;
+                self.await_old_collection(active);
+            }
+            (demand.order, demand.insists) = (Order { is_full: !awaits_cycle, cause: next_cause, need }, true);
         }
     }
 
@@ -390,7 +420,8 @@ impl Runtime {
 
     /// Whether drops have made room for the demand, so that it needs no further collection.
     fn has_room_now(&self, local: &Local, stopover: &Stopover, demand: Demand) -> bool {
-        self.meets(&Stopover { has_credit: true, ..*stopover }, demand) && local.secure_credit(self, demand.order.need)
+        self.meets(&Stopover { has_credit: true, ..*stopover }, demand, false)
+            && local.secure_credit(self, demand.order.need)
     }
 
     /// Once a pause's drops have run, the cause of a full collection that will soon be needed, demand or no demand.
@@ -407,12 +438,12 @@ impl Runtime {
             .then_some(Cause::LargeAllocation)
     }
 
-    /// Whether a stop and its drops have met the demand.
-    fn meets(&self, stopover: &Stopover, demand: Demand) -> bool {
+    /// Whether a stop and its drops have met the demand. `has_waited` if a cycle has been run to its end for that.
+    fn meets(&self, stopover: &Stopover, demand: Demand, has_waited: bool) -> bool {
         let (limit, external) = (self.world.max_heap(), self.world.external.bytes());
         let free = limit.saturating_sub(stopover.used + external);
         let is_starved = self.world.options.overhead_limit
-            && stopover.was_full
+            && (stopover.was_full || has_waited)
             && !is_voluntary(demand.order.cause)
             && (!stopover.can_allocate_freely
                 || free < limit / LEAST_FREE
@@ -498,6 +529,13 @@ impl Runtime {
         let has_credit = local.secure_credit(self, need);
         world.withdraw_request();
         if has_credit { Ok(()) } else { Err(OutOfMemory::new(need, world.max_heap(), Reason::Blocked { threads })) }
+    }
+}
+
+fn wait_until(is_over: impl Fn() -> bool) {
+    os::spin_until(AWAKE, &is_over);
+    while !is_over() {
+        std::thread::sleep(NAP);
     }
 }
 

@@ -50,8 +50,8 @@ pub(crate) fn verify(collection: &Collection<'_>, collector: &dyn Collector) -> 
 }
 
 fn verify_holes(memory: &Memory, spans: &[Span]) -> Result<(), String> {
-    for (holes, label) in [(&memory.young_holes, Label::Young), (&memory.old_holes, Label::Old)] {
-        let mut holes = holes.all();
+    let old_holes = [memory.old_holes.all(), memory.batches.all()].concat();
+    for (mut holes, label) in [(memory.young_holes.all(), Label::Young), (old_holes, Label::Old)] {
         holes.sort_unstable();
         holes
             .windows(2)

@@ -38,6 +38,11 @@ impl Bitmap {
         self.0.at_shift(address, BLOCK_SHIFT)
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self, address: Address) {
+        crate::os::prefetch_read(Address::of(self.cell(address)).get());
+    }
+
     /// The bits of the block that holds `address`.
     #[inline(always)]
     pub fn block(&self, address: Address) -> u64 {
@@ -89,10 +94,14 @@ impl Bitmap {
         }
     }
 
-    /// Marks every word of `span`, whichever are marked already. No other thread is marking.
+    /// Marks every word of `span`, whichever are marked already. Other threads may be marking beside it.
+    #[inline]
     pub fn set(&self, span: Span) {
         for block in span.align_outward(BLOCK).pieces(BLOCK) {
-            self.cell(block.start).store(self.block(block.start) | mask(block.start, span), Relaxed);
+            match mask(block.start, span) {
+                u64::MAX => self.cell(block.start).store(u64::MAX, Relaxed),
+                bits => _ = self.cell(block.start).fetch_or(bits, Relaxed),
+            }
         }
     }
 
@@ -159,6 +168,22 @@ impl Bitmap {
         })
     }
 
+    /// Calls `edge` with each address in `span` at which the marks change, taking the word before it to be marked. Where
+    /// gaps are many and short, this is several times as fast as searching for each.
+    #[inline(always)]
+    pub fn for_each_edge(&self, span: Span, mut edge: impl FnMut(Address)) {
+        let mut carry = 1;
+        for block in span.align_outward(BLOCK).pieces(BLOCK).map(|block| block.start) {
+            let inside = mask(block, span);
+            let bits = self.block(block) | !inside;
+            let mut edges = (bits ^ (bits << 1 | std::mem::replace(&mut carry, bits >> 63))) & inside;
+            while edges != 0 {
+                edge(block + edges.trailing_zeros() as usize * WORD);
+                edges &= edges - 1;
+            }
+        }
+    }
+
     /// The marked bytes in `span`.
     #[inline]
     pub fn count(&self, span: Span) -> usize {
@@ -200,6 +225,10 @@ mod tests {
             assert!(!marks.mark::<true>(object.start, object.len()));
             assert_eq!(marks.runs(all).collect::<Vec<_>>(), [object]);
             assert_eq!(marks.gaps(all).map(Span::len).sum::<usize>(), all.len() - object.len());
+            let mut edges = Vec::new();
+            marks.for_each_edge(Span::new(all.start + WORD, all.end - WORD), |edge| edges.push(edge));
+            let expected = [all.start + WORD, object.start, object.end];
+            assert_eq!(edges, expected[if offset > 1 { 0 } else { 2 }..]);
             assert_eq!((marks.count(all), marks.count(object)), (object.len(), object.len()));
             assert_eq!((marks.hull(all), marks.hull(Span::new(object.end, all.end))), (Some(object), None));
             marks.set(Span::new(object.end - WORD, object.end + WORD));

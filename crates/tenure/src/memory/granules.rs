@@ -142,6 +142,11 @@ impl Granules {
         [run.start - self.size(), run.end].into_iter().all(|next| !self.heap.contains(next) || !self.is_committed(next))
     }
 
+    /// Whether it asks for huge pages at present. Pre-touching would spoil them, since it comes with each commit.
+    pub fn has_huge_pages(&self) -> bool {
+        *lock(&self.committing) && !self.pre_touch
+    }
+
     pub fn committed_bytes(&self) -> usize {
         self.committed_bytes.load(Relaxed)
     }
@@ -263,7 +268,7 @@ impl Memory {
     /// Nothing else holds an object, and no other thread is using the heap.
     pub unsafe fn trim_outside(&self, mut spaces: Vec<Span>) {
         let granules = &self.granules;
-        let holes = [self.young_holes.all(), self.old_holes.all()].concat();
+        let holes = [self.young_holes.all(), self.old_holes.all(), self.batches.all()].concat();
         Span::coalesce(&mut spaces);
         let mut has_huge_pages = lock(&granules.committing);
         let bytes_of = |spans: &[Span]| spans.iter().map(|span| span.len()).sum::<usize>();

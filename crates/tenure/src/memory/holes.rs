@@ -43,18 +43,13 @@ impl Request {
     }
 }
 
-/// Memory that has been handed out, and what is left of its hole.
-pub(super) struct Cut {
-    pub rest: Span,
-    pub taken: Span,
-}
-
 #[derive(Default)]
 struct Lists {
     /// The length and start of each hole, by the power of two below the length.
     classes: Vec<BinaryHeap<(usize, Address)>>,
     bytes: usize,
-    cuts: Vec<Cut>,
+    /// What each unsettled cut has left of its hole.
+    cuts: Vec<Span>,
 }
 
 impl Lists {
@@ -78,7 +73,7 @@ impl Lists {
         let taken = Span::new(rest.end, start + length);
         self.bytes -= length;
         self.add(rest);
-        self.cuts.push(Cut { rest, taken });
+        self.cuts.push(rest);
         os::set_poisoned(taken.range(), false);
         Some(taken)
     }
@@ -155,8 +150,8 @@ impl Holes {
         }
     }
 
-    /// The cuts since the last call. For pauses only.
-    pub(super) fn take_cuts(&self) -> Vec<Cut> {
+    /// What the cuts since the last call have left. For pauses only.
+    pub(super) fn take_rests(&self) -> Vec<Span> {
         if self.cuts.load(Relaxed) == 0 { Vec::new() } else { self.change(|lists| std::mem::take(&mut lists.cuts)) }
     }
 
@@ -196,7 +191,7 @@ mod tests {
         let (memory, holes) = holes_of(&[64]);
         assert_eq!(holes.take(request(64, 64, true)), None);
         assert_eq!(holes.take(request(8, 64, true)), Some(Span::at(memory.span.start + WORD, 56)));
-        assert_eq!((holes.bytes(), holes.take_cuts()[0].rest), (0, Span::at(memory.span.start, WORD)));
+        assert_eq!((holes.bytes(), holes.take_rests()[0]), (0, Span::at(memory.span.start, WORD)));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The heap's address range, the tables beside it, and the spaces and regions that it is cut into.
 
+mod batches;
 mod bitmap;
 mod cards;
 mod free_list;
@@ -19,6 +20,7 @@ mod table;
 use std::io;
 use std::sync::atomic::AtomicU8;
 
+pub(crate) use batches::{Batches, HoleCache, LONG_HOLE, Lot, SHORTEST_BATCHED, Supply, Withdrawn};
 pub(crate) use bitmap::{BLOCK, Bitmap};
 pub(crate) use cards::{CARD, CARD_SHIFT, Card, CardState, CardTable, Reasons};
 pub(crate) use free_list::FreeList;
@@ -66,6 +68,8 @@ pub(crate) struct Memory {
     /// The gaps between objects that have stayed in place, in young memory and in old.
     pub young_holes: Holes,
     pub old_holes: Holes,
+    /// The short ones that scrubbing has found.
+    pub batches: Batches,
     pub graves: Graves,
     pub hooks: Hooks,
 }
@@ -113,6 +117,7 @@ impl Memory {
             mark_limits: SideTable::new(span, granule)?,
             young_holes: Holes::default(),
             old_holes: Holes::default(),
+            batches: Batches::default(),
             graves: Graves::new(granule),
             hooks: options.hooks.clone(),
         })
@@ -129,10 +134,31 @@ impl Memory {
         self.granules.size()
     }
 
+    /// Whether the granule is one that the running cycle has yet to finish with.
+    pub fn is_in_snapshot(&self, granule: Address) -> bool {
+        self.mark_limits.at(granule).get() != Address::NULL
+    }
+
     /// Whether the running cycle has to decide about the object, and has not found it alive.
     #[inline]
     pub fn is_unmarked_in_snapshot(&self, object: Address) -> bool {
         object < self.mark_limits.at(object).get() && !self.marks.is_marked(object)
+    }
+
+    /// Makes part of an old hole the caller's. What is put inside a marking's snapshot is alive by definition, so that is
+    /// marked beforehand: whoever finds such an object through a reference then finds its mark too.
+    #[inline(always)]
+    pub fn claim(&self, taken: Span) {
+        os::set_poisoned(taken.range(), false);
+        if taken.start < self.mark_limits.at(taken.start).get() {
+            self.marks.set(taken);
+        }
+    }
+
+    /// Cuts from a long hole in old memory, and claims the cut.
+    #[inline]
+    pub fn take_old_hole(&self, request: Request) -> Option<Span> {
+        self.old_holes.take(request).inspect(|&taken| self.claim(taken))
     }
 
     /// For a weak slot, once a cycle's marks are complete. The mutators may be running.

@@ -36,6 +36,15 @@ impl ObjectStarts {
     #[inline(never)]
     fn record_covered(&self, object: Span) {
         let covered = Span::new(object.start.align_down(CARD) + CARD, object.end.align_down(CARD));
+        if covered.len() <= 4 * CARD {
+            // Most are this short. An entry that it lacks falls on its last, whose own is stored afterwards.
+            if !covered.is_empty() {
+                for (card, power) in [(3, 2), (2, 1), (1, 1), (0, 0)] {
+                    self.entry((covered.end - CARD).min(covered.start + card * CARD)).store(BACK + power, Relaxed);
+                }
+            }
+            return;
+        }
         let (mut entries, mut power) = (self.0.over(covered), 0);
         while !entries.is_empty() {
             let alike;
@@ -46,11 +55,12 @@ impl ObjectStarts {
     }
 
     /// Records a filler that may have swallowed objects, one of which its last card could still name.
+    #[inline]
     pub(super) fn record_gap(&self, gap: Span) {
+        // For a gap that ends with a card, the next card is not this one's to name.
+        let last = if gap.end == gap.end.align_down(CARD) { gap.start } else { gap.end };
         self.record(gap.start, gap.len());
-        if gap.end != gap.end.align_down(CARD) {
-            self.record(gap.end, 0);
-        }
+        self.record(last, 0);
     }
 
     /// Records that the walkable memory begins anew at `boundary`, the start of a card.

@@ -5,7 +5,7 @@
 
 use super::{Holes, Label, Memory};
 use crate::address::{Span, WORD};
-use crate::object;
+use crate::object::{self, ObjectRef};
 use crate::os;
 
 /// The gaps that one worker has found worth offering.
@@ -48,7 +48,7 @@ impl<'a> Sweep<'a> {
     /// # Safety
     /// As for [`object::objects`].
     #[inline]
-    pub unsafe fn adopt(&mut self, span: Span, mut has_references: impl FnMut(Span)) {
+    pub unsafe fn adopt(&mut self, span: Span, mut has_references: impl FnMut(ObjectRef)) {
         let mut next = span.start;
         // SAFETY: by the caller. Only fillers lie between the objects, and one is as good as several.
         unsafe {
@@ -56,7 +56,7 @@ impl<'a> Sweep<'a> {
                 self.gap(Span::new(next, object.address()));
                 self.memory.starts.record(object.address(), size);
                 if header.descriptor().has_references {
-                    has_references(Span::at(object.address(), size));
+                    has_references(object);
                 }
                 next = object.address() + size;
             }
@@ -105,20 +105,17 @@ impl Memory {
         offer(&self.young_holes, Label::Young);
     }
 
-    /// Lets walks see what has been put in holes. What lies inside a marking's snapshot counts as marked.
+    /// Lets walks see what has been put in holes.
     ///
     /// # Safety
     /// A pause is running, nothing is walking, and all that was cut has been filled with objects or fillers.
     pub unsafe fn settle_holes(&self) {
-        for mut cuts in [&self.young_holes, &self.old_holes].map(Holes::take_cuts) {
-            for cut in cuts.iter().filter(|cut| cut.taken.start < self.mark_limits.at(cut.taken.start).get()) {
-                self.marks.set(cut.taken);
-            }
+        for mut rests in [&self.young_holes, &self.old_holes].map(Holes::take_rests) {
             // Of the cuts from one hole, the last left the least.
-            cuts.sort_unstable_by_key(|cut| cut.rest);
-            cuts.dedup_by_key(|cut| cut.rest.start);
+            rests.sort_unstable();
+            rests.dedup_by_key(|rest| rest.start);
             // SAFETY: by the caller; this is what is left of the hole.
-            cuts.iter().for_each(|cut| unsafe { object::fill(cut.rest) });
+            rests.iter().for_each(|&rest| unsafe { object::fill(rest) });
         }
     }
 }

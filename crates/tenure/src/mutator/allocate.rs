@@ -31,12 +31,26 @@ pub(crate) trait Allocator {
     /// From `least` to `desired` bytes: young if it can be, else from whatever is free. Asks for a pause when one is
     /// due, which is well before it has to refuse.
     fn allocate(&self, least: usize, desired: usize) -> Option<Grant>;
+
+    /// For a collector that pretenures: a long hole or fresh old memory, which the mutator counts as it fills it.
+    fn old_buffer(&self, _least: usize, _desired: usize, _may_use_reserve: bool) -> Option<Span> {
+        None
+    }
+
+    /// A mutator has filled `bytes` of such buffers, and of holes. Returns the most that it should fill before it says so
+    /// again.
+    fn note_pretenured(&self, _bytes: usize) -> usize {
+        usize::MAX
+    }
 }
 
 impl Local {
     /// Allocates `size` bytes, in whole words, after the fast path has failed.
     #[inline(always)]
     pub fn allocate_slowly(&self, allocator: &dyn Allocator, size: usize) -> Option<Address> {
+        if self.world().pretenuring.is_on() {
+            return self.allocate_pretenured(allocator, size).or_else(|| self.allocate_outside_buffer(allocator, size));
+        }
         let address = self.tlab.allocate_past_watermark(size).or_else(|| self.allocate_outside_buffer(allocator, size));
         address.inspect(|&address| self.world().memory.note_allocation(address))
     }
@@ -48,14 +62,14 @@ impl Local {
             return None;
         }
         // A reservation was made for an object like this one; passing it over would take the memory twice.
-        if size > CREDIT
-            && size > self.credit.get().len() / 2
-            && let Some(address) = self.spend_credit(size)
-        {
-            return Some(address);
-        }
+        let is_reserved = size > CREDIT && size > self.credit.get().len() / 2;
         let count = |_: &Address| self.world().memory.hooks.count(Rare::CreditSpent);
-        let address = self.allocate_shared(allocator, size).or_else(|| self.spend_credit(size).inspect(count))?;
+        let address = (is_reserved.then(|| self.spend_credit(size)).flatten())
+            .or_else(|| self.allocate_shared(allocator, size))
+            .or_else(|| self.spend_credit(size).inspect(count))?;
+        if size > CREDIT {
+            self.note_large_object(Span::at(address, size));
+        }
         let [before, since] = self.largest_objects.get();
         self.largest_objects.set([before, if size <= CREDIT { since.max(size) } else { since }]);
         Some(address)
@@ -64,7 +78,8 @@ impl Local {
     fn allocate_shared(&self, allocator: &dyn Allocator, size: usize) -> Option<Address> {
         let (tlab, world) = (&self.tlab, self.world());
         let largest_buffer = world.memory.granule() / 2;
-        if !world.options.tlab.enabled || size > largest_buffer / 2 || tlab.sizer.borrow_mut().keeps(tlab.free()) {
+        let has_young_buffers = world.options.tlab.enabled && !world.pretenuring.is_on();
+        if !has_young_buffers || size > largest_buffer / 2 || tlab.sizer.borrow_mut().keeps(tlab.free()) {
             let grant = self.obtain(allocator, size, size)?;
             tlab.counts.borrow_mut().slow_allocations += 1;
             return Some(grant.span.start);
@@ -156,6 +171,7 @@ impl Local {
     }
 
     pub(super) fn retire_buffers(&self) {
+        self.retire_old_buffers();
         self.tlab.counts.borrow_mut().gc_waste += self.tlab.retire();
         self.replace_credit(Span::EMPTY);
         self.largest_objects.update(|[before, since]| [if since > 0 { since } else { before }, 0]);

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{CREDIT, Local};
 use crate::address::Span;
+use crate::events::Cause;
 use crate::sync::lock;
 use crate::{object, os};
 
@@ -60,6 +61,9 @@ impl SpareCredits {
             let credit = local.credit.take();
             // SAFETY: the credit is the mutator's, and holds nothing.
             unsafe { object::fill(credit) };
+            if local.retire_old_buffers() {
+                local.world().request_pause(Cause::Allocation);
+            }
             let buffer = local.tlab.give_up();
             self.with_spares(local, |spares| spares.push(Spare { credit, buffer }));
         }

@@ -81,7 +81,11 @@ impl Local {
 
     fn forget_logs(&self) {
         // SAFETY: this is the only thread, and whoever had the logs borrowed is gone.
-        unsafe { std::ptr::from_ref(&self.logs).cast_mut().write(RefCell::default()) };
+        unsafe {
+            std::ptr::from_ref(&self.logs).cast_mut().write(RefCell::default());
+            std::ptr::from_ref(&self.old_buffers).cast_mut().write(RefCell::default());
+            self.tlab.forget();
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use super::credit::Intentions;
 use super::fork::Tie;
 use super::native_stack::NativeStack;
+use super::pretenure::OldBuffers;
 use super::roots::LocalRoots;
 use super::safepoint::{MemberId, Poll};
 use super::tlab::Tlab;
@@ -27,6 +28,9 @@ pub(crate) struct Logs {
     pub roots: Chunks<RootNode>,
     /// Old memory that it allocated in, where initialising stores ran no barrier.
     pub old_allocations: Vec<Span>,
+    /// The large objects in it whose cards it has yet to dirty, and those for which it has.
+    pub(super) new_arrays: Vec<Span>,
+    pub scanned_arrays: Vec<ObjectRef>,
     /// New objects that need dropping.
     pub droppables: Chunks<ObjectRef>,
     /// Its registrations for finalization.
@@ -51,6 +55,8 @@ pub(crate) struct Local {
     pub poll: AtomicU32,
     pub tlab: Tlab,
     pub(super) roots: LocalRoots,
+    /// While it is pretenuring.
+    pub(super) old_buffers: RefCell<Option<Box<OldBuffers>>>,
     /// Memory set aside so that the allocations after a safepoint cannot fail.
     pub(super) credit: Cell<Span>,
     /// Its further pieces, if it is scattered, and whether they make it whole.
@@ -104,6 +110,7 @@ impl Local {
             poll: AtomicU32::new(1),
             barrier: Cell::new(Barrier::new(world)),
             roots: LocalRoots::new(&world.roots),
+            old_buffers: RefCell::default(),
             credit: Cell::new(Span::EMPTY),
             scattered_credit: RefCell::default(),
             has_scattered_credit: Cell::new(false),
@@ -177,6 +184,8 @@ impl Local {
         all.cards.append(&mut logs.cards);
         all.roots.append(&mut logs.roots);
         all.old_allocations.append(&mut logs.old_allocations);
+        logs.new_arrays.clear();
+        all.scanned_arrays.append(&mut logs.scanned_arrays);
         all.droppables.append(&mut logs.droppables);
         all.finalizables.append(&mut logs.finalizables);
         all.overwritten.append(&mut logs.overwritten);

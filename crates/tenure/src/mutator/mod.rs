@@ -15,8 +15,10 @@ mod mailbox;
 #[cfg(all(test, loom))]
 mod models;
 mod native_stack;
+mod new_arrays;
 mod owner;
 mod pins;
+mod pretenure;
 #[cfg(test)]
 mod properties;
 mod root_table;
@@ -38,6 +40,7 @@ pub use fork::Tie;
 pub(crate) use latch::WalkNumber;
 pub(crate) use local::{Local, Logs};
 pub(crate) use mailbox::Mailbox;
+pub(crate) use new_arrays::dirty_cards_of;
 pub(crate) use owner::{Home, Tenancy};
 pub(crate) use root_table::{RootBlock, RootNode, RootValue};
 pub(crate) use roots::{Reporter, Rooted};

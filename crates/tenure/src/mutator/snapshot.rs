@@ -4,13 +4,13 @@
 //! they read from a weak object, since that makes it strongly held behind the marker's back. Full buffers are handed to
 //! the marker under a lock; the remark pause takes the rest.
 //!
-//! Only unmarked objects below their granule's mark limit are logged. Those do not move while marking runs, so no
-//! young pause has to update a buffer.
+//! Only objects below their granule's mark limit are logged. Those do not move while marking runs, so no young pause has
+//! to update a buffer. Whether they are marked already is left to the marker, which has the marks in its cache.
 //!
 //! Once the marks are complete, the barrier stays on while weak references are being *cleared*. Only a weak slot can then
 //! hold an unmarked object, and the barrier clears the slot before the mutator reads it.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Local;
 use crate::events::Cause;
@@ -20,35 +20,33 @@ use crate::sync::modelled::{IS_MODEL, Mutex, lock};
 
 /// Marking inside pauses goes on only with them, and writes alone bring none on. So this many full buffers ask for one.
 const BACKLOG: usize = 512;
+const CLEARING: u64 = u64::MAX;
 const BUFFER: usize = if IS_MODEL { 2 } else { 1024 };
 
 #[derive(Default)]
 pub(crate) struct Snapshot {
-    /// The number of the cycle that is marking, or 0. Both are written in pauses.
-    cycle: AtomicU64,
-    is_clearing: AtomicBool,
+    /// The number of the cycle that is marking, `CLEARING`, or 0. Written in pauses.
+    state: AtomicU64,
     full_buffers: Mutex<Vec<Vec<ObjectRef>>>,
 }
 
 impl Snapshot {
     pub fn cycle(&self) -> Option<u64> {
-        Some(self.cycle.load(Relaxed)).filter(|&cycle| cycle != 0)
+        Some(self.state.load(Relaxed)).filter(|state| (1..CLEARING).contains(state))
     }
 
     /// Turns the logging on, with a number that no earlier cycle had, or off.
     pub fn set_cycle(&self, cycle: Option<u64>) {
-        self.cycle.store(cycle.unwrap_or(0), Relaxed);
-        self.is_clearing.store(false, Relaxed);
+        self.state.store(cycle.unwrap_or(0), Relaxed);
     }
 
     /// Turns the logging off, and the clearing on until the next `set_cycle`.
     pub fn start_clearing(&self) {
-        self.cycle.store(0, Relaxed);
-        self.is_clearing.store(true, Relaxed);
+        self.state.store(CLEARING, Relaxed);
     }
 
     pub fn needs_barrier(&self) -> bool {
-        self.cycle().is_some() || self.is_clearing.load(Relaxed)
+        self.state.load(Relaxed) != 0
     }
 
     pub fn put(&self, buffer: Vec<ObjectRef>) {
@@ -68,7 +66,7 @@ impl Local {
     #[inline(never)]
     pub fn keep_for_marking(&self, object: ObjectRef) {
         let (world, address) = (self.world(), object.address());
-        if world.memory.is_unmarked_in_snapshot(address) && world.snapshot.cycle().is_some() {
+        if address < world.memory.mark_limits.at(address).get() && world.snapshot.cycle().is_some() {
             let buffer = &mut self.logs.borrow_mut().overwritten;
             buffer.push(object);
             if buffer.len() >= BUFFER {
@@ -86,7 +84,7 @@ impl Local {
     #[inline(always)]
     pub fn keep_referent(&self, slot: Slot) {
         let world = self.world();
-        if world.snapshot.is_clearing.load(Relaxed) {
+        if world.snapshot.state.load(Relaxed) == CLEARING {
             world.memory.hooks.count_if(Rare::ClearedByReader, || {
                 slot.target(&world.memory.encoding).is_some_and(|target| world.memory.is_unmarked_in_snapshot(target))
             });

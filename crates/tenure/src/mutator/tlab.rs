@@ -86,6 +86,34 @@ impl Tlab {
         Some(top)
     }
 
+    /// For an old buffer, which has room. The watermark goes `step` bytes beyond the object.
+    #[inline(always)]
+    pub(super) fn allocate_with_step(&self, size: usize, step: usize) -> Address {
+        let top = self.top.replace(self.top.get() + size);
+        self.watermark.set(self.end.get().min(top + size + step));
+        top
+    }
+
+    /// Goes on in another old buffer, and returns the rest of this one.
+    #[inline(always)]
+    pub(super) fn exchange(&self, buffer: Span) -> Span {
+        self.watermark.set(buffer.start);
+        Span::new(self.top.replace(buffer.start), self.end.replace(buffer.end))
+    }
+
+    /// Drops the buffer, whatever state a fork has caught it in.
+    ///
+    /// # Safety
+    /// No other thread exists, and the heap will not be walked.
+    pub(super) unsafe fn forget(&self) {
+        [&self.top, &self.watermark, &self.end, &self.start].into_iter().for_each(|word| word.set(Address::NULL));
+        // SAFETY: by the caller, whoever had them borrowed is gone. They own no memory, so a copy is as good.
+        unsafe {
+            std::ptr::from_ref(&self.sizer).cast_mut().write(RefCell::new(self.sizer.as_ptr().read()));
+            std::ptr::from_ref(&self.counts).cast_mut().write(RefCell::default());
+        }
+    }
+
     #[inline(always)]
     pub(super) fn free(&self) -> usize {
         self.end.get() - self.top.get()
@@ -136,7 +164,7 @@ impl Tlab {
         let (counts, mut sizer) = (self.counts.take(), self.sizer.borrow_mut());
         let desired_size = sizer.desired_size();
         sizer.adapt(counts.allocated, interval);
-        thread.as_ref().filter(|_| counts.fills > 0).map(|thread| ThreadTlabReport {
+        thread.as_ref().filter(|_| counts.allocated > 0).map(|thread| ThreadTlabReport {
             thread: thread.clone(),
             desired_size,
             share: sizer.share(),

@@ -10,6 +10,7 @@ use super::finalizers::{Cancellations, ReadyQueues};
 use super::mailbox::Mailbox;
 use super::owner::Owner;
 use super::pins::Pins;
+use super::pretenure::Pretenuring;
 use super::root_table::RootTable;
 use super::safepoint::{Poll, Safepoints};
 use super::snapshot::Snapshot;
@@ -28,6 +29,7 @@ pub(crate) struct World {
     pub safepoints: Safepoints<Local>,
     pub roots: Arc<RootTable>,
     pub snapshot: Snapshot,
+    pub pretenuring: Pretenuring,
     pub pins: Pins,
     pub mailbox: Arc<Mailbox>,
     pub external: ExternalMemory,
@@ -76,6 +78,7 @@ impl World {
             roots: Arc::new(RootTable::new(owner.home)),
             owner,
             snapshot: Snapshot::default(),
+            pretenuring: Pretenuring::default(),
             mailbox: Arc::default(),
             hashes: IdentityHashes::default(),
             ready_queues: ReadyQueues::default(),

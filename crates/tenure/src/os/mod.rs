@@ -48,7 +48,7 @@ pub use system::{
     current_node, has_room_for_mapping, host_name, memory_limit, numa_nodes, process_cpu_time, quota_left,
     quotas_leave, stay_loaded, thread_id, thread_name, watch_faults, work_in_background,
 };
-pub use thread::{Thread, spawn};
+pub use thread::{Thread, spawn, spin_until};
 
 /// The size of a transparent huge page, and the alignment that memory needs to get one.
 pub const HUGE_PAGE: usize = 2 << 20;

@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use super::system::thread::Handle;
 use super::{fork_generation, system};
@@ -14,6 +15,14 @@ pub struct Thread {
     handle: Option<Handle>,
     generation: u64,
     is_finished: Arc<AtomicBool>,
+}
+
+/// Waits for at most `time` without going to sleep. Any other thread that wants this processor gets it.
+pub fn spin_until(time: Duration, is_over: impl Fn() -> bool) {
+    let mut started = None;
+    while !is_over() && started.get_or_insert_with(Instant::now).elapsed() < time {
+        std::thread::yield_now();
+    }
 }
 
 /// The threads that have been started, and have yet to allocate.

@@ -40,6 +40,7 @@ mod patterns;
 mod pins;
 #[cfg(tenure_asan)]
 mod poisoning;
+mod pretenuring;
 mod raw;
 mod roots;
 mod sizing;

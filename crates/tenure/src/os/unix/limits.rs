@@ -33,32 +33,43 @@ fn is_overcommit_strict_under(root: &Path) -> bool {
 
 /// The bytes that `ulimit -v` and `ulimit -d` still allow the process to map, if either is set.
 pub fn quota_left() -> Option<usize> {
-    let quotas = [Quota::of(libc::RLIMIT_AS as _, "VmSize:"), Quota::of(libc::RLIMIT_DATA as _, "VmData:")];
-    quotas.into_iter().flatten().map(|quota| quota.left).min()
+    Quota::all().into_iter().flatten().map(Quota::left).min()
 }
 
-/// Whether those quotas would leave `spare` bytes once `reserved` ones are made writable; `None` if neither is set.
+/// Whether those quotas would leave `spare` bytes once `reserved` ones are made writable; `None` if neither is set, or if
+/// the system does not say what is in use.
 pub fn quotas_leave(spare: usize, reserved: usize) -> Option<bool> {
-    let space = Quota::of(libc::RLIMIT_AS as _, "VmSize:").map(|quota| quota.left);
-    let data = Quota::of(libc::RLIMIT_DATA as _, "VmData:").map(|quota| quota.left.saturating_sub(reserved));
-    space.into_iter().chain(data).min().map(|left| left >= spare)
+    leave(Quota::all(), spare, reserved)
 }
 
+fn leave([space, data]: [Option<Quota>; 2], spare: usize, reserved: usize) -> Option<bool> {
+    let needs = [space.zip(Some(spare)), data.zip(Some(spare + reserved))];
+    needs.into_iter().flatten().map(|(quota, need)| quota.used.map(|_| quota.left() >= need)).min()?
+}
+
+#[derive(Clone, Copy)]
 struct Quota {
     whole: usize,
-    left: usize,
+    used: Option<usize>,
 }
 
 impl Quota {
-    /// `used` names the line of the process's status that counts toward the resource.
-    fn of(resource: u32, used: &str) -> Option<Self> {
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-        // SAFETY: The call writes only to `limit`.
-        unsafe { libc::getrlimit(resource as _, &mut limit) };
-        (limit.rlim_cur != libc::RLIM_INFINITY).then(|| {
-            let (whole, status) = (limit.rlim_cur as usize, fs::read("/proc/self/status").unwrap_or_default());
-            Self { whole, left: whole.saturating_sub(size_named(&String::from_utf8_lossy(&status), used).unwrap_or(0)) }
+    /// Those on address space and on data.
+    fn all() -> [Option<Self>; 2] {
+        let mut status = None;
+        [(libc::RLIMIT_AS, "VmSize:"), (libc::RLIMIT_DATA, "VmData:")].map(|(resource, line)| {
+            let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+            // SAFETY: The call writes only to `limit`.
+            unsafe { libc::getrlimit(resource, &mut limit) };
+            (limit.rlim_cur != libc::RLIM_INFINITY).then(|| {
+                let status = status.get_or_insert_with(|| fs::read("/proc/self/status").unwrap_or_default());
+                Self { whole: limit.rlim_cur as usize, used: size_named(&String::from_utf8_lossy(status), line) }
+            })
         })
+    }
+
+    fn left(self) -> usize {
+        self.whole.saturating_sub(self.used.unwrap_or(0))
     }
 }
 
@@ -68,10 +79,9 @@ impl Quota {
 /// is data. If that fails, so may its every allocation, which aborts.
 pub fn has_room_for_threads(count: usize) -> bool {
     let leaves_a_quarter =
-        |quota: Option<Quota>, each: usize| quota.is_none_or(|it| it.left >= it.whole / 4 + count * each);
-    leaves_a_quarter(Quota::of(libc::RLIMIT_AS as _, "VmSize:"), 66 << 20)
-        && leaves_a_quarter(Quota::of(libc::RLIMIT_DATA as _, "VmData:"), 3 << 20)
-        && can_map(SPARE_MAPPINGS + 4 * count)
+        |quota: Option<Quota>, each: usize| quota.is_none_or(|it| it.left() >= it.whole / 4 + count * each);
+    let [space, data] = Quota::all();
+    leaves_a_quarter(space, 66 << 20) && leaves_a_quarter(data, 3 << 20) && can_map(SPARE_MAPPINGS + 4 * count)
 }
 
 /// Whether the heap may add a mapping.
@@ -101,6 +111,16 @@ fn size_named(text: &str, name: &str) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_quota_whose_use_is_unknown_promises_nothing() {
+        let quota = |used| Some(Quota { whole: 100, used });
+        assert_eq!(
+            [50, 51].map(|reserved| leave([quota(Some(40)), quota(Some(40))], 10, reserved)),
+            [Some(true), Some(false)]
+        );
+        assert_eq!([leave([quota(None), None], 10, 0), leave([None, None], 10, 0)], [None, None]);
+    }
 
     #[test]
     fn the_limit_follows_the_container_and_strict_overcommit_as_they_change() {

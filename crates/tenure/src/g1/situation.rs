@@ -1,0 +1,39 @@
+//! The heap as G1's policy sees it.
+
+use crate::memory::Supply;
+
+/// Its state at the end of a pause.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Situation {
+    /// The bytes of the old and humongous regions.
+    pub old: usize,
+    /// Those of them that allocation has yet to reach.
+    pub unfilled: usize,
+    pub supply: Supply,
+    pub scraps: usize,
+    pub survivors: usize,
+    /// The bytes of the regions that could be taken before the limit.
+    pub available: usize,
+    pub threads: usize,
+    pub is_marking: bool,
+    pub has_candidates: bool,
+    /// Whether nothing is young, counted or remembered.
+    pub is_all_old: bool,
+}
+
+impl Situation {
+    /// The bytes in holes that are better than scraps.
+    pub fn holes(self) -> usize {
+        self.supply[0]
+    }
+
+    /// The bytes that the old generation has taken from its regions.
+    pub fn filled(self) -> usize {
+        self.old.saturating_sub(self.unfilled)
+    }
+
+    /// Those that it has not got back as holes.
+    pub fn occupied(self) -> usize {
+        self.filled().saturating_sub(self.holes())
+    }
+}

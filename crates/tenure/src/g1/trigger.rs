@@ -1,0 +1,334 @@
+//! When a cycle should start, and how fast the mutators may allocate while it runs.
+
+use std::time::{Duration, Instant};
+
+use super::situation::Situation;
+use crate::average::Average;
+use crate::memory::Supply;
+use crate::mutator::CREDIT;
+use crate::options::Options;
+
+/// A cycle starts early enough to take this many times as long as expected.
+const LEEWAY: f64 = 1.25;
+/// Below this, waiting takes more than it gives.
+const SHORTEST_DELAY: Duration = Duration::from_micros(2);
+
+const TIERS: usize = size_of::<Supply>() / size_of::<usize>();
+/// The seconds for each byte that allocating in scraps takes, over allocating in longer holes.
+const SCRAP_COST: f64 = 0.3e-9;
+/// What scrubbing a byte costs, over marking one.
+const SCRUBBING: f64 = 0.125;
+/// The share of its cores' speed that a pause gets out of them.
+const EFFICIENCY: f64 = 0.85;
+
+/// The free regions that only a cycle's lateness may use up. They are for credits, probes and evacuation.
+pub(super) fn reserve(limit: usize, region: usize) -> usize {
+    (limit / 32).max(2 * region)
+}
+
+/// Marking, or the rebuilding that follows it. Neither frees anything until it ends.
+struct Running {
+    started: Instant,
+    /// The old generation then, and the work that is expected.
+    snapshot: Situation,
+    work: f64,
+    /// Whether it advances while the mutators wait.
+    is_concurrent: bool,
+    has_marked: bool,
+    /// The old generation's growth meanwhile, which is alive by definition.
+    growth: usize,
+    /// Whether the snapshot's holes have been withdrawn, and when new ones were first seen to have taken their place.
+    has_withdrawn: bool,
+    relieved_after: Option<Duration>,
+    /// When the mutators were last due to go on.
+    paced_until: Instant,
+}
+
+pub(super) struct Trigger {
+    goal: Duration,
+    /// The occupancy, in per cent, at which to start while a cycle's cost is unknown, and whether that is for ever.
+    threshold: usize,
+    is_adaptive: bool,
+    region: usize,
+    reserve: usize,
+    /// For each tier of the supply of holes, and then for none, the share of the old generation's growth that takes from
+    /// those holes or from free regions, though there are shorter ones.
+    draw: [Average; TIERS + 1],
+    /// How many times faster a cycle is inside a pause, and the mutators that leave it no core outside one.
+    speed_up: f64,
+    cores: usize,
+    /// Seconds for each byte of work: of the whole cycle, and until it first frees memory.
+    cycle_cost: Average,
+    relief_cost: Average,
+    /// What the old generation came down to in the last cycle or full collection.
+    settled: usize,
+    /// What that found alive, and the share of the old generation's growth that has lately added to it.
+    live: usize,
+    lasting: Average,
+    running: Option<Running>,
+}
+
+impl Trigger {
+    pub fn new(options: &Options, limit: usize, region: usize) -> Self {
+        Self {
+            goal: options.pause_goal,
+            threshold: options.marking_threshold_percent,
+            is_adaptive: options.adaptive_marking_threshold,
+            region,
+            reserve: reserve(limit, region),
+            draw: [Average::new(0.0, 0.3); _],
+            speed_up: (EFFICIENCY * options.workers as f64 / options.concurrent_workers.max(1) as f64).max(1.0),
+            cores: options.workers,
+            cycle_cost: Average::new(0.25e-9, 0.5),
+            relief_cost: Average::new(0.25e-9, 0.5),
+            settled: 0,
+            live: 0,
+            lasting: Average::new(1.0, 0.5),
+            running: None,
+        }
+    }
+
+    pub fn is_marking(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| !running.has_marked)
+    }
+
+    pub fn runs_inside_pauses(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| !running.is_concurrent)
+    }
+
+    /// The share of the old generation's growth that fits no hole.
+    pub fn unfitting(&self) -> f64 {
+        self.draw[TIERS].mean()
+    }
+
+    /// The bytes that a cycle would find alive among so many, and what else it would have to do. Going by the snapshot's
+    /// size instead, a cycle that started early would look dear, and have the next start earlier still.
+    fn work(&self, occupied: usize) -> f64 {
+        let live = self.live.min(occupied) as f64;
+        live + (occupied as f64 - live) * self.lasting.padded(1.0).min(1.0) + occupied as f64 * SCRUBBING
+    }
+
+    /// The seconds that a cycle over a heap of this size will take, once that is full.
+    fn cycle_time(&self, capacity: usize) -> f64 {
+        self.cycle_cost.mean() * self.work(capacity)
+    }
+
+    /// The seconds of cycle for each byte that cycles reclaim.
+    pub fn marking_cost(&self, capacity: usize) -> f64 {
+        self.cycle_time(capacity) / capacity.saturating_sub(self.settled).max(self.region) as f64
+    }
+
+    /// By how much the old generation can grow before it lacks a hole that is long enough, and needs the reserve.
+    fn spare(&self, free: usize, supply: Supply) -> usize {
+        let free = free.saturating_sub(self.reserve);
+        let tiers = supply.into_iter().chain([0]).zip(self.draw).skip(1);
+        let lasts = tiers.map(|(holes, draw)| ((free + holes + self.region / 2) as f64 / draw.mean()) as usize);
+        lasts.fold(free + supply[0], usize::min).max(supply[0] / 8)
+    }
+
+    /// Whether the next cycle had better run inside one pause. That keeps the goal, takes all the cores, and reclaims what
+    /// would be allocated beside a concurrent one. So it wins if the mutators would lose a core, or wait for long.
+    pub fn prefers_pause(&self, now: Situation, capacity: usize, rate: f64) -> bool {
+        let beside = self.cycle_time(capacity);
+        let (inside, filling) = (beside / self.speed_up, capacity.saturating_sub(self.settled) as f64 / rate);
+        let is_in_time = self.is_adaptive && self.cycle_cost.samples() > 0 && inside < self.goal.as_secs_f64() / 2.0;
+        is_in_time && (now.threads >= self.cores || filling + inside < 2.0 * beside)
+    }
+
+    /// By how much the old generation may grow before a cycle should start, if it does so at `rate` bytes a second, and
+    /// the young one needs `young` bytes.
+    pub fn distance(&self, now: Situation, capacity: usize, rate: f64, young: usize) -> usize {
+        let (occupied, growth) = (now.occupied(), now.occupied().saturating_sub(self.settled));
+        // The heap's size is a budget, and the reserve may lie beyond it.
+        let free = (capacity + self.reserve).saturating_sub(now.old).min(now.available) + now.unfilled;
+        let (mut supply, prefers_pause) = (now.supply, self.prefers_pause(now, capacity, rate));
+        if prefers_pause && self.cycle_time(capacity) > SCRAP_COST * (growth + self.spare(free, supply)) as f64 {
+            supply[0] += now.scraps;
+        }
+        let spare = self.spare(free, supply);
+        // A cycle that comes too soon after the last has little to find.
+        let least_growth = ((growth + spare) / 8).max(self.region).max(self.reserve.min(capacity / 32) / 4);
+        let by_room = if !self.is_adaptive || self.cycle_cost.samples() == 0 {
+            (capacity / 100 * self.threshold).saturating_sub(occupied).min(spare)
+        } else {
+            let rate = if prefers_pause { 0.0 } else { rate };
+            let during_cycle = rate * self.relief_cost.padded(1.0) * self.work(occupied + spare / 2) * LEEWAY;
+            spare.saturating_sub((during_cycle as usize).saturating_add(young.min((growth + spare) / 2)))
+        };
+        by_room.max(least_growth.saturating_sub(growth))
+    }
+
+    /// Learns from an interval in which the old generation has grown by `growth`.
+    pub fn note_growth(&mut self, growth: usize, before: Situation, after: Situation) {
+        self.running.iter_mut().for_each(|running| running.growth += growth);
+        if self.running.as_ref().is_some_and(|running| running.has_withdrawn) {
+            return;
+        }
+        let holes = |now: Situation, tier: usize| now.supply.get(tier).copied().unwrap_or(0);
+        let drawn = |tier| (after.filled() + holes(before, tier)).saturating_sub(before.filled() + holes(after, tier));
+        // A credit is taken after each pause, and comes back in the next.
+        let credits = 2 * CREDIT * after.threads.max(1);
+        for (tier, draw) in self.draw.iter_mut().enumerate() {
+            if drawn(0) >= 8 * credits && after.holes() - holes(after, tier) > self.reserve / 2 {
+                draw.sample((drawn(tier).saturating_sub(credits) as f64 / drawn(0) as f64).min(1.0));
+            }
+        }
+    }
+
+    pub fn note_start(&mut self, snapshot: Situation, is_concurrent: bool, has_marked: bool) {
+        let (started, work) = (Instant::now(), self.work(snapshot.occupied()));
+        self.running = Some(Running {
+            started,
+            snapshot,
+            work,
+            is_concurrent,
+            has_marked,
+            growth: 0,
+            has_withdrawn: false,
+            relieved_after: None,
+            paced_until: started,
+        });
+    }
+
+    pub fn note_withdrawal(&mut self) {
+        self.running.iter_mut().for_each(|running| running.has_withdrawn = true);
+    }
+
+    pub fn note_idle(&mut self) {
+        self.running = None;
+    }
+
+    /// The old generation will come down to `occupied`, of which `marked` is not known to be dead. Returns how long the
+    /// cycle took, and what it has found alive.
+    pub fn note_cycle_end(
+        &mut self,
+        occupied: usize,
+        marked: usize,
+        modelled_time: Option<Duration>,
+    ) -> Option<(Duration, usize)> {
+        self.settled = occupied;
+        // Once the short holes are gone, nothing else would correct these.
+        self.draw.iter_mut().filter(|draw| draw.samples() > 0).for_each(|draw| draw.sample(draw.mean() / 2.0));
+        let running = self.running.take()?;
+        let time = modelled_time.unwrap_or_else(|| running.started.elapsed());
+        let speed_up = if running.is_concurrent || modelled_time.is_some() { 1.0 } else { self.speed_up };
+        let (live, snapshot) = (marked.saturating_sub(running.growth).max(marked / 2), running.snapshot.occupied());
+        self.lasting.sample(live.saturating_sub(self.live) as f64 / snapshot.saturating_sub(self.live).max(1) as f64);
+        self.live = live;
+        let work = (live as f64 + snapshot as f64 * SCRUBBING).max(self.region as f64);
+        let cost = |time: Duration| speed_up * time.as_secs_f64() / work;
+        self.cycle_cost.sample(cost(time));
+        self.relief_cost.sample(cost(running.relieved_after.unwrap_or(time)));
+        Some((time, live))
+    }
+
+    pub fn note_full(&mut self, occupied: usize) {
+        (self.settled, self.live, self.running) = (occupied, occupied, None);
+    }
+
+    /// How long the mutators should take to add `growth` to the old generation, so that the `free` regions and the `holes`
+    /// last until the cycle frees more.
+    fn time_for(&mut self, growth: f64, free: usize, holes: Supply, now: Instant) -> Option<f64> {
+        let spare = self.spare(free, holes);
+        let running = self.running.as_mut().filter(|running| running.is_concurrent)?;
+        let elapsed = now - running.started;
+        if running.has_withdrawn && holes[0] >= self.region {
+            running.relieved_after.get_or_insert(elapsed);
+            return None;
+        }
+        let cost =
+            if running.has_marked || running.relieved_after.is_some() { self.cycle_cost } else { self.relief_cost };
+        let (predicted, elapsed) = (cost.padded(1.0) * running.work, elapsed.as_secs_f64());
+        // A cycle that is overdue is assumed to have some way to go yet.
+        Some((predicted - elapsed).max(elapsed / 4.0) * growth / (spare as f64 + growth).max(1.0))
+    }
+
+    /// How long they should wait for having done that, and how long it should take them in all.
+    pub fn delay_for(&mut self, growth: f64, free: usize, holes: Supply, now: Instant) -> Option<(Duration, f64)> {
+        let due = self.time_for(growth, free, holes, now)?;
+        let paced_until = &mut self.running.as_mut()?.paced_until;
+        let delay = due - now.saturating_duration_since(*paced_until).as_secs_f64();
+        let delay = Duration::from_secs_f64(delay.clamp(0.0, self.goal.as_secs_f64() / 4.0));
+        *paced_until = now + delay;
+        (delay >= SHORTEST_DELAY).then_some((delay, due))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+    const HEAP: usize = 1024 * MIB;
+
+    /// One that has seen a cycle over 100 MiB, if it is given the time of that.
+    fn trigger(cycle_millis: Option<u64>) -> Trigger {
+        let mut trigger = Trigger::new(&Options::from_flags("-XX:MaxGCPauseMillis=10"), HEAP, MIB);
+        if let Some(millis) = cycle_millis {
+            trigger.note_start(beside(0), true, false);
+            trigger.note_cycle_end(100 * MIB, 100 * MIB, Some(Duration::from_millis(millis)));
+        }
+        trigger
+    }
+
+    /// A heap with 100 MiB alive, and with short holes.
+    fn beside(holes: usize) -> Situation {
+        let (mut supply, old) = (Supply::default(), 100 * MIB + holes);
+        supply[0] = holes;
+        Situation { old, supply, available: HEAP - old, ..Default::default() }
+    }
+
+    fn threshold(trigger: &Trigger, holes: usize) -> usize {
+        100 + trigger.distance(beside(holes), HEAP, 1e9, 0) / MIB
+    }
+
+    #[test]
+    fn marking_starts_at_the_given_occupancy_and_then_as_late_as_its_cost_allows() {
+        assert_eq!(threshold(&trigger(None), 0), 460);
+        assert!(threshold(&trigger(Some(1)), 0) > 950);
+        assert!(threshold(&trigger(Some(500)), 0) < 300);
+    }
+
+    #[test]
+    fn holes_count_as_room_unless_the_objects_do_not_fit_them() {
+        let mut trigger = trigger(Some(1));
+        assert!(threshold(&trigger, 800 * MIB) > 950);
+        trigger.note_growth(MIB, beside(800 * MIB), Situation { old: 901 * MIB, ..beside(800 * MIB) });
+        assert!(threshold(&trigger, 800 * MIB) < 250);
+    }
+
+    #[test]
+    fn a_cycle_runs_inside_a_pause_only_within_the_goal_and_if_the_mutators_would_lose_more_beside_it() {
+        let prefers_pause = |goal: u64, threads, rate| {
+            let flags = format!("-XX:MaxGCPauseMillis={goal} -XX:ParallelGCThreads=4 -XX:ConcGCThreads=1");
+            let mut trigger = Trigger::new(&Options::from_flags(&flags), HEAP, MIB);
+            trigger.note_start(Situation { old: HEAP / 2, ..beside(0) }, true, false);
+            trigger.note_cycle_end(HEAP / 2, HEAP / 2, Some(Duration::from_millis(100)));
+            trigger.prefers_pause(Situation { threads, ..beside(0) }, HEAP, rate)
+        };
+        assert!(prefers_pause(200, 4, 1e8) && prefers_pause(200, 1, 5e9));
+        assert!(!prefers_pause(200, 1, 1e8) && !prefers_pause(50, 4, 5e9));
+    }
+
+    #[test]
+    fn a_few_old_objects_start_no_cycle_in_a_heap_of_two_regions() {
+        let trigger = Trigger::new(&Options::default(), 8 << 30, 4 * MIB);
+        let now = Situation { old: 4 * MIB, unfilled: 3 * MIB, available: 8 << 30, ..Default::default() };
+        assert_eq!(trigger.distance(now, 8 * MIB, 1e9, 0), 3 * MIB);
+    }
+
+    #[test]
+    fn mutators_wait_only_when_the_cycle_would_be_too_late_and_never_for_long() {
+        let delay = |spare| {
+            let mut trigger = trigger(Some(100));
+            trigger.note_start(beside(0), true, false);
+            let started = trigger.running.as_ref().unwrap().started;
+            trigger
+                .delay_for(MIB as f64, spare, Supply::default(), started + Duration::from_millis(1))
+                .map(|(delay, _)| delay)
+        };
+        assert_eq!(delay(500 * MIB), None);
+        assert!(delay(110 * MIB).is_some_and(|delay| delay < Duration::from_millis(1)));
+        assert_eq!(delay(0), Some(Duration::from_micros(2500)));
+    }
+}
