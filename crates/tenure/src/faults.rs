@@ -169,7 +169,7 @@ mod probe {
     impl Probe {
         /// A probe that only counts.
         pub fn new(seed: u64) -> Self {
-            Self { seed, faults: Default::default(), paths: Default::default() }
+            Self { seed, faults: Default::default(), paths: [const { AtomicU64::new(0) }; _] }
         }
 
         /// Makes `fault` happen at one chance in `one_in`, on average; with 0, never.
