@@ -23,6 +23,8 @@ const SHORT_ARRAY: usize = 256;
 #[derive(Default)]
 pub(super) struct Clearing {
     weak_objects: Vec<Vec<ObjectRef>>,
+    /// Freeing a piece may have the system allocator give back megabytes, so a pause leaves that to the next step.
+    spent: Vec<Vec<ObjectRef>>,
     ephemerons: Waiting,
     /// Objects with weak slots, and what is left of the arrays among them.
     holders: Vec<ObjectRef>,
@@ -51,6 +53,9 @@ impl Clearing {
         let mut clearer = Clearer { memory, is_concurrent: turn.is_concurrent, arrays: Vec::new(), looks: 0 };
         while !self.is_over() && !(turn.should_yield)() {
             self.step(&mut clearer);
+            if turn.is_concurrent {
+                self.spent.clear();
+            }
             let new = clearer.arrays.drain(..).filter(|&array| self.arrays_met.insert(array));
             self.arrays.extend(new.map(|array| (array, 0..array.length())));
         }
@@ -67,6 +72,7 @@ impl Clearing {
                 key.inspect(|&key| memory.marks.prefetch(key));
                 clearer.weak_slot(weak.key_slot());
             }
+            self.spent.push(chunk);
         } else if !self.ephemerons.is_empty() {
             std::iter::from_fn(|| self.ephemerons.pop()).take(STEP).for_each(|weak| clearer.weak_slot(weak.key_slot()));
         } else if let Some((array, indices)) = self.arrays.pop() {

@@ -70,10 +70,6 @@ impl<T: Entry> Filed<T> {
         self.old.range(from..).next().map(|(&granule, _)| granule)
     }
 
-    pub fn take_granule(&mut self, granule: Address) -> Vec<Vec<T>> {
-        self.old.remove(&granule).map_or_else(Vec::new, Chunks::into_chunks)
-    }
-
     pub fn put_back(&mut self, granule: Address, chunks: Vec<Vec<T>>) {
         let list = self.old.entry(granule).or_default();
         chunks.into_iter().for_each(|chunk| list.add(chunk));

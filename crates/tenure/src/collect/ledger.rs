@@ -18,7 +18,9 @@ pub(crate) struct Mortals {
 }
 
 impl Mortals {
-    fn cancel_finalizers(&mut self, world: &World) {
+    /// Files the mutators' new registrations, and then ends those that have been cancelled.
+    fn book_finalizers(&mut self, world: &World, logs: &mut Logs) {
+        self.finalizables.young.append(&mut logs.finalizables);
         let Some(mut kept) = world.cancellations.take() else { return };
         let mut granules: Vec<Span> = kept
             .keys()
@@ -60,22 +62,25 @@ impl Ledger {
         // SAFETY: the pause has just begun, and the mutators have retired their buffers, so all is walkable.
         unsafe {
             memory.settle_holes();
-            old_allocations.drain(..).for_each(|span| sweep.adopt(span, &mut dirty_cards));
+            for span in old_allocations.drain(..) {
+                // A stranger in what is left of a large reservation would keep all of its granules.
+                let is_large = world.pretenuring.is_on() && span.len() > memory.granule() / 2;
+                sweep.least_hole = if is_large { usize::MAX } else { SMALLEST_HOLE };
+                sweep.adopt(span, &mut dirty_cards);
+            }
         }
         scanned_arrays.clear();
         sweep.offer();
         world.snapshot.put(std::mem::take(&mut self.logs.overwritten));
         let mortals = &mut *lock(&self.mortals);
         mortals.droppables.young.append(&mut self.logs.droppables);
-        mortals.finalizables.young.append(&mut self.logs.finalizables);
-        mortals.cancel_finalizers(world);
+        mortals.book_finalizers(world, &mut self.logs);
     }
 
     /// Ends the registrations with a queue, and returns their objects. The mutators have handed over theirs.
     pub fn take_registered(&mut self, world: &World, queue: QueueId) -> Vec<ObjectRef> {
         let (mortals, mut objects) = (&mut *lock(&self.mortals), Vec::new());
-        mortals.finalizables.young.append(&mut self.logs.finalizables);
-        mortals.cancel_finalizers(world);
+        mortals.book_finalizers(world, &mut self.logs);
         for mut chunk in mortals.finalizables.take(Scope::All) {
             objects.extend(chunk.extract_if(.., |entry| entry.queue == queue).map(|entry| entry.object));
             mortals.finalizables.file(&world.memory, chunk);

@@ -17,7 +17,7 @@ use super::incremental::{IncrementalMarking, Turn};
 use super::ledger::Mortals;
 use super::references::{Burials, Verdicts};
 use super::{Collection, Graveyard};
-use crate::address::Address;
+use crate::address::{Address, Span};
 use crate::events::Visits;
 use crate::faults::Fault;
 use crate::mutator::{Finalizable, QueueId, World};
@@ -158,7 +158,7 @@ fn sift<T: Entry>(
         if (turn.should_yield)() {
             break;
         }
-        let mut chunks = list.take_granule(granule);
+        let mut chunks = list.take_old(Span::at(granule, 1));
         while let Some(chunk) = chunks.pop() {
             entries += chunk.len();
             // The granule's live entries are judged again next time, so only deaths are progress.

@@ -42,7 +42,7 @@ pub(super) struct Appetite {
 pub(super) struct Remains {
     pub regions: usize,
     pub live: usize,
-    /// In gaps that are too short to lend.
+    /// In gaps that are too short to be of use.
     pub wasted: usize,
 }
 
@@ -56,7 +56,7 @@ impl Appetite {
         let (free, room) = (self.capacity.saturating_sub(regions), self.capacity.saturating_sub(live));
         let wanted = self.wanted_free(room);
         let for_regions = if free < wanted / 2 { (wanted + self.reserve).max(room / 4) - free } else { 0 };
-        for_regions.max(if wasted > room / 2 { wasted - room / 4 } else { 0 })
+        for_regions.max(if wasted > room / 3 * 2 { wasted - room / 4 } else { 0 })
     }
 }
 
@@ -70,6 +70,8 @@ pub(super) struct CleanUp {
     /// Those that have yet to be dealt with: the wholly dead, and the others.
     dead: Vec<Span>,
     mixed: Vec<Scrubbed>,
+    /// Those with graves, which wait for the clean-up pause. Their drops have usually run by then.
+    buried: Option<Vec<Scrubbed>>,
     /// The emptiest first, and how many of those are proposed, once that is decided.
     sparse: Vec<Candidate>,
     proposed: Option<usize>,
@@ -84,7 +86,13 @@ impl CleanUp {
         let free = appetite.capacity.saturating_sub(allocator.sets().old_capacity());
         let may_want_regions = appetite.cheap > 0 || free < appetite.wanted_free(appetite.capacity / 2) / 2;
         memory.old_holes.retain(|hole| !memory.is_in_snapshot(hole));
-        Self { withdrawn: memory.batches.withdraw(), filling: allocator.filling(), may_want_regions, ..Self::default() }
+        Self {
+            withdrawn: memory.batches.withdraw(),
+            filling: allocator.filling(),
+            may_want_regions,
+            buried: Some(Vec::new()),
+            ..Self::default()
+        }
     }
 
     /// Takes a region or a humongous run whose marks have been cleared.
@@ -93,8 +101,11 @@ impl CleanUp {
             self.dead.push(scrubbed.space);
         } else {
             leave_snapshot(world, scrubbed.space);
+            if let Some(buried) = self.waiting_list(world, scrubbed.space).filter(|_| !is_run) {
+                return buried.push(scrubbed);
+            }
             let is_dense = scrubbed.dead < scrubbed.space.len() / 4;
-            let is_reused = is_dense || !self.may_want_regions && scrubbed.holes.bytes() >= scrubbed.dead / 2;
+            let is_reused = is_dense || !self.may_want_regions && scrubbed.holes.usable_bytes() >= scrubbed.dead / 2;
             // A young pause may free a run at any time.
             if is_run || is_reused && world.pretenuring.is_on() {
                 self.keep(world, scrubbed);
@@ -111,9 +122,14 @@ impl CleanUp {
         }
     }
 
+    /// Where to put a region off, if it has graves and there is a later time.
+    fn waiting_list(&mut self, world: &World, space: Span) -> Option<&mut Vec<Scrubbed>> {
+        self.buried.as_mut().filter(|_| world.memory.graves.any_in(space.align_outward(world.memory.granule())))
+    }
+
     fn keep(&mut self, world: &World, Scrubbed { space, dead, holes }: Scrubbed) {
         self.dead_bytes += dead;
-        self.wasted += dead - holes.bytes();
+        self.wasted += dead - holes.usable_bytes();
         world.memory.lend(space.start, holes);
     }
 
@@ -129,7 +145,10 @@ impl CleanUp {
 
     fn step(&mut self, world: &World, allocator: &RegionAllocator, appetite: Appetite) -> ControlFlow<()> {
         if let Some(space) = self.dead.pop() {
-            self.free(world, allocator, space);
+            match self.waiting_list(world, space) {
+                Some(buried) => buried.push(Scrubbed { space, dead: space.len(), holes: Lot::default() }),
+                None => self.free(world, allocator, space),
+            }
         } else if let Some(scrubbed) = self.mixed.pop() {
             let live = scrubbed.space.len() - scrubbed.dead;
             let region = scrubbed.space.align_outward(world.memory.granule());
@@ -177,7 +196,7 @@ impl CleanUp {
         let regions = allocator.sets().old_capacity();
         let sum = |of: fn(&Candidate) -> usize| self.sparse.iter().map(of).sum::<usize>();
         let live = regions.saturating_sub(self.dead_bytes + sum(Candidate::garbage));
-        let wasted = self.wasted + sum(|candidate| candidate.garbage() - candidate.holes.bytes());
+        let wasted = self.wasted + sum(|candidate| candidate.garbage() - candidate.holes.usable_bytes());
         let (deficit, mut gain) = (appetite.deficit(Remains { regions, live, wasted }), 0);
         let is_wanted = |candidate: &&Candidate| {
             gain += candidate.garbage();
@@ -186,8 +205,17 @@ impl CleanUp {
         self.sparse.iter().take_while(is_wanted).count()
     }
 
-    /// The regions that are worth evacuating, and the dead bytes in the others that remain.
-    pub fn finish(self) -> (Vec<Candidate>, usize) {
+    /// For the clean-up pause. Returns the regions that are worth evacuating, and the dead bytes in the others that remain.
+    pub fn finish(mut self, world: &World, allocator: &RegionAllocator, appetite: Appetite) -> (Vec<Candidate>, usize) {
+        for scrubbed in self.buried.take().unwrap_or_default() {
+            self.proposed = None;
+            if scrubbed.dead == scrubbed.space.len() {
+                self.dead.push(scrubbed.space);
+            } else {
+                self.mixed.push(scrubbed);
+            }
+        }
+        while self.step(world, allocator, appetite).is_continue() {}
         (self.sparse, self.dead_bytes)
     }
 }
@@ -204,7 +232,7 @@ mod tests {
     fn evacuation_is_wanted_when_free_regions_run_short_or_most_of_the_room_is_wasted() {
         let appetite = Appetite { capacity: 1000, reserve: 30, ..Appetite::default() };
         let deficit = |regions, wasted| appetite.deficit(Remains { regions, live: 400, wasted });
-        assert_eq!([deficit(980, 200), deficit(990, 200), deficit(900, 400)], [0, 140, 250]);
+        assert_eq!([deficit(980, 200), deficit(990, 200), deficit(900, 450)], [0, 140, 300]);
         let for_eden = Appetite { free_share: 0.5, ..appetite };
         assert_eq!(for_eden.deficit(Remains { regions: 900, live: 400, wasted: 0 }), 260);
     }

@@ -326,7 +326,7 @@ impl Cycle {
     }
 
     pub fn clean_up(&mut self, collection: &mut Collection<'_>, policy: &mut Policy) {
-        let (sparse, dead) = std::mem::take(&mut self.clean_up).finish();
+        let (sparse, dead) = std::mem::take(&mut self.clean_up).finish(&self.world, &self.allocator, self.appetite);
         self.candidates.choose(sparse, policy.capacity());
         let now = situation(&self.world, &self.allocator, self, 1);
         let [occupied, filled] = [now.occupied(), now.filled()].map(|it| it.saturating_sub(self.candidates.garbage()));

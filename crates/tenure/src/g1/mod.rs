@@ -95,9 +95,11 @@ impl G1 {
         let (mut policy, memory) = (lock(&self.policy), &self.world.memory);
         let free = self.allocator.available_to_eden().saturating_sub(self.world.external.bytes());
         let mut holes = memory.supply();
-        holes[0] += memory.usable_scraps();
+        holes[0] += self.world.usable_scraps();
         let (delay, next) = policy.delay_for(bytes, is_old, free, holes).unzip();
-        if is_fresh && free <= policy.reserve() / 4 * 3 && self.background.is_busy() {
+        // Eden's regions come back at the next pause.
+        let is_starved = free + self.allocator.allocated().eden <= policy.reserve() / 4 * 3;
+        if is_fresh && is_starved && self.background.is_busy() {
             self.starved_at.store(self.allocator.available() + 1, Relaxed);
             self.world.slow_down(delay.unwrap_or_default().max(Duration::from_nanos(1)));
         } else if let Some(delay) = delay {

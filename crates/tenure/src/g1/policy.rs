@@ -65,9 +65,10 @@ pub(super) struct Policy {
     promotion: Average,
     /// The heap when the interval began.
     planned: Situation,
-    /// Whether the mutators have had to wait in it.
-    has_paced: bool,
+    /// How long the mutators have been asked to wait in it.
+    waited: Duration,
     wants_marking: bool,
+    prefers_pause: bool,
     /// Whether the cycle that is wanted or running is to leave the heap compact.
     is_marking_demanded: bool,
 }
@@ -88,8 +89,9 @@ impl Policy {
             eden_is_capped: false,
             promotion: Average::new(0.0, 0.3),
             planned: Situation::default(),
-            has_paced: false,
+            waited: Duration::ZERO,
             wants_marking: false,
+            prefers_pause: false,
             is_marking_demanded: false,
         }
     }
@@ -152,15 +154,18 @@ impl Policy {
         let may_mark = !now.is_marking && !now.has_candidates;
         let (capacity, rate) = (self.capacity(), self.heap.allocation_rate());
         if !self.is_pretenuring(now) {
+            self.pretenuring.cancel_probe();
             let promotion = self.promotion.padded(1.0);
             let young =
                 (wanted.min(in_time).saturating_mul(2) + capacity / 16) + (self.eden as f64 * promotion) as usize;
+            self.prefers_pause = self.trigger.prefers_pause(now, capacity, rate * promotion);
             self.wants_marking |= may_mark && self.trigger.distance(now, capacity, rate * promotion, young) == 0;
             return Interval::Eden(self.eden);
         }
         let mut bytes = self.pretenured_between_pauses(now);
         if may_mark {
             let distance = self.trigger.distance(now, capacity, rate, 0);
+            self.prefers_pause = self.trigger.prefers_pause(now, capacity, rate);
             self.wants_marking |= distance <= bytes;
             bytes = bytes.min(distance).max(smallest_eden(now.threads));
         }
@@ -293,9 +298,7 @@ impl Policy {
     /// Learns from an interval in which the mutators allocated, and which added `growth` to the old generation.
     pub fn note_interval(&mut self, allocated: usize, growth: usize, time: Duration, now: Situation) {
         // Otherwise a late cycle would make the mutators look slow, and so the next one later still.
-        if !std::mem::take(&mut self.has_paced) {
-            self.heap.note_allocation(allocated, time);
-        }
+        self.heap.note_allocation(allocated, time.saturating_sub(std::mem::take(&mut self.waited)).max(time / 8));
         self.pretenuring.note_allocation(allocated);
         if allocated > 0 {
             self.promotion.sample((growth as f64 / allocated as f64).min(1.0));
@@ -303,10 +306,9 @@ impl Policy {
         self.trigger.note_growth(growth, self.planned, now);
     }
 
-    /// Whether the cycle that is starting should run inside pauses.
+    /// Whether the cycle that is starting was timed to run inside pauses.
     pub fn prefers_pause(&self) -> bool {
-        let promotion = if self.pretenuring.is_on() { 1.0 } else { self.promotion.padded(1.0) };
-        self.trigger.prefers_pause(self.planned, self.capacity(), self.heap.allocation_rate() * promotion)
+        self.prefers_pause
     }
 
     pub fn note_cycle_start(&mut self, snapshot: Situation, is_concurrent: bool) {
@@ -345,7 +347,7 @@ impl Policy {
     pub fn delay_for(&mut self, bytes: usize, is_old: bool, free: usize, holes: Supply) -> Option<(Duration, usize)> {
         let growth = bytes as f64 * if is_old { 1.0 } else { self.promotion.mean().max(0.1) };
         let (delay, due) = self.trigger.delay_for(growth, free, holes, Instant::now())?;
-        self.has_paced = true;
+        self.waited = self.waited.saturating_add(delay);
         Some((delay, (bytes as f64 * self.options.pause_goal.as_secs_f64() / 8.0 / due) as usize))
     }
 }

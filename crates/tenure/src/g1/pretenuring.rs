@@ -75,6 +75,10 @@ impl Pretenuring {
         self.probe.map(|(_, size)| size)
     }
 
+    pub fn cancel_probe(&mut self) {
+        self.probe = None;
+    }
+
     /// Makes the next eden the largest probe that is due, of those from `smallest` to `largest` bytes.
     pub fn plan_probe(&mut self, smallest: usize, largest: usize) {
         let next = |&size: &usize| (size < largest).then(|| size.saturating_mul(SIZE_FACTOR).min(largest));

@@ -141,5 +141,5 @@ fn whatever_phase_came_before_the_policy_is_not_far_behind_the_best_fixed_settin
             }
         }
     }
-    assert!(worst < 1.5, "{worst}");
+    assert!(worst < 1.35, "{worst}");
 }

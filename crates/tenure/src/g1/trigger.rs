@@ -18,6 +18,8 @@ const TIERS: usize = size_of::<Supply>() / size_of::<usize>();
 const SCRAP_COST: f64 = 0.3e-9;
 /// What scrubbing a byte costs, over marking one.
 const SCRUBBING: f64 = 0.125;
+/// Mutators that outrun concurrent cycles take this many cycles' time to fill the heap once.
+const WAITING: f64 = 1.5;
 /// The share of its cores' speed that a pause gets out of them.
 const EFFICIENCY: f64 = 0.85;
 
@@ -62,6 +64,8 @@ pub(super) struct Trigger {
     relief_cost: Average,
     /// What the old generation came down to in the last cycle or full collection.
     settled: usize,
+    /// The most scraps that it has had since, filling which adds nothing to that.
+    scraps: usize,
     /// What that found alive, and the share of the old generation's growth that has lately added to it.
     live: usize,
     lasting: Average,
@@ -82,8 +86,9 @@ impl Trigger {
             cycle_cost: Average::new(0.25e-9, 0.5),
             relief_cost: Average::new(0.25e-9, 0.5),
             settled: 0,
+            scraps: 0,
             live: 0,
-            lasting: Average::new(1.0, 0.5),
+            lasting: Average::new(1.0, 0.75),
             running: None,
         }
     }
@@ -105,7 +110,7 @@ impl Trigger {
     /// size instead, a cycle that started early would look dear, and have the next start earlier still.
     fn work(&self, occupied: usize) -> f64 {
         let live = self.live.min(occupied) as f64;
-        live + (occupied as f64 - live) * self.lasting.padded(1.0).min(1.0) + occupied as f64 * SCRUBBING
+        live + (occupied as f64 - live) * self.lasting.mean().min(1.0) + occupied as f64 * SCRUBBING
     }
 
     /// The seconds that a cycle over a heap of this size will take, once that is full.
@@ -132,13 +137,14 @@ impl Trigger {
         let beside = self.cycle_time(capacity);
         let (inside, filling) = (beside / self.speed_up, capacity.saturating_sub(self.settled) as f64 / rate);
         let is_in_time = self.is_adaptive && self.cycle_cost.samples() > 0 && inside < self.goal.as_secs_f64() / 2.0;
-        is_in_time && (now.threads >= self.cores || filling + inside < 2.0 * beside)
+        is_in_time && (now.threads >= self.cores || self.lasting.samples() > 1 && filling + inside < WAITING * beside)
     }
 
     /// By how much the old generation may grow before a cycle should start, if it does so at `rate` bytes a second, and
     /// the young one needs `young` bytes.
     pub fn distance(&self, now: Situation, capacity: usize, rate: f64, young: usize) -> usize {
-        let (occupied, growth) = (now.occupied(), now.occupied().saturating_sub(self.settled));
+        let (occupied, growth) =
+            (now.occupied(), now.occupied().saturating_sub(self.settled) + self.scraps.saturating_sub(now.scraps));
         // The heap's size is a budget, and the reserve may lie beyond it.
         let free = (capacity + self.reserve).saturating_sub(now.old).min(now.available) + now.unfilled;
         let (mut supply, prefers_pause) = (now.supply, self.prefers_pause(now, capacity, rate));
@@ -160,6 +166,7 @@ impl Trigger {
 
     /// Learns from an interval in which the old generation has grown by `growth`.
     pub fn note_growth(&mut self, growth: usize, before: Situation, after: Situation) {
+        self.scraps = self.scraps.max(before.scraps);
         self.running.iter_mut().for_each(|running| running.growth += growth);
         if self.running.as_ref().is_some_and(|running| running.has_withdrawn) {
             return;
@@ -206,7 +213,7 @@ impl Trigger {
         marked: usize,
         modelled_time: Option<Duration>,
     ) -> Option<(Duration, usize)> {
-        self.settled = occupied;
+        (self.settled, self.scraps) = (occupied, 0);
         // Once the short holes are gone, nothing else would correct these.
         self.draw.iter_mut().filter(|draw| draw.samples() > 0).for_each(|draw| draw.sample(draw.mean() / 2.0));
         let running = self.running.take()?;
@@ -223,7 +230,7 @@ impl Trigger {
     }
 
     pub fn note_full(&mut self, occupied: usize) {
-        (self.settled, self.live, self.running) = (occupied, occupied, None);
+        (self.settled, self.scraps, self.live, self.running) = (occupied, 0, occupied, None);
     }
 
     /// How long the mutators should take to add `growth` to the old generation, so that the `free` regions and the `holes`
@@ -302,11 +309,13 @@ mod tests {
         let prefers_pause = |goal: u64, threads, rate| {
             let flags = format!("-XX:MaxGCPauseMillis={goal} -XX:ParallelGCThreads=4 -XX:ConcGCThreads=1");
             let mut trigger = Trigger::new(&Options::from_flags(&flags), HEAP, MIB);
-            trigger.note_start(Situation { old: HEAP / 2, ..beside(0) }, true, false);
-            trigger.note_cycle_end(HEAP / 2, HEAP / 2, Some(Duration::from_millis(100)));
+            for _ in 0..2 {
+                trigger.note_start(Situation { old: HEAP, ..beside(0) }, true, false);
+                trigger.note_cycle_end(HEAP / 2, HEAP / 2, Some(Duration::from_millis(200)));
+            }
             trigger.prefers_pause(Situation { threads, ..beside(0) }, HEAP, rate)
         };
-        assert!(prefers_pause(200, 4, 1e8) && prefers_pause(200, 1, 5e9));
+        assert!(prefers_pause(200, 4, 1e8) && prefers_pause(200, 1, 2e10));
         assert!(!prefers_pause(200, 1, 1e8) && !prefers_pause(50, 4, 5e9));
     }
 

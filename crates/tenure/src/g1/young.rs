@@ -23,7 +23,7 @@ pub(super) fn situation(world: &World, allocator: &RegionAllocator, cycle: &Cycl
         old: sets.old_capacity(),
         unfilled: allocator.unfilled_old(),
         supply: world.memory.supply(),
-        scraps: world.memory.usable_scraps(),
+        scraps: world.usable_scraps(),
         survivors: sets.survivor.set().totals().used,
         available,
         threads,

@@ -142,9 +142,14 @@ impl Runtime {
         if self.world.external.bytes() > 0 { room() } else { usize::MAX }
     }
 
+    /// What a request of more than a credit could use, of the bytes that are `available`.
+    fn for_large_requests(&self, available: usize) -> usize {
+        available.saturating_sub(self.world.external.bytes() + self.world.memory.batches.bytes())
+    }
+
     /// Asks for a pause if the next large request might not fit.
     fn guard_headroom(&self) {
-        if self.headroom.wants_pause(|| self.collector().available().saturating_sub(self.world.external.bytes())) {
+        if self.headroom.wants_pause(|| self.for_large_requests(self.collector().available())) {
             self.world.request_pause(Cause::LargeAllocation);
         }
     }

@@ -276,7 +276,7 @@ impl Runtime {
     }
 
     /// Sees the collection of the old generation through, or another that follows it.
-    fn await_old_collection(&self, active: &mut Active) {
+    fn await_old_collection(&self, active: &mut Active, may_drop: bool) {
         let (collector, cycles) = (self.collector(), || self.statistics().marking_cycles);
         let (last, timeout) = (cycles() + 2, self.world.options.safepoint_timeout);
         self.world.memory.hooks.count(Rare::CycleAwaited);
@@ -289,7 +289,7 @@ impl Runtime {
                 }
                 OldCollection::AwaitingPause => {
                     let cause = self.world.requested_pause().unwrap_or(Cause::Allocation);
-                    if !self.pause_if_easy(active, false, cause, timeout, true) {
+                    if !self.pause_if_easy(active, false, cause, timeout, may_drop) {
                         return;
                     }
                 }
@@ -350,7 +350,7 @@ impl Runtime {
             let awaits_cycle = !was_full && cycles_awaited < AWAITED_CYCLES && !self.collector().has_time_for_full();
             if awaits_cycle {
                 cycles_awaited += 1;
-                self.await_old_collection(active);
+                self.await_old_collection(active, !demand.avoids_drops);
             }
             (demand.order, demand.insists) = (Order { is_full: !awaits_cycle, cause: next_cause, need }, true);
         }
@@ -434,8 +434,8 @@ impl Runtime {
             return Some(Cause::ExternalMemory);
         }
         let is_for_room = !is_voluntary(cause) && cause != Cause::Marking;
-        (is_for_room && self.headroom.wants_full_collection(stopover.available.saturating_sub(external), was_full))
-            .then_some(Cause::LargeAllocation)
+        let free = self.for_large_requests(stopover.available);
+        (is_for_room && self.headroom.wants_full_collection(free, was_full)).then_some(Cause::LargeAllocation)
     }
 
     /// Whether a stop and its drops have met the demand. `has_waited` if a cycle has been run to its end for that.
@@ -511,8 +511,8 @@ impl Runtime {
             let has_piece = local.secure_credit(self, CREDIT);
             let holes = [&memory.young_holes, &memory.old_holes];
             let in_holes: usize = holes.map(Holes::bytes).iter().sum();
-            let others_lack_one =
-                holes.iter().all(|holes| holes.longest() < CREDIT) && self.collector().available() < in_holes + CREDIT;
+            let others_lack_one = holes.iter().all(|holes| holes.longest() < CREDIT)
+                && self.collector().available() < in_holes + memory.batches.bytes() + CREDIT;
             let is_much_free = !was_full || in_holes >= world.max_heap() / LEAST_SCATTERED;
             let has_fixtures = || world.has_immovables.load(Relaxed) || world.pins.any_in(memory.span);
             let is_fragmented = (!has_piece || others_lack_one) && is_much_free && has_fixtures();

@@ -33,6 +33,11 @@ const fn class_of(length: usize) -> usize {
     (length / SHORTEST_BATCHED).ilog2() as usize
 }
 
+/// About how much of a class's bytes small objects can use. Few fit the shortest scraps.
+fn usable(class: usize, bytes: usize) -> usize {
+    [bytes / 4, bytes / 4 * 3].get(class).copied().unwrap_or(bytes)
+}
+
 const LENGTH_SHIFT: u32 = ADDRESS_BITS.ilog2() + 1;
 
 /// The start of a hole, below its length.
@@ -93,8 +98,8 @@ impl Lot {
         Self { batches: Vec::new(), unbatched: holes }
     }
 
-    pub fn bytes(&self) -> usize {
-        let batched: usize = self.batches.iter().map(|batch| batch.bytes).sum();
+    pub fn usable_bytes(&self) -> usize {
+        let batched: usize = self.batches.iter().map(|batch| usable(batch.class, batch.bytes)).sum();
         batched + self.unbatched.iter().map(|hole| hole.len()).sum::<usize>()
     }
 }
@@ -270,9 +275,10 @@ impl Memory {
         supply
     }
 
-    /// About how much of the scraps small objects can use. Few fit the shortest.
-    pub fn usable_scraps(&self) -> usize {
-        self.batches.bytes[FIRST_GOOD_CLASS - 1].load(Relaxed) / 4 * 3 + self.batches.bytes[0].load(Relaxed) / 8
+    /// About how many bytes can be put in scraps, if the share `long` of them is in objects that the shortest do not hold.
+    pub fn usable_scraps(&self, long: f64) -> usize {
+        let [shortest, others] = [0, 1].map(|class| self.batches.bytes[class].load(Relaxed));
+        (shortest + others).min((others as f64 / long.max(1e-3)) as usize) / 4 * 3
     }
 
     /// The bytes of all the holes in old memory that are lent.

@@ -8,11 +8,11 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use super::{Allocator, Local};
+use super::{Allocator, Local, World};
 use crate::address::{Address, Span};
 use crate::events::Cause;
 use crate::faults::Rare;
-use crate::memory::{HoleCache, LONG_HOLE, Memory};
+use crate::memory::{HoleCache, LONG_HOLE, Memory, SHORTEST_BATCHED};
 use crate::sync::Padded;
 
 /// How far the watermark moves. It trades calls of the slow path against the first scan of a card among these objects.
@@ -29,6 +29,9 @@ pub(crate) struct Pretenuring {
     is_on: AtomicBool,
     limit: AtomicUsize,
     bytes: Padded<AtomicUsize>,
+    /// About how many of them are in objects that a short scrap does not hold, and their share of the last count, in 256ths.
+    in_long_objects: AtomicUsize,
+    long_share: AtomicUsize,
 }
 
 impl Pretenuring {
@@ -49,13 +52,24 @@ impl Pretenuring {
     }
 
     pub fn take_count(&self) -> usize {
-        self.bytes.swap(0, Relaxed)
+        let (bytes, long) = (self.bytes.swap(0, Relaxed), self.in_long_objects.swap(0, Relaxed));
+        if bytes >= COUNTED.1 {
+            self.long_share.store(long.min(bytes) / (bytes / 256), Relaxed);
+        }
+        bytes
     }
 
     /// Has the next pause come sooner, for memory that was allocated outside a buffer. Says whether it is due.
     pub fn use_up(&self, bytes: usize) -> bool {
         let left = self.limit.fetch_update(Relaxed, Relaxed, |limit| Some(limit.saturating_sub(bytes)));
         left.is_ok_and(|limit| self.bytes() + bytes > limit)
+    }
+}
+
+impl World {
+    /// About how many bytes of objects like the latest can be put in scraps.
+    pub fn usable_scraps(&self) -> usize {
+        self.memory.usable_scraps(self.pretenuring.long_share.load(Relaxed) as f64 / 256.0)
     }
 }
 
@@ -67,6 +81,8 @@ pub(super) struct OldBuffers {
     step: Address,
     uncounted: usize,
     counts_at: usize,
+    /// A step counts as in long objects if it ends at one. That is likelier the longer it is, so it is a fair sample of bytes.
+    in_long_objects: usize,
 }
 
 impl OldBuffers {
@@ -95,8 +111,10 @@ impl Local {
     pub(super) fn allocate_pretenured(&self, allocator: &dyn Allocator, size: usize) -> Option<Address> {
         let (memory, tlab, mut buffers) = (&self.world().memory, &self.tlab, self.old_buffers.borrow_mut());
         let buffers = &mut **buffers.get_or_insert_default();
+        buffers.in_long_objects += usize::from(size > SHORTEST_BATCHED * 3 / 2) * tlab.top.get().above(buffers.step);
         buffers.end_step(memory, tlab.top.get());
         if buffers.uncounted >= buffers.counts_at.max(COUNTED.0) {
+            self.world().pretenuring.in_long_objects.fetch_add(std::mem::take(&mut buffers.in_long_objects), Relaxed);
             buffers.counts_at = self.report_pretenured(allocator, std::mem::take(&mut buffers.uncounted));
         }
         if size > tlab.free() {

@@ -303,7 +303,10 @@ fn a_cycle_frees_dead_regions_and_shrinks_the_heap_without_a_full_collection() {
             start_marking(m, pauses);
             finish_marking(m, pauses);
             let clean_up = pauses.last();
-            assert!(clean_up.before.old.used > 60 * MIB && clean_up.after.old.used < MIB, "{clean_up:?}");
+            assert!(
+                pauses.any(|pause| pause.before.old.used > 60 * MIB) && clean_up.after.old.used < MIB,
+                "{clean_up:?}"
+            );
             assert!(clean_up.after.capacity < clean_up.before.capacity, "{clean_up:?}");
         });
     }

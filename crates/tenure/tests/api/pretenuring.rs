@@ -174,3 +174,18 @@ fn the_marker_reads_a_long_cell_in_slices_and_keeps_all_of_it() {
         assert_eq!(drops.count(), 0);
     });
 }
+
+#[test]
+fn a_cycle_inside_pauses_frees_the_regions_of_objects_that_are_dropped_where_they_lie() {
+    let flags = format!("{EAGER_TO_MARK} -XX:ConcGCThreads=0 -XX:MaxGCPauseMillis=1000000 {UNVERIFIED}");
+    under(Collector::G1, &flags, |m, pauses| {
+        let drops = Drops::default();
+        let owner = |m: &mut Mutator| m.safepoint().map(|()| m.root(m.alloc(([0u64; 500], drops.token())))).unwrap();
+        let owners: Vec<_> = (0..5000).map(|_| owner(m)).collect();
+        settle(m, pauses);
+        drop(owners);
+        start_marking(m, pauses);
+        finish_marking(m, pauses);
+        assert!(drops.count() == 5000 && pauses.last().after.old.used < MIB, "{:?}", pauses.last().after);
+    });
+}
