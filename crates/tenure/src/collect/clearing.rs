@@ -23,8 +23,7 @@ const SHORT_ARRAY: usize = 256;
 #[derive(Default)]
 pub(super) struct Clearing {
     weak_objects: Vec<Vec<ObjectRef>>,
-    /// Freeing a piece may have the system allocator give back megabytes, so a pause leaves that to the next step.
-    spent: Vec<Vec<ObjectRef>>,
+    pub spent: Vec<Vec<ObjectRef>>,
     ephemerons: Waiting,
     /// Objects with weak slots, and what is left of the arrays among them.
     holders: Vec<ObjectRef>,
@@ -53,9 +52,6 @@ impl Clearing {
         let mut clearer = Clearer { memory, is_concurrent: turn.is_concurrent, arrays: Vec::new(), looks: 0 };
         while !self.is_over() && !(turn.should_yield)() {
             self.step(&mut clearer);
-            if turn.is_concurrent {
-                self.spent.clear();
-            }
             let new = clearer.arrays.drain(..).filter(|&array| self.arrays_met.insert(array));
             self.arrays.extend(new.map(|array| (array, 0..array.length())));
         }

@@ -25,6 +25,9 @@ pub(crate) struct IncrementalMarking {
     spill: Spill,
     /// Whether holes are lent inside the snapshot, which the mutators mark as they take them.
     pub shares_marks: bool,
+    /// Lists that the cycle is done with. Freeing one may have the system allocator give back megabytes, so that is left
+    /// for a time when no pause can be kept waiting.
+    pub litter: Vec<Box<dyn Send>>,
     pub(super) findings: Findings,
     pub(super) waiting: Mutex<Waiting>,
 }
@@ -36,6 +39,7 @@ impl IncrementalMarking {
             queues,
             spill: Spill::new(&world),
             shares_marks: false,
+            litter: Vec::new(),
             findings: Findings::default(),
             waiting: Mutex::default(),
             world,

@@ -72,6 +72,7 @@ impl Settlement {
         match &mut self.stage {
             Stage::Clearing(clearing) => {
                 visits.weak_references += clearing.advance(memory, turn);
+                marking.litter.push(Box::new(std::mem::take(&mut clearing.spent)));
                 clearing.is_over()
             }
             Stage::Reviving(next) => {

@@ -150,7 +150,7 @@ impl Shared {
 
     /// Works until the concurrent step ends or must yield. Says whether it could work at all.
     fn take_step(&self) -> bool {
-        let (hooks, cycle) = (&self.world.memory.hooks, &mut *lock(&self.cycle));
+        let (hooks, mut cycle) = (&self.world.memory.hooks, lock(&self.cycle));
         let is_suspended = || self.suspended.load(Relaxed) || self.world.is_scanned_in_pauses.load(Relaxed);
         if is_suspended() || !cycle.has_background_work() {
             return false;
@@ -161,11 +161,12 @@ impl Shared {
             is_suspended() || os::fork_is_pending()
         };
         let turn = Turn { workers: &self.workers, is_concurrent: true, should_yield: &should_yield };
-        cycle.advance_beside_mutators(turn);
+        let litter = cycle.advance_beside_mutators(turn);
         self.inbox.is_busy.store(cycle.is_concurrent(), Relaxed);
         if cycle.awaits_pause() {
             self.world.request_pause(Cause::Marking);
         }
+        drop((cycle, litter));
         true
     }
 }

@@ -10,7 +10,7 @@ use super::candidates::Candidate;
 use crate::address::{Address, Span};
 use crate::collect::Turn;
 use crate::faults::Rare;
-use crate::memory::{Lot, RegionIndex, RegionKind, Withdrawn};
+use crate::memory::{Lot, RegionIndex, RegionKind};
 use crate::mutator::World;
 
 /// The regions between two looks at whether to yield.
@@ -62,7 +62,6 @@ impl Appetite {
 
 #[derive(Default)]
 pub(super) struct CleanUp {
-    withdrawn: Withdrawn,
     /// The region that was being filled at the last remark. A mutator may be about to take from it at any time.
     filling: Option<RegionIndex>,
     /// Whether sparse regions must be held back for evacuation, even if most of their gaps would make holes.
@@ -80,19 +79,11 @@ pub(super) struct CleanUp {
 }
 
 impl CleanUp {
-    /// For the pause before scrubbing, which will find the snapshot's holes again, along with their dead neighbours.
-    pub fn begin(world: &World, allocator: &RegionAllocator, appetite: Appetite) -> Self {
-        let memory = &world.memory;
+    /// For the pause before scrubbing.
+    pub fn begin(allocator: &RegionAllocator, appetite: Appetite) -> Self {
         let free = appetite.capacity.saturating_sub(allocator.sets().old_capacity());
         let may_want_regions = appetite.cheap > 0 || free < appetite.wanted_free(appetite.capacity / 2) / 2;
-        memory.old_holes.retain(|hole| !memory.is_in_snapshot(hole));
-        Self {
-            withdrawn: memory.batches.withdraw(),
-            filling: allocator.filling(),
-            may_want_regions,
-            buried: Some(Vec::new()),
-            ..Self::default()
-        }
+        Self { filling: allocator.filling(), may_want_regions, buried: Some(Vec::new()), ..Self::default() }
     }
 
     /// Takes a region or a humongous run whose marks have been cleared.
@@ -162,7 +153,7 @@ impl CleanUp {
             self.proposed = Some(self.propose(allocator, appetite));
         } else if let Some(spared) = (Some(self.sparse.len()) > self.proposed).then(|| self.sparse.pop()).flatten() {
             self.keep(world, Scrubbed { space: spared.region, dead: spared.dead, holes: spared.holes });
-        } else if !self.withdrawn.drop_some() {
+        } else {
             return ControlFlow::Break(());
         }
         ControlFlow::Continue(())

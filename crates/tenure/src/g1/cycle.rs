@@ -244,13 +244,14 @@ impl Cycle {
         }
     }
 
-    /// A step on the background thread.
-    pub fn advance_beside_mutators(&mut self, turn: Turn<'_>) {
+    /// A step on the background thread. Returns what that should drop once it has let go of the cycle.
+    pub fn advance_beside_mutators(&mut self, turn: Turn<'_>) -> Vec<Box<dyn Send>> {
         if self.is_concurrent() {
             self.advance(turn, &mut Visits::default());
         } else {
             self.give_back_some();
         }
+        std::mem::take(&mut self.marking.litter)
     }
 
     /// Uncommits a little of the surplus, and says whether there was any.
@@ -289,6 +290,9 @@ impl Cycle {
             self.advance(turn, &mut collection.report.visits);
             collection.end_phase(Step::Marking);
         }
+        if self.is_inside_pauses || self.phase == Phase::Idle {
+            self.marking.litter.clear();
+        }
         self.settlement.iter_mut().for_each(|settlement| settlement.hand_over_drops(collection));
     }
 
@@ -317,7 +321,10 @@ impl Cycle {
             Settlement::begin(collection, &mut self.marking)
         };
         if settlement.conclude(collection, &mut self.marking, turn) {
-            (self.phase, self.clean_up) = (Phase::Scrubbing, CleanUp::begin(world, &self.allocator, self.appetite));
+            // Scrubbing will find these holes again, along with their dead neighbours.
+            world.memory.old_holes.retain(|hole| !world.memory.is_in_snapshot(hole));
+            self.marking.litter.push(Box::new(world.memory.batches.withdraw()));
+            (self.phase, self.clean_up) = (Phase::Scrubbing, CleanUp::begin(&self.allocator, self.appetite));
         } else {
             hooks.count(Rare::SettlingUnfinished);
             (self.phase, self.settlement) = (Phase::Settling, Some(settlement));

@@ -118,9 +118,14 @@ impl Trigger {
         self.cycle_cost.mean() * self.work(capacity)
     }
 
+    /// What a cycle can reclaim at best. What the last one did would be less for having been late, or for its scraps.
+    fn room(&self, capacity: usize) -> f64 {
+        capacity.saturating_sub(self.live + self.live / 8 + self.reserve.min(capacity / 32)).max(self.region) as f64
+    }
+
     /// The seconds of cycle for each byte that cycles reclaim.
     pub fn marking_cost(&self, capacity: usize) -> f64 {
-        self.cycle_time(capacity) / capacity.saturating_sub(self.settled).max(self.region) as f64
+        self.cycle_time(capacity) / self.room(capacity)
     }
 
     /// By how much the old generation can grow before it lacks a hole that is long enough, and needs the reserve.
@@ -135,7 +140,7 @@ impl Trigger {
     /// would be allocated beside a concurrent one. So it wins if the mutators would lose a core, or wait for long.
     pub fn prefers_pause(&self, now: Situation, capacity: usize, rate: f64) -> bool {
         let beside = self.cycle_time(capacity);
-        let (inside, filling) = (beside / self.speed_up, capacity.saturating_sub(self.settled) as f64 / rate);
+        let (inside, filling) = (beside / self.speed_up, self.room(capacity) / rate);
         let is_in_time = self.is_adaptive && self.cycle_cost.samples() > 0 && inside < self.goal.as_secs_f64() / 2.0;
         is_in_time && (now.threads >= self.cores || self.lasting.samples() > 1 && filling + inside < WAITING * beside)
     }

@@ -275,13 +275,17 @@ impl Runtime {
         }
     }
 
-    /// Sees the collection of the old generation through, or another that follows it.
-    fn await_old_collection(&self, active: &mut Active, may_drop: bool) {
+    /// Sees the collection of the old generation through, or another that follows it. A mutator that lacks only its
+    /// ordinary credit goes on as soon as there is room.
+    fn await_old_collection(&self, active: &mut Active, demand: Demand, cause: Cause) {
+        let is_modest = cause == Cause::Allocation && demand.order.need == CREDIT && demand.external == 0;
+        let has_room =
+            || self.for_large_requests(self.collector().available()) > 2 * self.world.max_heap() / LEAST_FREE;
         let (collector, cycles) = (self.collector(), || self.statistics().marking_cycles);
         let (last, timeout) = (cycles() + 2, self.world.options.safepoint_timeout);
         self.world.memory.hooks.count(Rare::CycleAwaited);
         collector.schedule_old_collection();
-        while cycles() < last {
+        while cycles() < last && !(is_modest && has_room()) {
             match collector.old_collection() {
                 OldCollection::Over => return,
                 OldCollection::Concurrent => {
@@ -289,7 +293,7 @@ impl Runtime {
                 }
                 OldCollection::AwaitingPause => {
                     let cause = self.world.requested_pause().unwrap_or(Cause::Allocation);
-                    if !self.pause_if_easy(active, false, cause, timeout, may_drop) {
+                    if !self.pause_if_easy(active, false, cause, timeout, !demand.avoids_drops) {
                         return;
                     }
                 }
@@ -350,7 +354,7 @@ impl Runtime {
             let awaits_cycle = !was_full && cycles_awaited < AWAITED_CYCLES && !self.collector().has_time_for_full();
             if awaits_cycle {
                 cycles_awaited += 1;
-                self.await_old_collection(active, !demand.avoids_drops);
+                self.await_old_collection(active, demand, next_cause);
             }
             (demand.order, demand.insists) = (Order { is_full: !awaits_cycle, cause: next_cause, need }, true);
         }

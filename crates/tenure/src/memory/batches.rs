@@ -104,18 +104,6 @@ impl Lot {
     }
 }
 
-/// Batches that are no longer lent. Dropping them takes too long for a pause.
-#[derive(Default)]
-pub(crate) struct Withdrawn([Vec<Batch>; CLASSES]);
-
-impl Withdrawn {
-    /// Drops a few, and says whether any were left.
-    pub fn drop_some(&mut self) -> bool {
-        let class = self.0.iter_mut().find(|class| !class.is_empty());
-        class.map(|class| class.truncate(class.len().saturating_sub(256))).is_some()
-    }
-}
-
 /// The bytes of the holes that are lent, scraps aside: of all, of those from twice the least length on, and so on.
 pub(crate) type Supply = [usize; CLASSES - FIRST_GOOD_CLASS + 1];
 
@@ -155,11 +143,12 @@ impl Batches {
         Some(batch.holes)
     }
 
-    /// Stops lending them. They stay fillers, for a later sweep to find. No thread has a cache.
-    pub fn withdraw(&self) -> Withdrawn {
+    /// Stops lending them. They stay fillers, for a later sweep to find. No thread has a cache. Returns their lists,
+    /// which may take long to drop.
+    pub fn withdraw(&self) -> impl Send + use<> {
         let classes = &mut *lock(&self.classes);
         self.bytes.iter().chain([&self.stocked]).for_each(|word| word.store(0, Relaxed));
-        Withdrawn(std::mem::take(classes))
+        std::mem::take(classes)
     }
 
     pub fn all(&self) -> Vec<Span> {

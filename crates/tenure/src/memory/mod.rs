@@ -20,7 +20,7 @@ mod table;
 use std::io;
 use std::sync::atomic::AtomicU8;
 
-pub(crate) use batches::{Batches, HoleCache, LONG_HOLE, Lot, SHORTEST_BATCHED, Supply, Withdrawn};
+pub(crate) use batches::{Batches, HoleCache, LONG_HOLE, Lot, SHORTEST_BATCHED, Supply};
 pub(crate) use bitmap::{BLOCK, Bitmap};
 pub(crate) use cards::{CARD, CARD_SHIFT, Card, CardState, CardTable, Reasons};
 pub(crate) use free_list::FreeList;
