@@ -147,6 +147,11 @@ impl Runtime {
         available.saturating_sub(self.world.external.bytes() + self.world.memory.batches.bytes())
     }
 
+    /// The bytes that could still be allocated before the limit, toward which external ones count.
+    pub fn available(&self) -> usize {
+        self.collector().available().saturating_sub(self.world.external.bytes())
+    }
+
     /// Asks for a pause if the next large request might not fit.
     fn guard_headroom(&self) {
         if self.headroom.wants_pause(|| self.for_large_requests(self.collector().available())) {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasherDefault, Hasher};
 
 use tenure::collections::{GcMap, GcVec, Interner, WeakMap, WeakSet};
-use tenure::{Collector, Gc, Mutator, Weak};
+use tenure::{Collector, Gc, Mutator, OutOfMemory, Weak};
 
 use crate::collections::draw;
 use crate::false_exhaustion::litter;
@@ -27,6 +27,30 @@ pub fn most_allocated(m: &Mutator, count: u32, mut add: impl FnMut(u32)) -> usiz
         allocated() - before
     };
     (0..count).step_by(8).map(batch).max().unwrap()
+}
+
+/// Leaves a quarter of a heap of 32 MiB free, and the rest garbage.
+pub fn crowd(m: &Mutator) {
+    (0..24 * MIB / (16 * KIB)).for_each(|_| assert!(block(m, 16 * KIB, 0).is_ok()));
+}
+
+/// Checks that a request which is too much for a crowded heap takes none of it, and that `retry` makes room for it.
+#[track_caller]
+pub fn check_refusal(m: &mut Mutator, mut request: impl FnMut(&Mutator) -> Result<(), OutOfMemory>) {
+    m.collect();
+    crowd(m);
+    let before = m.heap().statistics().allocated;
+    assert!(request(m).unwrap_err().requested() > 8 * MIB);
+    assert_eq!(m.heap().statistics().allocated, before);
+    m.retry(request).unwrap();
+}
+
+#[test]
+fn a_capacity_that_is_refused_takes_nothing() {
+    under_both(&format!("{UNVERIFIED} -Xmx32m -XX:-UseTLAB"), |m, _| {
+        check_refusal(m, |m| GcVec::<Gc<u32>>::with_capacity(m, 1_200_000).map(drop));
+        check_refusal(m, |m| GcMap::<Gc<u32>, Gc<u32>>::with_capacity(m, 300_000).map(drop));
+    });
 }
 
 #[test]

@@ -7,12 +7,15 @@ use std::ops::Range;
 
 use crate::api::Mutator;
 use crate::error::{OutOfMemory, Reason};
+use crate::events::Cause;
 
 /// More than an array takes beside its elements.
 pub(crate) const SLACK: usize = 48;
 const LEAST_CAPACITY: usize = 4;
 /// An array with fewer places has no spare ones.
 const SPARING_PLACES: usize = 256;
+/// The bytes of a few pieces. Allocations of no more in all are simply tried.
+const FEW_PIECES: usize = 16 * Mutator::CREDIT;
 
 /// How many of an array's places are spare.
 #[inline(always)]
@@ -73,10 +76,24 @@ pub(crate) fn in_all<R>(
     if bytes > m.local().world().max_heap() {
         return Err(too_large(m, bytes));
     }
+    if bytes > FEW_PIECES {
+        check_room(m, bytes)?;
+    }
     allocate().map_err(|error| {
         let rest = bytes.saturating_sub(error.requested());
         error.plus(rest)
     })
+}
+
+/// Fails as one allocation of `bytes` would, where pieces would first fill the heap with garbage.
+#[inline(never)]
+fn check_room(m: &Mutator, bytes: usize) -> Result<(), OutOfMemory> {
+    let world = m.local().world();
+    if m.local().has_reserved(bytes.saturating_sub(m.runtime().available())) {
+        return Ok(());
+    }
+    world.request_pause(Cause::Allocation);
+    Err(OutOfMemory::new(bytes, world.max_heap(), Reason::NotCollected))
 }
 
 /// The error of a request that no collection can help.

@@ -57,6 +57,11 @@ impl<'m> LargeIndex<'m> {
         })
     }
 
+    /// Takes every entry out.
+    pub fn clear(&mut self, m: &Mutator) {
+        (0..self.groups).for_each(|group| self.tags.set(m, group, [EMPTY; GROUP]));
+    }
+
     #[inline(always)]
     fn probe(&self, hash: KeyHash) -> Probe {
         Probe::new(hash, ((self.groups - 1) * GROUP) as u64)

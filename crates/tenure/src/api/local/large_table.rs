@@ -1,7 +1,8 @@
 //! The entries of a large map, which no insertion moves more than about a thousand of.
 //!
 //! They lie in chunks at their positions, so new ones share cards and iteration is a sweep. An index finds them by hash.
-//! When that is three quarters full it is *renewed*, a step every few insertions, and stays in use meanwhile:
+//! When that is three quarters full, or most positions are gaps, it is *renewed*, a step every few insertions, and stays
+//! in use meanwhile:
 //!
 //! 1. The next index is allocated, a piece at each step. It has room for half as many entries again as there are.
 //! 2. A sweep slides the entries down over the gaps in their order, and adds each to the next index.
@@ -12,12 +13,14 @@
 //! [ in both indexes     | vacant       | in the present index   ]
 //! ```
 //!
-//! The steps are sized to finish before the present index is seven eighths full. A lookup knows nothing of all this.
+//! The steps are sized to finish before either index is seven eighths full. A lookup knows nothing of all this.
+//!
+//! Only where an insertion would otherwise fail are all the gaps closed at once, which takes no memory.
 
 use super::chunks::Chunks;
 use super::index::{FILLED, KeyHash, MOST_POSITIONS};
 use super::large_index::{LargeIndex, PIECE};
-use super::table::{Extent, Stored};
+use super::table::{Extent, MOST_BYTES, Stored};
 use super::tags::GROUP;
 use crate::api::Mutator;
 use crate::api::collections::growth;
@@ -30,6 +33,8 @@ const RENEWED_AT: usize = GROUP / 4 * 3;
 const STEP: usize = 64;
 /// The fewest positions that are swept for each insertion.
 const LEAST_PACE: usize = 16;
+/// One position in this many must be a gap to pay for closing them all at once.
+const GAP_SHARE: usize = 8;
 
 #[derive(crate::Trace)]
 pub(super) struct LargeTable<'m, K, V> {
@@ -41,6 +46,8 @@ pub(super) struct LargeTable<'m, K, V> {
     /// Both are 0 unless a sweep is under way.
     swept: usize,
     unswept: usize,
+    /// In a renewal, the `end` up to which both indexes have room.
+    deadline: usize,
     /// Whether the last step found no memory.
     is_starved: bool,
 }
@@ -56,6 +63,8 @@ fn index_for<'m>(m: &Mutator, positions: usize) -> Result<LargeIndex<'m>, OutOfM
 
 impl<K, V> LargeTable<'_, K, V> {
     const SPARE: usize = Chunks::<Option<Stored<K, V>>>::CHUNK;
+    /// So many gaps are not worth a renewal, however few the entries.
+    const FEW_GAPS: usize = MOST_BYTES / size_of::<Option<Stored<K, V>>>();
 
     /// The entry with this hash whose key passes `test`, and its position.
     #[inline(always)]
@@ -69,14 +78,32 @@ impl<K, V> LargeTable<'_, K, V> {
         self.entries.get(position).as_ref()
     }
 
-    /// The positions that its index has, the spare ones included.
-    pub fn room(&self) -> usize {
-        self.index.room()
+    /// The positions that it can use without allocating, the spare ones included.
+    pub fn positions(&self) -> usize {
+        self.index.room().min(self.entries.len())
     }
 
-    /// Whether reaching `end` would start a renewal.
-    pub fn is_due(&self, end: usize) -> bool {
-        self.next.groups() == 0 && end > self.index.groups() * RENEWED_AT
+    /// Whether `additional` insertions would start a renewal.
+    pub fn is_due(&self, extent: &Extent, additional: usize) -> bool {
+        let end = extent.end as usize;
+        let is_sparse = end > 2 * extent.length as usize + Self::FEW_GAPS;
+        self.next.groups() == 0 && (is_sparse || end.saturating_add(additional) > self.index.groups() * RENEWED_AT)
+    }
+
+    /// The positions that the index is to have if a renewal starts now.
+    fn next_positions(&self, extent: &Extent, additional: usize) -> usize {
+        let (end, length) = (extent.end as usize, extent.length as usize);
+        // An earlier reservation may be counting on the positions that are left.
+        let promised = self.positions() - end;
+        // The sweep takes as many insertions as it would have from three quarters full.
+        let meanwhile = (self.index.room() - end).min(end * (FILLED - RENEWED_AT) / RENEWED_AT);
+        length.saturating_add(additional.max(length / 2).max(promised).max(meanwhile))
+    }
+
+    /// Whether closing the gaps would make room for `additional` entries, and pay.
+    fn is_worth_compacting(&self, extent: &Extent, additional: usize) -> bool {
+        let (end, length) = (extent.end as usize, extent.length as usize);
+        end - length >= end / GAP_SHARE && additional <= self.positions() - length
     }
 
     /// The first position at which an insertion must call `make_room`, unless a renewal is under way.
@@ -124,7 +151,8 @@ impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy> LargeTable<'m, K, V> {
     /// An empty table with room for `entries`, and an index for `positions`.
     pub fn new(m: &'m Mutator, entries: usize, positions: usize) -> Result<Self, OutOfMemory> {
         let (index, next) = (index_for(m, positions)?, LargeIndex::NONE);
-        let mut table = Self { entries: Chunks::EMPTY, index, next, swept: 0, unswept: 0, is_starved: false };
+        let mut table =
+            Self { entries: Chunks::EMPTY, index, next, swept: 0, unswept: 0, deadline: 0, is_starved: false };
         let (entries, groups) = (entries + Self::SPARE, table.index.groups());
         growth::in_all(
             m,
@@ -139,41 +167,81 @@ impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy> LargeTable<'m, K, V> {
 
     /// Makes sure of room for `additional` more entries, by work in proportion to that, and sets the limit.
     pub fn make_room(&mut self, m: &'m Mutator, extent: &mut Extent, additional: usize) -> Result<(), OutOfMemory> {
-        let (places, end) = (self.entries.len(), extent.end as usize);
-        let wanted = end.saturating_add(additional).saturating_add(Self::SPARE);
-        if wanted > places {
-            let bytes = self.entries.bytes_to_reach(wanted);
-            let grow = || growth::in_all(m, bytes, || self.entries.grow(m, wanted, None));
-            growth::attempt(m, places, end..end.saturating_add(additional), grow)?;
+        let places = self.entries.len();
+        let mut result = self.add_chunks(m, extent, additional);
+        if result.is_ok() {
+            // A renewal may have ended before another failed, so the limit is set anew either way.
+            result = self.renew(m, extent, additional).inspect_err(|_| self.entries.truncate(m, places));
+        } else if !self.is_worth_compacting(extent, additional) {
+            return result;
         }
-        // A renewal may have ended before another failed, so the limit is set anew either way.
-        let result = self.renew(m, extent, additional).inspect_err(|_| self.entries.truncate(m, places));
+        if result.is_err() && self.is_worth_compacting(extent, additional) {
+            self.compact(m, extent, additional);
+            result = Ok(());
+        }
         let paid_for = if result.is_ok() { additional.max(STEP) } else { 0 };
         let next_step = match self.next.groups() {
             0 => self.limit(),
             _ if self.is_starved => 0,
-            _ => (extent.end as usize + paid_for).min(self.index.room()),
+            _ => (extent.end as usize + paid_for).min(self.deadline),
         };
         extent.limit = next_step.min(self.entries.len().saturating_sub(Self::SPARE)) as u32;
         result
     }
 
+    /// Makes sure of places for `additional` more entries, if only spare ones.
+    fn add_chunks(&mut self, m: &'m Mutator, extent: &Extent, additional: usize) -> Result<(), OutOfMemory> {
+        let (places, end) = (self.entries.len(), extent.end as usize);
+        let lengths = end..end.saturating_add(additional);
+        let wanted = lengths.end.saturating_add(Self::SPARE);
+        if wanted <= places {
+            return Ok(());
+        }
+        let mut bytes = self.entries.bytes_to_reach(wanted);
+        // The chunks would be of no use without an index for them.
+        if lengths.end > self.index.room() && (extent.length as usize).saturating_add(additional) > self.next.room() {
+            let index = index_for(m, self.next_positions(extent, additional))?;
+            bytes = bytes.saturating_add(index.bytes_to_reach(index.groups()));
+        }
+        let grow = || growth::in_all(m, bytes, || self.entries.grow(m, wanted, None));
+        growth::attempt(m, places, lengths, grow).map(drop)
+    }
+
+    /// Closes every gap without allocating, and gives up any renewal.
+    #[cold]
+    fn compact(&mut self, m: &Mutator, extent: &mut Extent, additional: usize) {
+        (self.next, self.swept, self.unswept, self.is_starved) = (LargeIndex::NONE, 0, 0, false);
+        self.index.clear(m);
+        let (end, mut to) = (extent.end as usize, 0);
+        for from in extent.first as usize..end {
+            let Some(&entry) = self.at(from) else { continue };
+            self.entries.set(m, from, None);
+            self.push(m, Stored { position: to, ..entry });
+            to += 1;
+        }
+        (extent.first, extent.end) = (0, to);
+        // It keeps what was promised, and room to double. The heap needs the rest.
+        let (length, promised) = (to as usize, self.entries.len() - end);
+        self.entries.truncate(m, length + promised.max(additional).max(length) + Self::SPARE);
+    }
+
     /// Takes the steps that `additional` insertions owe, and more if the index has no room for them.
     fn renew(&mut self, m: &'m Mutator, extent: &mut Extent, additional: usize) -> Result<(), OutOfMemory> {
         loop {
-            let (room, end) = (self.index.room(), extent.end as usize);
-            let (left, is_urgent) = (room - end, end + additional > room);
+            let (end, length) = (extent.end as usize, extent.length as usize);
+            let must_grow = end + additional > self.index.room();
             if self.next.groups() == 0 {
-                if !self.is_due(end + additional) {
+                if !self.is_due(extent, additional) {
                     return Ok(());
                 }
-                let length = extent.length as usize;
-                // An earlier reservation may be counting on the positions that are left.
-                match index_for(m, length + additional.max(length / 2).max(left)) {
+                match index_for(m, self.next_positions(extent, additional)) {
                     Ok(next) => self.next = next,
-                    Err(error) => return if is_urgent { Err(error) } else { Ok(()) },
+                    Err(error) => return if must_grow { Err(error) } else { Ok(()) },
                 }
+                self.deadline = self.index.room().min(end + self.next.room() - length);
             }
+            let room = self.deadline;
+            let (left, is_urgent) = (room - end, end + additional > room);
             let insertions = additional.max(STEP);
             if !self.next.is_allocated() {
                 let groups = if is_urgent { usize::MAX } else { insertions / STEP * PIECE };
@@ -181,7 +249,10 @@ impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy> LargeTable<'m, K, V> {
                 let allocate = || self.next.allocate(m, groups);
                 let step = if was_starved { growth::attempt } else { growth::attempt_now }(m, room, lengths, allocate);
                 self.is_starved = matches!(step, Ok(None));
-                step.inspect_err(|_| self.next = LargeIndex::NONE)?;
+                if let Err(error) = step {
+                    self.next = LargeIndex::NONE;
+                    return if must_grow { Err(error) } else { Ok(()) };
+                }
             }
             if self.next.is_allocated() {
                 let share = (end - self.unswept).saturating_mul(insertions).div_ceil(left.max(1));
@@ -233,9 +304,9 @@ mod tests {
         let (mut extent, mut renewals) = (Extent { first: 0, end: 0, limit: 0, length: 0 }, 0);
         for key in 0..1_000_000u32 {
             if extent.end >= extent.limit {
-                let (end, unswept, room) = (extent.end as usize, table.unswept, table.room());
+                let (end, unswept, room) = (extent.end as usize, table.unswept, table.index.room());
                 table.make_room(m, &mut extent, 1).unwrap();
-                let has_ended = table.unswept < unswept || table.room() != room;
+                let has_ended = table.unswept < unswept || table.index.room() != room;
                 let swept = if has_ended { end } else { table.unswept } - unswept;
                 assert!(swept <= LEAST_PACE * STEP, "{swept} of {end}");
                 renewals += usize::from(has_ended);

@@ -18,7 +18,7 @@ use crate::object::Trace;
 
 /// A table that would need more buckets, or more bytes of them, is a large one.
 const MOST_BUCKETS: usize = 1 << 16;
-const MOST_BYTES: usize = 2 << 20;
+pub(super) const MOST_BYTES: usize = 2 << 20;
 
 /// Keeps the code for large tables out of the way of that for small ones.
 #[cold]
@@ -203,10 +203,10 @@ impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy> Table<'m, K, V> {
     #[inline(never)]
     fn grow_large(&mut self, m: &'m Mutator, additional: usize) -> Result<(), OutOfMemory> {
         let (large, end) = (self.large().expect("the table is large"), self.extent.end as usize);
-        let wanted = places_for(self.needs(large.room(), additional).1);
+        let wanted = places_for(self.needs(large.positions(), additional).1);
         if wanted <= Self::MOST_SMALL / 2
             && end <= MOST_BUCKETS
-            && large.is_due(end + additional)
+            && large.is_due(&self.extent, additional)
             && let Ok(mut small) = Self::small(m, wanted)
         {
             for entry in self.iter_from(0) {

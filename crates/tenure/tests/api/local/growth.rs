@@ -9,7 +9,7 @@ use tenure::local::GcMap;
 use super::*;
 use crate::collections::draw;
 use crate::false_exhaustion::litter;
-use crate::growth::{COUNTED, MARKING, most_allocated};
+use crate::growth::{COUNTED, MARKING, check_refusal, crowd, most_allocated};
 
 #[test]
 fn no_insertion_into_a_map_allocates_in_proportion_to_its_size() {
@@ -219,5 +219,81 @@ fn large_collections_that_poll_grow_in_a_heap_that_is_often_full_of_garbage() {
         }
         let (vector, map) = root.borrow(m);
         assert!(vector.iter().copied().eq(0..210_000) && vector.iter().all(|key| map.get(key) == Some(key)));
+    });
+}
+
+#[test]
+fn a_large_map_in_a_full_heap_reuses_the_positions_of_removed_entries() {
+    // The second is waiting for its next index when it runs out.
+    for capacity in [60_000, 98_000] {
+        local_under_both(UNVERIFIED, |m, _| {
+            let mut map = GcMap::with_capacity(m, capacity).unwrap();
+            litter(m);
+            let full = (0u32..).find(|&key| map.insert(m, key, [!key]).is_err()).unwrap();
+            let mut oldest = 0;
+            for key in full..full + full / 2 {
+                while map.insert(m, key, [!key]).is_err() {
+                    assert_eq!(map.remove(m, &oldest), Some([!oldest]));
+                    oldest += 1;
+                    assert!(map.len() > full as usize / 4 * 3);
+                }
+            }
+            let kept = (oldest..full + full / 2).filter(|key| key % 16 == 0);
+            map.retain(m, |key, _| key % 16 == 0);
+            (2 * full..3 * full).for_each(|key| {
+                map.insert(m, key, [!key]).unwrap();
+                map.remove(m, &key).unwrap();
+            });
+            assert!(map.iter().map(|(&key, _)| key).eq(kept.clone()));
+            assert!(kept.into_iter().all(|key| map.get(&key) == Some(&[!key])));
+        });
+    }
+}
+
+#[test]
+fn a_map_of_wide_entries_that_turns_over_stays_in_proportion_to_them() {
+    local_under_both(&format!("{UNVERIFIED} -Xmx64m"), |m, _| {
+        let (mut root, mut oldest) = (m.root(GcMap::<u64, [u8; 1024]>::new()), 0);
+        for key in 0..12_000 {
+            let map = root.borrow_mut(m);
+            map.insert(m, key, [key as u8; 1024]).unwrap();
+            while map.len() > if key < 8000 { 600 } else { 20 } {
+                assert_eq!(map.remove(m, &oldest).unwrap()[1023], oldest as u8);
+                oldest += 1;
+            }
+            assert!(map.position(&key).unwrap() < 4000);
+            m.safepoint().unwrap();
+        }
+        m.collect();
+        let used = m.heap().statistics().usage.used();
+        assert!(used < 300 * KIB, "twenty entries take {used} bytes");
+    });
+}
+
+#[test]
+fn a_map_that_is_moving_to_a_smaller_index_takes_more_than_that_holds() {
+    local_under(Collector::Parallel, COUNTED, |m, _| {
+        let mut map = GcMap::with_capacity(m, 200_000).unwrap();
+        (0..200_000u32).for_each(|key| assert!(map.insert(m, key, ()).is_ok()));
+        map.retain(m, |key, ()| key % 64 == 0);
+        map.reserve(m, map.capacity() - map.len() + 1).unwrap();
+        map.reserve(m, 80_000).unwrap();
+        assert_eq!(most_allocated(m, 80_000, |key| assert!(map.insert(m, 200_000 + key, ()).is_ok())), 0);
+        assert!((0..280_000).all(|key| map.contains_key(&key) == (key >= 200_000 || key % 64 == 0)));
+    });
+}
+
+#[test]
+fn a_reservation_that_is_refused_takes_nothing() {
+    local_under_both(&format!("{UNVERIFIED} -Xmx32m -XX:-UseTLAB"), |m, _| {
+        check_refusal(m, |m| GcMap::<u32, ()>::with_capacity(m, 420_000).map(drop));
+
+        // There is room for its entries, but not for their index too.
+        m.collect();
+        let mut map = GcMap::<u32, ()>::with_capacity(m, 60_000).unwrap();
+        crowd(m);
+        let before = m.heap().statistics().allocated;
+        assert!(map.reserve(m, 400_000).is_err());
+        assert_eq!(m.heap().statistics().allocated, before);
     });
 }
