@@ -4,7 +4,7 @@
 use tenure::{BuildError, Field, Gc, Heap, Trace};
 
 /// Flags with these words are only parsed, since a heap that had them would write files.
-const OUTPUTS: [&str; 4] = ["-Xlog", "-verbose", "HeapDump", "PerfData"];
+const OUTPUTS: [&str; 5] = ["-Xlog", "-verbose", "PrintGC", "HeapDump", "PerfData"];
 const LENGTH: u64 = 20;
 
 #[derive(Trace)]

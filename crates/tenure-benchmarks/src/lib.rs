@@ -16,3 +16,7 @@ mod rust_runtimes {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/observing.md")]
 mod observing {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/leaks.md")]
+mod leaks {}

@@ -120,6 +120,18 @@ typedef struct tenure_event {
 /* Runs on the collecting thread, usually while every mutator is stopped. It must not wait for one, nor use its own. */
 typedef void (*tenure_listener_function)(const tenure_event *event, void *data);
 
+struct tenure_mutator;
+typedef struct tenure_stack tenure_stack;
+
+/* Under -XX:+ProfileAllocations, says where the program is, with tenure_stack_push. It runs inside about one allocation in
+ * 256 KiB, on that thread, after any collection and before the object exists. It may read objects and the mutator's
+ * user_data, and calls nothing else here. */
+typedef void (*tenure_stack_function)(struct tenure_mutator *m, tenure_stack *stack, void *data);
+
+/* Adds a frame, from the innermost outwards, and says whether more are wanted. It copies the texts. Give the runtime's own
+ * functions NULL for a file, and reports put their allocation down to the caller. */
+bool tenure_stack_push(tenure_stack *stack, const char *function, const char *file, uint32_t line);
+
 /* All zeroes give the defaults. */
 typedef struct tenure_options {
     const char *const *flags; /* Such as "-Xmx512m" and "-XX:+UseParallelGC". The last word on a setting wins. */
@@ -131,6 +143,8 @@ typedef struct tenure_options {
     size_t tagged_offset;
     tenure_listener_function listener;
     void *listener_data;
+    tenure_stack_function stack;
+    void *stack_data;
 } tenure_options;
 
 tenure_heap *tenure_heap_new_sized(const tenure_options *options, size_t size, uint32_t contract_version);
@@ -270,6 +284,7 @@ typedef struct tenure_layout {
     tenure_scan_function scan_owned;
     size_t owner_offset;
     tenure_type_flag flags;
+    const char *const *slot_names; /* NULL, or one for each of `slots`, for paths and heap dumps. */
 } tenure_layout;
 
 /* The start of a type; only the library makes one. */
@@ -631,6 +646,10 @@ uint64_t tenure_handle_get_tagged(tenure_mutator *m, const tenure_handle *handle
 tenure_status tenure_handle_set_tagged(tenure_mutator *m, tenure_handle *handle, uint64_t word);
 void tenure_handle_free(tenure_handle *handle);
 
+/* Name a root, for paths and heap dumps. The heap keeps a copy of each different name until it goes. */
+tenure_status tenure_handle_set_name(tenure_mutator *m, tenure_handle *handle, const char *name);
+tenure_status tenure_roots_set_name(tenure_mutator *m, tenure_roots *roots, const char *name);
+
 /* ---- Objects ---- */
 
 /* A well-mixed hash that stays the same however often the object moves; 0 on failure. */
@@ -676,6 +695,15 @@ tenure_status tenure_walk(tenure_mutator *m, tenure_walk_function visit, void *d
 /* Calls `row` for each type that has live objects, those with the most bytes first. It uses no mutator. */
 typedef void (*tenure_histogram_function)(const char *name, size_t instances, size_t bytes, void *data);
 tenure_status tenure_histogram(tenure_mutator *m, tenure_histogram_function row, void *data);
+
+/* Says why an object is alive. Calls `step` for each reference on a shortest path to it, with the root or the type that
+ * holds the reference, the slot, and the type that it leads to; or never, if no root leads there. It uses no mutator. */
+typedef void (*tenure_path_function)(const char *holder, const char *slot, const char *type, void *data);
+tenure_status tenure_path_to(tenure_mutator *m, void *object, tenure_path_function step, void *data);
+
+/* Writes what has been allocated, and what of that is alive, for `tenure report` and `go tool pprof`. It replaces the file.
+ * Without -XX:+ProfileAllocations it fails with TENURE_BAD_OPTION. */
+tenure_status tenure_write_profile(tenure_mutator *m, const char *path);
 
 /* Writes the live objects to a new file in HPROF, which VisualVM opens. No partial file is left. */
 tenure_status tenure_dump_heap(tenure_mutator *m, const char *path);

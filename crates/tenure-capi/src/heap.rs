@@ -11,6 +11,7 @@ use tenure::raw::{self, CONTRACT, Contract};
 
 use crate::error::{Error, Result, Status, boxed, free, grown, known_size, required, slice, status, text};
 use crate::events::{ListenerFunction, listener};
+use crate::profile::{StackFunction, stack_callback};
 
 #[repr(C)]
 struct Tags {
@@ -29,6 +30,8 @@ struct Options {
     tagged_offset: usize,
     listener: ListenerFunction,
     listener_data: *mut c_void,
+    stack: StackFunction,
+    stack_data: *mut c_void,
 }
 
 #[repr(C)]
@@ -89,6 +92,9 @@ unsafe extern "C" fn tenure_heap_new_sized(options: *const Options, size: usize,
             };
             if let Some(function) = options.listener {
                 builder = builder.listener(listener(function, options.listener_data));
+            }
+            if let Some(function) = options.stack {
+                builder = builder.stack_callback(stack_callback(function, options.stack_data));
             }
             Ok(builder.tagged_offset(options.tagged_offset).build_with_tags(tags)?)
         }

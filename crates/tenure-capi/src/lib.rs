@@ -13,6 +13,7 @@ mod heap;
 mod inspect;
 mod mutator;
 mod objects;
+mod profile;
 mod roots;
 mod slots;
 mod types;

@@ -1,12 +1,12 @@
 //! Handles and root callbacks. The shadow stack is all in the header.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 use std::ptr::null_mut;
 
 use tenure::raw::{Context, Handle, Ref, RootCallback, Scanner};
 
 use crate::binding::{self, with_mutator};
-use crate::error::{Status, boxed, free, guard, required, status};
+use crate::error::{Status, boxed, free, guard, required, status, text};
 use crate::types::CallbackData;
 
 type RootFunction = Option<unsafe extern "C" fn(*mut Scanner<'_>, *mut c_void)>;
@@ -87,4 +87,26 @@ unsafe extern "C" fn tenure_handle_set_tagged(m: *mut Context, handle: Option<&m
 unsafe extern "C" fn tenure_handle_free(handle: *mut Handle) {
     // SAFETY: by the caller.
     unsafe { free(handle) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_handle_set_name(
+    m: *mut Context,
+    handle: Option<&mut Handle>,
+    name: *const c_char,
+) -> Status {
+    status(|| {
+        // SAFETY: by the caller.
+        let name = unsafe { text("name", name, Status::BadArgument) }?;
+        with_mutator(m, |m| required("handle", handle).map(|handle| handle.set_name(m, name)))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_roots_set_name(m: *mut Context, roots: Option<&mut Roots>, name: *const c_char) -> Status {
+    status(|| {
+        // SAFETY: by the caller.
+        let name = unsafe { text("name", name, Status::BadArgument) }?;
+        with_mutator(m, |m| required("roots", roots).map(|roots| roots.set_name(m, name)))
+    })
 }

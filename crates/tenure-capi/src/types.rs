@@ -71,6 +71,7 @@ struct Layout {
     scan_owned: ScanFunction,
     owner_offset: usize,
     flags: u32,
+    slot_names: *const *const c_char,
 }
 
 /// A callback's context, which the header says that any thread may use.
@@ -128,7 +129,16 @@ impl Layout {
         };
         let wrong = |problem| Error::new(Status::BadLayout, format_args!("the layout of `{name}` is wrong: {problem}"));
         let layout = self.with_flags(self.shaped(name).map_err(wrong)?).map_err(wrong)?.data(self.data);
-        let layout = slots.into_iter().fold(layout, raw::Layout::with_slot);
+        let mut layout = slots.into_iter().fold(layout, raw::Layout::with_slot);
+        if !self.slot_names.is_null() {
+            // SAFETY: by the caller.
+            unsafe {
+                let names = slice("slot_names", self.slot_names, self.slot_count)?;
+                for (slot, &name) in slice("slots", self.slots, self.slot_count)?.iter().zip(names) {
+                    layout = layout.slot_name(slot.offset, text("slot_names[i]", name, Status::BadLayout)?);
+                }
+            }
+        }
         // SAFETY: by the caller.
         Ok(unsafe { self.with_callbacks(element_slots.into_iter().fold(layout, raw::Layout::with_element_slot)) })
     }
@@ -190,7 +200,10 @@ impl Layout {
 unsafe extern "C" fn tenure_type_new_sized(heap: Option<&Heap>, layout: *const Layout, size: usize) -> *const Type {
     let define = || {
         // SAFETY: the caller vouches for the layout and its pointers.
-        let layout = unsafe { grown("tenure_layout", "layout", layout, size, &[offset_of!(Layout, data)])?.convert() }?;
+        let layout = unsafe {
+            grown("tenure_layout", "layout", layout, size, &[offset_of!(Layout, data), offset_of!(Layout, slot_names)])?
+                .convert()
+        }?;
         Ok(std::ptr::from_ref(required("heap", heap)?.define_type(layout)?))
     };
     guard(define).unwrap_or_default()

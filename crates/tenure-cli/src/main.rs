@@ -31,7 +31,7 @@ enum Command {
     /// Runs the benchmark workloads
     #[command(after_help = heap_flags::HELP)]
     Bench(bench::Arguments),
-    /// Makes one HTML page from GC logs of Tenure or of the JDK
+    /// Makes one HTML page from GC logs, heap dumps or an allocation profile
     Report(report::Arguments),
     /// Checks the collectors against a model, with random programs
     #[command(after_help = heap_flags::HELP)]

@@ -2,10 +2,12 @@
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
+use syn::ext::IdentExt;
 use syn::{Data, DeriveInput, Error, Ident, Member, Type};
 
 /// A struct, or one variant of an enum.
 pub struct Variant {
+    pub name: String,
     pub path: TokenStream,
     pub fields: Vec<Field>,
 }
@@ -24,18 +26,18 @@ pub struct Field {
 
 pub fn variants(input: &DeriveInput) -> syn::Result<Vec<Variant>> {
     let mut count = 0..;
-    let mut variant = |path, fields: &syn::Fields| {
+    let mut variant = |name: &Ident, path, fields: &syn::Fields| {
         let fields = fields.iter().zip(fields.members()).zip(&mut count);
         let fields = fields.map(|((field, member), number)| Field::new(field, member, number));
-        Ok(Variant { path, fields: fields.collect::<syn::Result<_>>()? })
+        Ok(Variant { name: name.unraw().to_string(), path, fields: fields.collect::<syn::Result<_>>()? })
     };
     refuse_attribute(&input.attrs)?;
     match &input.data {
-        Data::Struct(data) => Ok(vec![variant(quote!(Self), &data.fields)?]),
+        Data::Struct(data) => Ok(vec![variant(&input.ident, quote!(Self), &data.fields)?]),
         Data::Enum(data) => {
             let variants = data.variants.iter().map(|syn::Variant { ident, fields, attrs, .. }| {
                 refuse_attribute(attrs)?;
-                variant(quote!(Self::#ident), fields)
+                variant(ident, quote!(Self::#ident), fields)
             });
             variants.collect()
         }

@@ -16,7 +16,7 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
     let Parameters { lifetime, for_impl, .. } = Parameters::new(&input.generics, &variants)?;
     let (all, payload) = (quote!(<Self as ::tenure::Pack<#lifetime>>::CLASSES), quote!(::tenure::__private::Payload));
     let (mut classes, mut packing, mut unpacking) = (Vec::new(), Vec::new(), Vec::new());
-    for (index, variant @ Variant { path, fields }) in variants.iter().enumerate() {
+    for (index, variant @ Variant { path, fields, .. }) in variants.iter().enumerate() {
         // Without the parentheses, a match arm would end at the block.
         let tag = quote!((const { ::tenure::__private::Class::tag(#all, #index) }));
         let (class, bits, test, value) = match &fields[..] {

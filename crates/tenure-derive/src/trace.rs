@@ -155,25 +155,34 @@ impl Derive<'_> {
         (quote!({ #types #assumed }), Some(confirmation))
     }
 
-    /// A struct's fields' names and places, for heap dumps. It is constant data, and adds no code.
-    fn outline(&self) -> Option<TokenStream> {
+    /// The names and places of its fields, for heap dumps and paths. No collection reads it.
+    fn outline(&self) -> TokenStream {
+        let outline = if self.is_struct() { self.struct_outline() } else { self.enum_outline() };
+        quote!(const OUTLINE: ::tenure::__private::Outline = ::tenure::__private::Outline::#outline;)
+    }
+
+    fn struct_outline(&self) -> TokenStream {
         let (types, lifetime) = (infer_types(self.variants), self.lifetime);
         let members = self.fields().map(|field @ Field { member, inferred, .. }| {
-            let name = match member {
-                Member::Named(name) => name.unraw().to_string(),
-                Member::Unnamed(index) => index.index.to_string(),
-            };
-            let (shape, how) = (self.compiled_shape_of(field), treatment(field, &field.text, false));
-            let outline =
-                quote_spanned!(field.text.span()=> ::tenure::__private::Fields::<#lifetime>::outline(#how, #inferred));
-            quote!(::tenure::__private::Member::new(#name, ::core::mem::offset_of!(Self, #member), #shape, #outline))
+            let (name, shape, how) = (name_of(member), self.compiled_shape_of(field), treatment(field, &field.text, false));
+            let place = quote!((#name, ::core::mem::offset_of!(Self, #member), #shape));
+            quote_spanned!(field.text.span()=> ::tenure::__private::Fields::<#lifetime>::member(#how, #inferred, #place))
         });
-        self.is_struct().then(|| {
-            quote! {
-                const OUTLINE: ::tenure::__private::Outline =
-                    ::tenure::__private::Outline::Struct(&{ #types [#(#members),*] });
-            }
-        })
+        quote!(Struct(&{ #types [#(#members),*] }))
+    }
+
+    fn enum_outline(&self) -> TokenStream {
+        let (name, lifetime) = (self.input.ident.unraw().to_string(), self.lifetime);
+        let arms = self.variants.iter().map(|variant| {
+            let members = variant.fields.iter().map(|field @ Field { member, binding, text, .. }| {
+                let (name, how) = (name_of(member), treatment(field, text, false));
+                let function = quote_spanned!(text.span()=> ::tenure::__private::Fields::<#lifetime>::variant_member);
+                quote!(__each(#function(#how, #binding, #name, __start));)
+            });
+            let (pattern, name) = (variant.pattern(quote!(ref)), &variant.name);
+            quote!(#pattern => { #(#members)* #name })
+        });
+        quote!(Enum { name: #name, variant: |__start, __each| unsafe { match *__start.cast::<Self>() { #(#arms)* } } })
     }
 
     fn visits(&self) -> TokenStream {
@@ -219,6 +228,13 @@ impl Derive<'_> {
                 impl #generics DropWouldSeeStaleReferences for #name #arguments #where_clause {}
             }
         })
+    }
+}
+
+fn name_of(member: &Member) -> String {
+    match member {
+        Member::Named(name) => name.unraw().to_string(),
+        Member::Unnamed(index) => index.index.to_string(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reads garbage collection logs in the JDK's unified format, Tenure's own among them, and draws them on one
-//! self-contained HTML page. This is the library behind `tenure report`.
+//! self-contained HTML page. This is the library behind `tenure report`. It makes such pages of [heap dumps](read_dump)
+//! and of [allocation profiles](read_profile) too.
 //!
 //! ```
 //! let log = "[0.531s][info][gc] GC(0) Pause Young (Allocation Failure) 25M->4M(92M) 43.830ms\n";
@@ -13,16 +14,20 @@
 
 mod advice;
 mod charts;
+mod dump;
 mod input;
 mod log;
 mod page;
+mod profile;
 mod run;
 mod summary;
 mod units;
 
+pub use dump::{Dump, dump_page, read_dump};
 pub use input::{Format, Input};
 pub use log::{read_log, read_logs};
 pub use page::page;
+pub use profile::{Profile, profile_page, read_profile};
 pub use run::{Change, Pause, PauseKind, Phase, Reclamation, Run, Wait};
 pub use summary::Summary;
 
@@ -69,6 +74,12 @@ pub enum Error {
     /// The file is packed in a way that is not read.
     #[error("this is a {0} archive; unpack it, and name the files in it. Only gzip is read as it is")]
     Archive(&'static str),
+    /// The heap dump is damaged or cut short.
+    #[error("cannot read the heap dump: {0}")]
+    BadDump(String),
+    /// The profile is damaged, or is not one of allocations.
+    #[error("cannot read the profile: {0}")]
+    BadProfile(String),
     /// The file is for another of the readers.
     #[error("this is a {found}, where a {wanted} was expected; a page shows files of one kind")]
     #[non_exhaustive]

@@ -135,9 +135,7 @@ fn tables(runs: &[(&Run, Summary)]) -> [Table; 3] {
     let rate = |total: f64, summary: &Summary| Some(bytes(total / summary.seconds?) + "/s");
     let allocation = |run: &Run, figure: Option<String>| {
         let has_sizes = !run.reclamations.is_empty() || run.pauses.iter().any(|pause| pause.has_sizes);
-        figure
-            .filter(|_| has_sizes)
-            .map(|figure| if run.frees_concurrently() { format!("roughly {figure}") } else { figure })
+        figure.filter(|_| has_sizes).map(|figure| if run.frees_concurrently() { format!("≈{figure}") } else { figure })
     };
     let total = |times: &mut dyn Iterator<Item = f64>| times.reduce(|a, b| a + b).map(millis);
 

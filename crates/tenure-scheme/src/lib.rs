@@ -34,7 +34,7 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tenure::Heap;
+use tenure::{Heap, Mutator};
 
 use crate::port::{Flush, Input, Port, Stream};
 
@@ -105,6 +105,7 @@ pub struct Scheme {
     output: Stream,
     errors: Stream,
     arguments: Vec<String>,
+    epilogue: Option<vm::Epilogue>,
 }
 
 impl fmt::Debug for Scheme {
@@ -118,7 +119,14 @@ impl Scheme {
     pub fn new(heap: &Heap) -> Self {
         let flush = if io::stdout().is_terminal() { Flush::EachLine } else { Flush::WhenFull };
         let (output, errors) = (Stream::output(io::stdout(), flush), Stream::output(io::stderr(), Flush::EachWrite));
-        Scheme { heap: heap.clone(), input: Box::new(io::stdin()), output, errors, arguments: Vec::new() }
+        Scheme {
+            heap: heap.clone(),
+            input: Box::new(io::stdin()),
+            output,
+            errors,
+            arguments: Vec::new(),
+            epilogue: None,
+        }
     }
 
     /// Replaces standard input.
@@ -141,6 +149,12 @@ impl Scheme {
         Scheme { arguments: arguments.into_iter().map(Into::into).collect(), ..self }
     }
 
+    /// Has `inspect` look at the heap when the program ends, however it does, for a profile or a dump. The program's
+    /// global variables stay alive until then, and so does the stack of a thread that ends it early.
+    pub fn at_end(self, inspect: impl FnOnce(&mut Mutator) + Send + 'static) -> Self {
+        Scheme { epilogue: Some(Box::new(inspect)), ..self }
+    }
+
     /// Runs `sources`, in order, as one program, and gives its exit status. Output is flushed however it ends.
     ///
     /// The program has threads of its own, and this one waits. If it is active in the same heap, wrap the call in
@@ -151,7 +165,7 @@ impl Scheme {
         let output = Port::new(self.output, true);
         let input = Input::from_source(Prompted { input: self.input, output: Arc::clone(&output) }, true);
         let ports = [Port::new(Stream::Input(input), true), output, Port::new(self.errors, true)];
-        vm::Runtime::run(self.heap, ports, command_line, sources)
+        vm::Runtime::run(self.heap, ports, command_line, sources, self.epilogue)
     }
 }
 

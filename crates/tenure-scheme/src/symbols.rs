@@ -59,7 +59,10 @@ impl Symbols {
             let bucket = self.bucket(&buckets, &name);
             bucket.set(m, m.try_alloc(Entry { symbol, next: bucket.get(m) })?);
         }
-        *table = Table { room: buckets.len() - survivors.len(), buckets: Some(m.root(buckets)) };
+        *table = Table {
+            room: buckets.len() - survivors.len(),
+            buckets: Some(m.root(buckets).named(m, "the symbol table")),
+        };
         Ok(buckets)
     }
 }

@@ -38,6 +38,7 @@
 //! | describe types at run time, or generate code | [`raw`] |
 //! | watch the collector | [`events`], [`Heap::statistics`], [`HeapBuilder::flag`] |
 //! | see what the heap holds | [`Mutator::histogram`], [`Mutator::dump_heap`] |
+//! | find what allocates, and why an object is alive | [`profile`], [`Mutator::path_to`] |
 
 // The derives name this crate as its users do.
 extern crate self as tenure;
@@ -55,6 +56,8 @@ pub mod events;
 pub mod faults;
 #[cfg(not(feature = "fault-injection"))]
 mod faults;
+pub mod profile;
+
 mod options;
 
 mod error;
@@ -87,6 +90,7 @@ pub use api::{
 };
 pub use error::{AlreadyActive, BuildError, OutOfMemory, SafepointTimedOut};
 pub use inspect::histogram::{Histogram, TypeCount};
+pub use inspect::path::{PathStep, RootPath};
 pub use object::{Shape, Trace, Tracer};
 pub use options::{Collector, HeapBuilder, OptionError};
 pub use tenure_derive::{Pack, Trace};

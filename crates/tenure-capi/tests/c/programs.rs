@@ -159,6 +159,11 @@ fn listeners_walks_histograms_and_dumps_tell_what_the_heap_holds() {
 }
 
 #[test]
+fn a_leak_is_found_by_its_stack_and_by_its_path() {
+    passes_with_each(&build(&format!("{PROGRAMS}/profile.c")), &["-Xmx8m -XX:ProfileInterval=16k"]);
+}
+
+#[test]
 fn bad_layouts_visits_and_copies_are_refused() {
     passes_with_each(&build(&format!("{PROGRAMS}/refusals.c")), &["-Xmx8m", &format!("-Xmx8m {CONSERVATIVE}")]);
 }

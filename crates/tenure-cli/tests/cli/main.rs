@@ -1,6 +1,7 @@
 //! Tests of the `tenure` program, run as its users run it.
 
 mod bench;
+mod leaks;
 mod report;
 mod run;
 mod stress;

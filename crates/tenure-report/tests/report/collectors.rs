@@ -61,7 +61,7 @@ fn shenandoah_needs_no_opening_line() {
     );
     assert_eq!((run.pauses.len(), run.cycles, Summary::of(&run).allocated), (5, 1, 56.0 * MIB));
     let page = page_of(SHENANDOAH);
-    assert!(page.contains("Shenandoah collector") && page.contains("<td>roughly 56.0 MiB</td>"));
+    assert!(page.contains("Shenandoah collector") && page.contains("<td>≈56.0 MiB</td>"));
     assert!(page.contains("1 degenerated cycle held threads up for 9.00 ms"));
 }
 

@@ -1,5 +1,7 @@
 //! Calls, continuations, the dynamic state, the collector and the process.
 
+use std::fs::File;
+use std::io::{self, BufWriter};
 use std::time::SystemTime;
 
 use tenure::Mutator;
@@ -51,6 +53,8 @@ pub static TABLE: &[Primitive] = &[
     control("collect-garbage", 0..=0, |_, machine, _| {
         finish(machine, value::unspecified()).map(|_| Some(Pause::Collect))
     }),
+    control("dump-heap", 1..=1, |_, machine, _| inspect(machine, |m, path| m.dump_heap(path))),
+    control("write-profile", 1..=1, |_, machine, _| inspect(machine, write_profile)),
     control("command-line", 0..=0, |m, machine, thread| {
         finish(machine, list_of(m, &thread.runtime.command_line, |argument| Ok(value::string(m, argument)?))?)
     }),
@@ -77,6 +81,23 @@ fn call_with_current_continuation<'m>(
     let continuation = machine.capture(m)?;
     machine.tail_call(machine.arguments()[0], &[continuation]);
     Ok(None)
+}
+
+fn inspect<'m>(
+    machine: &mut Machine<'m>,
+    write: fn(&mut Mutator, &str) -> io::Result<()>,
+) -> Outcome<'m, Option<Pause>> {
+    let path = machine.arguments()[0].text()?;
+    finish(machine, value::unspecified()).map(|_| Some(Pause::Inspect(write, path.into())))
+}
+
+fn write_profile(m: &mut Mutator, path: &str) -> io::Result<()> {
+    if !m.heap().is_profiling() {
+        return Err(io::Error::other("write-profile: the heap takes no samples; run with -XX:+ProfileAllocations"));
+    }
+    let profile = m.allocation_profile().map_err(io::Error::other)?;
+    let written = m.blocking(|| profile.write_pprof(BufWriter::new(File::create(path)?)));
+    written.map_err(|error| io::Error::other(format!("cannot write {path}: {error}")))
 }
 
 fn list_of<'m, T>(

@@ -31,11 +31,18 @@ enum Exit<'m> {
         primitive: &'static Primitive,
     },
     Fault(&'m str, Fault<'m>),
+    /// The profiler has sampled what this operation allocated.
+    Sampled(&'static str),
 }
 
 impl<'m> Machine<'m> {
     #[inline(never)]
-    pub(super) fn execute(&mut self, m: &'m Mutator, thread: &Thread, pc: usize) -> Result<(), Pause> {
+    pub(super) fn execute<const PROFILED: bool>(
+        &mut self,
+        m: &'m Mutator,
+        thread: &Thread,
+        pc: usize,
+    ) -> Result<(), Pause> {
         let last_frame = self.stack.len() - self.room();
         let (stack, mut frame) = (&mut self.stack[..], self.frame);
         let mut registers = &mut stack[frame..];
@@ -55,6 +62,15 @@ impl<'m> Machine<'m> {
                         Err(fault) => break 'run Exit::Fault($who, fault.into()),
                     }
                 };
+            }
+            // Stores what an operation may have allocated.
+            macro_rules! allocated {
+                ($to:expr, $who:expr, $result:expr) => {{
+                    r![$to] = $result;
+                    if PROFILED && m.wants_stack() {
+                        break 'run Exit::Sampled($who);
+                    }
+                }};
             }
             macro_rules! jump_if {
                 ($condition:expr, $target:expr) => {
@@ -103,16 +119,16 @@ impl<'m> Machine<'m> {
                 }};
             }
             macro_rules! arithmetic {
-                ($a:expr, $operator:tt, $checked:ident, $b:expr, $general:path) => {{
+                ($to:expr, $a:expr, $operator:tt, $checked:ident, $b:expr, $general:path) => {{
                     let (a, b) = ($a, $b);
                     if let (Value::Int(x), Value::Int(y)) = (a.unpack(), b.unpack())
                         && let Some(result) = x.get().$checked(y.get()).and_then(Int48::new)
                     {
-                        Value::Int(result).word()
+                        r![$to] = Value::Int(result).word();
                     } else if let (Value::Float(x), Value::Float(y)) = (a.unpack(), b.unpack()) {
-                        Value::Float(x $operator y).word()
+                        r![$to] = Value::Float(x $operator y).word();
                     } else {
-                        attempt!(stringify!($operator), $general(m, &[a, b]))
+                        allocated!($to, stringify!($operator), attempt!(stringify!($operator), $general(m, &[a, b])));
                     }
                 }};
             }
@@ -128,7 +144,7 @@ impl<'m> Machine<'m> {
                 }
                 Op::DefineGlobal { from, global } => global.value.set(m, r![from]),
                 Op::Box { register } => {
-                    r![register] = Value::Box(attempt!("", m.try_alloc(Slot::new(r![register])))).word()
+                    allocated!(register, "", Value::Box(attempt!("", m.try_alloc(Slot::new(r![register])))).word())
                 }
                 Op::Unbox { to, from, name } => {
                     let value = home(r![from]).get(m);
@@ -138,7 +154,7 @@ impl<'m> Machine<'m> {
                     r![to] = value;
                 }
                 Op::SetBox { home: register, from } => home(r![register]).set(m, r![from]),
-                Op::Closure { to, code } => r![to] = attempt!("", close(m, code, registers)),
+                Op::Closure { to, code } => allocated!(to, "lambda", attempt!("", close(m, code, registers))),
                 Op::Patch { closure, index, from } => {
                     let Value::Closure(closure) = r![closure].unpack() else { unreachable!("just made") };
                     closure.tail[usize::from(index)].set(m, r![from]);
@@ -153,7 +169,7 @@ impl<'m> Machine<'m> {
                     let Body::Leaf(leaf) = primitive.body else { unreachable!("the compiler checks") };
                     r![first + count.saturating_sub(1)] = r![last];
                     match leaf(m, &registers[first.into()..][..count.into()]) {
-                        Ok(result) => r![first] = result,
+                        Ok(result) => allocated!(first, primitive.0.name, result),
                         Err(_) => break Exit::Leaf { first, count, primitive: primitive.0 },
                     }
                 }
@@ -188,20 +204,18 @@ impl<'m> Machine<'m> {
                     jump_if!(attempt!(comparison_name(outcomes), compare(r![a], immediate(b))) & outcomes != 0, target)
                 }
 
-                Op::Add { to, a, b } => r![to] = arithmetic!(r![a], +, checked_add, r![b], numbers::add),
-                Op::Subtract { to, a, b } => r![to] = arithmetic!(r![a], -, checked_sub, r![b], numbers::subtract),
-                Op::Multiply { to, a, b } => r![to] = arithmetic!(r![a], *, checked_mul, r![b], numbers::multiply),
-                Op::AddSmall { to, a, b } => r![to] = arithmetic!(r![a], +, checked_add, immediate(b), numbers::add),
+                Op::Add { to, a, b } => arithmetic!(to, r![a], +, checked_add, r![b], numbers::add),
+                Op::Subtract { to, a, b } => arithmetic!(to, r![a], -, checked_sub, r![b], numbers::subtract),
+                Op::Multiply { to, a, b } => arithmetic!(to, r![a], *, checked_mul, r![b], numbers::multiply),
+                Op::AddSmall { to, a, b } => arithmetic!(to, r![a], +, checked_add, immediate(b), numbers::add),
                 Op::SubtractSmall { to, a, b } => {
-                    r![to] = arithmetic!(r![a], -, checked_sub, immediate(b), numbers::subtract)
+                    arithmetic!(to, r![a], -, checked_sub, immediate(b), numbers::subtract)
                 }
-                Op::Divide { to, a, b } => {
-                    r![to] = match (r![a].unpack(), r![b].unpack()) {
-                        (Value::Float(a), Value::Float(b)) => Value::Float(a / b).word(),
-                        _ => attempt!("/", numbers::divide(m, &[r![a], r![b]])),
-                    }
-                }
-                Op::Cons { to, a, b } => r![to] = attempt!("cons", value::cons(m, r![a], r![b])),
+                Op::Divide { to, a, b } => match (r![a].unpack(), r![b].unpack()) {
+                    (Value::Float(a), Value::Float(b)) => r![to] = Value::Float(a / b).word(),
+                    _ => allocated!(to, "/", attempt!("/", numbers::divide(m, &[r![a], r![b]]))),
+                },
+                Op::Cons { to, a, b } => allocated!(to, "cons", attempt!("cons", value::cons(m, r![a], r![b]))),
                 Op::Car { to, pair } => r![to] = attempt!("car", r![pair].pair()).car.get(m),
                 Op::Cdr { to, pair } => r![to] = attempt!("cdr", r![pair].pair()).cdr.get(m),
                 Op::SetCar { pair, from } => attempt!("set-car!", r![pair].pair()).car.set(m, r![from]),
@@ -243,6 +257,10 @@ impl<'m> Machine<'m> {
                 frame.copy_within(..usize::from(count), ARGUMENTS.into());
                 frame[..2].copy_from_slice(&[link(pc, first), value::nil()]);
                 self.next = Next::Primitive { primitive: tenure::Untraced(primitive), count: count.into() };
+            }
+            Exit::Sampled(who) => {
+                self.next = Next::Execute { pc };
+                self.report_stack(m, thread, who, Some(pc));
             }
             Exit::Fault(who, fault) => return self.instruction_failed(m, thread, pc, who, fault),
         }

@@ -73,6 +73,8 @@ pub enum Pause {
     Handshake,
     /// The current frame's result comes from a job that may wait.
     Block(&'static Primitive, Job),
+    /// Looks at the whole heap, and writes the file that is named.
+    Inspect(fn(&mut Mutator, &str) -> std::io::Result<()>, Box<str>),
     /// The thread's procedure has returned.
     Done,
     /// The program is over.
@@ -103,8 +105,13 @@ impl<'m> Machine<'m> {
     #[inline]
     pub(super) fn step(&mut self, m: &'m Mutator, thread: &Thread) -> Result<(), Pause> {
         self.make_room(0);
+        if thread.is_profiled { self.step_and_report(m, thread) } else { self.take_step::<false>(m, thread) }
+    }
+
+    #[inline]
+    pub(super) fn take_step<const PROFILED: bool>(&mut self, m: &'m Mutator, thread: &Thread) -> Result<(), Pause> {
         match self.next {
-            Next::Execute { pc } => self.execute(m, thread, pc),
+            Next::Execute { pc } => self.execute::<PROFILED>(m, thread, pc),
             Next::Call { count } => self.call(m, thread, count),
             Next::Primitive { primitive, count } => self.primitive(m, thread, primitive.0, count),
             Next::Return => self.leave(m),

@@ -7,10 +7,11 @@
 mod code;
 mod execute;
 mod machine;
+mod profile;
 mod stack;
 mod thread;
 
 pub use code::{ARGUMENTS, Code, Global, Op, PROCEDURE, Place, Register, Signature, outcome};
 pub use machine::{Image, Machine, Pause};
 pub use stack::Continuation;
-pub use thread::{Runtime, Thread};
+pub use thread::{Epilogue, Runtime, Thread};

@@ -25,7 +25,13 @@ const COMPILER_STACK_BYTES: usize = 256 << 20;
 /// Running Scheme code uses no native stack in proportion to its depth.
 const THREAD_STACK_BYTES: usize = 1 << 20;
 
+/// What profiles and dumps call `Runtime::spare`.
+const SPARE: &str = "(kept for handling out-of-memory errors)";
+
 type MachineRoot = Root<Machine<'static>>;
+type AnyRoot = Box<dyn Send>;
+/// What looks at the heap when the program ends.
+pub type Epilogue = Box<dyn FnOnce(&mut Mutator) + Send>;
 
 /// What the threads of one program share outside the heap.
 pub struct Runtime {
@@ -41,12 +47,15 @@ pub struct Runtime {
     tasks: Mutex<Option<Vec<Arc<Task>>>>,
     /// Let go when the heap is full, so that the handler of that condition has room to run.
     spare: Mutex<Option<GcRoot<[u64]>>>,
+    /// With the roots that are kept for it.
+    epilogue: Mutex<Option<(Epilogue, Vec<AnyRoot>)>>,
     outcome: Sender<Result<u8, Error>>,
 }
 
 pub struct Thread {
     pub runtime: Arc<Runtime>,
     pub task: Arc<Task>,
+    pub(super) is_profiled: bool,
 }
 
 impl Runtime {
@@ -56,6 +65,7 @@ impl Runtime {
         standard_ports: [Arc<Port>; 3],
         command_line: Vec<String>,
         sources: Vec<Source>,
+        epilogue: Option<Epilogue>,
     ) -> Result<u8, Error> {
         let (outcome, ended) = std::sync::mpsc::channel();
         let runtime = Arc::new(Runtime {
@@ -68,6 +78,7 @@ impl Runtime {
             output_files: Mutex::default(),
             tasks: Mutex::new(Some(Vec::new())),
             spare: Mutex::default(),
+            epilogue: Mutex::new(epilogue.map(|epilogue| (epilogue, Vec::new()))),
             outcome,
         });
         let main = move |thread: &Thread, m: &mut Mutator| {
@@ -92,12 +103,20 @@ impl Runtime {
         stack_bytes: usize,
         body: impl FnOnce(&Thread, &mut Mutator) -> Option<Result<u8, Error>> + Send + 'static,
     ) -> io::Result<()> {
-        let thread = Thread { runtime: Arc::clone(self), task: Arc::clone(&task) };
+        let thread =
+            Thread { runtime: Arc::clone(self), task: Arc::clone(&task), is_profiled: self.heap.is_profiling() };
         let run = move || {
             let attached = || {
                 let m = &mut thread.runtime.heap.attach().expect("a new thread is in no heap");
                 let outcome = body(&thread, m)?;
-                thread.stop_others(m).then_some(outcome)
+                thread.stop_others(m).then(|| {
+                    let epilogue = lock(&thread.runtime.epilogue).take();
+                    if let Some((epilogue, _roots)) = epilogue {
+                        *lock(&thread.runtime.spare) = None;
+                        epilogue(m);
+                    }
+                    outcome
+                })
             };
             let outcome = catch_unwind(AssertUnwindSafe(attached)).unwrap_or(Some(Err(Error::Panic)));
             thread.task.end();
@@ -112,6 +131,12 @@ impl Runtime {
             tasks.push(task);
         }
         Ok(())
+    }
+
+    fn keep_for_epilogue(&self, root: impl Send + 'static) {
+        if let Some((_, roots)) = &mut *lock(&self.epilogue) {
+            roots.push(Box::new(root));
+        }
     }
 
     pub fn file_name(&self, file: u32) -> &str {
@@ -139,7 +164,12 @@ impl Thread {
         let program = m.blocking(|| expand::expand(sources)).map_err(|error| *error)?;
         let files = self.runtime.files.get_or_init(|| program.files.clone());
         let compiled = m.retry(|m| match compile::compile(m, &self.runtime.symbols, &program) {
-            Ok((image, main)) => Ok(Ok(m.root(Machine::new(image, main)))),
+            Ok((image, main)) => {
+                // Only code refers to global variables.
+                self.runtime.keep_for_epilogue(m.root(main).named(m, "the program"));
+                m.report_stack(|stack| stack.push("(compiler)", "", 0));
+                Ok(Ok(m.root(Machine::new(image, main))))
+            }
             Err(Failure::OutOfMemory(error)) => Err(error),
             Err(Failure::TooManyRegisters(location)) => Ok(Err(location)),
         });
@@ -151,13 +181,24 @@ impl Thread {
     }
 
     /// Runs the machine until its thread ends, or until the program does, with the outcome given.
-    fn drive(&self, m: &mut Mutator, mut machine: MachineRoot) -> Option<Result<u8, Error>> {
+    fn drive(&self, m: &mut Mutator, machine: MachineRoot) -> Option<Result<u8, Error>> {
+        let mut machine = machine.named(m, "a thread's stack");
         self.keep_spare(m);
         let mut pending = None;
         while !self.task.is_stopping() {
             let served = match pending.take().unwrap_or_else(|| machine.borrow_mut(m).run(m, self)) {
                 Pause::Done => break,
-                Pause::Exit(outcome) => return Some(*outcome),
+                Pause::Exit(outcome) => {
+                    self.runtime.keep_for_epilogue(machine);
+                    return Some(*outcome);
+                }
+                Pause::Inspect(write, path) => match write(m, &path) {
+                    Ok(()) => Ok(None),
+                    Err(error) => {
+                        let problem = Problem::new(Kind::File, error.to_string());
+                        retry(m, &mut machine, |m, machine| machine.raise(m, self, "", problem.clone().into()))
+                    }
+                },
                 Pause::Safepoint => m.safepoint().inspect(|()| self.keep_spare(m)).map(|()| None),
                 Pause::Reserve(bytes) => m.reserve(bytes).map(|()| None),
                 Pause::Full(_) => retry(m, &mut machine, |m, machine| machine.step(m, self)),
@@ -180,6 +221,7 @@ impl Thread {
                 *lock(&self.runtime.spare) = None;
                 self.no_room(m, &mut machine, Problem::new(Kind::OutOfMemory, error.to_string()))
             });
+            machine.borrow(m).report_stack(m, self, "", None);
         }
         None
     }
@@ -224,7 +266,8 @@ impl Thread {
             let Statistics { usage, max_heap, .. } = m.heap().statistics();
             let bytes = max_heap / 32 + 4 * Mutator::CREDIT;
             if (bytes <= 1 << 20 || usage.used() > max_heap / 4) && usage.used() < max_heap / 4 * 3 {
-                *spare = m.try_alloc_slice(bytes / 8, |_| 0_u64).ok().map(|words| m.root(words));
+                *spare = m.try_alloc_slice(bytes / 8, |_| 0_u64).ok().map(|words| m.root(words).named(m, SPARE));
+                m.report_stack(|stack| stack.push(SPARE, "", 0));
             }
         }
     }

@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 
 use super::{Class, Gc, Payload};
 use crate::address::Address;
-use crate::object::{Confinement, Outline, Shape, Trace, Tracer};
+use crate::object::{Confinement, Member, Outline, Shape, Trace, Tracer};
 
 /// The treatment of a field that is `Trace`.
 #[derive(Debug, Clone, Copy)]
@@ -124,8 +124,24 @@ impl<'m> Fields<'m> {
         T::SHAPE
     }
 
-    pub const fn outline<T: Treat<'m, How>, How: Copy>(_: How, _: &Inferred<T>) -> Outline {
-        T::OUTLINE
+    pub const fn member<T: Treat<'m, How>, How: Copy>(
+        _: How,
+        _: &Inferred<T>,
+        (name, offset, shape): (&'static str, usize, Shape),
+    ) -> Member {
+        // SAFETY: `Member::scan` passes the field's address.
+        Member::new(name, offset, shape, T::OUTLINE, |field, tracer| unsafe { T::visit(field.pointer(), tracer) })
+    }
+
+    /// As `member`, for a field of the variant that the value at `start` has.
+    #[inline]
+    pub fn variant_member<T: Treat<'m, How>, How: Copy>(
+        how: How,
+        field: &T,
+        name: &'static str,
+        start: *const u8,
+    ) -> Member {
+        Self::member(how, &Inferred::<T>::TYPE, (name, std::ptr::from_ref(field).addr() - start.addr(), T::SHAPE))
     }
 
     /// # Safety

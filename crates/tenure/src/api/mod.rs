@@ -24,6 +24,7 @@ mod once;
 mod other_crates;
 mod packed;
 mod pin;
+mod profile;
 mod root;
 mod std_types;
 mod text;

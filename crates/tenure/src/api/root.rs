@@ -14,7 +14,7 @@ use crate::object::Trace;
 /// no `malloc`, lock or atomic operation.
 ///
 /// Every method panics if the mutator belongs to another heap.
-pub struct Root<T>(Rooted<T>);
+pub struct Root<T>(pub(super) Rooted<T>);
 
 /// A root of one object.
 pub type GcRoot<T> = Root<Gc<'static, T>>;
@@ -44,6 +44,15 @@ impl Mutator {
 }
 
 impl<T: Trace<'static>> Root<T> {
+    /// Gives it a name, by which [paths](Mutator::path_to) and heap dumps say why its objects are alive.
+    ///
+    /// Roots may share a name, and a clone has none. The heap keeps each different name until it goes.
+    #[must_use]
+    pub fn named(mut self, m: &Mutator, name: &str) -> Self {
+        self.0.set_name(m.local(), name);
+        self
+    }
+
     /// Copies the value out.
     #[inline(always)]
     pub fn get<'m>(&self, m: &'m Mutator) -> T::At<'m>

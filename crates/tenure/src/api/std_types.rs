@@ -189,7 +189,7 @@ macro_rules! tuples {
             type At<'a> = ($($type::At<'a>,)+);
             const SHAPE: Shape = Shape::LEAF$(.field(offset_of!(Self, $index), $type::SHAPE))+;
             const OUTLINE: Outline = Outline::Struct(&[
-                $(Member::new(stringify!($index), offset_of!(Self, $index), $type::SHAPE, $type::OUTLINE)),+
+                $(Member::of::<$type>(stringify!($index), offset_of!(Self, $index))),+
             ]);
 
             #[inline]

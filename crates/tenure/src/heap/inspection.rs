@@ -15,6 +15,7 @@ use crate::inspect::log::expand_file_name;
 use crate::inspect::walk::LiveHeap;
 use crate::mutator::{Active, CREDIT, Local, Pause, QueueId, Stop};
 use crate::os;
+use crate::profile::Profile;
 use crate::sync::{abort_on_panic, fatal, lock};
 
 /// HotSpot's.
@@ -31,6 +32,11 @@ impl Runtime {
             look(&LiveHeap::new(&self.world, self.collector(), pause))
         };
         active.stoppable(|active| self.while_stopped(active, || true, look))
+    }
+
+    pub fn allocation_profile(&self, active: &mut Active) -> Result<Profile, SafepointTimedOut> {
+        let Some(profiler) = &self.profiler else { return Ok(Profile::default()) };
+        self.inspect(active, |_| profiler.profile(&self.world))
     }
 
     /// Queues every object that is registered with `queue`.

@@ -31,6 +31,7 @@ use crate::error::{BuildError, OutOfMemory, Reason};
 use crate::events::{Cause, Statistics, Usage};
 use crate::faults::Fault;
 use crate::g1::G1;
+use crate::inspect::profiler::Profiler;
 use crate::memory::Memory;
 use crate::mutator::{Allocator, CREDIT, Grant, Local, SpareCredits, World};
 use crate::object::TagScheme;
@@ -57,6 +58,7 @@ pub(crate) struct Runtime {
     /// Whether running out of memory has led to a heap dump, which it does once.
     has_dumped: AtomicBool,
     observers: Observers,
+    profiler: Option<Profiler>,
     _forks: os::Participation,
 }
 
@@ -84,6 +86,7 @@ impl Runtime {
             _forks: os::Participation::new(Arc::<World>::downgrade(&world)),
             watch: Watch::new(&world.options, collector.is_concurrent()),
             drops: Drops::new(world.owner.home),
+            profiler: world.options.profile_interval.map(|_| Profiler::default()),
             world,
             spare_credits: SpareCredits::default(),
             headroom: Headroom::default(),

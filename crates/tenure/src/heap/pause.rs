@@ -93,7 +93,8 @@ impl Runtime {
         state.mutator_time += started.saturating_duration_since(state.last_ended);
 
         let Engine { workers, queues, forwarding, ledger } = &mut state.engine;
-        // This may add to its logs.
+        // These may add to its logs.
+        self.profiler.iter().for_each(|profiler| profiler.begin_pause(pause, local));
         graveyard.root_values.extend(world.roots.take_orphans(local));
         pause.members.iter().for_each(|(member, _)| member.hand_over(pause, &mut ledger.logs));
         let mut root_copies = world.roots.hold_still(pause);
@@ -145,6 +146,7 @@ impl Runtime {
         drop(root_copies);
         report.after = self.usage();
         if empties_eden {
+            self.profiler.iter().filter(|_| result.is_ok()).for_each(|profiler| profiler.count_survivors(pause));
             self.headroom.note_allocation(before.eden.used, world.max_heap());
             let next_eden_capacity = report.after.eden.capacity;
             let interval =

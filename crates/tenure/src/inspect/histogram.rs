@@ -30,7 +30,7 @@ pub struct TypeCount {
 
 impl Histogram {
     pub(crate) fn of(heap: &LiveHeap<'_>) -> Self {
-        let mut counts = ByType::new();
+        let mut counts = ByType::default();
         for (_, descriptor, size) in heap.objects() {
             let count = counts.entry(descriptor, || TypeCount { name: type_name(descriptor), instances: 0, bytes: 0 });
             count.instances += 1;

@@ -6,6 +6,8 @@ pub(crate) mod facts;
 pub(crate) mod histogram;
 pub(crate) mod log;
 mod names;
+pub(crate) mod path;
+pub(crate) mod profiler;
 #[cfg(test)]
 mod samples;
 #[cfg(feature = "tracing")]

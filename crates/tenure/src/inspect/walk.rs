@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use crate::address::{Address, Span};
 use crate::collect::Collector;
 use crate::memory::Memory;
-use crate::mutator::{Pause, World};
+use crate::mutator::{Pause, RootNode, World};
 use crate::object::{self, Descriptor, Encoding, Kind, ObjectRef};
 
 /// The stretches of memory that hold objects, each walkable, in address order.
@@ -18,9 +18,9 @@ pub(super) fn walkable_spans(memory: &Memory, spaces: Vec<Span>) -> Vec<Span> {
 pub(crate) struct LiveHeap<'a> {
     world: &'a World,
     pause: &'a Pause<'a>,
-    spans: Vec<Span>,
+    pub(super) spans: Vec<Span>,
     /// In address order.
-    pins: Vec<ObjectRef>,
+    pub(super) pins: Vec<ObjectRef>,
 }
 
 impl<'a> LiveHeap<'a> {
@@ -41,11 +41,8 @@ impl<'a> LiveHeap<'a> {
         objects.map(|(object, header, size)| (object, header.descriptor(), size))
     }
 
-    pub(super) fn for_each_root(&self, mut visit: impl FnMut(ObjectRef)) {
-        self.pins.iter().copied().for_each(&mut visit);
-        for root in self.world.roots.in_use(self.pause) {
-            root.for_each_slot(|slot| slot.load(self.encoding()).into_iter().for_each(&mut visit));
-        }
+    pub(super) fn roots(&self) -> impl Iterator<Item = RootNode> + use<> {
+        self.world.roots.in_use(self.pause)
     }
 
     /// Whether a thread that has not stopped may be writing the object's payload.
@@ -61,11 +58,13 @@ pub(super) struct ByType<T> {
     pub values: Vec<T>,
 }
 
-impl<T> ByType<T> {
-    pub fn new() -> Self {
+impl<T> Default for ByType<T> {
+    fn default() -> Self {
         Self { by_descriptor: HashMap::new(), by_identity: HashMap::new(), values: Vec::new() }
     }
+}
 
+impl<T> ByType<T> {
     pub fn entry(&mut self, descriptor: &'static Descriptor, create: impl FnOnce() -> T) -> &mut T {
         let index = *self.by_descriptor.entry(Address::of(descriptor)).or_insert_with(|| {
             let next = self.values.len();
@@ -78,11 +77,6 @@ impl<T> ByType<T> {
             index
         });
         &mut self.values[index]
-    }
-
-    /// The value of a type that has been entered.
-    pub fn get(&self, descriptor: &Descriptor) -> &T {
-        &self.values[self.by_descriptor[&Address::of(descriptor)]]
     }
 }
 

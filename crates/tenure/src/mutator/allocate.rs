@@ -48,6 +48,15 @@ impl Local {
     /// Allocates `size` bytes, in whole words, after the fast path has failed.
     #[inline(always)]
     pub fn allocate_slowly(&self, allocator: &dyn Allocator, size: usize) -> Option<Address> {
+        if self.sampler.is_on() {
+            self.allocate_and_sample(allocator, size)
+        } else {
+            self.allocate_unsampled(allocator, size)
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn allocate_unsampled(&self, allocator: &dyn Allocator, size: usize) -> Option<Address> {
         if self.world().pretenuring.is_on() {
             return self.allocate_pretenured(allocator, size).or_else(|| self.allocate_outside_buffer(allocator, size));
         }

@@ -75,6 +75,9 @@ impl SpareCredits {
         let Some(spare) = is_used.then(|| self.with_spares(local, Vec::pop)).flatten() else { return false };
         local.replace_credit(spare.credit);
         local.tlab.take_over(spare.buffer);
+        if local.sampler.is_on() {
+            local.aim_at_next_sample();
+        }
         true
     }
 }

@@ -12,6 +12,7 @@ use super::native_stack::NativeStack;
 use super::pretenure::OldBuffers;
 use super::roots::LocalRoots;
 use super::safepoint::{MemberId, Poll};
+use super::sampler::Sampler;
 use super::tlab::Tlab;
 use super::{Barrier, Chunks, Finalizable, Pause, Reporter, RootNode, Rooted, World};
 use crate::address::{Address, Span};
@@ -82,6 +83,7 @@ pub(crate) struct Local {
     /// Whether other threads may store in its frames' slots while it is inactive, so that every pause must scan them.
     pub has_shared_frames: Cell<bool>,
     pub stack: NativeStack,
+    pub sampler: Sampler,
 }
 
 // SAFETY: the cells are used by one thread at a time, the active owner or a pause, and the safepoint protocol orders the
@@ -127,6 +129,7 @@ impl Local {
             shadow_stack: OnceCell::new(),
             has_shared_frames: Cell::new(false),
             stack: NativeStack::default(),
+            sampler: Sampler::new(world),
         }
     }
 

@@ -11,6 +11,7 @@
 //!   still in use. The table's address is thus never reused while a root can compare with it.
 
 use std::cell::{Cell, UnsafeCell};
+use std::collections::HashMap;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -21,7 +22,7 @@ use std::sync::{Arc, Mutex};
 use super::latch::{Latch, WalkNumber};
 use super::{Chunks, Home, Local, Pause};
 use crate::address::{Address, Span};
-use crate::object::{EachSlot, Slot, TraceFn, Traced, Visitor};
+use crate::object::{EachSlot, Outline, Slot, TraceFn, Traced, Visitor};
 use crate::sync::{Guard, contain_panic, lock};
 
 /// Nodes move between the table and a mutator this many at a time.
@@ -40,14 +41,23 @@ pub(super) enum Origin {
     Unwatched,
 }
 
-/// What the collector knows about a root's type.
+/// What the collector knows about a root's type. A root that has a name has a copy of its own.
+#[derive(Clone, Copy)]
 pub(super) struct RootType {
     pub trace: TraceFn,
     pub drop: unsafe fn(Address),
     pub origin: Origin,
     /// Whether only the heap's own thread may drop it.
     pub is_bound: bool,
+    /// For people: what it is, its fields, and whether those lie in a box.
+    pub describe: fn() -> &'static str,
+    pub outline: &'static Outline,
+    pub is_boxed: bool,
+    pub name: Option<&'static str>,
 }
+
+/// By the addresses of what tells types apart, and the name. Neither the copy nor the text moves until the table goes.
+type NamedTypes = HashMap<([usize; 5], Arc<str>), Arc<RootType>>;
 
 struct Node {
     /// The value, a box of it, or the next free node.
@@ -145,6 +155,39 @@ impl RootNode {
 
     fn origin(self) -> Origin {
         self.node().root_type.get().map_or(Origin::Own, |root_type| root_type.origin)
+    }
+
+    /// For a pause, as the next two are.
+    pub fn name<'a>(self) -> Option<&'a str> {
+        self.node().root_type.get()?.name
+    }
+
+    pub fn description(self) -> &'static str {
+        self.node().root_type.get().map_or("", |root_type| (root_type.describe)())
+    }
+
+    /// What its value is made of, and where that lies.
+    pub fn outline(self) -> (Outline, Address) {
+        let (root_type, storage) = (self.node().root_type.get(), self.storage::<*const u8>());
+        let is_boxed = root_type.is_some_and(|root_type| root_type.is_boxed);
+        // SAFETY: a box is a pointer.
+        let value = if is_boxed { Address::of(unsafe { storage.read() }) } else { Address::of(storage) };
+        (root_type.map_or(Outline::Opaque, |root_type| *root_type.outline), value)
+    }
+
+    /// For the thread that may change it. The name goes with the type, so freeing the node has nothing more to do.
+    pub(super) fn set_name(self, name: &str) {
+        let Some(&base) = self.node().root_type.get() else { return };
+        // SAFETY: the table outlives its nodes.
+        let mut named = lock(&unsafe { &*self.table() }.named_types);
+        let outline = Address::of(base.outline).get();
+        let identity = [base.trace as usize, base.drop as usize, base.describe as usize, outline, base.is_bound.into()];
+        let root_type = named.entry((identity, name.into())).or_insert_with_key(|(_, name)| {
+            // SAFETY: the table keeps the key for as long as the type.
+            Arc::new(RootType { name: Some(unsafe { &*Arc::as_ptr(name) }), ..base })
+        });
+        // SAFETY: the table keeps the type, and outlives the node.
+        self.set_type(Some(unsafe { &*Arc::as_ptr(root_type) }));
     }
 
     /// Whether its slots are the embedder's, and not part of its value.
@@ -259,12 +302,13 @@ pub(crate) struct RootTable {
     has_orphans: AtomicBool,
     /// Written in pauses, which hold `copies`.
     latest_walk: AtomicU32,
+    named_types: Mutex<NamedTypes>,
 }
 
 impl RootTable {
     pub fn new(home: Home) -> Self {
-        let (copies, nodes, has_orphans, latest_walk) = Default::default();
-        Self { home, copies, nodes, has_orphans, latest_walk }
+        let (copies, nodes, has_orphans, latest_walk, named_types) = Default::default();
+        Self { home, copies, nodes, has_orphans, latest_walk, named_types }
     }
 
     #[inline]

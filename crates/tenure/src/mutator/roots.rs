@@ -14,7 +14,7 @@ use super::root_table::{
 use super::{Chunks, Local};
 use crate::address::Address;
 use crate::faults::Rare;
-use crate::object::{Confinement, Trace, Tracer, drop_erased, trace_erased};
+use crate::object::{Confinement, Outline, Trace, Tracer, drop_erased, trace_erased};
 
 /// A mutator's free nodes, linked through their storage.
 pub(super) struct LocalRoots {
@@ -117,7 +117,17 @@ impl<T: Trace<'static>> Rooted<T> {
         drop: if Self::IS_INLINE { drop_erased::<T> } else { drop_erased::<Box<T>> },
         origin: Origin::Own,
         is_bound: matches!(T::SHAPE.confinement, Confinement::OneThread),
+        describe: std::any::type_name::<T>,
+        outline: &T::OUTLINE,
+        is_boxed: !Self::IS_INLINE,
+        name: None,
     };
+
+    /// As `new`, for the raw API's handle.
+    #[inline(always)]
+    pub fn handle(local: &Local, value: T) -> Self {
+        Self::of_type(local, value, const { &RootType { describe: || "a handle", ..Self::TYPE } })
+    }
 
     /// `local` is this thread's active mutator, or the caller runs the pause.
     #[inline(always)]
@@ -151,6 +161,10 @@ impl Rooted<Reporter> {
             drop: drop_erased::<Reporter>,
             origin,
             is_bound: false,
+            describe: || "a frame or a root callback",
+            outline: &Outline::Opaque,
+            is_boxed: false,
+            name: None,
         }
     }
 
@@ -194,6 +208,18 @@ impl<T> Rooted<T> {
             }
         };
         node.set_type(Some(root_type));
+    }
+
+    pub fn node(&self) -> RootNode {
+        self.0
+    }
+
+    /// # Panics
+    /// If `local` belongs to another heap.
+    pub fn set_name(&mut self, local: &Local, name: &str) {
+        // That lists it, so that no walk is reading its type.
+        self.value_mut(local);
+        self.0.set_name(name);
     }
 
     /// The value's address.

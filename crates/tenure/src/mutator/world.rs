@@ -20,6 +20,7 @@ use crate::faults::Fault;
 use crate::memory::Memory;
 use crate::object::{Confinement, IdentityHashes};
 use crate::options::Options;
+use crate::profile::Stacks;
 use crate::sync::{Padded, lock};
 
 pub(crate) struct World {
@@ -44,6 +45,8 @@ pub(crate) struct World {
     pub is_scanned_in_pauses: AtomicBool,
     /// Whether the last full collection met an immovable object.
     pub has_immovables: AtomicBool,
+    /// Those of the profiler's samples.
+    pub stacks: Mutex<Stacks>,
     /// For the checking collector.
     pub announcements: Option<Mutex<Announcements>>,
     /// The safepoints so far, if each is to collect.
@@ -85,6 +88,7 @@ impl World {
             cancellations: Cancellations::default(),
             buried_bytes: AtomicUsize::new(0),
             types: Mutex::default(),
+            stacks: Mutex::default(),
             is_scanned_in_pauses: AtomicBool::new(false),
             has_immovables: AtomicBool::new(false),
             stressed_safepoints: AtomicU64::new(0),

@@ -152,6 +152,8 @@ pub(crate) struct Descriptor {
     pub identity: Option<fn() -> TypeId>,
     /// Its fields' names, for heap dumps.
     pub contents: Option<&'static Contents>,
+    /// The same for a raw type, by the slots' offsets. They live as long as the descriptor.
+    pub slot_names: &'static [(usize, String)],
 }
 
 impl Descriptor {
@@ -207,6 +209,7 @@ impl Descriptor {
             name,
             identity: None,
             contents: None,
+            slot_names: &[],
         }
     }
 

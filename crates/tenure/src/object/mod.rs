@@ -17,7 +17,7 @@ pub(crate) use descriptor::{ARRAY_PAYLOAD, Descriptor, Kind, Part, Placing, Type
 pub(crate) use fixed::write_whole;
 pub(crate) use hash::{IdentityHashes, Origins, Reader};
 pub(crate) use header::{HashState, Header, MAX_AGE};
-pub(crate) use outline::{Contents, Numeric};
+pub(crate) use outline::{Contents, Numeric, VariantFn};
 pub use outline::{Member, Number, Outline};
 pub(crate) use reference::{ObjectRef, fill, objects, shift_to_phase};
 pub(crate) use scan::{CellCard, EachSlot, Flattened, LockedCell, Traced, Values, Visitor};

@@ -3,7 +3,8 @@
 use std::any::{TypeId, type_name};
 use std::sync::atomic;
 
-use super::{Confinement, Shape, Trace, TraceFn, trace_erased};
+use super::{Confinement, Shape, Trace, TraceFn, Tracer, Visitor, trace_erased};
+use crate::address::Address;
 
 /// How to read a number. The bytes of a `bool` and a `char` are those of an unsigned integer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,9 +62,16 @@ pub enum Outline {
     Opaque,
     Number(Number),
     Struct(&'static [Member]),
+    Enum {
+        name: &'static str,
+        variant: VariantFn,
+    },
 }
 
-/// A field of a struct.
+/// Hands on the fields of the variant that a valid value has, and returns the variant's name. Only a value tells where they lie.
+pub(crate) type VariantFn = unsafe fn(*const u8, &mut dyn FnMut(Member)) -> &'static str;
+
+/// A field of a struct or of a variant.
 #[derive(Debug, Clone, Copy)]
 #[doc(hidden)]
 pub struct Member {
@@ -71,11 +79,25 @@ pub struct Member {
     pub(crate) offset: usize,
     pub(crate) has_references: bool,
     pub(crate) outline: Outline,
+    trace: TraceFn,
 }
 
 impl Member {
-    pub const fn new(name: &'static str, offset: usize, shape: Shape, outline: Outline) -> Self {
-        Self { name, offset, has_references: shape.has_references(), outline }
+    pub(crate) const fn new(name: &'static str, offset: usize, shape: Shape, outline: Outline, trace: TraceFn) -> Self {
+        Self { name, offset, has_references: shape.has_references(), outline, trace }
+    }
+
+    pub(crate) const fn of<'m, T: Trace<'m>>(name: &'static str, offset: usize) -> Self {
+        Self::new(name, offset, T::SHAPE, T::OUTLINE, trace_erased::<T>)
+    }
+
+    /// Scans this field of the value at `start`.
+    ///
+    /// # Safety
+    /// A valid value with this field lies there, and no mutator is running.
+    pub(crate) unsafe fn scan(&self, start: Address, visitor: &mut dyn Visitor) {
+        // SAFETY: by the caller.
+        unsafe { (self.trace)(start + self.offset, &mut Tracer::new(visitor)) }
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::{Collector, OptionError, Options, flags, syntax};
 use crate::events::Event;
+use crate::profile::Stack;
 
 const ENVIRONMENT_VARIABLE: &str = "TENURE_OPTIONS";
 
@@ -164,6 +165,22 @@ impl HeapBuilder {
     /// wait for one of them.
     pub fn listener(mut self, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
         self.options.listeners.push(Arc::new(listener));
+        self
+    }
+
+    /// Samples allocations for a [profile](crate::profile) (`-XX:+ProfileAllocations`, `-XX:ProfileInterval`).
+    pub fn profile_allocations(mut self, enabled: bool) -> Self {
+        self.options.set_profiling(enabled);
+        self
+    }
+
+    /// Sets the function that gives the profiler the stack of the runtime's own language. It is never called unless the
+    /// heap profiles, so a runtime can always set it and leave the rest to its user's flags.
+    ///
+    /// It runs on the allocating thread, inside the allocation, where nothing moves. It must not wait for a lock that
+    /// the thread may hold there. A panic in it is contained.
+    pub fn stack_callback(mut self, callback: impl Fn(&mut Stack) + Send + Sync + 'static) -> Self {
+        self.options.stack_callback = Some(Arc::new(callback));
         self
     }
 

@@ -98,6 +98,8 @@ pub(super) const FLAGS: &[(&str, Setter)] = &[
     ("PrintGCDetails", Switch(|b, on| b.chosen.prints_gc_details = on)),
     ("UsePerfData", Switch(|b, on| b.options.perf_data = on)),
     ("PerfDisableSharedMem", Switch(|b, on| b.chosen.hides_perf_data = on)),
+    ("ProfileAllocations", Switch(|b, on| b.options.set_profiling(on))),
+    ("ProfileInterval", Size(1, GIB, |b, bytes| b.options.profile_interval = Some(bytes))),
     ("HeapDumpOnOutOfMemoryError", Switch(|b, on| b.options.heap_dump_on_out_of_memory = on)),
     ("HeapDumpPath", Text("PATH", set_heap_dump_path)),
 

@@ -24,6 +24,7 @@ pub(crate) enum Topic {
     Age,
     Region,
     Marking,
+    Promotion,
     References,
     Ergonomics,
     Humongous,
@@ -33,7 +34,7 @@ pub(crate) enum Topic {
 }
 
 /// Each topic's tags as a selector spells them, in the order of [`Topic`].
-pub(super) const TOPICS: [&str; 18] = [
+pub(super) const TOPICS: [&str; 19] = [
     "gc",
     "gc+init",
     "gc+start",
@@ -46,6 +47,7 @@ pub(super) const TOPICS: [&str; 18] = [
     "gc+age",
     "gc+region",
     "gc+marking",
+    "gc+promotion",
     "gc+ref",
     "gc+ergo",
     "gc+humongous",

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use crate::events::Event;
 use crate::faults::Hooks;
+use crate::profile::Stack;
 
 pub use builder::HeapBuilder;
 pub(crate) use confinement::Confinement;
@@ -45,6 +46,9 @@ impl fmt::Display for Collector {
 
 /// A function that is told of a heap's events.
 pub(crate) type Listener = Arc<dyn Fn(Event<'_>) + Send + Sync>;
+
+/// A function that says where the program is.
+pub(crate) type StackCallback = Arc<dyn Fn(&mut Stack) + Send + Sync>;
 
 /// Settings that agree with each other, with every default applied. Sizes are in bytes, and not rounded.
 #[derive(Clone)]
@@ -113,6 +117,9 @@ pub(crate) struct Options {
     /// Whether policies use a modelled clock, so that one thread and one worker repeat exactly.
     pub deterministic: bool,
     pub perf_data: bool,
+    /// The mean bytes between the profiler's samples, if it is on.
+    pub profile_interval: Option<usize>,
+    pub stack_callback: Option<StackCallback>,
     pub heap_dump_on_out_of_memory: bool,
     pub heap_dump_path: Option<PathBuf>,
     /// One for each output. Unless `-Xlog:disable` removed it, the first sends warnings to standard error.
@@ -127,6 +134,13 @@ pub(crate) struct Options {
 
 impl Options {
     pub const UNCOMMIT_DELAY: Duration = Duration::from_secs(1);
+
+    const PROFILE_INTERVAL: usize = 256 << 10;
+
+    /// It keeps an interval that has been given.
+    fn set_profiling(&mut self, enabled: bool) {
+        self.profile_interval = enabled.then(|| self.profile_interval.unwrap_or(Self::PROFILE_INTERVAL));
+    }
 
     /// The defaults that depend on nothing else. Resolving fills in the fields that are 0 here.
     fn unresolved() -> Options {
@@ -172,6 +186,8 @@ impl Options {
             task_queue_size: 4096,
             deterministic: false,
             perf_data: false,
+            profile_interval: None,
+            stack_callback: None,
             heap_dump_on_out_of_memory: false,
             heap_dump_path: None,
             logs: vec![log::LogSpec::warnings()],

@@ -87,6 +87,7 @@ fn extremes(directory: &str) -> Vec<Vec<Call>> {
         huge_pages,
         numa,
         verify,
+        profile_allocations,
         conservative_roots,
         check_roots_and_barriers
     ));
@@ -223,6 +224,9 @@ fn every_method_that_takes_a_value_is_tried() {
     let tried: Vec<_> = extremes("").iter().map(|calls| calls[0].method()).collect();
     let methods = include_str!("builder.rs").lines().filter_map(|line| line.trim().strip_prefix("pub fn "));
     for (name, _) in methods.filter_map(|signature| signature.split_once("(mut self, ")) {
-        assert!(tried.contains(&name) || ["collector", "listener", "probe"].contains(&name), "`{name}` is not tried");
+        assert!(
+            tried.contains(&name) || ["collector", "listener", "stack_callback", "probe"].contains(&name),
+            "`{name}` is not tried"
+        );
     }
 }

@@ -105,6 +105,7 @@ pub unsafe fn allocate_bytes(m: &mut Mutator, size: usize) -> Result<NonNull<u8>
     #[cold]
     #[inline(never)]
     fn collect_and_allocate(m: &mut Mutator, size: usize) -> Result<Address, OutOfMemory> {
+        m.local().note_miss();
         m.safepoint()?;
         if let Some(address) = m.local().allocate_slowly(m.runtime(), size) {
             return Ok(address);

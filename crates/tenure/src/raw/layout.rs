@@ -44,6 +44,7 @@ pub struct Layout {
     pub(super) kind: Kind,
     pub(super) size: usize,
     pub(super) slots: Vec<SlotLayout>,
+    pub(super) slot_names: Vec<(usize, String)>,
     pub(super) element_size: Option<usize>,
     pub(super) element_slots: Vec<SlotLayout>,
     pub(super) is_weak_table: bool,
@@ -65,6 +66,7 @@ impl Layout {
             kind: Kind::Strong,
             size,
             slots: Vec::new(),
+            slot_names: Vec::new(),
             element_size: None,
             element_slots: Vec::new(),
             is_weak_table: false,
@@ -106,6 +108,12 @@ impl Layout {
     /// Adds a slot among the fields.
     pub fn slot(self, offset: usize, kind: SlotKind) -> Self {
         self.with_slot(SlotLayout::new(offset, kind))
+    }
+
+    /// Names the slot at `offset`, for [paths](super::path_to) and heap dumps.
+    pub fn slot_name(mut self, offset: usize, name: impl Into<String>) -> Self {
+        self.slot_names.push((offset, name.into()));
+        self
     }
 
     /// Adds a slot to every element, within its first 256 bytes.

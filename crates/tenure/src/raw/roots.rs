@@ -5,6 +5,8 @@ use std::fmt;
 use super::{Ref, Scanner, SlotKind};
 use crate::address::{Address, Span};
 use crate::api::Mutator;
+use crate::error::SafepointTimedOut;
+use crate::inspect::path::RootPath;
 use crate::mutator::{Local, Reporter, Rooted};
 use crate::object::{Shape, Trace, Tracer};
 
@@ -34,7 +36,12 @@ impl Handle {
     /// A handle that holds null.
     #[inline]
     pub fn new(m: &Mutator) -> Self {
-        Self(Rooted::new(m.local(), Word { bits: 0, kind: SlotKind::Wide }))
+        Self(Rooted::handle(m.local(), Word { bits: 0, kind: SlotKind::Wide }))
+    }
+
+    /// Gives it a name, as [`Root::named`](crate::Root::named) does.
+    pub fn set_name(&mut self, m: &Mutator, name: &str) {
+        self.0.set_name(m.local(), name);
     }
 
     /// The object that it keeps alive, if any.
@@ -80,6 +87,20 @@ impl Handle {
         // SAFETY: as in `get`, and the handle is borrowed mutably.
         unsafe { self.0.value_mut(m.local()).write(word) }
     }
+}
+
+/// As [`Mutator::path_to`]. It may collect.
+///
+/// # Errors
+/// If another thread does not stop in time.
+///
+/// # Safety
+/// The reference is valid, and belongs to the mutator's heap.
+pub unsafe fn path_to(m: &mut Mutator, object: Ref) -> Result<Option<RootPath>, SafepointTimedOut> {
+    let mut handle = Handle::new(m);
+    // SAFETY: by the caller.
+    unsafe { handle.set(m, Some(object)) };
+    m.path_to_rooted(&handle.0)
 }
 
 impl fmt::Debug for Handle {
@@ -156,7 +177,7 @@ pub(super) fn register_shadow_stack(local: &Local) {
 /// Dropped on a thread that is active in its heap, it is not called again. Dropped elsewhere, it may be called until
 /// the function itself is dropped, at a later safepoint.
 pub struct RootCallback {
-    _root: Rooted<Reporter>,
+    root: Rooted<Reporter>,
 }
 
 impl RootCallback {
@@ -167,7 +188,12 @@ impl RootCallback {
     /// pause. It must report the same slots each time and follow no reference. It uses nothing of this library but
     /// the scanner, so it drops no root either.
     pub unsafe fn new(m: &Mutator, report: impl Fn(&mut Scanner<'_>) + Send + 'static) -> Self {
-        Self { _root: Rooted::reporting(m.local(), Box::new(move |tracer| report(Scanner::wrap(tracer)))) }
+        Self { root: Rooted::reporting(m.local(), Box::new(move |tracer| report(Scanner::wrap(tracer)))) }
+    }
+
+    /// Gives its slots a name, as [`Root::named`](crate::Root::named) does.
+    pub fn set_name(&mut self, m: &Mutator, name: &str) {
+        self.root.set_name(m.local(), name);
     }
 }
 

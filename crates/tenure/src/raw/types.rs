@@ -110,7 +110,9 @@ impl Type {
             let array = Descriptor::array(name, fields, Part { size, map, specials: in_element, ..Part::NONE }, 1);
             Descriptor { head_traces_elements: layout.scan.is_some(), ..array }
         });
-        let mut descriptor = Descriptor { data: layout.data, ..shape.aligning(0, layout.alignment) };
+        // SAFETY: as for the name.
+        let slot_names = unsafe { &*std::ptr::from_ref(layout.slot_names.as_slice()) };
+        let mut descriptor = Descriptor { data: layout.data, slot_names, ..shape.aligning(0, layout.alignment) };
         if layout.is_immovable {
             descriptor.placing = Placing::Immovable;
         }

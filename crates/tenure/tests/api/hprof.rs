@@ -14,6 +14,7 @@ pub struct Object {
 
 pub struct Dump {
     pub objects: HashMap<u64, Object>,
+    pub statics: BTreeMap<String, u64>,
 }
 
 struct Bytes<'a>(&'a [u8]);
@@ -42,6 +43,7 @@ struct Reader {
     fields: HashMap<u64, Vec<(String, u64)>>,
     objects: HashMap<u64, Object>,
     roots: Vec<u64>,
+    statics: BTreeMap<String, u64>,
 }
 
 impl Reader {
@@ -50,11 +52,18 @@ impl Reader {
         if tag == 0xff {
             return self.roots.push(id);
         }
+        if tag == 0x05 {
+            return self.roots.extend(self.statics.values());
+        }
         bytes.take(4);
         match tag {
             0x20 => {
                 let inherited = self.fields.get(&bytes.number(8)).cloned().unwrap_or_default();
-                bytes.take(48);
+                bytes.take(46);
+                for _ in 0..bytes.number(2) {
+                    let [name, code, value] = [8, 1, 8].map(|size| bytes.number(size));
+                    assert_eq!((code, self.statics.insert(self.names[&name].clone(), value)), (REFERENCE, None));
+                }
                 let own = (0..bytes.number(2)).map(|_| (self.names[&bytes.number(8)].clone(), bytes.number(1)));
                 self.fields.insert(id, own.chain(inherited).collect());
                 return;
@@ -119,7 +128,7 @@ impl Dump {
             }
         }
         assert_eq!(reached.len(), reader.objects.len(), "some objects have no path from a root");
-        Self { objects: reader.objects }
+        Self { objects: reader.objects, statics: reader.statics }
     }
 
     /// The objects of the classes whose names start with `prefix`.

@@ -146,7 +146,26 @@ fn a_dump_keeps_the_contents_of_slices_strings_tails_and_enums() {
         assert_eq!(dump.only("[S").elements, [0, 1, 2]);
         assert_eq!(dump.only("slice<api::inspection::Point>").fields["length"], 2);
         assert_eq!(dump.follow(dump.only("str"), "elements").elements, b"hi".map(u64::from));
-        assert_eq!(dump.follow(dump.only("api::inspection::Value"), "reference").fields["value"], 5);
+        assert_eq!(dump.follow(dump.only("api::inspection::Value"), "0").fields["value"], 5);
+    });
+}
+
+#[test]
+fn a_dump_names_variants_and_roots_and_puts_owned_references_under_their_own_fields() {
+    under_both("-XX:ProfileInterval=1", |m, _| {
+        let leaf = |value| node(m, value, None);
+        let whole = (m.alloc(Value::Float(0.5)), m.alloc(Value::Node(leaf(1))));
+        let _several = m.root(whole).named(m, "several");
+        let _one = m.root(m.alloc((vec![leaf(2)], Value::Node(leaf(3)), vec![leaf(4)]))).named(m, "one");
+
+        let dump = dump(m);
+        let variants = dump.objects[&dump.statics["several"]].elements.iter().map(|id| &dump.objects[id]);
+        let [float, reference] = Vec::from_iter(variants)[..] else { panic!("two were rooted") };
+        assert!(float.class.ends_with("::Float") && reference.class.ends_with("::Node"));
+        assert_eq!((float.fields["0"], dump.follow(reference, "0").fields["value"]), (0.5_f64.to_bits(), 1));
+        let tuple = &dump.objects[&dump.statics["one"]];
+        assert_eq!(dump.follow(tuple, "1.variant").class, "Value::Node");
+        assert_eq!(values(&dump, &["0", "1", "2"].map(|name| tuple.fields[name])), [Some(2), Some(3), Some(4)]);
     });
 }
 

@@ -36,11 +36,13 @@ mod observing;
 mod other_crates;
 mod out_of_memory;
 mod owned_memory;
+mod paths;
 mod patterns;
 mod pins;
 #[cfg(tenure_asan)]
 mod poisoning;
 mod pretenuring;
+mod profiling;
 mod raw;
 mod roots;
 mod sizing;

@@ -1,20 +1,28 @@
 //! Heap dumps in HPROF, the format that the JVM's heap analysers read.
 //!
 //! A dump takes two walks. The first finds the types and how many fields each needs (see `class`); the second writes the
-//! objects. Besides one buffer it keeps something for each type, and nothing for each object.
+//! objects. Besides one buffer it keeps something for each type and each reference in a named root, and nothing for each
+//! object.
 
 mod class;
 mod records;
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::path::Path;
 
-use self::class::{Class, Elements, Form};
+use self::class::{Class, Elements, Family, Form};
 use self::records::{Basic, ClassEntry, Id, Records};
 use super::walk::{ByType, LiveHeap};
 use crate::address::{Address, WORD};
-use crate::object::{Kind, Number, ObjectRef, Slot, Visitor};
+use crate::object::{Entry, Kind, Number, ObjectRef, Slot, Visitor};
+
+/// A class has at most 65,535 static fields.
+const ROOTS_PER_CLASS: usize = 1 << 15;
+
+/// The object that stands for a variant, by the names of its enum and of itself.
+type Constants = BTreeMap<(&'static str, &'static str), Id>;
 
 /// Creates a file that did not exist and has `write` fill it. A failure names the file, and leaves none behind.
 pub(crate) fn create(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
@@ -32,16 +40,31 @@ pub(crate) fn create(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -
 }
 
 pub(crate) fn write(heap: &LiveHeap<'_>, file: &File) -> io::Result<()> {
-    let (mut classes, mut counts) = (ByType::new(), Vec::new());
+    let (mut families, mut constants, mut counts) = (ByType::default(), Constants::new(), Vec::new());
     for (object, descriptor, _) in heap.objects() {
-        classes.entry(descriptor, || Class::new(descriptor)).fit(object, &mut counts);
+        let is_readable = !heap.is_pinned(object);
+        // SAFETY: only a pinned object can be written during a pause.
+        unsafe {
+            let class = families.entry(descriptor, || Family::new(descriptor)).class_of(object, is_readable);
+            class.fit(object, &mut counts);
+            constants.extend(class.enums.iter().filter(|_| is_readable).map(|field| (field.read(object), Id::NULL)));
+        }
     }
     let mut records = Records::new(file);
-    declare(&mut records, &mut classes.values);
-    heap.for_each_root(|root| records.root(Id::of(root)));
-    let mut dump = Dump { heap, records, values: Vec::new(), places: Vec::new() };
+    let classes = families.values.iter_mut().flat_map(|family| &mut family.classes);
+    declare(&mut records, classes, &mut constants, &named_roots(heap));
+    heap.pins.iter().for_each(|&pin| records.root(Id::of(pin)));
+    for root in heap.roots().filter(|root| root.name().is_none()) {
+        root.scan(&mut EachStrongSlot(|slot: Slot| {
+            slot.load(heap.encoding()).into_iter().for_each(|it| records.root(Id::of(it)))
+        }));
+    }
+    let mut dump = Dump { heap, records, constants, values: Vec::new(), places: Vec::new() };
     for (object, descriptor, _) in heap.objects() {
-        let class = classes.get(descriptor);
+        // SAFETY: as above.
+        let class = &*unsafe {
+            families.entry(descriptor, || Family::new(descriptor)).class_of(object, !heap.is_pinned(object))
+        };
         match class.form {
             _ if dump.records.has_failed() => break,
             Form::Instance(elements) => dump.instance(object, class, elements),
@@ -51,13 +74,29 @@ pub(crate) fn write(heap: &LiveHeap<'_>, file: &File) -> io::Result<()> {
     dump.records.finish()
 }
 
-/// Writes the heap's classes, and those of Java's that analysers look for.
-fn declare(records: &mut Records<'_>, classes: &mut [Class]) {
+/// What the roots of each name refer to.
+fn named_roots<'a>(heap: &LiveHeap<'a>) -> Vec<(&'a str, Vec<Id>)> {
+    let mut named = BTreeMap::<_, Vec<_>>::new();
+    for (root, name) in heap.roots().filter_map(|root| Some((root, root.name()?))) {
+        let objects = named.entry(name).or_default();
+        root.scan(&mut EachStrongSlot(|slot: Slot| objects.extend(slot.load(heap.encoding()).map(Id::of))));
+    }
+    named.into_iter().filter(|(_, objects)| !objects.is_empty()).collect()
+}
+
+/// Writes the heap's classes, those of Java's that analysers look for, and the objects that only the dump has. A named
+/// root is a static field, which is the only kind of root that analysers show a name for.
+fn declare<'a>(
+    records: &mut Records<'_>,
+    classes: impl Iterator<Item = &'a mut Class>,
+    constants: &mut Constants,
+    roots: &[(&str, Vec<Id>)],
+) {
     let mut entries = Vec::new();
     let mut add = |name: &str, parent, instance_size, fields: &[(String, Basic)]| {
         let fields = fields.iter().map(|(name, basic)| (records.string(name), *basic)).collect();
         let id = records.name_class(name);
-        entries.push(ClassEntry { id, parent, instance_size, fields });
+        entries.push(ClassEntry { id, parent, instance_size, fields, statics: Vec::new() });
         id
     };
     // From a size other than 0 here, VisualVM concludes that every class states its full size. It takes a word less
@@ -78,13 +117,35 @@ fn declare(records: &mut Records<'_>, classes: &mut [Class]) {
             (_, Kind::Soft) => add(&class.name(), soft, class.instance_size(), &class.fields()),
         };
     }
+    let variants: Vec<_> =
+        constants.keys().map(|(name, variant)| add(&format!("{name}::{variant}"), object, WORD, &[])).collect();
+    let mut arrays = Vec::new();
+    for roots in roots.chunks(ROOTS_PER_CLASS) {
+        let (id, mut statics) = (records.name_class("tenure/Roots"), Vec::new());
+        for (name, objects) in roots {
+            let value = if let [only] = objects[..] { only } else { records.new_id() };
+            arrays.extend((objects.len() > 1).then_some((value, objects)));
+            statics.push((records.string(name), value));
+        }
+        entries.push(ClassEntry { id, parent: object, instance_size: WORD, fields: Vec::new(), statics });
+    }
+
     entries.iter().for_each(|entry| records.class(entry));
+    entries.iter().filter(|entry| !entry.statics.is_empty()).for_each(|entry| records.class_root(entry.id));
     records.object_array_class = object_array;
+    for (id, objects) in arrays {
+        records.object_array(id, object_array, objects.len(), |add| objects.iter().copied().for_each(add));
+    }
+    for (id, class) in constants.values_mut().zip(variants) {
+        *id = records.new_id();
+        records.instance(*id, class, &[]);
+    }
 }
 
 struct Dump<'a> {
     heap: &'a LiveHeap<'a>,
     records: Records<'a>,
+    constants: Constants,
     /// The values of the instance being written.
     values: Vec<(u64, Basic)>,
     /// For each of its groups, the index of the first value and the slots met so far.
@@ -100,6 +161,11 @@ impl Dump<'_> {
             // SAFETY: the outline puts a number there, and only a pinned object can be written during a pause.
             let bits = if is_readable { unsafe { read(object.address() + field.offset, field.number) } } else { 0 };
             self.values.push((bits, Basic::of_field(field.number)));
+        }
+        for field in &class.enums {
+            // SAFETY: as above.
+            let constant = if is_readable { self.constants[&unsafe { field.read(object) }] } else { Id::NULL };
+            self.values.push((constant.0, Basic::Reference));
         }
         self.add_groups(object, class);
         if let Some(elements) = elements {
@@ -124,7 +190,7 @@ impl Dump<'_> {
         class.scan_head(object, |group, slot| {
             let (first, count) = &mut self.places[group];
             if !class.groups[group].is_array() {
-                self.values[*first + *count].0 = target(heap, slot).0;
+                self.values[*first + *count].0 = slot.map_or(Id::NULL, |slot| target(heap, slot)).0;
             }
             *count += 1;
         });
@@ -134,7 +200,7 @@ impl Dump<'_> {
             self.records.object_array(id, self.records.object_array_class, count, |add| {
                 class.scan_head(object, |group, slot| {
                     if group == wanted {
-                        add(target(heap, slot));
+                        add(slot.map_or(Id::NULL, |slot| target(heap, slot)));
                     }
                 });
             });
@@ -179,7 +245,7 @@ impl Dump<'_> {
     }
 }
 
-/// Leaves weak slots out, since an analyser takes every element of an array for strong.
+/// Leaves weak slots out, since an analyser takes every root and every element of an array for strong.
 struct EachStrongSlot<F>(F);
 
 impl<F: FnMut(Slot)> Visitor for EachStrongSlot<F> {
@@ -188,6 +254,11 @@ impl<F: FnMut(Slot)> Visitor for EachStrongSlot<F> {
     }
 
     fn weak_slot(&mut self, _: Slot) {}
+
+    fn entry(&mut self, entry: Entry) {
+        let key = entry.key().map(Slot::address);
+        entry.slots().filter(|slot| Some(slot.address()) != key).for_each(&mut self.0);
+    }
 }
 
 fn target(heap: &LiveHeap<'_>, slot: Slot) -> Id {

@@ -31,6 +31,7 @@ const INSTANCE: u8 = 0x21;
 const OBJECT_ARRAY: u8 = 0x22;
 const PRIMITIVE_ARRAY: u8 = 0x23;
 const ROOT: u8 = 0xff;
+const CLASS_ROOT: u8 = 0x05;
 
 /// The number of the one, empty stack trace that everything names.
 const TRACE: u32 = 1;
@@ -98,6 +99,8 @@ pub(super) struct ClassEntry {
     pub parent: Id,
     pub instance_size: usize,
     pub fields: Vec<(Id, Basic)>,
+    /// The name and the value of each, all references.
+    pub statics: Vec<(Id, Id)>,
 }
 
 /// Writes records. After a failure it discards the rest, and `finish` returns the error.
@@ -171,13 +174,23 @@ impl<'a> Records<'a> {
     }
 
     pub fn class(&mut self, class: &ClassEntry) {
-        self.object(CLASS, class.id, 6 * ID_SIZE + 10 + class.fields.len() * (ID_SIZE + 1));
+        self.object(
+            CLASS,
+            class.id,
+            6 * ID_SIZE + 10 + class.fields.len() * (ID_SIZE + 1) + class.statics.len() * (2 * ID_SIZE + 1),
+        );
         self.id(class.parent);
         // The loader, the signers, the protection domain and two reserved.
         self.bytes(&[0; 5 * ID_SIZE]);
         self.count(class.instance_size.min(i32::MAX as usize));
-        // No constants and no static fields.
-        self.bytes(&[0; 4]);
+        // No constants.
+        self.bytes(&[0; 2]);
+        self.value(class.statics.len() as u64, Basic::Short);
+        for &(name, value) in &class.statics {
+            self.id(name);
+            self.bytes(&[Basic::Reference as u8]);
+            self.id(value);
+        }
         self.value(class.fields.len() as u64, Basic::Short);
         for &(name, basic) in &class.fields {
             self.id(name);
@@ -188,6 +201,11 @@ impl<'a> Records<'a> {
     pub fn root(&mut self, id: Id) {
         self.entry(ROOT, ID_SIZE);
         self.id(id);
+    }
+
+    pub fn class_root(&mut self, class: Id) {
+        self.entry(CLASS_ROOT, ID_SIZE);
+        self.id(class);
     }
 
     pub fn instance(&mut self, id: Id, class: Id, values: &[(u64, Basic)]) {

@@ -57,8 +57,10 @@ pub(super) fn spaces(page: &mut Page<'_>, report: &PauseReport, region_size: Opt
         None => generations(page, &report.before, &report.after),
     }
     // JDK 25 appends this to the pause's own line, where it breaks older analysers.
-    if report.evacuation_failed {
-        log!(page, Heap, Info, "{}", if region_size.is_some() { "To-space exhausted" } else { "Promotion failed" });
+    match region_size {
+        _ if !report.evacuation_failed => {}
+        Some(_) => log!(page, Heap, Info, "To-space exhausted"),
+        None => log!(page, Promotion, Info, "Promotion failed"),
     }
 }
 
