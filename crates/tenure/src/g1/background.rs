@@ -93,8 +93,8 @@ impl Background {
 
     pub fn resume(&self) {
         let (world, inbox, mut cycle) = (&self.0.world, &*self.0.inbox, self.cycle());
-        self.0.suspended.store(false, Relaxed);
         inbox.is_busy.store(false, Relaxed);
+        self.0.suspended.store(false, Relaxed);
         if cycle.awaits_pause() {
             world.request_pause(Cause::Marking);
         } else if cycle.has_background_work() {
@@ -144,7 +144,7 @@ impl Shared {
                 }
             }
             // Most pauses are over before a sleeping thread would have been woken.
-            os::spin_until(HAND_OVER, || lock_unshielded(&self.inbox.orders).has_work);
+            os::spin_until(HAND_OVER, || self.inbox.is_busy.load(Relaxed) && !self.suspended.load(Relaxed));
         }
     }
 

@@ -46,7 +46,7 @@ use crate::address::{Address, Span};
 use crate::collect::{self, Collection, Collector, OldCollection, PausePlan, Referrer, Shortfall};
 use crate::events::{Cause, PauseKind, Usage};
 use crate::memory::{Regions, Request};
-use crate::mutator::{Allocator, Grant, Pause, World};
+use crate::mutator::{Allocator, CREDIT, Grant, Pause, World};
 use crate::object::ObjectRef;
 use crate::sync::lock;
 
@@ -98,7 +98,8 @@ impl G1 {
         holes[0] += self.world.usable_scraps();
         let (delay, next) = policy.delay_for(bytes, is_old, free, holes).unzip();
         // Eden's regions come back at the next pause.
-        let is_starved = free + self.allocator.allocated().eden <= policy.reserve() / 4 * 3;
+        let for_survivors = if is_old { 0 } else { 2 * self.allocator.regions().size() + CREDIT };
+        let is_starved = free + self.allocator.allocated().eden <= (policy.reserve() / 4 * 3).max(for_survivors);
         if is_fresh && is_starved && self.background.is_busy() {
             self.starved_at.store(self.allocator.available() + 1, Relaxed);
             self.world.slow_down(delay.unwrap_or_default().max(Duration::from_nanos(1)));

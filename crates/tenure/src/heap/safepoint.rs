@@ -49,8 +49,9 @@ const LOST_RACES: u32 = 64;
 const STRESS_PAUSES_PER_FULL: u64 = 97;
 /// The cycles that are awaited before a full collection. The first may have begun before the garbage died.
 const AWAITED_CYCLES: u32 = 2;
-/// A mutator that waits for the collector stays awake for this long, and then looks this often.
-const AWAKE: Duration = Duration::from_millis(1);
+/// A mutator stays awake for a delay of up to the first, since a sleep would overshoot it. Otherwise it leaves its core to
+/// the collector, and looks this often.
+const AWAKE: Duration = Duration::from_micros(250);
 const NAP: Duration = Duration::from_micros(100);
 
 /// How much a caller wants collected.
@@ -271,7 +272,11 @@ impl Runtime {
             self.world.memory.hooks.count(Rare::Throttled);
             let deadline = Instant::now() + delay;
             let is_over = || Instant::now() >= deadline && !self.collector().is_catching_up();
-            active.blocking(|| wait_until(|| is_over() || self.world.is_pause_requested()));
+            let is_over = || is_over() || self.world.is_pause_requested();
+            active.blocking(|| {
+                os::spin_until(if delay <= AWAKE { delay } else { Duration::ZERO }, is_over);
+                wait_until(is_over);
+            });
         }
     }
 
@@ -537,7 +542,6 @@ impl Runtime {
 }
 
 fn wait_until(is_over: impl Fn() -> bool) {
-    os::spin_until(AWAKE, &is_over);
     while !is_over() {
         std::thread::sleep(NAP);
     }

@@ -17,11 +17,12 @@ pub struct Thread {
     is_finished: Arc<AtomicBool>,
 }
 
-/// Waits for at most `time` without going to sleep. Any other thread that wants this processor gets it.
+/// Waits for at most `time` without going to sleep. It does not yield either: on a busy machine, that would give away a
+/// whole time slice.
 pub fn spin_until(time: Duration, is_over: impl Fn() -> bool) {
     let mut started = None;
     while !is_over() && started.get_or_insert_with(Instant::now).elapsed() < time {
-        std::thread::yield_now();
+        std::hint::spin_loop();
     }
 }
 
