@@ -101,9 +101,10 @@ fn objects_that_fit_no_hole_get_whole_regions_from_mixed_pauses() {
     under(Collector::G1, &flags, |m, pauses| {
         let small = table(m, 20_000);
         replace_at_random(m, &small, 60, 96 * MIB);
-        let large: Vec<_> = (0..200).map(|fill| m.retry(|m| Ok(m.root(block(m, 64 * KIB, fill)?))).unwrap()).collect();
+        // The small objects are spread over at least 70 of the 128 regions, and these take 63.
+        let large: Vec<_> = (0..250).map(|fill| m.retry(|m| Ok(m.root(block(m, 64 * KIB, fill)?))).unwrap()).collect();
         assert!(pauses.count(Mixed) > 0 && pauses.count(Full) == 0);
-        assert!(large.iter().map(|block| block.get(m)[1000]).eq(0..200));
+        assert!(large.iter().map(|block| block.get(m)[1000]).eq(0..250));
         check(m, &small);
     });
 }
