@@ -58,7 +58,7 @@ impl Feature {
             Self::Roots => 56 + size_of::<GcRoot<Payload>>(),
             Self::Locks => 0,
             Self::Pins => 66 + size_of::<Pinned<Payload>>(),
-            Self::ParkedMutators => 1434,
+            Self::ParkedMutators => 1700,
         }
     }
 }

@@ -95,6 +95,9 @@ impl Churn {
                 bail!("some kind of pause never came: {:?}", m.heap().statistics());
             }
         }
+        // A cycle may be due by now, and stopping its thread would take as long as one of these pauses.
+        m.collect();
+        self.pauses.try_iter().for_each(drop);
         let mut empty = 0;
         for _ in 0..100 * PAUSES_PER_TURN {
             (0..1000).for_each(|number| _ = black_box(m.alloc(number)));
