@@ -22,6 +22,8 @@ const YOUNG_SHARE_OF_MIXED: f64 = 0.3;
 /// roots, finalizers and drops, so this trades their length in the worst case against their number.
 const PRETENURED_PER_SECOND: f64 = 8e9;
 const MOST_PRETENURED: usize = 32 << 20;
+/// The mutators are paced to overdraw the heap's size by a quarter and this, during one cycle.
+const OVERDRAFT: usize = 64 << 20;
 /// The seconds of work for which a probe wakes the helpers.
 const WORTH_WAKING: f64 = 1e-3;
 /// The seconds that a full collection is taken to need for each byte of the old generation.
@@ -324,7 +326,7 @@ impl Policy {
     pub fn note_cycle_end(&mut self, occupied: usize, live: usize, modelled_time: Option<Duration>) {
         if let Some((time, judged)) = self.trigger.note_cycle_end(occupied, live, modelled_time) {
             // What the cycle has not judged must not raise the headroom, or a long cycle would make the next one longer.
-            self.heap.resize(judged, time, occupied - judged);
+            self.heap.resize(judged, time, (occupied - judged).min(judged));
         }
         self.is_marking_demanded &= self.wants_marking;
     }
@@ -346,6 +348,11 @@ impl Policy {
     /// cycle, and after how many more they should ask again, so that their waits stay short.
     pub fn delay_for(&mut self, bytes: usize, is_old: bool, free: usize, holes: Supply) -> Option<(Duration, usize)> {
         let growth = bytes as f64 * if is_old { 1.0 } else { self.promotion.mean().max(0.1) };
+        // Otherwise mutators that outrun the marker would take all of a high limit, however little is alive.
+        let beyond_budget = self.limit.saturating_sub(self.capacity() / 4 * 5 + OVERDRAFT);
+        let free = free
+            .saturating_sub(beyond_budget.saturating_sub(self.reserve()))
+            .max(free.min(self.reserve() + OVERDRAFT / 4));
         let (delay, due) = self.trigger.delay_for(growth, free, holes, Instant::now())?;
         self.waited = self.waited.saturating_add(delay);
         Some((delay, (bytes as f64 * self.options.pause_goal.as_secs_f64() / 8.0 / due) as usize))
@@ -408,6 +415,16 @@ mod tests {
         let probes = edens(1.0);
         assert!((20..50).contains(&probes.len()) && probes[1..].iter().all(|&eden| eden < 400_000), "{probes:?}");
         assert!(edens(0.01).len() > 190);
+    }
+
+    #[test]
+    fn mutators_that_outrun_the_marker_are_paced_by_the_heaps_size_and_not_by_its_limit() {
+        let bytes_between_waits = |old: usize| {
+            let mut policy = Policy::new(&Options::from_flags("-Xms256m -Xmx8g"), 8 << 30, 4 * MIB);
+            policy.note_cycle_start(Situation { old: 1 << 40, ..Situation::default() }, true);
+            policy.delay_for(8 * MIB, true, (8 << 30) - old, Supply::default()).unwrap().1
+        };
+        assert!(bytes_between_waits(100 * MIB) > 8 * bytes_between_waits(400 * MIB));
     }
 
     #[test]

@@ -12,6 +12,8 @@ use crate::options::Options;
 const LEEWAY: f64 = 1.25;
 /// Below this, waiting takes more than it gives.
 const SHORTEST_DELAY: Duration = Duration::from_micros(2);
+/// If the goal allows, short delays add up to this, so that the mutators sleep through them and do not spin.
+const WORTH_SLEEPING: Duration = Duration::from_millis(1);
 
 const TIERS: usize = size_of::<Supply>() / size_of::<usize>();
 /// The seconds for each byte that allocating in scraps takes, over allocating in longer holes.
@@ -259,10 +261,10 @@ impl Trigger {
     pub fn delay_for(&mut self, growth: f64, free: usize, holes: Supply, now: Instant) -> Option<(Duration, f64)> {
         let due = self.time_for(growth, free, holes, now)?;
         let paced_until = &mut self.running.as_mut()?.paced_until;
-        let delay = due - now.saturating_duration_since(*paced_until).as_secs_f64();
-        let delay = Duration::from_secs_f64(delay.clamp(0.0, self.goal.as_secs_f64() / 4.0));
+        let delay = (*paced_until + Duration::from_secs_f64(due)).saturating_duration_since(now).min(self.goal / 4);
         *paced_until = now + delay;
-        (delay >= SHORTEST_DELAY).then_some((delay, due))
+        let shortest = if self.goal / 8 >= WORTH_SLEEPING { WORTH_SLEEPING } else { SHORTEST_DELAY };
+        (delay >= shortest).then_some((delay, due))
     }
 }
 
@@ -342,7 +344,7 @@ mod tests {
                 .map(|(delay, _)| delay)
         };
         assert_eq!(delay(500 * MIB), None);
-        assert!(delay(110 * MIB).is_some_and(|delay| delay < Duration::from_millis(1)));
+        assert!(delay(70 * MIB).is_some_and(|delay| delay < Duration::from_millis(2)));
         assert_eq!(delay(0), Some(Duration::from_micros(2500)));
     }
 }
