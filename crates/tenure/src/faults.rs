@@ -81,6 +81,7 @@ named! {
         HumongousGivenUp "humongous object left to marking",
         ReclaimDuringMarking "eager reclaim during marking",
         Throttled "mutator throttled",
+        Assisted "mutator that helps with a cycle",
         CycleAwaited "cycle awaited in place of a full collection",
         CellScanResumed "lock cell that the marker reads in several steps",
         FoundWhileMarking "ambiguous word that finds an unmarked object",

@@ -53,6 +53,12 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> Guard<'_, T> {
     Guard { _shield: Shield::new(), guard: lock_unshielded(mutex) }
 }
 
+/// As [`lock`], unless that would wait for another thread.
+#[inline]
+pub(crate) fn try_lock<T>(mutex: &Mutex<T>) -> Option<Guard<'_, T>> {
+    Some(Guard { _shield: Shield::new(), guard: mutex.try_lock().ok()? })
+}
+
 /// As [`lock`], but no fork waits, so a child may find it held for ever. It is for a lock that is `PerProcess`, as one
 /// with a condition variable must be, or that the host's code runs under.
 #[inline]

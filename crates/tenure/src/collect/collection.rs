@@ -76,6 +76,11 @@ pub(crate) trait Collector: Allocator + Send + Sync {
         false
     }
 
+    /// Has a mutator that is waiting, and inactive, do some of the concurrent work. Says whether it found any.
+    fn assist(&self, _until: Instant) -> bool {
+        false
+    }
+
     /// Whether a full collection is as good as waiting for `schedule_old_collection`, as it is if it keeps the goal.
     fn has_time_for_full(&self) -> bool {
         true

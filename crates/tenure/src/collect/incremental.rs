@@ -51,7 +51,7 @@ impl IncrementalMarking {
         Marking {
             world,
             spill,
-            workers: workers.count(),
+            workers: workers.seats(),
             clears_soft: false,
             is_concurrent,
             shares_marks: self.shares_marks,
@@ -88,18 +88,17 @@ impl IncrementalMarking {
     fn trace(&mut self, Turn { workers, is_concurrent, should_yield }: Turn<'_>) -> (bool, Vec<WorkerReport>) {
         let marking = self.marking(workers, is_concurrent);
         let waiting = Some(&self.waiting).filter(|waiting| !lock_unshielded(waiting).is_empty());
+        // A guest may come hundreds of times, and the step must be quick to end.
+        let findings = Mutex::new(Findings::default());
         let results = run_together(workers, &self.queues, should_yield, |queue, driver| {
             let mut marker = Marker::<true>::new(marking, queue);
             waiting.inspect(|waiting| marker.serve(waiting));
-            (driver.finish(&mut marker), marker.finish(), driver.report)
+            let (has_finished, found) = (driver.finish(&mut marker), marker.finish());
+            lock_unshielded(&findings).absorb(found);
+            (has_finished, driver.report)
         });
-        let (mut is_finished, mut reports) = (true, Vec::new());
-        for (has_finished, findings, report) in results {
-            is_finished &= has_finished;
-            self.findings.absorb(findings);
-            reports.push(report);
-        }
-        (is_finished, reports)
+        self.findings.absorb(std::mem::take(&mut lock_unshielded(&findings)));
+        (results.iter().all(|result| result.0), results.into_iter().map(|result| result.1).collect())
     }
 
     /// Logs the references of the objects whose lock cells were taken. For a pause.

@@ -26,6 +26,8 @@ mod mover;
 mod outside;
 mod phase;
 mod placement;
+#[cfg(test)]
+pub(crate) mod programs;
 mod reaches;
 mod references;
 mod remembered;

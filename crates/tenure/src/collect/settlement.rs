@@ -3,12 +3,14 @@
 //! | Stage | Its work, which may be concurrent | Its end, in a pause |
 //! |---|---|---|
 //! | Clearing | Weak references to unmarked objects are cleared (see `clearing`). | The barrier is turned off. |
-//! | Reviving | The unmarked finalizable objects are found, and then marked. | They are queued. |
+//! | Reviving | The unmarked finalizable objects are found, and then marked. | Their weak references are decided. |
+//! | Queueing | None: only a pause can root them, so each roots some. | They join their queues, all at once. |
 //! | Burying | The unmarked objects that need dropping are buried. | Their drops are handed over. |
 //!
 //! After the first stage no mutator can reach an unmarked object, so the others need no barrier. With little to do, one
-//! pause gets through all three.
+//! pause gets through all four.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use super::clearing::Clearing;
@@ -28,6 +30,8 @@ enum Stage {
     Clearing(Clearing),
     /// With the next granule to judge, until all have been.
     Reviving(Option<Address>),
+    /// With the queues that have some staged.
+    Queueing(BTreeSet<QueueId>),
     Burying(Option<Address>),
 }
 
@@ -87,6 +91,7 @@ impl Settlement {
                 next.is_none()
                     && (self.unreachable.is_empty() || marking.advance(Turn { is_concurrent: false, ..turn }).0)
             }
+            Stage::Queueing(_) => true,
             Stage::Burying(next) => {
                 let (mut burials, list) = (Burials::default(), &mut lock(&self.mortals).droppables);
                 visits.drops += sift(list, next, turn, |chunk| burials.judge(world, chunk, survivor));
@@ -105,7 +110,7 @@ impl Settlement {
     ) -> bool {
         while self.advance(marking, turn, &mut collection.report.visits) {
             self.is_done = false;
-            self.stage = match self.stage {
+            let next = match self.stage {
                 Stage::Clearing(_) => {
                     self.world.snapshot.set_cycle(None);
                     Stage::Reviving(Some(Address::NULL))
@@ -113,7 +118,12 @@ impl Settlement {
                 Stage::Reviving(_) => {
                     if !self.unreachable.is_empty() {
                         marking.decide_weak(collection);
-                        self.world.ready_queues.fill(collection.local, std::mem::take(&mut self.unreachable));
+                    }
+                    Stage::Queueing(BTreeSet::new())
+                }
+                Stage::Queueing(_) => {
+                    if !self.queue(collection, turn.should_yield) {
+                        return false;
                     }
                     Stage::Burying(Some(Address::NULL))
                 }
@@ -123,8 +133,24 @@ impl Settlement {
                     return true;
                 }
             };
+            marking.litter.push(Box::new(std::mem::replace(&mut self.stage, next)));
         }
         false
+    }
+
+    /// Stages at least one chunk of the revived objects. Says whether it got to the last, and so has published all.
+    fn queue(&mut self, collection: &mut Collection<'_>, should_yield: &dyn Fn() -> bool) -> bool {
+        let (Stage::Queueing(staged), queues) = (&mut self.stage, &self.world.ready_queues) else { return false };
+        while let Some((queue, objects)) = self.unreachable.pop() {
+            queues.stage(collection.local, queue, &objects);
+            staged.insert(queue);
+            collection.report.visits.finalizers += objects.len();
+            if !self.unreachable.is_empty() && should_yield() {
+                return false;
+            }
+        }
+        staged.iter().filter_map(|&queue| queues.get(queue)).for_each(|queue| queue.publish());
+        true
     }
 
     /// Any pause may take what has been buried so far.
@@ -135,6 +161,7 @@ impl Settlement {
     /// Leaves the rest to a full collection.
     pub fn abort(mut self, collection: &mut Collection<'_>) {
         self.hand_over_drops(collection);
+        self.queue(collection, &|| false);
         let list = &mut lock(&self.mortals).finalizables.young;
         for (queue, objects) in self.unreachable {
             list.add(objects.into_iter().map(|object| Finalizable { object, queue }).collect());

@@ -32,6 +32,7 @@ pub(crate) trait Tracing<'q> {
 
 /// A worker's place in a trace.
 pub(crate) struct Driver<'a, 'c> {
+    workers: &'a Workers,
     crew: Option<&'a mut Crew<'c>>,
     is_shared: bool,
     slices: usize,
@@ -47,7 +48,7 @@ impl Driver<'_, '_> {
 
     /// Calls the helpers now, for work that is known to be long.
     pub fn go_shared(&mut self) {
-        if let Some(crew) = self.crew.take().filter(|crew| crew.can_recruit()) {
+        if let Some(crew) = self.crew.take_if(|crew| crew.can_recruit()) {
             self.is_shared = true;
             crew.recruit();
         }
@@ -93,12 +94,21 @@ impl Driver<'_, '_> {
             let queue = tracing.queue();
             if let Some(task) = queue.steal() {
                 queue.push_private(task);
+                // If it is alone, this was left from an earlier round, and so is likely one of many.
+                self.go_shared();
                 continue;
+            }
+            // Waiting for more could outlast its visit.
+            if Workers::is_guest() {
+                break false;
             }
             let offered = Instant::now();
             let outcome = queue.offer_termination(self.should_yield);
             idle += offered.elapsed();
-            if outcome != Termination::WorkAppeared {
+            // A guest has abandoned the round by leaving, and a helper that followed could not come back.
+            if outcome == Termination::Exited && queue.index() > 0 && self.workers.has_had_guests() {
+                std::thread::yield_now();
+            } else if outcome != Termination::WorkAppeared {
                 break outcome == Termination::Finished;
             }
         };
@@ -127,8 +137,14 @@ pub(crate) fn run_together<'q, R: Send>(
     queues.reset();
     let results = workers.run(|index, crew| {
         let queue = queues.join(index)?;
-        let mut driver =
-            Driver { crew: Some(crew), is_shared: index > 0, slices: 0, should_yield, report: WorkerReport::default() };
+        let mut driver = Driver {
+            workers,
+            crew: Some(crew),
+            is_shared: index > 0,
+            slices: 0,
+            should_yield,
+            report: WorkerReport::default(),
+        };
         Some(trace(queue, &mut driver))
     });
     results.into_iter().flatten().collect()

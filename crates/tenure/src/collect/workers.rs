@@ -5,6 +5,8 @@
 //! created on first need and leave after a second of idleness: a small or idle heap has none, nor has a forked
 //! child. Worker 0 starts only one, and each new thread starts the next two.
 
+mod guests;
+
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -24,6 +26,8 @@ struct Board {
     job: Option<Job<'static>>,
     /// The indices that it has handed out, worker 0's included.
     joined: usize,
+    /// Those that guests have.
+    guests: Vec<usize>,
     /// Threads that are waiting for a job or running one.
     threads: usize,
     handles: Vec<os::Thread>,
@@ -33,8 +37,11 @@ struct Board {
 #[derive(Default)]
 struct Shared {
     board: Mutex<Board>,
-    /// Helpers inside the job. Written under the lock.
+    /// Helpers and guests inside the job, and whether there is one. Written under the lock.
     running: AtomicUsize,
+    is_open: AtomicBool,
+    /// Whether worker 0 is waiting for them to leave.
+    is_closing_job: AtomicBool,
     posted: Condvar,
     finished: Condvar,
 }
@@ -42,6 +49,9 @@ struct Shared {
 pub(crate) struct Workers {
     shared: PerProcess<Arc<Shared>>,
     count: usize,
+    /// The same with guests, and whether one has asked since the last job.
+    seats: usize,
+    expects_guests: AtomicBool,
     /// Set by worker 0, for a pause that is too short for helpers.
     is_alone: AtomicBool,
     name: &'static CStr,
@@ -56,7 +66,8 @@ pub(crate) struct Crew<'a> {
 
 impl Workers {
     pub fn new(count: usize, name: &'static CStr, hooks: Hooks) -> Self {
-        Self { shared: PerProcess::default(), count, is_alone: AtomicBool::new(false), name, hooks }
+        let (expects_guests, is_alone) = Default::default();
+        Self { shared: PerProcess::default(), count, seats: count, expects_guests, is_alone, name, hooks }
     }
 
     /// Runs `work`, in which no job calls a helper if `is_alone`.
@@ -77,14 +88,17 @@ impl Workers {
             let results = Mutex::new(Vec::new());
             let help = |index| {
                 let result = job(index, &mut Crew { workers: self, job: None });
-                lock_unshielded(&results).push(result);
+                if index < self.count {
+                    lock_unshielded(&results).push(result);
+                }
             };
-            let has_helpers = self.count > 1 && !self.is_alone.load(Relaxed);
+            let has_helpers = self.seats > 1 && !self.is_alone.load(Relaxed);
             let mut crew = Crew { workers: self, job: has_helpers.then_some(&help) };
             let own = job(0, &mut crew);
             if has_helpers && crew.job.is_none() {
                 self.close_job();
             }
+            self.expects_guests.store(false, Relaxed);
             std::iter::once(own).chain(results.into_inner().unwrap_or_else(PoisonError::into_inner)).collect()
         })
     }
@@ -128,31 +142,30 @@ impl Workers {
 
     fn close_job(&self) {
         let shared = &**self.shared;
-        shared.board().job = None;
+        shared.post(None);
+        shared.is_closing_job.store(true, Relaxed);
         let is_running = || shared.running.load(Relaxed) > 0;
         // The helpers ran out of work when we did, so they are a moment behind.
         for _ in (0..200).take_while(|_| is_running()) {
             std::thread::yield_now();
         }
         drop(shared.finished.wait_while(shared.board(), |_| is_running()));
+        shared.is_closing_job.store(false, Relaxed);
     }
 }
 
 impl Crew<'_> {
-    /// Whether there are helpers that have not been called.
+    /// Whether there are helpers that have not been called, or guests that wait to be.
     pub fn can_recruit(&self) -> bool {
-        self.job.is_some()
+        self.job.is_some() && (self.workers.count > 1 || self.workers.expects_guests.load(Relaxed))
     }
 
     /// Wakes the helpers. If a thread cannot be started, the others do its share.
     pub fn recruit(&mut self) {
         let Some(job) = self.job.take() else { return };
         let Workers { shared, count, name, hooks, .. } = self.workers;
-        let mut board = shared.board();
         // SAFETY: only the lifetime changes, and `run` calls `close_job` before it ends, or aborts.
-        board.job = Some(unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) });
-        board.joined = 1;
-        drop(board);
+        shared.post(Some(unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) }));
         shared.posted.notify_all();
         Shared::start_one(shared, Team { count: *count, name, hooks: hooks.clone() });
     }
@@ -169,6 +182,24 @@ struct Team {
 impl Shared {
     fn board(&self) -> MutexGuard<'_, Board> {
         lock_unshielded(&self.board)
+    }
+
+    fn post(&self, job: Option<Job<'static>>) {
+        let board = &mut *self.board();
+        (board.job, board.joined) = (job, 1);
+        self.is_open.store(job.is_some(), Relaxed);
+    }
+
+    /// Runs the open job without the lock.
+    fn help<'a>(&'a self, board: MutexGuard<'a, Board>, job: Job<'_>, index: usize) -> MutexGuard<'a, Board> {
+        self.running.fetch_add(1, Relaxed);
+        drop(board);
+        abort_on_panic(|| job(index));
+        let board = self.board();
+        if self.running.fetch_sub(1, Relaxed) == 1 && board.job.is_none() {
+            self.finished.notify_one();
+        }
+        board
     }
 
     /// Starts a helper, if one is missing.
@@ -199,13 +230,7 @@ impl Shared {
             let Some(job) = board.job.filter(|_| board.joined < count) else { break };
             let index = board.joined;
             board.joined += 1;
-            self.running.fetch_add(1, Relaxed);
-            drop(board);
-            abort_on_panic(|| job(index));
-            board = self.board();
-            if self.running.fetch_sub(1, Relaxed) == 1 && board.job.is_none() {
-                self.finished.notify_one();
-            }
+            board = self.help(board, job, index);
         }
         board.threads -= 1;
     }

@@ -4,10 +4,12 @@
 //! the flag and takes the lock; the lock also orders everything that the two do. It lets go for a fork too. The thread
 //! is started when there is work and leaves when there has been none for a while, so an idle heap has none. A forked
 //! child starts its own at its first pause.
+//!
+//! Mutators that must wait for it join its steps as guests. It holds the lock until they have left.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::cycle::Cycle;
 use crate::collect::{Turn, Workers};
@@ -15,7 +17,7 @@ use crate::events::Cause;
 use crate::faults::{Fault, Rare};
 use crate::mutator::World;
 use crate::os::{self, PerProcess};
-use crate::sync::{Guard, abort_on_panic, lock, lock_unshielded};
+use crate::sync::{Guard, abort_on_panic, lock, lock_unshielded, try_lock};
 
 const IDLE_LIFE: Duration = Duration::from_secs(1);
 /// How long the thread and a pause wait for each other before they sleep.
@@ -63,7 +65,8 @@ impl Inbox {
 impl Background {
     pub fn new(world: Arc<World>, cycle: Cycle) -> Self {
         let workers =
-            Workers::new(world.options.concurrent_workers.max(1), c"tenure-marker", world.options.hooks.clone());
+            Workers::new(world.options.concurrent_workers.max(1), c"tenure-marker", world.options.hooks.clone())
+                .with_seats(world.options.workers);
         let (cycle, suspended) = (Mutex::new(cycle), AtomicBool::new(false));
         Self(Arc::new(Shared { world, cycle, workers, suspended, inbox: PerProcess::default() }))
     }
@@ -75,13 +78,17 @@ impl Background {
 
     /// Looks at the cycle, unless the thread is working on it.
     pub fn peek<R>(&self, look: impl FnOnce(&Cycle) -> R) -> Option<R> {
-        let _shield = os::Shield::new();
-        self.0.cycle.try_lock().ok().map(|cycle| look(&cycle))
+        try_lock(&self.0.cycle).map(|cycle| look(&cycle))
     }
 
     /// Whether a cycle will get further without a pause.
     pub fn is_busy(&self) -> bool {
         self.0.inbox.is_busy.load(Relaxed) && !self.0.world.is_scanned_in_pauses.load(Relaxed)
+    }
+
+    /// Helps with the current step. The calling thread is in no pause's way.
+    pub fn attend(&self, until: Instant) {
+        self.0.workers.attend(until);
     }
 
     pub fn suspend(&self) {
@@ -158,7 +165,7 @@ impl Shared {
         hooks.count(Rare::BackgroundStep);
         let should_yield = || {
             hooks.delay(Fault::MarkerDelay);
-            is_suspended() || os::fork_is_pending()
+            is_suspended() || os::fork_is_pending() || self.workers.is_time_to_leave()
         };
         let turn = Turn { workers: &self.workers, is_concurrent: true, should_yield: &should_yield };
         let litter = cycle.advance_beside_mutators(turn);

@@ -47,14 +47,10 @@ pub(super) struct Remains {
 }
 
 impl Appetite {
-    fn wanted_free(self, room: usize) -> usize {
-        self.reserve + (room as f64 * self.free_share) as usize
-    }
-
     /// The bytes of regions that should be gained. It is nothing until the need is clear, as any evacuation takes a walk.
     fn deficit(self, Remains { regions, live, wasted }: Remains) -> usize {
         let (free, room) = (self.capacity.saturating_sub(regions), self.capacity.saturating_sub(live));
-        let wanted = self.wanted_free(room);
+        let wanted = self.reserve + (room as f64 * self.free_share) as usize;
         let for_regions = if free < wanted / 2 { (wanted + self.reserve).max(room / 4) - free } else { 0 };
         for_regions.max(if wasted > room / 3 * 2 { wasted - room / 4 } else { 0 })
     }
@@ -81,8 +77,9 @@ pub(super) struct CleanUp {
 impl CleanUp {
     /// For the pause before scrubbing.
     pub fn begin(allocator: &RegionAllocator, appetite: Appetite) -> Self {
-        let free = appetite.capacity.saturating_sub(allocator.sets().old_capacity());
-        let may_want_regions = appetite.cheap > 0 || free < appetite.wanted_free(appetite.capacity / 2) / 2;
+        // What is alive is not known yet, so it is taken to be half of the heap.
+        let guess = Remains { regions: allocator.sets().old_capacity(), live: appetite.capacity / 2, wasted: 0 };
+        let may_want_regions = appetite.cheap > 0 || appetite.deficit(guess) > 0;
         Self { filling: allocator.filling(), may_want_regions, buried: Some(Vec::new()), ..Self::default() }
     }
 

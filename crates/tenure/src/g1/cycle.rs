@@ -25,9 +25,10 @@ use super::candidates::Candidates;
 use super::clean_up::{Appetite, CleanUp};
 use super::outside;
 use super::policy::{Policy, marking_time};
+use super::situation::Situation;
 use super::step::Step;
+use super::surplus::Surplus;
 use super::walks::{Stretch, Walk};
-use super::young::situation;
 use crate::address::{Address, Span};
 use crate::collect::{self, Collection, CycleChange, IncrementalMarking, Referrer, RootWalk, Settlement, Turn};
 use crate::events::Visits;
@@ -40,9 +41,6 @@ use crate::object;
 const SMALL_SNAPSHOT: usize = 4 << 20;
 /// With the modelled clock, a step inside a pause yields after this many slices of work.
 const MODELLED_STEP: usize = 64;
-/// The bytes that are uncommitted for one lock, and that one pause may uncommit for want of a background thread.
-const UNCOMMIT_STEP: usize = 2 << 20;
-const UNCOMMITTED_IN_PAUSE: usize = 32 << 20;
 /// Holes that are less than one part in this many of a snapshot are left for its scrubbing to find again.
 const FEW_HOLES: usize = 256;
 /// What a root costs a cycle, in bytes of snapshot.
@@ -70,9 +68,10 @@ pub(super) struct Cycle {
     /// What scrubbing or rebuilding has left to do. Scrubbing lists its own, at its first step.
     pending: Vec<Stretch>,
     clean_up: CleanUp,
-    /// What the policy wants of the clean-up, and the bytes of free regions that it would have given back.
+    /// What the policy wants of the clean-up.
     pub appetite: Appetite,
-    pub surplus: usize,
+    /// The background thread sees to it while the cycle has nothing for that.
+    surplus: Surplus,
     /// For marking, and again for rebuilding.
     roots: RootWalk,
     marking: IncrementalMarking,
@@ -86,6 +85,7 @@ pub(super) struct Cycle {
 impl Cycle {
     pub fn new(world: Arc<World>, allocator: Arc<RegionAllocator>) -> Self {
         Self {
+            surplus: Surplus::new(Arc::clone(&world), Arc::clone(&allocator)),
             allocator,
             phase: Phase::Idle,
             is_inside_pauses: false,
@@ -93,7 +93,6 @@ impl Cycle {
             pending: Vec::new(),
             clean_up: CleanUp::default(),
             appetite: Appetite::default(),
-            surplus: 0,
             roots: RootWalk::default(),
             marking: IncrementalMarking::new(Arc::clone(&world)),
             settlement: None,
@@ -107,6 +106,26 @@ impl Cycle {
         self.phase
     }
 
+    /// The heap, as the policy sees it.
+    pub fn situation(&self, threads: usize) -> Situation {
+        let Self { world, allocator, .. } = self;
+        let available = allocator.available_to_eden().saturating_sub(world.external.bytes());
+        let (sets, has_candidates) = (allocator.sets(), !self.candidates.is_empty());
+        let has_young = sets.eden.len() + sets.survivor.len() > 0;
+        Situation {
+            old: sets.old_capacity(),
+            unfilled: allocator.unfilled_old(),
+            supply: world.memory.supply(),
+            scraps: world.usable_scraps(),
+            survivors: sets.survivor.set().totals().used,
+            available,
+            threads,
+            is_marking: self.phase != Phase::Idle,
+            has_candidates,
+            is_all_old: !has_young && sets.counted.is_empty() && !has_candidates && self.phase != Phase::Rebuilding,
+        }
+    }
+
     fn has_concurrent_work(&self) -> bool {
         matches!(self.phase, Phase::Marking | Phase::Settling | Phase::Scrubbing | Phase::Freeing | Phase::Rebuilding)
     }
@@ -117,7 +136,7 @@ impl Cycle {
     }
 
     pub fn has_background_work(&self) -> bool {
-        self.is_concurrent() || self.surplus > 0
+        self.is_concurrent() || !self.surplus.is_empty()
     }
 
     /// Whether no cycle or other work may run beside the mutators.
@@ -129,7 +148,7 @@ impl Cycle {
     /// Has the rest of this cycle run inside pauses.
     pub fn do_without_background(&mut self) {
         self.is_inside_pauses = true;
-        while self.give_back_some() {}
+        self.surplus.give_back_in_pause();
     }
 
     pub fn awaits_pause(&self) -> bool {
@@ -177,7 +196,7 @@ impl Cycle {
             memory.mark_limits.over(used).iter().for_each(|limit| limit.set(used.end));
             snapshot += used.len();
         }
-        let now = situation(world, &self.allocator, self, 1);
+        let now = self.situation(collection.pause.running);
         // Beside a few holes, the marker would pay more for sharing the marks with the mutators than those are worth.
         if memory.lent_old() < snapshot / FEW_HOLES && !world.is_fragmented.load(Relaxed) {
             memory.old_holes.clear();
@@ -249,25 +268,16 @@ impl Cycle {
         if self.is_concurrent() {
             self.advance(turn, &mut Visits::default());
         } else {
-            self.give_back_some();
+            self.surplus.give_back_some();
         }
         std::mem::take(&mut self.marking.litter)
     }
 
-    /// Uncommits a little of the surplus, and says whether there was any.
-    fn give_back_some(&mut self) -> bool {
-        let (memory, regions) = (&self.world.memory, self.allocator.regions());
-        let bytes = self.surplus.min(UNCOMMIT_STEP.max(regions.size()));
-        self.surplus -= bytes;
-        (bytes > 0).then(|| self.allocator.sets().shrink_by(memory, regions, bytes)).is_some()
-    }
-
-    /// Has `bytes` of free regions uncommitted: by the background thread if there can be one, or else some of them now.
-    pub fn give_back(&mut self, bytes: usize) {
-        self.surplus = bytes;
+    /// Has the heap shrink towards `capacity`: on the background thread if there can be one.
+    pub fn shrink_towards(&mut self, capacity: usize) {
+        self.surplus.measure(capacity);
         if self.lacks_background() {
-            self.surplus = bytes.min(UNCOMMITTED_IN_PAUSE.max(self.allocator.regions().size()));
-            while self.give_back_some() {}
+            self.surplus.give_back_in_pause();
         }
     }
 
@@ -335,7 +345,7 @@ impl Cycle {
     pub fn clean_up(&mut self, collection: &mut Collection<'_>, policy: &mut Policy) {
         let (sparse, dead) = std::mem::take(&mut self.clean_up).finish(&self.world, &self.allocator, self.appetite);
         self.candidates.choose(sparse, policy.capacity());
-        let now = situation(&self.world, &self.allocator, self, 1);
+        let now = self.situation(collection.pause.running);
         let [occupied, filled] = [now.occupied(), now.filled()].map(|it| it.saturating_sub(self.candidates.garbage()));
         let modelled_time = self.world.options.deterministic.then(|| Duration::from_nanos(occupied as u64));
         policy.note_cycle_end(occupied, filled.saturating_sub(dead).min(occupied), modelled_time);

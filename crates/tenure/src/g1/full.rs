@@ -4,7 +4,6 @@ use super::allocate::RegionAllocator;
 use super::cycle::Cycle;
 use super::policy::Policy;
 use super::sets::Sets;
-use super::young::situation;
 use crate::address::Span;
 use crate::collect::{Collection, Compaction};
 
@@ -48,7 +47,7 @@ pub(super) fn collect(
     drop(sets);
 
     let time = collection.clocked(collection.started.elapsed(), compacted.live());
-    policy.note_full(situation(collection.world, allocator, cycle, 1), time, collection.need);
+    policy.note_full(cycle.situation(collection.pause.running), time, collection.need);
     let excess = memory.granules.committed_bytes().saturating_sub(policy.capacity().next_multiple_of(regions.size()));
     allocator.sets().shrink_by(memory, regions, excess);
 }

@@ -28,6 +28,7 @@ mod sets;
 mod simulation;
 mod situation;
 mod step;
+mod surplus;
 mod trigger;
 mod walks;
 mod young;
@@ -35,20 +36,23 @@ mod young;
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use self::allocate::RegionAllocator;
 use self::background::Background;
 use self::cycle::{Cycle, Phase};
 use self::policy::{Interval, Policy};
-use self::young::{YoungPause, situation};
+use self::young::YoungPause;
 use crate::address::{Address, Span};
 use crate::collect::{self, Collection, Collector, OldCollection, PausePlan, Referrer, Shortfall};
 use crate::events::{Cause, PauseKind, Usage};
 use crate::memory::{Regions, Request};
 use crate::mutator::{Allocator, CREDIT, Grant, Pause, World};
 use crate::object::ObjectRef;
-use crate::sync::lock;
+use crate::sync::{lock, try_lock};
+
+/// A mutator that is done assisting sooner than this has found nothing to do.
+const SHORTEST_ASSIST: Duration = Duration::from_micros(5);
 
 pub(crate) struct G1 {
     world: Arc<World>,
@@ -56,6 +60,10 @@ pub(crate) struct G1 {
     background: Background,
     policy: Mutex<Policy>,
     allocator: Arc<RegionAllocator>,
+    /// The policy's.
+    reserve: usize,
+    /// What has been pretenured while another mutator had the policy.
+    unpaced: AtomicUsize,
     /// What was available when a mutator last had to draw on the reserve; 0 if none has since the last pause.
     starved_at: AtomicUsize,
 }
@@ -63,9 +71,12 @@ pub(crate) struct G1 {
 impl G1 {
     pub fn new(world: Arc<World>) -> io::Result<Self> {
         let allocator = Arc::new(RegionAllocator::new(Arc::clone(&world), Regions::new(&world.memory)?));
+        let policy = Policy::new(&world.options, world.max_heap(), allocator.regions().size());
         let g1 = Self {
             background: Background::new(Arc::clone(&world), Cycle::new(Arc::clone(&world), Arc::clone(&allocator))),
-            policy: Mutex::new(Policy::new(&world.options, world.max_heap(), allocator.regions().size())),
+            reserve: policy.reserve(),
+            policy: Mutex::new(policy),
+            unpaced: AtomicUsize::new(0),
             allocator,
             starved_at: AtomicUsize::new(0),
             world,
@@ -76,37 +87,37 @@ impl G1 {
 
     /// Sets the triggers for the interval until the next young pause.
     fn plan_interval(&self, cycle: &mut Cycle, policy: &mut Policy, threads: usize) {
-        let interval = policy.plan_interval(situation(&self.world, &self.allocator, cycle, threads));
+        let interval = policy.plan_interval(cycle.situation(threads));
         let (Interval::Eden(bytes) | Interval::Pretenured(bytes)) = interval;
         self.allocator.set_target(bytes);
         self.world.pretenuring.allow(matches!(interval, Interval::Pretenured(_)).then_some(bytes));
         self.world.allow_cards(policy.card_limit());
         cycle.appetite = policy.appetite();
-        let (committed, capacity) = (self.world.memory.granules.committed_bytes(), policy.capacity());
-        let is_oversized = committed > capacity / 4 * 5 + 4 * self.allocator.regions().size();
-        let free = self.allocator.sets().free.len() * self.allocator.regions().size();
-        cycle.give_back(if is_oversized { (committed - capacity).min(free) } else { 0 });
+        cycle.shrink_towards(policy.capacity());
     }
 
     /// Slows the mutators down, if allocating `bytes` at this rate would exhaust the heap before the cycle has freed any.
-    /// If they came from the reserve, the mutators wait until it has. Returns the bytes after which it would
-    /// like to be called again.
-    fn pace(&self, bytes: usize, is_old: bool, is_fresh: bool) -> usize {
-        let (mut policy, memory) = (lock(&self.policy), &self.world.memory);
-        let free = self.allocator.available_to_eden().saturating_sub(self.world.external.bytes());
-        let mut holes = memory.supply();
+    /// Returns the bytes after which it would like to be called again.
+    fn pace(&self, policy: &mut Policy, bytes: usize, is_old: bool) -> usize {
+        let mut holes = self.world.memory.supply();
         holes[0] += self.world.usable_scraps();
-        let (delay, next) = policy.delay_for(bytes, is_old, free, holes).unzip();
+        let (delay, next) = policy.delay_for(bytes, is_old, self.free(), holes).unzip();
+        delay.inspect(|&delay| self.world.slow_down(delay));
+        next.unwrap_or(usize::MAX)
+    }
+
+    /// For when a mutator has taken fresh memory. If that was from the reserve, all wait until the cycle has freed more.
+    fn guard_reserve(&self, is_old: bool) {
         // Eden's regions come back at the next pause.
         let for_survivors = if is_old { 0 } else { 2 * self.allocator.regions().size() + CREDIT };
-        let is_starved = free + self.allocator.allocated().eden <= (policy.reserve() / 4 * 3).max(for_survivors);
-        if is_fresh && is_starved && self.background.is_busy() {
+        if self.free() + self.allocator.allocated().eden <= (self.reserve / 4 * 3).max(for_survivors) {
             self.starved_at.store(self.allocator.available() + 1, Relaxed);
-            self.world.slow_down(delay.unwrap_or_default().max(Duration::from_nanos(1)));
-        } else if let Some(delay) = delay {
-            self.world.slow_down(delay);
+            self.world.slow_down(Duration::ZERO);
         }
-        next.unwrap_or(usize::MAX)
+    }
+
+    fn free(&self) -> usize {
+        self.allocator.available_to_eden().saturating_sub(self.world.external.bytes())
     }
 }
 
@@ -114,23 +125,33 @@ impl Allocator for G1 {
     fn allocate(&self, least: usize, desired: usize) -> Option<Grant> {
         let (grant, fresh) = self.allocator.allocate(least, desired)?;
         let is_old = self.world.pretenuring.is_on();
-        if fresh > 0 || is_old {
-            self.pace(if is_old { grant.span.len() } else { fresh }, is_old, fresh > 0);
+        if is_old {
+            self.note_pretenured(grant.span.len());
+        }
+        if fresh > 0 && self.background.is_busy() {
+            if !is_old {
+                self.pace(&mut lock(&self.policy), fresh, false);
+            }
+            self.guard_reserve(is_old);
         }
         Some(grant)
     }
 
     fn old_buffer(&self, least: usize, desired: usize, may_use_reserve: bool) -> Option<Span> {
-        let reserve = if may_use_reserve { 0 } else { lock(&self.policy).reserve() };
+        let reserve = if may_use_reserve { 0 } else { self.reserve };
         let (grant, _) = self.allocator.allocate_old_buffer(Request { least, desired, is_walked: false }, reserve)?;
-        if may_use_reserve {
-            self.pace(0, true, true);
+        if may_use_reserve && self.background.is_busy() {
+            self.guard_reserve(true);
         }
         Some(grant.span)
     }
 
     fn note_pretenured(&self, bytes: usize) -> usize {
-        self.pace(bytes, true, false)
+        if !self.background.is_busy() {
+            return usize::MAX;
+        }
+        self.unpaced.fetch_add(bytes, Relaxed);
+        try_lock(&self.policy).map_or(bytes, |mut policy| self.pace(&mut policy, self.unpaced.swap(0, Relaxed), true))
     }
 }
 
@@ -199,6 +220,13 @@ impl Collector for G1 {
 
     fn is_catching_up(&self) -> bool {
         self.background.is_busy() && self.allocator.available() < self.starved_at.load(Relaxed)
+    }
+
+    fn assist(&self, until: Instant) -> bool {
+        let start = Instant::now();
+        self.background.attend(until);
+        let time = Some(start.elapsed()).filter(|&time| time >= SHORTEST_ASSIST);
+        time.inspect(|&time| lock(&self.policy).note_assist(time)).is_some()
     }
 
     fn has_time_for_full(&self) -> bool {

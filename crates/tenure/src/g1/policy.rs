@@ -160,16 +160,14 @@ impl Policy {
             let promotion = self.promotion.padded(1.0);
             let young =
                 (wanted.min(in_time).saturating_mul(2) + capacity / 16) + (self.eden as f64 * promotion) as usize;
-            self.prefers_pause = self.trigger.prefers_pause(now, capacity, rate * promotion);
-            self.wants_marking |= may_mark && self.trigger.distance(now, capacity, rate * promotion, young) == 0;
+            if may_mark {
+                self.plan_cycle(now, rate * promotion, young, 0);
+            }
             return Interval::Eden(self.eden);
         }
         let mut bytes = self.pretenured_between_pauses(now);
         if may_mark {
-            let distance = self.trigger.distance(now, capacity, rate, 0);
-            self.prefers_pause = self.trigger.prefers_pause(now, capacity, rate);
-            self.wants_marking |= distance <= bytes;
-            bytes = bytes.min(distance).max(smallest_eden(now.threads));
+            bytes = bytes.min(self.plan_cycle(now, rate, 0, bytes)).max(smallest_eden(now.threads));
         }
         if now.is_all_old && !self.wants_marking && fits >= self.region / 4 {
             // A probe's pause comes with no recent one to predict from.
@@ -178,6 +176,14 @@ impl Policy {
         }
         self.eden = self.pretenuring.probe().unwrap_or(self.eden);
         if now.is_all_old && !self.is_probing() { Interval::Pretenured(bytes) } else { Interval::Eden(self.eden) }
+    }
+
+    /// Wants a cycle if the old generation may grow by no more than `growth` before one, and returns by how much it may.
+    fn plan_cycle(&mut self, now: Situation, rate: f64, young: usize, growth: usize) -> usize {
+        let next = self.trigger.plan(now, self.capacity(), rate, young);
+        self.prefers_pause = next.is_in_pause;
+        self.wants_marking |= next.distance <= growth;
+        next.distance
     }
 
     /// The largest eden that leaves room for its survivors.
@@ -316,6 +322,10 @@ impl Policy {
     pub fn note_cycle_start(&mut self, snapshot: Situation, is_concurrent: bool) {
         self.trigger.note_start(snapshot, is_concurrent, false);
         self.wants_marking = false;
+    }
+
+    pub fn note_assist(&mut self, time: Duration) {
+        self.trigger.note_assist(time);
     }
 
     pub fn note_withdrawal(&mut self) {

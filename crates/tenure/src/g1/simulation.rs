@@ -1,46 +1,14 @@
 //! The policy against programs of many shapes and phases, beside the best that any fixed setting would have done.
 
-use std::time::Duration;
-
 use super::policy::{Interval, Policy};
 use super::predictor::Sample;
 use super::situation::Situation;
+use crate::collect::programs::*;
 use crate::options::Options;
 
-const MIB: usize = 1 << 20;
-const HEAP: usize = 512 * MIB;
-const PHASE: usize = 16 << 30;
-/// Nanoseconds for each byte: of the program, of that outside the cache, of copying, and of marking on another core.
-const PROGRAM: f64 = 0.3;
-const COLD: f64 = 0.05;
-const COPY: f64 = 0.8;
+/// The nanoseconds of marking a byte on another core, and the share of that which the program loses.
 const MARK: f64 = 0.3;
-/// The share of marking's time that the program loses.
 const INTERFERENCE: f64 = 0.5;
-const CACHE: usize = 8 * MIB;
-const FIXED_PAUSE: f64 = 10_000.0;
-
-/// Shares of the bytes allocated, each with its mean lifetime in MiB of allocation.
-type Shape = &'static [(f64, f64)];
-
-const SHAPES: [Shape; 7] = [
-    &[(1.0, 0.01)],
-    &[(0.9, 0.01), (0.1, 500.0)],
-    &[(1.0, 3.0)],
-    &[(1.0, 20.0)],
-    &[(0.5, 0.01), (0.5, 300.0)],
-    &[(1.0, 150.0)],
-    &[(0.5, 25.0), (0.25, 50.0), (0.125, 100.0), (0.125, 400.0)],
-];
-
-fn survivors(shape: Shape, eden: usize) -> usize {
-    let eden = (eden / 1024) as f64 / 1024.0;
-    (shape.iter().map(|(share, life)| share * life * (1.0 - (-eden / life).exp())).sum::<f64>() * MIB as f64) as usize
-}
-
-fn nanos(time: f64) -> Duration {
-    Duration::from_nanos(time as u64)
-}
 
 /// A heap whose cycles free all but the live data of their snapshots.
 #[derive(Default)]

@@ -10,18 +10,17 @@ use crate::options::Options;
 
 /// A cycle starts early enough to take this many times as long as expected.
 const LEEWAY: f64 = 1.25;
-/// Below this, waiting takes more than it gives.
-const SHORTEST_DELAY: Duration = Duration::from_micros(2);
-/// If the goal allows, short delays add up to this, so that the mutators sleep through them and do not spin.
-const WORTH_SLEEPING: Duration = Duration::from_millis(1);
+/// Short delays add up to this, or to an eighth of the goal, since each assist starts with cold caches.
+const WORTH_ASSISTING: Duration = Duration::from_millis(1);
 
 const TIERS: usize = size_of::<Supply>() / size_of::<usize>();
 /// The seconds for each byte that allocating in scraps takes, over allocating in longer holes.
 const SCRAP_COST: f64 = 0.3e-9;
 /// What scrubbing a byte costs, over marking one.
 const SCRUBBING: f64 = 0.125;
-/// Mutators that outrun concurrent cycles take this many cycles' time to fill the heap once.
-const WAITING: f64 = 1.5;
+/// Beside cycles that follow one another, mutators take this many cycles' time to fill the heap once: two, since each keeps
+/// what is allocated meanwhile, and a share for the barrier and the caches.
+const WAITING: f64 = 2.5;
 /// The share of its cores' speed that a pause gets out of them.
 const EFFICIENCY: f64 = 0.85;
 
@@ -44,8 +43,30 @@ struct Running {
     /// Whether the snapshot's holes have been withdrawn, and when new ones were first seen to have taken their place.
     has_withdrawn: bool,
     relieved_after: Option<Duration>,
-    /// When the mutators were last due to go on.
+    /// When the mutators were last due to go on, and how long they have helped.
     paced_until: Instant,
+    assisted: Duration,
+}
+
+impl Running {
+    /// How long the marking thread would have taken to get this far alone.
+    fn effort(&self, now: Instant) -> Duration {
+        now - self.started + self.assisted
+    }
+}
+
+/// A cycle's seconds for each byte of work.
+#[derive(Clone, Copy)]
+enum Measured {
+    Concurrent(f64),
+    InPause(f64),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct NextCycle {
+    /// By how much the old generation may grow first.
+    pub distance: usize,
+    pub is_in_pause: bool,
 }
 
 pub(super) struct Trigger {
@@ -58,9 +79,14 @@ pub(super) struct Trigger {
     /// For each tier of the supply of holes, and then for none, the share of the old generation's growth that takes from
     /// those holes or from free regions, though there are shorter ones.
     draw: [Average; TIERS + 1],
-    /// How many times faster a cycle is inside a pause, and the mutators that leave it no core outside one.
-    speed_up: f64,
+    /// How many times faster a cycle is inside a pause. It is learnt whenever one of each kind follows the other.
+    speed_up: Average,
+    last_cycle: Option<Measured>,
+    /// Whether the next cycle has been put off for running inside a pause. It would now be too late for anything else.
+    is_put_off: bool,
+    /// The mutators that leave the marking threads no core, and how many those are.
     cores: usize,
+    markers: usize,
     /// Seconds for each byte of work: of the whole cycle, and until it first frees memory.
     cycle_cost: Average,
     relief_cost: Average,
@@ -76,6 +102,7 @@ pub(super) struct Trigger {
 
 impl Trigger {
     pub fn new(options: &Options, limit: usize, region: usize) -> Self {
+        let markers = options.concurrent_workers.max(1);
         Self {
             goal: options.pause_goal,
             threshold: options.marking_threshold_percent,
@@ -83,8 +110,11 @@ impl Trigger {
             region,
             reserve: reserve(limit, region),
             draw: [Average::new(0.0, 0.3); _],
-            speed_up: (EFFICIENCY * options.workers as f64 / options.concurrent_workers.max(1) as f64).max(1.0),
+            speed_up: Average::new((EFFICIENCY * options.workers as f64 / markers as f64).max(1.0), 0.5),
+            last_cycle: None,
+            is_put_off: false,
             cores: options.workers,
+            markers,
             cycle_cost: Average::new(0.25e-9, 0.5),
             relief_cost: Average::new(0.25e-9, 0.5),
             settled: 0,
@@ -140,23 +170,26 @@ impl Trigger {
 
     /// Whether the next cycle had better run inside one pause. That keeps the goal, takes all the cores, and reclaims what
     /// would be allocated beside a concurrent one. So it wins if the mutators would lose a core, or wait for long.
-    pub fn prefers_pause(&self, now: Situation, capacity: usize, rate: f64) -> bool {
+    fn prefers_pause(&self, now: Situation, capacity: usize, rate: f64) -> bool {
         let beside = self.cycle_time(capacity);
-        let (inside, filling) = (beside / self.speed_up, self.room(capacity) / rate);
+        let (inside, filling) = (beside / self.speed_up.mean(), self.room(capacity) / rate);
         let is_in_time = self.is_adaptive && self.cycle_cost.samples() > 0 && inside < self.goal.as_secs_f64() / 2.0;
-        is_in_time && (now.threads >= self.cores || self.lasting.samples() > 1 && filling + inside < WAITING * beside)
+        let would_wait = self.lasting.samples() > 1 && filling + inside < WAITING * beside;
+        is_in_time && (self.is_put_off || now.threads >= self.cores || would_wait)
     }
 
-    /// By how much the old generation may grow before a cycle should start, if it does so at `rate` bytes a second, and
-    /// the young one needs `young` bytes.
-    pub fn distance(&self, now: Situation, capacity: usize, rate: f64, young: usize) -> usize {
+    /// When and how the next cycle should run, if the old generation grows at `rate` bytes a second, and the young one
+    /// needs `young` bytes.
+    pub fn plan(&mut self, now: Situation, capacity: usize, rate: f64, young: usize) -> NextCycle {
         let (occupied, growth) =
             (now.occupied(), now.occupied().saturating_sub(self.settled) + self.scraps.saturating_sub(now.scraps));
         // The heap's size is a budget, and the reserve may lie beyond it.
         let free = (capacity + self.reserve).saturating_sub(now.old).min(now.available) + now.unfilled;
         let (mut supply, prefers_pause) = (now.supply, self.prefers_pause(now, capacity, rate));
+        self.is_put_off = prefers_pause;
         if prefers_pause && self.cycle_time(capacity) > SCRAP_COST * (growth + self.spare(free, supply)) as f64 {
-            supply[0] += now.scraps;
+            // The last of them fit few objects, and the others would eat into the reserve.
+            supply[0] += now.scraps.saturating_sub(self.scraps / 3);
         }
         let spare = self.spare(free, supply);
         // A cycle that comes too soon after the last has little to find.
@@ -168,7 +201,7 @@ impl Trigger {
             let during_cycle = rate * self.relief_cost.padded(1.0) * self.work(occupied + spare / 2) * LEEWAY;
             spare.saturating_sub((during_cycle as usize).saturating_add(young.min((growth + spare) / 2)))
         };
-        by_room.max(least_growth.saturating_sub(growth))
+        NextCycle { distance: by_room.max(least_growth.saturating_sub(growth)), is_in_pause: prefers_pause }
     }
 
     /// Learns from an interval in which the old generation has grown by `growth`.
@@ -191,6 +224,7 @@ impl Trigger {
 
     pub fn note_start(&mut self, snapshot: Situation, is_concurrent: bool, has_marked: bool) {
         let (started, work) = (Instant::now(), self.work(snapshot.occupied()));
+        self.is_put_off = false;
         self.running = Some(Running {
             started,
             snapshot,
@@ -201,11 +235,16 @@ impl Trigger {
             has_withdrawn: false,
             relieved_after: None,
             paced_until: started,
+            assisted: Duration::ZERO,
         });
     }
 
     pub fn note_withdrawal(&mut self) {
         self.running.iter_mut().for_each(|running| running.has_withdrawn = true);
+    }
+
+    pub fn note_assist(&mut self, time: Duration) {
+        self.running.iter_mut().for_each(|running| running.assisted += time / self.markers as u32);
     }
 
     pub fn note_idle(&mut self) {
@@ -224,20 +263,34 @@ impl Trigger {
         // Once the short holes are gone, nothing else would correct these.
         self.draw.iter_mut().filter(|draw| draw.samples() > 0).for_each(|draw| draw.sample(draw.mean() / 2.0));
         let running = self.running.take()?;
-        let time = modelled_time.unwrap_or_else(|| running.started.elapsed());
-        let speed_up = if running.is_concurrent || modelled_time.is_some() { 1.0 } else { self.speed_up };
+        let time = modelled_time.unwrap_or_else(|| running.effort(Instant::now()));
         let (live, snapshot) = (marked.saturating_sub(running.growth).max(marked / 2), running.snapshot.occupied());
         self.lasting.sample(live.saturating_sub(self.live) as f64 / snapshot.saturating_sub(self.live).max(1) as f64);
         self.live = live;
         let work = (live as f64 + snapshot as f64 * SCRUBBING).max(self.region as f64);
+        let is_concurrent = running.is_concurrent || modelled_time.is_some();
+        self.compare(if is_concurrent { Measured::Concurrent } else { Measured::InPause }(time.as_secs_f64() / work));
+        let speed_up = if is_concurrent { 1.0 } else { self.speed_up.mean() };
         let cost = |time: Duration| speed_up * time.as_secs_f64() / work;
         self.cycle_cost.sample(cost(time));
         self.relief_cost.sample(cost(running.relieved_after.unwrap_or(time)));
         Some((time, live))
     }
 
+    fn compare(&mut self, cycle: Measured) {
+        use Measured::{Concurrent, InPause};
+        if let (Some(Concurrent(beside)), InPause(inside)) | (Some(InPause(inside)), Concurrent(beside)) =
+            (self.last_cycle.replace(cycle), cycle)
+        {
+            // Beside the mutators, marking also loses its caches and has their logs to read.
+            let most = (2 * self.cores).div_ceil(self.markers).max(1) as f64;
+            self.speed_up.sample((beside / inside).max(1.0).min(most));
+        }
+    }
+
     pub fn note_full(&mut self, occupied: usize) {
         (self.settled, self.scraps, self.live, self.running) = (occupied, 0, occupied, None);
+        self.is_put_off = false;
     }
 
     /// How long the mutators should take to add `growth` to the old generation, so that the `free` regions and the `holes`
@@ -245,26 +298,28 @@ impl Trigger {
     fn time_for(&mut self, growth: f64, free: usize, holes: Supply, now: Instant) -> Option<f64> {
         let spare = self.spare(free, holes);
         let running = self.running.as_mut().filter(|running| running.is_concurrent)?;
-        let elapsed = now - running.started;
+        let elapsed = running.effort(now);
         if running.has_withdrawn && holes[0] >= self.region {
             running.relieved_after.get_or_insert(elapsed);
             return None;
         }
         let cost =
             if running.has_marked || running.relieved_after.is_some() { self.cycle_cost } else { self.relief_cost };
-        let (predicted, elapsed) = (cost.padded(1.0) * running.work, elapsed.as_secs_f64());
+        let left = cost.padded(1.0) * running.work - elapsed.as_secs_f64();
         // A cycle that is overdue is assumed to have some way to go yet.
-        Some((predicted - elapsed).max(elapsed / 4.0) * growth / (spare as f64 + growth).max(1.0))
+        Some(left.max((now - running.started).as_secs_f64() / 4.0) * growth / (spare as f64 + growth).max(1.0))
     }
 
     /// How long they should wait for having done that, and how long it should take them in all.
     pub fn delay_for(&mut self, growth: f64, free: usize, holes: Supply, now: Instant) -> Option<(Duration, f64)> {
         let due = self.time_for(growth, free, holes, now)?;
         let paced_until = &mut self.running.as_mut()?.paced_until;
-        let delay = (*paced_until + Duration::from_secs_f64(due)).saturating_duration_since(now).min(self.goal / 4);
-        *paced_until = now + delay;
-        let shortest = if self.goal / 8 >= WORTH_SLEEPING { WORTH_SLEEPING } else { SHORTEST_DELAY };
-        (delay >= shortest).then_some((delay, due))
+        let lead = (*paced_until + Duration::from_secs_f64(due)).saturating_duration_since(now);
+        // The cycle goes faster while they help.
+        let delay = lead.mul_f64(self.markers as f64 / self.cores.clamp(self.markers, self.markers + 1) as f64);
+        let delay = Some(delay.min(self.goal / 4)).filter(|&delay| delay >= WORTH_ASSISTING.min(self.goal / 8));
+        *paced_until = now + delay.unwrap_or(lead);
+        Some((delay?, due))
     }
 }
 
@@ -292,23 +347,23 @@ mod tests {
         Situation { old, supply, available: HEAP - old, ..Default::default() }
     }
 
-    fn threshold(trigger: &Trigger, holes: usize) -> usize {
-        100 + trigger.distance(beside(holes), HEAP, 1e9, 0) / MIB
+    fn threshold(trigger: &mut Trigger, holes: usize) -> usize {
+        100 + trigger.plan(beside(holes), HEAP, 1e9, 0).distance / MIB
     }
 
     #[test]
     fn marking_starts_at_the_given_occupancy_and_then_as_late_as_its_cost_allows() {
-        assert_eq!(threshold(&trigger(None), 0), 460);
-        assert!(threshold(&trigger(Some(1)), 0) > 950);
-        assert!(threshold(&trigger(Some(500)), 0) < 300);
+        assert_eq!(threshold(&mut trigger(None), 0), 460);
+        assert!(threshold(&mut trigger(Some(1)), 0) > 950);
+        assert!(threshold(&mut trigger(Some(500)), 0) < 300);
     }
 
     #[test]
     fn holes_count_as_room_unless_the_objects_do_not_fit_them() {
         let mut trigger = trigger(Some(1));
-        assert!(threshold(&trigger, 800 * MIB) > 950);
+        assert!(threshold(&mut trigger, 800 * MIB) > 950);
         trigger.note_growth(MIB, beside(800 * MIB), Situation { old: 901 * MIB, ..beside(800 * MIB) });
-        assert!(threshold(&trigger, 800 * MIB) < 250);
+        assert!(threshold(&mut trigger, 800 * MIB) < 250);
     }
 
     #[test]
@@ -327,16 +382,35 @@ mod tests {
     }
 
     #[test]
+    fn a_cycle_that_was_put_off_for_a_pause_gets_one_and_the_next_is_judged_anew_by_what_both_kinds_cost() {
+        let flags = "-XX:MaxGCPauseMillis=200 -XX:ParallelGCThreads=4 -XX:ConcGCThreads=1";
+        let mut trigger = Trigger::new(&Options::from_flags(flags), HEAP, MIB);
+        let full = Situation { old: HEAP, ..beside(0) };
+        for _ in 0..2 {
+            trigger.note_start(full, true, false);
+            trigger.note_cycle_end(HEAP / 2, HEAP / 2, Some(Duration::from_millis(200)));
+        }
+        let is_in_pause = |trigger: &mut Trigger, rate| trigger.plan(beside(0), HEAP, rate, 0).is_in_pause;
+        assert_eq!([1e8, 2e10, 1e8].map(|rate| is_in_pause(&mut trigger, rate)), [false, true, true]);
+        trigger.note_start(full, false, false);
+        assert!(!is_in_pause(&mut trigger, 1e8));
+        trigger.last_cycle = Some(Measured::Concurrent(6.0));
+        trigger.compare(Measured::InPause(1.0));
+        assert_eq!(trigger.speed_up.mean(), 6.0);
+    }
+
+    #[test]
     fn a_few_old_objects_start_no_cycle_in_a_heap_of_two_regions() {
-        let trigger = Trigger::new(&Options::default(), 8 << 30, 4 * MIB);
+        let mut trigger = Trigger::new(&Options::default(), 8 << 30, 4 * MIB);
         let now = Situation { old: 4 * MIB, unfilled: 3 * MIB, available: 8 << 30, ..Default::default() };
-        assert_eq!(trigger.distance(now, 8 * MIB, 1e9, 0), 3 * MIB);
+        assert_eq!(trigger.plan(now, 8 * MIB, 1e9, 0).distance, 3 * MIB);
     }
 
     #[test]
     fn mutators_wait_only_when_the_cycle_would_be_too_late_and_never_for_long() {
         let delay = |spare| {
             let mut trigger = trigger(Some(100));
+            (trigger.markers, trigger.cores) = (1, 2);
             trigger.note_start(beside(0), true, false);
             let started = trigger.running.as_ref().unwrap().started;
             trigger
@@ -344,7 +418,7 @@ mod tests {
                 .map(|(delay, _)| delay)
         };
         assert_eq!(delay(500 * MIB), None);
-        assert!(delay(70 * MIB).is_some_and(|delay| delay < Duration::from_millis(2)));
+        assert!(delay(55 * MIB).is_some_and(|delay| delay < Duration::from_micros(2500)));
         assert_eq!(delay(0), Some(Duration::from_micros(2500)));
     }
 }

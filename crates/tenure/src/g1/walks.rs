@@ -50,12 +50,12 @@ pub(super) struct Walk<'a> {
 
 impl Walk<'_> {
     /// Runs `step` until each stretch is done, and then `finish`. Each worker has a state from `new`.
-    fn run<S: Send>(
+    fn run<S>(
         self,
         new: impl Fn() -> S + Sync,
         step: impl Fn(&mut S, &mut Stretch) + Sync,
-        finish: impl Fn(&mut S, Stretch) + Sync,
-    ) -> Vec<S> {
+        finish: impl Fn(Stretch) + Sync,
+    ) {
         let (is_long, pending) = (self.pending.len() >= MANY_STRETCHES, Mutex::new(self.pending));
         let claim = || lock_unshielded(&pending).pop();
         self.turn.workers.run(|_, crew| {
@@ -66,15 +66,13 @@ impl Walk<'_> {
             while let Some(mut stretch) = claim() {
                 while stretch.done < stretch.space.end {
                     if (self.turn.should_yield)() {
-                        lock_unshielded(&pending).push(stretch);
-                        return state;
+                        return lock_unshielded(&pending).push(stretch);
                     }
                     step(&mut state, &mut stretch);
                 }
-                finish(&mut state, stretch);
+                finish(stretch);
             }
-            state
-        })
+        });
     }
 
     /// Sweeps by the marks, and clears them.
@@ -109,7 +107,7 @@ impl Walk<'_> {
             let least_hole = if stretch.has_pins { SMALLEST_HOLE } else { SHORTEST_BATCHED };
             extend_filtered(&mut stretch.holes, gaps, |gap| gap.len() >= least_hole);
         };
-        let finish = |_: &mut Vec<Address>, Stretch { space, dead, holes, has_pins, .. }: Stretch| {
+        let finish = |Stretch { space, dead, holes, has_pins, .. }: Stretch| {
             if memory.is_in_snapshot(space.start) {
                 memory.marks.clear(space);
                 let is_run = regions[regions.index_of(space.start)].kind() == RegionKind::Humongous;
@@ -123,8 +121,8 @@ impl Walk<'_> {
     /// Adds the references that it finds to the remembered sets. Returns the lock cells that it found taken.
     pub fn rebuild(self, sets: &RememberedSets) -> Vec<CellCard> {
         let (memory, is_concurrent) = (&self.world.memory, self.turn.is_concurrent);
-        let new =
-            || Rebuilder { memory, recorder: Recorder::new(sets), is_concurrent, step: Span::EMPTY, taken: Vec::new() };
+        let taken = &Mutex::default();
+        let new = || Rebuilder { memory, recorder: Recorder::new(sets), is_concurrent, step: Span::EMPTY, taken };
         let step = |rebuilder: &mut Rebuilder<'_>, stretch: &mut Stretch| {
             let step = stretch.next_step();
             memory.starts.prefetch_objects(step);
@@ -136,7 +134,8 @@ impl Walk<'_> {
             }
             stretch.done = step.end;
         };
-        self.run(new, step, |_, _| {}).into_iter().flat_map(|rebuilder| rebuilder.taken).collect()
+        self.run(new, step, drop);
+        std::mem::take(&mut lock_unshielded(taken))
     }
 }
 
@@ -158,7 +157,7 @@ struct Rebuilder<'a> {
     recorder: Recorder<'a>,
     is_concurrent: bool,
     step: Span,
-    taken: Vec<CellCard>,
+    taken: &'a Mutex<Vec<CellCard>>,
 }
 
 impl Rebuilder<'_> {
@@ -180,7 +179,7 @@ impl Visitor for Rebuilder<'_> {
 
     fn cell(&mut self, cell: LockedCell<'_>) {
         match self.is_concurrent.then(|| cell.try_lock()) {
-            Some(None) => self.taken.push(cell.card()),
+            Some(None) => lock_unshielded(self.taken).push(cell.card()),
             _held => cell.contents.scan(&mut EachSlot(|slot| self.record(slot, cell.card().address()))),
         }
     }

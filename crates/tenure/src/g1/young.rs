@@ -1,7 +1,7 @@
 //! A pause that empties eden: young, mixed, or the one that starts marking.
 
 use super::allocate::{Allocated, RegionAllocator, RegionDestinations};
-use super::cycle::{Cycle, Phase};
+use super::cycle::Cycle;
 use super::humongous;
 use super::policy::Policy;
 use super::predictor::Sample;
@@ -14,25 +14,6 @@ use crate::faults::Fault;
 use crate::memory::Label;
 use crate::mutator::World;
 
-/// The heap, as the policy sees it.
-pub(super) fn situation(world: &World, allocator: &RegionAllocator, cycle: &Cycle, threads: usize) -> Situation {
-    let available = allocator.available_to_eden().saturating_sub(world.external.bytes());
-    let (sets, has_candidates) = (allocator.sets(), !cycle.candidates.is_empty());
-    let has_young = sets.eden.len() + sets.survivor.len() > 0;
-    Situation {
-        old: sets.old_capacity(),
-        unfilled: allocator.unfilled_old(),
-        supply: world.memory.supply(),
-        scraps: world.usable_scraps(),
-        survivors: sets.survivor.set().totals().used,
-        available,
-        threads,
-        is_marking: cycle.phase() != Phase::Idle,
-        has_candidates,
-        is_all_old: !has_young && sets.counted.is_empty() && !has_candidates && cycle.phase() != Phase::Rebuilding,
-    }
-}
-
 pub(super) struct YoungPause<'a, 'c> {
     pub collection: &'a mut Collection<'c>,
     pub allocator: &'a RegionAllocator,
@@ -42,7 +23,7 @@ pub(super) struct YoungPause<'a, 'c> {
 
 impl YoungPause<'_, '_> {
     fn situation(&self) -> Situation {
-        situation(self.collection.world, self.allocator, self.cycle, self.collection.pause.running)
+        self.cycle.situation(self.collection.pause.running)
     }
 
     pub fn run(mut self) -> Result<(), Shortfall> {

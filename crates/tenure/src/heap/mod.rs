@@ -1,5 +1,6 @@
 //! One heap, wired together: its memory and mutators, its collector, and those who watch it.
 
+mod assist;
 mod drops;
 mod headroom;
 mod idle;

@@ -32,7 +32,6 @@ use crate::events::{Cause, Event};
 use crate::faults::{Fault, Rare};
 use crate::memory::Holes;
 use crate::mutator::{Active, CREDIT, Local, Pause, Stop};
-use crate::os;
 use crate::sync::{abort_on_panic, lock};
 
 /// A full collection must leave one part in this many of the limit free.
@@ -49,10 +48,6 @@ const LOST_RACES: u32 = 64;
 const STRESS_PAUSES_PER_FULL: u64 = 97;
 /// The cycles that are awaited before a full collection. The first may have begun before the garbage died.
 const AWAITED_CYCLES: u32 = 2;
-/// A mutator stays awake for a delay of up to the first, since a sleep would overshoot it. Otherwise it leaves its core to
-/// the collector, and looks this often.
-const AWAKE: Duration = Duration::from_micros(250);
-const NAP: Duration = Duration::from_micros(100);
 
 /// How much a caller wants collected.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -228,7 +223,7 @@ impl Runtime {
         active.local().dirty_cards_of_new_arrays();
         world.safepoints.poll(active.local().id);
         world.memory.hooks.delay(Fault::HandshakeDelay);
-        self.wait_for_marking(active);
+        self.serve_delay(active);
         self.run_due_drops(active);
 
         let stress = world.is_stress_due().then_some(Cause::Stress);
@@ -265,21 +260,6 @@ impl Runtime {
         Ok(())
     }
 
-    /// Serves the delay by which the collector slows a mutator that allocates faster than it can mark.
-    fn wait_for_marking(&self, active: &mut Active) {
-        let delay = Duration::from_nanos(active.local().delay_nanos.swap(0, Relaxed));
-        if !delay.is_zero() {
-            self.world.memory.hooks.count(Rare::Throttled);
-            let deadline = Instant::now() + delay;
-            let is_over = || Instant::now() >= deadline && !self.collector().is_catching_up();
-            let is_over = || is_over() || self.world.is_pause_requested();
-            active.blocking(|| {
-                os::spin_until(if delay <= AWAKE { delay } else { Duration::ZERO }, is_over);
-                wait_until(is_over);
-            });
-        }
-    }
-
     /// Sees the collection of the old generation through, or another that follows it. A mutator that lacks only its
     /// ordinary credit goes on as soon as there is room.
     fn await_old_collection(&self, active: &mut Active, demand: Demand, cause: Cause) {
@@ -294,7 +274,7 @@ impl Runtime {
             match collector.old_collection() {
                 OldCollection::Over => return,
                 OldCollection::Concurrent => {
-                    active.blocking(|| wait_until(|| collector.old_collection() != OldCollection::Concurrent));
+                    self.assist_until(active, None, || collector.old_collection() != OldCollection::Concurrent);
                 }
                 OldCollection::AwaitingPause => {
                     let cause = self.world.requested_pause().unwrap_or(Cause::Allocation);
@@ -538,12 +518,6 @@ impl Runtime {
         let has_credit = local.secure_credit(self, need);
         world.withdraw_request();
         if has_credit { Ok(()) } else { Err(OutOfMemory::new(need, world.max_heap(), Reason::Blocked { threads })) }
-    }
-}
-
-fn wait_until(is_over: impl Fn() -> bool) {
-    while !is_over() {
-        std::thread::sleep(NAP);
     }
 }
 

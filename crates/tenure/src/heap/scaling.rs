@@ -48,3 +48,24 @@ fn side_lists_take_a_lock_for_thousands_of_entries() {
         );
     });
 }
+
+#[test]
+fn pretenuring_takes_a_few_locks_for_each_mebibyte_while_no_cycle_runs() {
+    let flags = ["-Xms512m", "-Xmx512m", "-XX:+UseModelledClock"];
+    let m = &mut Heap::builder()
+        .collector(Collector::G1)
+        .workers(1)
+        .flags(flags)
+        .unwrap()
+        .build()
+        .unwrap()
+        .attach()
+        .unwrap();
+    let mut kept = m.root(Vec::<Gc<[u64; 127]>>::new());
+    while !m.local().world().pretenuring.is_on() {
+        kept.borrow_mut(m).push(m.alloc([0; 127]));
+        m.safepoint().unwrap();
+    }
+    let locks = locks_during(|| (0..8 * MIB / 64).for_each(|_| _ = m.alloc([0u64; 7])));
+    assert!(m.local().world().pretenuring.bytes() >= 7 * MIB && locks <= 8 * 8, "{locks}");
+}

@@ -124,7 +124,10 @@ impl Verifier<'_> {
             return Err("no object starts there".into());
         }
         let unvisited = self.unvisited(place)?;
-        if let Some(referrer) = unvisited.filter(|_| memory.granules.label_of(address).is_watched()) {
+        // A counted object need not count itself.
+        let is_own = matches!(place, Place::Slot(slot) if slot.get() ^ address.get() < memory.granule());
+        let label = memory.granules.label_of(address);
+        if let Some(referrer) = unvisited.filter(|_| label.is_watched() && (label.is_young() || !is_own)) {
             return Err(format!("that is young or counted, and the next pause would not look at {referrer:?}"));
         }
         self.collector.verify_reference(unvisited, target)?;

@@ -4,9 +4,11 @@
 //! could move the only reference to an object from a slot that the marker has yet to scan into one that it has passed.
 //!
 //! **After a store**, the slot's own card is dirtied and logged if all of these hold:
-//! 1. The slot is in the heap. It may be on the stack, where nothing can move before it dies.
-//! 2. Its card is clean. Young cards never are, which lets most stores leave here; a dirty one is logged already.
-//! 3. The value's label is not `Old`. No pause short of a full collection needs to find such a reference.
+//! 1. The slot and the value are in different granules. Those are emptied whole, so none need know of its own references.
+//!    Most stores between new objects leave here, having read no memory.
+//! 2. The slot is in the heap. It may be on the stack, where nothing can move before it dies.
+//! 3. Its card is clean. Young cards never are; a dirty one is logged already.
+//! 4. The value's label is not `Old`. No pause short of a full collection needs to find such a reference.
 //!
 //! There is no fence between the store and the card: cards are read only in pauses, behind the safepoint lock.
 
@@ -35,6 +37,8 @@ pub(crate) struct Barrier {
     pub labels: LabelView,
     pub is_marking: bool,
     pub allows_narrow: bool,
+    /// Addresses that differ only below this are in one granule. It is 0 where every store must be announced.
+    nearness: u32,
 }
 
 impl Barrier {
@@ -48,6 +52,7 @@ impl Barrier {
             labels: memory.granules.labels(),
             is_marking: world.snapshot.needs_barrier() || world.announcements.is_some(),
             allows_narrow: memory.allows_narrow(),
+            nearness: if world.announcements.is_some() { 0 } else { memory.granule() as u32 },
         }
     }
 
@@ -69,8 +74,11 @@ impl Barrier {
     /// The barrier after `value` has been stored in `slot`.
     #[inline(always)]
     pub fn after_store(&self, local: &Local, slot: Address, value: ObjectRef) {
-        // Few stores need the labels. Read from `self`, they would be loaded and spilled on entry to the caller.
-        if self.is_clean(slot) && local.barrier.get().labels.of(value.address()) != Label::Old {
+        if slot.get() ^ value.address().get() < self.nearness as usize {
+            return;
+        }
+        // Read from `self`, these would be loaded and spilled on entry to the caller.
+        if local.barrier.get().is_clean(slot) && local.barrier.get().labels.of(value.address()) != Label::Old {
             local.log_card(slot);
         }
     }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::{Local, Rooted};
+use crate::memory::Label;
 use crate::object::{ObjectRef, Shape, SlotKind, Trace, Tracer};
 use crate::sync::lock;
 
@@ -26,6 +27,8 @@ pub(crate) struct Finalizable {
 pub(crate) struct ReadyQueue {
     pub id: QueueId,
     waiting: Mutex<Waiting>,
+    /// Those that a cycle has found, until it has rooted all that died with them.
+    staged: Mutex<Waiting>,
 }
 
 #[derive(Default)]
@@ -35,11 +38,19 @@ struct Waiting {
     length: usize,
 }
 
+impl Waiting {
+    fn extend(&mut self, objects: &[ObjectRef], root: impl Fn(Vec<ObjectRef>) -> Rooted<Vec<ObjectRef>>) {
+        self.roots.extend(objects.chunks(OBJECTS_PER_ROOT).map(|objects| root(objects.to_vec())));
+        self.length += objects.len();
+    }
+}
+
 impl ReadyQueue {
-    fn extend(&self, local: &Local, objects: &[ObjectRef]) {
-        let waiting = &mut *lock(&self.waiting);
-        waiting.roots.extend(objects.chunks(OBJECTS_PER_ROOT).map(|objects| Rooted::new(local, objects.to_vec())));
-        waiting.length += objects.len();
+    /// Lets the program have what has been staged.
+    pub fn publish(&self) {
+        let (mut staged, waiting) = (std::mem::take(&mut *lock(&self.staged)), &mut *lock(&self.waiting));
+        waiting.roots.append(&mut staged.roots);
+        waiting.length += staged.length;
     }
 
     pub fn pop(&self, local: &Local) -> Option<ObjectRef> {
@@ -79,7 +90,11 @@ impl ReadyQueues {
             directory.open = directory.queues.len();
         }
         directory.created += 1;
-        let queue = Arc::new(ReadyQueue { id: QueueId(directory.created), waiting: Mutex::default() });
+        let queue = Arc::new(ReadyQueue {
+            id: QueueId(directory.created),
+            waiting: Mutex::default(),
+            staged: Mutex::default(),
+        });
         directory.queues.insert(queue.id, Arc::downgrade(&queue));
         queue
     }
@@ -87,8 +102,18 @@ impl ReadyQueues {
     /// Adds objects to those of their queues that have not lapsed. `local` runs the pause.
     pub fn fill(&self, local: &Local, objects: Vec<(QueueId, Vec<ObjectRef>)>) {
         for (queue, objects) in objects {
-            self.get(queue).inspect(|queue| queue.extend(local, &objects));
+            self.get(queue)
+                .inspect(|queue| lock(&queue.waiting).extend(&objects, |objects| Rooted::new(local, objects)));
         }
+    }
+
+    /// As `fill`, for what a cycle has found, to be published later. The next pause need not scan these objects' roots.
+    pub fn stage(&self, local: &Local, queue: QueueId, objects: &[ObjectRef]) {
+        let is_old = |object: &ObjectRef| local.world().memory.granules.label_of(object.address()) == Label::Old;
+        let root = |objects: Vec<ObjectRef>| {
+            if objects.iter().all(is_old) { Rooted::of_old(local, objects) } else { Rooted::new(local, objects) }
+        };
+        self.get(queue).inspect(|queue| lock(&queue.staged).extend(objects, root));
     }
 
     pub fn get(&self, id: QueueId) -> Option<Arc<ReadyQueue>> {

@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use std::sync::Weak;
 use std::sync::atomic::Ordering::{self, Relaxed};
 use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
 
 use super::credit::Intentions;
 use super::fork::Tie;
@@ -40,6 +41,20 @@ pub(crate) struct Logs {
     pub overwritten: Vec<ObjectRef>,
 }
 
+/// How long a mutator must wait at its next safepoint: the nanoseconds and one more, or 0 if it need not.
+#[derive(Default)]
+pub(crate) struct Delay(AtomicU64);
+
+impl Delay {
+    pub(super) fn extend_to(&self, least: Duration) {
+        self.0.fetch_max(least.as_nanos() as u64 + 1, Relaxed);
+    }
+
+    pub fn take(&self) -> Option<Duration> {
+        self.0.swap(0, Relaxed).checked_sub(1).map(Duration::from_nanos)
+    }
+}
+
 /// A mutator's state. Its owner uses it while active; a pause uses it otherwise. It shares no cache line.
 ///
 /// C and generated code see its start, up to the buffer's watermark, as a `raw::Context`.
@@ -69,8 +84,7 @@ pub(crate) struct Local {
     pub(super) logs: RefCell<Logs>,
     /// The change in what objects own outside the heap that it has yet to report.
     pub(super) unreported: Cell<isize>,
-    /// How long to wait at the next safepoint.
-    pub delay_nanos: AtomicU64,
+    pub delay: Delay,
     pub id: MemberId,
     world: NonNull<World>,
     /// What owns the world. Set before it is first active.
@@ -120,7 +134,7 @@ impl Local {
             intentions: Intentions::default(),
             logs: RefCell::default(),
             unreported: Cell::new(0),
-            delay_nanos: AtomicU64::new(0),
+            delay: Delay::default(),
             id,
             world: NonNull::from(world),
             heap: OnceCell::new(),

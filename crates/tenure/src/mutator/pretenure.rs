@@ -22,9 +22,9 @@ const COUNTED: (usize, usize) = (4 << 10, 128 << 10);
 /// A larger object gets memory of its own.
 const LARGEST: usize = LONG_HOLE / 2;
 
-/// What the mutators share.
+/// How much the mutators may pretenure, and how much they have.
 #[derive(Default)]
-pub(crate) struct Pretenuring {
+pub(crate) struct OldAllowance {
     /// Both are written in pauses. The limit is the count that asks for the next.
     is_on: AtomicBool,
     limit: AtomicUsize,
@@ -34,7 +34,7 @@ pub(crate) struct Pretenuring {
     long_share: AtomicUsize,
 }
 
-impl Pretenuring {
+impl OldAllowance {
     #[inline(always)]
     pub fn is_on(&self) -> bool {
         self.is_on.load(Relaxed)

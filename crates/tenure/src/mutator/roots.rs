@@ -135,6 +135,13 @@ impl<T: Trace<'static>> Rooted<T> {
         Self::of_type(local, value, &Self::TYPE)
     }
 
+    /// As `new`, for a pause between two walks. No evacuation need look at the value, which refers only to what is plainly old.
+    pub(super) fn of_old(local: &Local, value: T) -> Self {
+        let node = local.roots.pop().unwrap_or_else(|| local.refill_roots());
+        Self::fill(node, value, &Self::TYPE);
+        Self(node, PhantomData)
+    }
+
     /// Another root of the same value, from any thread.
     #[inline]
     pub fn duplicate(&self) -> Self

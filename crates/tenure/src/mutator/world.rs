@@ -10,7 +10,7 @@ use super::finalizers::{Cancellations, ReadyQueues};
 use super::mailbox::Mailbox;
 use super::owner::Owner;
 use super::pins::Pins;
-use super::pretenure::Pretenuring;
+use super::pretenure::OldAllowance;
 use super::root_table::RootTable;
 use super::safepoint::{Poll, Safepoints};
 use super::snapshot::Snapshot;
@@ -30,7 +30,7 @@ pub(crate) struct World {
     pub safepoints: Safepoints<Local>,
     pub roots: Arc<RootTable>,
     pub snapshot: Snapshot,
-    pub pretenuring: Pretenuring,
+    pub pretenuring: OldAllowance,
     pub pins: Pins,
     pub mailbox: Arc<Mailbox>,
     pub external: ExternalMemory,
@@ -81,7 +81,7 @@ impl World {
             roots: Arc::new(RootTable::new(owner.home)),
             owner,
             snapshot: Snapshot::default(),
-            pretenuring: Pretenuring::default(),
+            pretenuring: OldAllowance::default(),
             mailbox: Arc::default(),
             hashes: IdentityHashes::default(),
             ready_queues: ReadyQueues::default(),
@@ -144,10 +144,10 @@ impl World {
         self.is_requested.store(false, Relaxed);
     }
 
-    /// Makes every running thread wait this long at its next safepoint, so that concurrent marking can catch up.
-    pub fn slow_down(&self, delay: Duration) {
+    /// Makes every running thread wait at its next safepoint: at least this long, and while the collector is catching up.
+    pub fn slow_down(&self, least: Duration) {
         self.safepoints.for_each_running(|local| {
-            local.delay_nanos.store(delay.as_nanos() as u64, Relaxed);
+            local.delay.extend_to(least);
             local.set_poll(true);
         });
     }

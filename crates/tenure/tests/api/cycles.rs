@@ -153,7 +153,23 @@ fn many_weak_references_finalizers_and_drops_are_settled_a_little_at_a_time() {
 }
 
 #[test]
-fn they_are_settled_concurrently_too() {
+fn many_finalizable_objects_are_rooted_a_little_at_a_time_and_join_their_queue_together() {
+    in_steps(|m, pauses| {
+        let doomed = Doomed::new(m, pauses);
+        start_marking(m, pauses);
+        while doomed.queue.is_empty() {
+            take_a_step(m);
+        }
+        assert_eq!(doomed.queue.len(), MANY);
+        finish_marking(m, pauses);
+        m.collect_young();
+        doomed.assert_settled(m);
+        assert!(!pauses.any(|pause| pause.visits.roots > 10 || pause.visits.finalizers >= MANY));
+    });
+}
+
+#[test]
+fn all_of_them_are_settled_concurrently_too() {
     under(Collector::G1, &format!("{EAGER_TO_MARK} {UNVERIFIED} -XX:ConcGCThreads=2"), |m, pauses| {
         let doomed = Doomed::new(m, pauses);
         start_marking(m, pauses);
@@ -179,7 +195,7 @@ fn a_dead_object_cannot_be_read_through_a_weak_reference_that_has_yet_to_be_clea
 
 #[test]
 fn a_full_collection_finishes_the_settling_that_it_cuts_short_in_any_stage() {
-    for remarks in 1..=3 {
+    for remarks in 1..=5 {
         in_steps(|m, pauses| {
             let doomed = Doomed::new(m, pauses);
             start_marking(m, pauses);

@@ -422,3 +422,17 @@ fn a_young_pause_that_comes_before_a_drain_leaves_it_a_humongous_object() {
         assert!(queue.pop(m).unwrap().iter().all(|&word| word == 7) && queue.is_empty());
     });
 }
+
+#[test]
+fn a_store_within_one_region_dirties_no_card_even_in_a_humongous_object() {
+    under(Collector::G1, "-XX:G1HeapRegionSize=256k", |m, pauses| {
+        let array = m.root(m.alloc_slice(MIB / 8, |_| Field::<tenure::Opaque>::null()));
+        m.collect_young();
+        array.get(m)[0].set(m, Gc::erase(array.get(m)));
+        m.collect_young();
+        assert!(pauses.last().workers.iter().all(|worker| worker.cards == 0));
+        drop(array);
+        m.collect_young();
+        assert_eq!(pauses.last().after.humongous.used, 0);
+    });
+}
