@@ -15,6 +15,8 @@ mod policy;
 #[cfg(test)]
 mod properties;
 mod runs;
+#[cfg(test)]
+mod simulation;
 mod spaces;
 
 use std::io;
@@ -89,6 +91,7 @@ impl Parallel {
         let evacuated = evacuation.run(collection);
         destinations.close(&evacuated.kept);
         if collection.report.evacuation_failed {
+            state.policy.note_failure(eden_used, evacuated.copying.work);
             return Err(Shortfall);
         }
         collection.report.ages = Some(state.tenuring.adapt(evacuated.ages, evacuated.tenured, survivor_capacity));

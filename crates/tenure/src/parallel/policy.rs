@@ -12,8 +12,10 @@ use crate::options::Options;
 
 /// The work of marking and compacting a byte, against copying it.
 const FULL_COST: f64 = 1.3;
-/// Room is kept for this much more than the predicted survivors.
-const PADDING: f64 = 1.25;
+/// Room is kept for between these multiples of the predicted survivors. A pause that runs out of it costs a full
+/// collection, so the multiple then rises by the first figure, and each that does not takes it this much of the way back.
+const PADDING: (f64, f64) = (1.25, 2.5);
+const FORGETTING: f64 = 0.01;
 
 /// The spaces for one interval between pauses.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -40,6 +42,9 @@ pub(super) struct Policy {
     work_since_full: usize,
     /// Whether a small eden, or a full collection, has just shown that new objects are still surviving.
     survival_is_current: bool,
+    padding: f64,
+    /// The eden and the survivors of a pause that has run out of room, until the full collection that follows.
+    failure: Option<(usize, usize)>,
 }
 
 impl Policy {
@@ -56,6 +61,8 @@ impl Policy {
             allocated_since_full: 0,
             work_since_full: 0,
             survival_is_current: false,
+            padding: PADDING.0,
+            failure: None,
         }
     }
 
@@ -70,6 +77,7 @@ impl Policy {
     pub fn note_young(&mut self, eden: usize, survivors: usize, work: usize) {
         self.allocated_since_full += eden;
         self.work_since_full += work;
+        self.padding -= (self.padding - PADDING.0) * FORGETTING;
         let is_probe = !self.survival_is_current && eden <= self.eden / 4;
         if !is_probe {
             self.note_survival(eden, survivors, work);
@@ -87,10 +95,16 @@ impl Policy {
         self.work = work.max(self.work / 4 * 3);
     }
 
+    pub fn note_failure(&mut self, eden: usize, survivors: usize) {
+        self.padding = (self.padding * PADDING.0).min(PADDING.1);
+        self.failure = Some((eden, survivors));
+    }
+
     pub fn note_full(&mut self, live: usize, time: Duration, need: usize) {
         self.heap.resize(live, time, need);
         (self.live, self.allocated_since_full, self.work_since_full) = (live, 0, 0);
         (self.survivors, self.work) = (0, 0);
+        self.failure.take().inspect(|&(eden, survivors)| self.note_survival(eden, survivors, survivors));
     }
 
     /// The survivors of an eden of this size. They are assumed to grow with it, but not to shrink.
@@ -125,14 +139,14 @@ impl Policy {
         Sizes {
             eden,
             survivor: (eden / self.survivor_ratio).min((room - eden) / 2),
-            promotion: (survivors * PADDING) as usize,
+            promotion: (survivors * self.padding) as usize,
             next_is_full: false,
         }
     }
 
     /// The largest eden that leaves room for its survivors, and some for a surprise.
     fn largest_eden(&self, room: f64) -> f64 {
-        let reserve = self.survivors as f64 * PADDING;
+        let reserve = self.survivors as f64 * self.padding;
         let same_survivors = room - reserve;
         let same_rate = room / (1.0 + reserve / self.eden.max(1) as f64);
         same_survivors.min(same_rate).clamp(room / 2.0, room * 0.85)
