@@ -27,6 +27,7 @@ mod watchdog;
 
 mod program;
 
+mod large;
 mod symbols;
 
 mod local;

@@ -12,6 +12,7 @@ use std::rc::Rc;
 use fastrand::Rng;
 use tenure::{Gc, Heap, Mutator, OutOfMemory, Root};
 
+use crate::large::Large;
 use crate::program::{Program, Schedule};
 use crate::symbols::Symbols;
 use crate::tally::Happening;
@@ -57,6 +58,7 @@ pub fn run(program: &Program<'_>, heap: Heap, mut random: Rng) {
     let (m, most) = (&mut mutator, (program.heap / OBJECT_BYTES).max(2 * ROOTS));
     let mut roots = m.root(vec![Value::Nil; ROOTS]);
     let mut symbols = Symbols::new(random.fork());
+    let mut large = Large::new(program, true, random.fork());
     let mut model =
         Model { roots: vec![Twin::Nil; ROOTS], objects: HashMap::new(), next_id: 0, token: Rc::new(()), random };
     let mut audit_at = most / 2;
@@ -64,6 +66,7 @@ pub fn run(program: &Program<'_>, heap: Heap, mut random: Rng) {
         tally.add(Happening::Step, 1);
         let result = m.safepoint().and_then(|()| (0..STEPS_PER_POLL).try_for_each(|_| model.step(m, &mut roots)));
         let result = result.and_then(|()| (0..STEPS_PER_POLL).try_for_each(|_| symbols.step(m, program)));
+        let result = result.and_then(|()| large.step(m, program));
         tally.add(Happening::OutOfMemory, result.is_err().into());
         if result.is_err() || model.objects.len() > audit_at {
             let live = model.audit(m, &roots, program);
@@ -77,6 +80,7 @@ pub fn run(program: &Program<'_>, heap: Heap, mut random: Rng) {
             audit_at = live + most / 2;
         }
     }
+    large.give_up(m);
     model.audit_exactly(m, &roots, program);
     symbols.audit_exactly(m, program);
     drop((roots, symbols, mutator, heap));

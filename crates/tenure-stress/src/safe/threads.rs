@@ -9,10 +9,13 @@ use tenure::{Heap, Mutator};
 use super::commons::Commons;
 use super::graph::{Graph, Stage};
 use super::tokens::Mint;
+use crate::large::Large;
 use crate::program::{Program, Schedule};
 use crate::symbols::Symbols;
 use crate::tally::{Happening, Tally};
 
+/// The changes to a large collection between two turns.
+const MOST_LARGE_STEPS: usize = 128;
 /// A phase of hoarding allocates about this share of the heap.
 const PORTIONS_PER_HEAP: usize = 10_000;
 const LONGEST_TURN: usize = 400;
@@ -79,13 +82,17 @@ impl Table<'_> {
     fn play(&self, program: &Program<'_>, heap: &Heap, random: &mut Rng) {
         let mut m = heap.attach().expect("the thread is new");
         let mut symbols = Symbols::new(random.fork());
+        let mut large = Large::new(program, false, random.fork());
         while !self.schedule.is_over() {
             self.take_turn(&mut m, random);
             // A graph meets the same shortage in the next turn, and recovers from it.
             _ = (0..random.usize(..MOST_SYMBOLS))
                 .try_for_each(|_| m.safepoint().and_then(|()| symbols.step(&m, program)));
+            _ = (0..random.usize(..MOST_LARGE_STEPS))
+                .try_for_each(|_| m.safepoint().and_then(|()| large.step(&m, program)));
             m = self.step_outside(m, random);
         }
+        large.give_up(&m);
         let before = self.tally.get(Happening::Full);
         m.collect();
         // A stop that times out puts the collection off.
