@@ -18,6 +18,7 @@ const TURNS_PER_REPEAT: usize = 3;
 const PAUSES_PER_TURN: usize = 30;
 /// One object in this many replaces an old one. The others die at once.
 const SURVIVORS_APART: usize = 8;
+const BALLAST_BLOCK: usize = 16 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -48,6 +49,8 @@ struct Contestant {
     parked: Parked,
     churn: Churn,
     _population: Population,
+    /// It fills the population's last region. Garbage there would have every mixed pause move those who share it.
+    _ballast: Vec<GcRoot<[u8]>>,
 }
 
 impl Contestant {
@@ -65,10 +68,14 @@ impl Contestant {
         });
         let mut m = builder.build()?.attach()?;
         let population = Population::new(&mut m, feature, side, count)?;
+        m.collect();
+        let block = |m: &Mutator| m.try_alloc_slice(BALLAST_BLOCK, |_| 0u8).map(|block| m.root(block));
+        let ballast = (0..young / 2 / BALLAST_BLOCK).map(|_| m.retry(block)).collect::<Result<_, _>>()?;
+        m.collect();
         let table = m.retry(|m| Ok(m.root(m.try_alloc_slice(young / 64, |_| Field::<Payload>::null())?)))?;
         m.collect();
         let churn = Churn { table, steps: 0, pauses, samples: Vec::new() };
-        Ok(Self { parked: m.park(), churn, _population: population })
+        Ok(Self { parked: m.park(), churn, _population: population, _ballast: ballast })
     }
 
     fn take_turn(&mut self) -> anyhow::Result<()> {
