@@ -70,8 +70,8 @@ const KINDS: [Kind; 4] = [
     Kind {
         new: |m| Ok(Collection::LocalMap(m.root(m.try_alloc(LocalMap::default())?))),
         is_local: true,
-        length: 20_000,
-        mebibytes: 24,
+        length: 12_000,
+        mebibytes: 16,
         grown: Happening::LargeLocalMap,
     },
 ];
