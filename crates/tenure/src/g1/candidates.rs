@@ -105,6 +105,10 @@ impl Candidates {
         }
     }
 
+    pub fn give_up_all(&mut self) {
+        std::mem::take(&mut self.order).into_iter().for_each(|start| self.give_up(start));
+    }
+
     /// Gives up those that have too many referrers.
     pub fn prune(&mut self) {
         if self.order.is_empty() {

@@ -25,6 +25,13 @@ pub(super) struct Scrubbed {
     pub holes: Lot,
 }
 
+impl Scrubbed {
+    /// Whether so much of its garbage makes holes that are of use. Only evacuation gets the rest back.
+    fn lends_one_part_in(&self, parts: usize) -> bool {
+        self.holes.usable_bytes() >= self.dead / parts
+    }
+}
+
 /// Which regions the policy wants evacuated.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Appetite {
@@ -62,6 +69,7 @@ pub(super) struct CleanUp {
     filling: Option<RegionIndex>,
     /// Whether sparse regions must be held back for evacuation, even if most of their gaps would make holes.
     may_want_regions: bool,
+    is_concurrent: bool,
     /// Those that have yet to be dealt with: the wholly dead, and the others.
     dead: Vec<Span>,
     mixed: Vec<Scrubbed>,
@@ -76,11 +84,17 @@ pub(super) struct CleanUp {
 
 impl CleanUp {
     /// For the pause before scrubbing.
-    pub fn begin(allocator: &RegionAllocator, appetite: Appetite) -> Self {
+    pub fn begin(allocator: &RegionAllocator, appetite: Appetite, is_concurrent: bool) -> Self {
         // What is alive is not known yet, so it is taken to be half of the heap.
         let guess = Remains { regions: allocator.sets().old_capacity(), live: appetite.capacity / 2, wasted: 0 };
         let may_want_regions = appetite.cheap > 0 || appetite.deficit(guess) > 0;
-        Self { filling: allocator.filling(), may_want_regions, buried: Some(Vec::new()), ..Self::default() }
+        Self {
+            filling: allocator.filling(),
+            may_want_regions,
+            is_concurrent,
+            buried: Some(Vec::new()),
+            ..Self::default()
+        }
     }
 
     /// Takes a region or a humongous run whose marks have been cleared.
@@ -93,7 +107,11 @@ impl CleanUp {
                 return buried.push(scrubbed);
             }
             let is_dense = scrubbed.dead < scrubbed.space.len() / 4;
-            let is_reused = is_dense || !self.may_want_regions && scrubbed.holes.usable_bytes() >= scrubbed.dead / 2;
+            let is_reused = match (scrubbed.lends_one_part_in(2), self.may_want_regions) {
+                (true, false) => true,
+                (false, true) => false,
+                _ => is_dense,
+            };
             // A young pause may free a run at any time.
             if is_run || is_reused && world.pretenuring.is_on() {
                 self.keep(world, scrubbed);
@@ -101,9 +119,10 @@ impl CleanUp {
                 self.mixed.push(scrubbed);
             }
         }
-        while world.pretenuring.is_on()
+        while self.is_concurrent
+            && world.pretenuring.is_on()
             && world.memory.supply()[0] < KEPT_IN_HOLES
-            && let Some(scrubbed) = self.mixed.pop()
+            && let Some(scrubbed) = self.mixed.pop_if(|scrubbed| scrubbed.lends_one_part_in(32))
         {
             world.memory.hooks.count(Rare::LentWhileScrubbing);
             self.keep(world, scrubbed);

@@ -334,7 +334,8 @@ impl Cycle {
             // Scrubbing will find these holes again, along with their dead neighbours.
             world.memory.old_holes.retain(|hole| !world.memory.is_in_snapshot(hole));
             self.marking.litter.push(Box::new(world.memory.batches.withdraw()));
-            (self.phase, self.clean_up) = (Phase::Scrubbing, CleanUp::begin(&self.allocator, self.appetite));
+            self.clean_up = CleanUp::begin(&self.allocator, self.appetite, !self.is_inside_pauses);
+            self.phase = Phase::Scrubbing;
         } else {
             hooks.count(Rare::SettlingUnfinished);
             (self.phase, self.settlement) = (Phase::Settling, Some(settlement));

@@ -108,9 +108,11 @@ impl G1 {
 
     /// For when a mutator has taken fresh memory. If that was from the reserve, all wait until the cycle has freed more.
     fn guard_reserve(&self, is_old: bool) {
-        // Eden's regions come back at the next pause.
-        let for_survivors = if is_old { 0 } else { 2 * self.allocator.regions().size() + CREDIT };
-        if self.free() + self.allocator.allocated().eden <= (self.reserve / 4 * 3).max(for_survivors) {
+        // Eden's regions come back at the next pause, whose survivors go to holes first.
+        let (free, for_survivors) =
+            (self.free() + self.allocator.allocated().eden, 2 * self.allocator.regions().size());
+        let (holes, least) = if is_old { (0, 0) } else { (self.world.memory.supply()[0], for_survivors + CREDIT) };
+        if free <= least || free + holes <= self.reserve / 4 * 3 {
             self.starved_at.store(self.allocator.available() + 1, Relaxed);
             self.world.slow_down(Duration::ZERO);
         }
@@ -219,7 +221,8 @@ impl Collector for G1 {
     }
 
     fn is_catching_up(&self) -> bool {
-        self.background.is_busy() && self.allocator.available() < self.starved_at.load(Relaxed)
+        let starved_at = self.starved_at.load(Relaxed);
+        starved_at > 0 && self.background.is_busy() && self.allocator.available() < starved_at
     }
 
     fn assist(&self, until: Instant) -> bool {

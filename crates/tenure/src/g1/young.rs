@@ -110,6 +110,10 @@ impl YoungPause<'_, '_> {
         spaces.close();
 
         release(collection.world, allocator, &sources, &evacuated.kept);
+        // With nowhere to copy to, each of them would only fail in turn.
+        if collection.report.evacuation_failed && allocator.sets().available() == 0 {
+            self.cycle.candidates.give_up_all();
+        }
         self.cycle.candidates.prune();
         let references = std::mem::take(&mut evacuated.counted_references);
         humongous::reclaim(collection, allocator, self.cycle, references, evacuated.bulk.work);

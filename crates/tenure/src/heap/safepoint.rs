@@ -199,6 +199,10 @@ impl Runtime {
     fn resume(&self, active: &mut Active) {
         active.refresh();
         self.note_presence(active);
+        // The credit that ends a pause may have drawn on the reserve, when no mutator was running to be told.
+        if self.collector().is_catching_up() {
+            active.local().hold_back(Duration::ZERO);
+        }
     }
 
     #[inline]

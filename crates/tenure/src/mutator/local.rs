@@ -46,10 +46,6 @@ pub(crate) struct Logs {
 pub(crate) struct Delay(AtomicU64);
 
 impl Delay {
-    pub(super) fn extend_to(&self, least: Duration) {
-        self.0.fetch_max(least.as_nanos() as u64 + 1, Relaxed);
-    }
-
     pub fn take(&self) -> Option<Duration> {
         self.0.swap(0, Relaxed).checked_sub(1).map(Duration::from_nanos)
     }
@@ -114,6 +110,12 @@ impl Poll for Local {
 }
 
 impl Local {
+    /// Has it wait at its next safepoint: at least this long, and while the collector is catching up.
+    pub fn hold_back(&self, least: Duration) {
+        self.delay.0.fetch_max(least.as_nanos() as u64 + 1, Relaxed);
+        self.set_poll(true);
+    }
+
     /// # Safety
     /// `world` stays where it is for as long as the result is used.
     pub unsafe fn new(world: &World, id: MemberId) -> Self {

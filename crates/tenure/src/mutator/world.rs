@@ -12,7 +12,7 @@ use super::owner::Owner;
 use super::pins::Pins;
 use super::pretenure::OldAllowance;
 use super::root_table::RootTable;
-use super::safepoint::{Poll, Safepoints};
+use super::safepoint::Safepoints;
 use super::snapshot::Snapshot;
 use super::{Announcements, Local};
 use crate::events::Cause;
@@ -144,12 +144,9 @@ impl World {
         self.is_requested.store(false, Relaxed);
     }
 
-    /// Makes every running thread wait at its next safepoint: at least this long, and while the collector is catching up.
+    /// [Holds back](Local::hold_back) every running thread.
     pub fn slow_down(&self, least: Duration) {
-        self.safepoints.for_each_running(|local| {
-            local.delay.extend_to(least);
-            local.set_poll(true);
-        });
+        self.safepoints.for_each_running(|local| local.hold_back(least));
     }
 
     /// Starts the count of logged cards anew; `limit` more of them ask for a pause.

@@ -196,3 +196,22 @@ fn a_cycle_inside_pauses_frees_the_regions_of_objects_that_are_dropped_where_the
         assert!(drops.count() == 5000 && pauses.last().after.old.used < MIB, "{:?}", pauses.last().after);
     });
 }
+
+#[test]
+fn garbage_in_gaps_too_short_to_reuse_is_won_back_by_mixed_pauses() {
+    const KEPT: usize = 1 << 20;
+    for marker in MARKERS {
+        let flags = format!("-Xms64m -Xmx64m -XX:G1HeapRegionSize=256k -XX:MaxGCPauseMillis=2 {UNVERIFIED} {marker}");
+        under(Collector::G1, &flags, |m, pauses| {
+            // Of the 80 MiB, 40 stay alive. The garbage lives long enough to be born old, and lies between the rest.
+            let [kept, brief] = [KEPT, KEPT / 8].map(|length| table(m, length));
+            for slot in 0..KEPT {
+                kept.get(m)[slot].set(m, m.alloc_slice(2, |_| slot as u64));
+                brief.get(m)[slot % (KEPT / 8)].set(m, m.alloc_slice(3, |_| 0));
+                m.safepoint().unwrap();
+            }
+            check(m, &kept);
+            assert!(pauses.count(Full) == 0 && pauses.count(Mixed) > 0);
+        });
+    }
+}
