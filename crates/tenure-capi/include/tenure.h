@@ -1,4 +1,4 @@
-/* Tenure: a precise, moving, generational garbage collector. For C11 and C++17, with GCC or Clang, on 64-bit machines.
+/* Tenure: a precise, moving, generational garbage collector. For C11 and C++17, with GCC or Clang.
  *
  * An object is a struct that starts with a tenure_header, and a reference is a pointer to that struct.
  *
@@ -184,7 +184,7 @@ typedef uint32_t tenure_slot_kind;
 enum {
     TENURE_WIDE = 0,   /* A pointer. */
     TENURE_NARROW = 1, /* A tenure_narrow, which reaches a heap of up to 32 GiB. */
-    TENURE_TAGGED = 2, /* A uint64_t in the heap's tenure_tags. */
+    TENURE_TAGGED = 2, /* A uint64_t in the heap's tenure_tags. On 32-bit x86, declare it alignas(8). */
     /* Added to a kind in a layout or a visit, for a slot that keeps nothing alive. When its object dies its address
      * becomes zero, and any tag stays. Write it as any other slot, and call tenure_before_weak_load before each read.
      * Another thread may clear it at any time, so read it with tenure_load or its kin. */
@@ -194,7 +194,11 @@ typedef uint32_t tenure_narrow;
 
 /* The first member of an object, which only the library writes. */
 typedef struct tenure_header {
+#ifdef __i386__
+    uint64_t bits __attribute__((aligned(8))); /* So that what follows a length or a key is at offset 16. */
+#else
     uint64_t bits;
+#endif
 } tenure_header;
 
 /* The first member of an array. */
@@ -356,6 +360,9 @@ typedef struct tenure_mutator {
     size_t heap_start, heap_size, cards, labels, label_shift;
     uint8_t is_marking, allows_narrow, unused[6];
     uint32_t poll;
+#if UINTPTR_MAX == UINT32_MAX && !defined(__i386__)
+    uint32_t padding;
+#endif
     uint8_t *top, *limit;
 } tenure_mutator;
 
@@ -419,7 +426,10 @@ TENURE_INLINE void *tenure_alloc_(tenure_mutator *m, const tenure_type *type, si
     enum { SHORT = 80 };
     uint8_t *object = m->top;
     bool is_short = !__builtin_constant_p(size) && size <= SHORT && (uintptr_t)object + SHORT <= (uintptr_t)m->limit;
-    if (!is_short && TENURE_UNLIKELY(size > PTRDIFF_MAX || (uintptr_t)object + size > (uintptr_t)m->limit)) {
+    /* With 32 bits, the sum could wrap. */
+    bool is_beyond = sizeof size < 8 ? size > (uintptr_t)m->limit - (uintptr_t)object
+                                     : (uintptr_t)object + size > (uintptr_t)m->limit;
+    if (!is_short && TENURE_UNLIKELY(size > PTRDIFF_MAX || is_beyond)) {
         object = (uint8_t *)(may_collect ? tenure_alloc_slow(m, size) : tenure_try_alloc_slow(m, size));
         if (!object || size > PTRDIFF_MAX) return NULL;
     } else {
@@ -460,7 +470,8 @@ TENURE_INLINE void *tenure_alloc_array_(tenure_mutator *m, const tenure_type *ty
         return NULL;
     }
     if (TENURE_UNLIKELY(type->needs_call)) return tenure_alloc_object(m, type, length, may_collect);
-    size_t size = length >> 40 ? SIZE_MAX : (type->size + length * type->element_size + 7) & ~(size_t)7;
+    uint64_t bytes = (type->size + (uint64_t)length * type->element_size + 7) & ~(uint64_t)7;
+    size_t size = (sizeof length < 8 ? bytes >> 31 : (uint64_t)length >> 40) ? SIZE_MAX : (size_t)bytes;
     tenure_array *array = (tenure_array *)tenure_alloc_(m, type, size, may_collect);
     if (array) array->length = length;
     return array;

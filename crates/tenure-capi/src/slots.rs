@@ -20,8 +20,8 @@ pub fn slot_kind(number: u32, status: Status) -> Result<(SlotKind, bool)> {
     })
 }
 
-/// No range has more items. This many of the largest element cannot overflow a size.
-const MOST_ITEMS: usize = 1 << 42;
+/// No range has more items. This many of the largest element cannot overflow a size of 64 bits.
+const MOST_ITEMS: usize = if usize::BITS > 32 { usize::MAX / (1 << 22) + 1 } else { 1 << 30 };
 
 /// Refuses a null pointer to more than nothing, and a count such as a negative one.
 #[inline(always)]

@@ -15,6 +15,7 @@
 
 #![forbid(unsafe_code)]
 
+mod clock;
 mod compile;
 mod datum;
 mod expand;
@@ -159,6 +160,8 @@ impl Scheme {
     ///
     /// The program has threads of its own, and this one waits. If it is active in the same heap, wrap the call in
     /// [`tenure::Mutator::blocking`].
+    ///
+    /// On wasm32 it runs on this thread instead, which must not be active in any heap, and can start no other.
     pub fn run(self, sources: impl IntoIterator<Item = Source>) -> Result<u8, Error> {
         let sources: Vec<_> = sources.into_iter().collect();
         let command_line = sources.first().map(|first| first.name.clone()).into_iter().chain(self.arguments).collect();

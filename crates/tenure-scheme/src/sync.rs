@@ -7,7 +7,12 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Instant;
+use std::time::Duration;
+
+use crate::clock;
+
+/// Whether the platform can start threads.
+pub const HAS_THREADS: bool = cfg!(not(target_arch = "wasm32"));
 
 /// Locks even if a holder panicked: that panic already ends the program.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -57,7 +62,7 @@ impl Gate {
     }
 
     /// Locks a mutex for `owner`. Gives the status it had, which is `Locked` if the wait was given up.
-    pub fn lock(self: &Arc<Self>, task: &Task, owner: Option<&Arc<Task>>, deadline: Option<Instant>) -> Status {
+    pub fn lock(self: &Arc<Self>, task: &Task, owner: Option<&Arc<Task>>, deadline: Option<Duration>) -> Status {
         let mut state = task.wait(self, lock(&self.state), deadline, |state| state.status != Status::Locked);
         let before = std::mem::replace(&mut state.status, Status::Locked);
         if let Some(owner) = owner.filter(|_| before != Status::Locked) {
@@ -91,7 +96,7 @@ impl Gate {
     }
 
     /// Unlocks `mutex` and waits on this condition variable, as one step. Says whether a signal came.
-    pub fn wait(self: &Arc<Self>, task: &Arc<Task>, mutex: &Arc<Gate>, deadline: Option<Instant>) -> bool {
+    pub fn wait(self: &Arc<Self>, task: &Arc<Task>, mutex: &Arc<Gate>, deadline: Option<Duration>) -> bool {
         let mut state = lock(&self.state);
         state.queue.push_back(Arc::clone(task));
         mutex.unlock();
@@ -112,21 +117,26 @@ impl Gate {
 }
 
 impl Task {
-    /// Sleeps at `gate` until `is_ready`, the deadline, or an order to stop.
+    /// Sleeps at `gate` until `is_ready`, the deadline, or an order to stop. With no other thread and no deadline, it gives
+    /// up at once.
     fn wait<'g>(
         &self,
         gate: &'g Arc<Gate>,
         mut state: MutexGuard<'g, State>,
-        deadline: Option<Instant>,
+        deadline: Option<Duration>,
         is_ready: impl Fn(&State) -> bool,
     ) -> MutexGuard<'g, State> {
         if is_ready(&state) {
             return state;
         }
+        if !HAS_THREADS {
+            deadline.into_iter().for_each(clock::sleep_until);
+            return state;
+        }
         *lock(&self.waiting_at) = Some(Arc::clone(gate));
         state.sleepers += 1;
         let keep_waiting = |state: &mut State| !is_ready(state) && !self.is_stopping();
-        state = match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
+        state = match deadline.map(|deadline| deadline.saturating_sub(clock::now())) {
             Some(time) => {
                 gate.changed.wait_timeout_while(state, time, keep_waiting).unwrap_or_else(PoisonError::into_inner).0
             }
@@ -136,13 +146,13 @@ impl Task {
         state
     }
 
-    pub fn sleep(&self, deadline: Option<Instant>) {
+    pub fn sleep(&self, deadline: Option<Duration>) {
         let gate = Arc::<Gate>::default();
         drop(self.wait(&gate, lock(&gate.state), deadline, |_| false));
     }
 
     /// Waits for `other` to end, and says whether it did.
-    pub fn join(&self, other: &Task, deadline: Option<Instant>) -> bool {
+    pub fn join(&self, other: &Task, deadline: Option<Duration>) -> bool {
         let has_ended = |state: &State| state.status == Status::Abandoned;
         has_ended(&self.wait(&other.end, lock(&other.end.state), deadline, has_ended))
     }

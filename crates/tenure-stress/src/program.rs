@@ -9,6 +9,9 @@ use fastrand::Rng;
 use crate::mood::Mood;
 use crate::tally::{Happening, Tally};
 
+/// There are no threads there, and no page can be protected.
+pub const IS_WASM: bool = cfg!(target_arch = "wasm32");
+
 /// A round ends after this many steps or pauses, whichever comes first.
 const STEPS: u64 = 120_000;
 const PAUSES: u64 = 600;
@@ -75,6 +78,9 @@ impl<'r> Schedule<'r> {
 
     /// Runs `play` on each of the program's threads, and waits for them.
     pub fn on_each_thread(&self, random: &mut Rng, play: impl Fn(&mut Rng) + Sync) {
+        if IS_WASM {
+            return play(&mut random.fork());
+        }
         thread::scope(|scope| {
             for index in 0..self.program.threads {
                 let (mut random, play) = (random.fork(), &play);
@@ -87,6 +93,14 @@ impl<'r> Schedule<'r> {
             }
         });
     }
+}
+
+/// Runs `work` on a new thread, if there can be one, and waits for it. This thread has no active mutator.
+pub fn elsewhere<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+    if IS_WASM {
+        return work();
+    }
+    thread::scope(|scope| scope.spawn(work).join()).expect("the other thread finds no fault")
 }
 
 /// Tells the other threads to stop, if this one panics.

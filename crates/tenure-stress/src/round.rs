@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use tenure::{BuildError, Heap};
 
-use crate::program::Program;
-use crate::raw::{self, CMutator, RustMutator, Tagging};
+use crate::program::{IS_WASM, Program};
+use crate::raw::{self, RustMutator, Tagging};
 use crate::tally::{Happening, Tally};
 use crate::watchdog::watch;
 use crate::{local, safe};
@@ -81,17 +81,18 @@ impl Round {
         Self::over(api, seed, threads, user_flags)
     }
 
-    /// As [`new`](Self::new), over this API.
+    /// As [`new`](Self::new), over this API. On wasm32 a round has one thread, precise roots and no debugging mode, and
+    /// the raw API stands in for C's.
     pub fn over(api: Api, seed: u64, threads: Option<usize>, user_flags: &[String]) -> Self {
-        let random = &mut Rng::with_seed(seed);
+        let (random, api) = (&mut Rng::with_seed(seed), if IS_WASM && api == Api::C { Api::Raw } else { api });
         let drawn_threads = if random.u8(..3) == 0 { 1 } else { random.usize(1..=MOST_THREADS) };
-        let threads = if api == Api::Local { 1 } else { threads.unwrap_or(drawn_threads) };
+        let threads = if api == Api::Local || IS_WASM { 1 } else { threads.unwrap_or(drawn_threads) };
         let is_named = |names: &[&str]| user_flags.iter().any(|flag| names.iter().any(|name| flag.contains(name)));
         let switch = |name| user_flags.iter().rev().find(|flag| flag.ends_with(name)).map(|flag| flag.contains('+'));
         let (is_raw, pair) = (matches!(api, Api::Raw | Api::C), seed / 2);
-        let is_conservative =
-            switch(CONSERVATIVE).unwrap_or(if is_raw { [0, 3].contains(&(pair % 5)) } else { pair % 15 == 8 });
-        let is_checked = switch(CHECKED).unwrap_or(pair % 7 == 2);
+        let is_conservative = switch(CONSERVATIVE)
+            .unwrap_or(!IS_WASM && if is_raw { [0, 3].contains(&(pair % 5)) } else { pair % 15 == 8 });
+        let is_checked = switch(CHECKED).unwrap_or(!IS_WASM && pair % 7 == 2);
         let mebibytes: &[usize] = match is_raw && !is_named(SIZES) && random.u8(..5) == 0 {
             _ if is_checked => &[2, 3, 4, 6, 8],
             true => &[200, 300, 400, 600],
@@ -175,9 +176,16 @@ impl Round {
             Api::Safe => safe::run(program, heap, random),
             Api::Local => local::run(program, heap, random),
             Api::Raw => raw::run::<RustMutator>(program, heap, tagging, random),
-            Api::C => raw::run::<CMutator>(program, heap, tagging, random),
+            #[cfg(not(target_arch = "wasm32"))]
+            Api::C => raw::run::<raw::CMutator>(program, heap, tagging, random),
+            #[cfg(target_arch = "wasm32")]
+            Api::C => unreachable!("`over` has chosen the raw API instead"),
         };
-        watch(PATIENCE, || tally.get(Happening::Step), run);
+        if IS_WASM {
+            run()
+        } else {
+            watch(PATIENCE, || tally.get(Happening::Step), run)
+        }
         tally.add(
             [Happening::SafeRound, Happening::RawRound, Happening::CRound, Happening::LocalRound][self.api as usize],
             1,

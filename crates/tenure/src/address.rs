@@ -2,14 +2,22 @@
 
 use std::fmt;
 use std::ops::{Add, AddAssign, Range, Sub};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 
 /// The bytes in a word: the size of a header, and the least alignment of an object.
 pub(crate) const WORD: usize = 8;
+/// The bytes of an address, and of a wide slot. On a 32-bit target that is half a word.
+pub(crate) const POINTER: usize = size_of::<usize>();
 /// The most alignment that a type can ask for.
 pub(crate) const DOUBLE_WORD: usize = 2 * WORD;
 /// The bits that the address of an object or a descriptor can have set. Headers and packed words use the others.
 pub(crate) const ADDRESS_BITS: u64 = (1 << 48) - 8;
+
+/// `address + bytes`, where on a 32-bit target the sum might pass the end of memory.
+#[inline(always)]
+const fn offset(address: usize, bytes: usize) -> usize {
+    if POINTER < WORD { address.saturating_add(bytes) } else { address + bytes }
+}
 
 /// A byte address.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,6 +57,12 @@ impl Address {
     #[inline(always)]
     pub const fn align_up(self, alignment: usize) -> Self {
         Self(self.0 + (alignment - 1)).align_down(alignment)
+    }
+
+    /// As `+`, but the result is only compared: on a 32-bit target it stops at the last address.
+    #[inline(always)]
+    pub const fn beyond(self, bytes: usize) -> Self {
+        Self(offset(self.0, bytes))
     }
 
     /// The bytes from `earlier` to here, or 0 if it lies later.
@@ -195,7 +209,9 @@ impl Span {
 
     /// Consecutive pieces of `bytes` each; the last may be shorter.
     pub fn pieces(self, bytes: usize) -> impl Iterator<Item = Self> {
-        self.range().step_by(bytes).map(move |start| Self::new(Address(start), self.end.min(Address(start + bytes))))
+        self.range()
+            .step_by(bytes)
+            .map(move |start| Self::new(Address(start), self.end.min(Address(offset(start, bytes)))))
     }
 
     /// What is left of it without `others`, which are in address order and do not overlap. No piece is empty.
@@ -241,5 +257,36 @@ impl Span {
 impl fmt::Debug for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}..{:?}", self.start, self.end)
+    }
+}
+
+/// Tells whether an address is one of a heap's, in two plain words that the fast paths can keep in registers.
+#[derive(Debug, Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Territory {
+    /// The heap's first address and its size. Where it lies among other things: the address of its table of committed
+    /// granules, and the logarithm of their size.
+    pub start: usize,
+    pub size: usize,
+}
+
+impl Territory {
+    /// The heap is still alive.
+    #[inline(always)]
+    pub fn contains(self, address: Address) -> bool {
+        if crate::os::SHARES_ADDRESS_SPACE {
+            let entry = Address(self.start + address.0.wrapping_shr(self.size as u32));
+            // SAFETY: the table has an entry for every address.
+            unsafe { AtomicU8::from_ptr(entry.pointer()) }.load(Ordering::Relaxed) != 0
+        } else {
+            address.0.wrapping_sub(self.start) < self.size
+        }
+    }
+}
+
+/// For a heap that is in one piece.
+impl From<Span> for Territory {
+    fn from(span: Span) -> Self {
+        Self { start: span.start.get(), size: span.len() }
     }
 }

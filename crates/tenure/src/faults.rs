@@ -219,7 +219,7 @@ mod probe {
 
         pub fn delay(&self, fault: Fault) {
             if self.strikes(fault) {
-                std::thread::sleep(DELAY);
+                crate::os::sleep(DELAY);
             }
         }
 

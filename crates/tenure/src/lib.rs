@@ -82,6 +82,12 @@ mod api;
 
 pub mod raw;
 
+/// For `wasm32-unknown-unknown`, where only the host can tell the time.
+#[cfg(all(target_arch = "wasm32", target_os = "unknown"))]
+pub mod clock {
+    pub use crate::os::hosted::{now, set_clock};
+}
+
 pub use api::{
     AnyField, Cell, ClearedQueue, DynObject, Ephemeron, External, Field, FinalizationQueue, Gc, GcRoot, Heap,
     HeldDrops, Int48, Lock, LockGuard, Mutator, Narrow, NarrowField, NarrowGc, Object, OnceField, Opaque, Pack, Packed,

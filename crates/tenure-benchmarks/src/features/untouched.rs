@@ -124,7 +124,8 @@ impl Churn {
         while !m.safepoint_due() {
             let table = self.table.get(m);
             self.steps += 1;
-            let slot = (self.steps.wrapping_mul(self.steps).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % table.len();
+            let slot =
+                ((self.steps as u64).wrapping_pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % table.len();
             table[slot].set(m, m.alloc(Payload::default()));
             (1..SURVIVORS_APART).for_each(|_| _ = black_box(m.alloc(Payload::default())));
         }

@@ -90,7 +90,10 @@ fn claims(item: &Item, c: &mut String) -> std::fmt::Result {
         }
         Item::Struct(record) if has(&record.attrs, "repr", "C") => {
             let name = c_name(&record.ident.to_string());
-            let fields = || record.fields.iter().map(|field| (field.ident.as_ref().unwrap(), c_type(&field.ty)));
+            // Padding for other targets is left out.
+            let present =
+                || record.fields.iter().filter(|field| !field.attrs.iter().any(|it| it.path().is_ident("cfg")));
+            let fields = || present().map(|field| (field.ident.as_ref().unwrap(), c_type(&field.ty)));
             let members: String = fields().map(|(field, c_type)| format!("__typeof__({c_type}) {field}; ")).collect();
             writeln!(c, "struct rust_{name} {{ {members} }};\nCLAIM(sizeof({name}) == sizeof(struct rust_{name}));")?;
             fields().try_for_each(|(field, c_type)| {
@@ -145,8 +148,12 @@ fn the_header_declares_exactly_the_exported_functions() {
 fn version_1_of_the_contract_keeps_its_numbers() {
     let c = CONTRACT;
     let offsets = [c.user_data_offset, c.frames_offset, c.narrow_base_offset, c.heap_start_offset, c.heap_size_offset];
-    assert_eq!((c.version, offsets), (1, [8, 16, 56, 64, 72]));
-    assert_eq!([c.cards_offset, c.labels_offset, c.label_shift_offset, c.is_marking_offset], [80, 88, 96, 104]);
-    assert_eq!([c.poll_offset, c.top_offset, c.limit_offset], [112, 120, 128]);
+    let of_barrier = [c.cards_offset, c.labels_offset, c.label_shift_offset, c.is_marking_offset];
+    let expected = if cfg!(target_arch = "x86") {
+        ([4, 8, 44, 48, 52], [56, 60, 64, 68], [76, 80, 84])
+    } else {
+        ([8, 16, 56, 64, 72], [80, 88, 96, 104], [112, 120, 128])
+    };
+    assert_eq!((c.version, (offsets, of_barrier, [c.poll_offset, c.top_offset, c.limit_offset])), (1, expected));
     assert_eq!([c.card_shift, c.clean_card, c.old_label, c.narrow_shift, c.length_offset], [8, 0, 0, 3, 8]);
 }

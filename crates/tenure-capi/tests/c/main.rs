@@ -23,6 +23,10 @@ fn scratch(name: &str) -> PathBuf {
 fn strict(variable: &str, default: &str, standard: &str) -> Command {
     let mut command = Command::new(std::env::var_os(variable).unwrap_or(default.into()));
     command.args([standard, "-Wall", "-Wextra", "-Wpedantic", "-Werror"]);
+    if cfg!(target_arch = "x86") {
+        // The kernel's headers serve both widths.
+        command.args(["-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"]);
+    }
     // This is searched after any `-I` that a test adds.
     command.env("CPATH", source("crates/tenure-capi/include"));
     command

@@ -127,6 +127,7 @@ fn the_library_can_be_closed_while_it_is_in_use() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[cfg_attr(target_arch = "x86", ignore = "GCC has no leak checker for it")]
 fn the_leak_checker_sees_pointers_in_objects() {
     let program =
         build_with("crates/tenure-capi/tests/c/programs/leaks.c", &[library().as_ref(), "-fsanitize=leak".as_ref()]);
@@ -207,6 +208,7 @@ fn the_debugging_mode_names_each_root_and_barrier_that_is_left_out() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "x86", ignore = "that header was for 64 bits")]
 fn programs_for_the_released_header_still_run() {
     let headers = source("crates/tenure-capi/tests/c/released");
     for name in ["released", "objects"] {

@@ -30,7 +30,7 @@ pub struct Bystanders {
 impl Bystanders {
     /// What `count` of each add to the default heap: three times their size.
     pub fn roomy_heap(count: u32) -> usize {
-        (3 * BYTES_OF_ONE_EACH * count as usize).next_multiple_of(1 << 20)
+        (count as usize).saturating_mul(3 * BYTES_OF_ONE_EACH).div_ceil(1 << 20).saturating_mul(1 << 20)
     }
 
     pub fn new(m: &mut Mutator, count: u32) -> Result<Self, OutOfMemory> {

@@ -5,7 +5,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use cpu_time::ProcessTime;
 use tenure::events::{Event, PauseKind};
 use tenure::{Collector, Heap, HeapBuilder};
 
@@ -23,13 +22,14 @@ const SEED: u64 = 42;
 /// The size of a warm-up run, as a share of the timed run.
 const WARMUP_SHARE: f64 = 0.1;
 /// The most that narrow references can span.
-const MAX_HEAP: usize = 32 << 30;
+const MAX_HEAP: u64 = 32 << 30;
 
 /// Makes a heap, runs the workload in it and gathers the figures.
 pub fn measure(workload: &Workload, size: RunSize, builder: HeapBuilder) -> anyhow::Result<Figures> {
     let (sender, pauses) = mpsc::channel();
-    let builder =
-        builder.default_max_heap(workload.roomy_heap(size.threads, size.scale) + Bystanders::roomy_heap(size.beside));
+    let builder = builder.default_max_heap(
+        workload.roomy_heap(size.threads, size.scale).saturating_add(Bystanders::roomy_heap(size.beside)),
+    );
     let heap = heap_flags::build(builder.listener(move |event| {
         if let Event::PauseEnded(pause) = event {
             // Once the figures are gathered nobody is listening.
@@ -38,7 +38,7 @@ pub fn measure(workload: &Workload, size: RunSize, builder: HeapBuilder) -> anyh
     }))?;
     let limit = heap.statistics().max_heap;
     ensure!(
-        limit <= MAX_HEAP,
+        limit as u64 <= MAX_HEAP,
         BadUsage(format!(
             "a heap of {} MiB is more than the 32 GiB that the workloads' narrow references span; \
              lower -Xmx, -Xms, --scale, --beside or --threads",
@@ -56,9 +56,9 @@ pub fn measure(workload: &Workload, size: RunSize, builder: HeapBuilder) -> anyh
     heap.attach()?.collect();
     pauses.try_iter().for_each(drop);
 
-    let cpu_start = ProcessTime::try_now()?;
+    let cpu_start = process::cpu_time()?;
     let (outcome, elapsed) = run_threads(&heap, workload, size.threads, Scale(size.scale))?;
-    let cpu = cpu_start.try_elapsed()?;
+    let cpu = process::cpu_time()? - cpu_start;
 
     let (kinds, (mut durations, mut stops)): (Vec<PauseKind>, (Vec<Duration>, Vec<Duration>)) =
         pauses.try_iter().unzip();
@@ -98,6 +98,9 @@ fn run_threads(heap: &Heap, workload: &Workload, threads: u16, scale: Scale) -> 
         let outcome = (workload.body)(m, SplitMix64::new(SEED + u64::from(index)), scale)?;
         Ok((outcome, start.elapsed()))
     };
+    if cfg!(target_arch = "wasm32") && threads == 1 {
+        return run_one(0);
+    }
     thread::scope(|scope| {
         let spawn = |index| {
             let builder = thread::Builder::new().name(format!("{}-{index}", workload.name));

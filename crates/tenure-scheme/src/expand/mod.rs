@@ -27,7 +27,8 @@ use crate::datum::Atom;
 use crate::{Error, Source, primitives};
 
 /// How deeply source code may nest, before and after expansion. The expander and the compiler recurse that far.
-pub const MAX_NESTING: usize = 10_000;
+/// A WebAssembly engine allows a stack of about a megabyte.
+pub const MAX_NESTING: usize = if cfg!(target_arch = "wasm32") { 400 } else { 10_000 };
 
 const PRELUDE: &str = concat!(
     include_str!("../prelude/syntax.scm"),

@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter};
-use std::time::SystemTime;
 
 use tenure::Mutator;
 
 use super::{MANY, Outcome, Primitive, control, finish, leaf, lists, predicate};
+use crate::clock;
 use crate::expand::FEATURES;
 use crate::printer::{Style, print};
 use crate::value::{self, Expect, Value, Word};
@@ -62,14 +62,15 @@ pub static TABLE: &[Primitive] = &[
         finish(machine, list_of(m, FEATURES, |name| Ok(Value::Symbol(thread.runtime.symbols.intern(m, name)?).word()))?)
     }),
     leaf("get-environment-variables", 0..=0, |m, _| {
-        list_of(m, std::env::vars_os(), |(name, text)| {
+        let variables = cfg!(not(target_os = "unknown")).then(std::env::vars_os);
+        list_of(m, variables.into_iter().flatten(), |(name, text)| {
             Ok(value::cons(m, value::string(m, &name.to_string_lossy())?, value::string(m, &text.to_string_lossy())?)?)
         })
     }),
-    leaf("current-second", 0..=0, |_, _| Ok(Value::Float(seconds_since_epoch()).word())),
+    leaf("current-second", 0..=0, |_, _| Ok(Value::Float(clock::since_epoch().as_secs_f64()).word())),
     leaf("jiffies-per-second", 0..=0, |_, _| Ok(value::small(1_000_000))),
     control("current-jiffy", 0..=0, |m, machine, thread| {
-        finish(machine, value::integer(m, thread.runtime.started.elapsed().as_micros() as i64)?)
+        finish(machine, value::integer(m, (clock::now() - thread.runtime.started).as_micros() as i64)?)
     }),
 ];
 
@@ -107,8 +108,4 @@ fn list_of<'m, T>(
 ) -> Outcome<'m> {
     let items: Vec<Word<'m>> = items.into_iter().map(convert).collect::<Result<_, _>>()?;
     Ok(value::list(m, &items, value::nil())?)
-}
-
-fn seconds_since_epoch() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }

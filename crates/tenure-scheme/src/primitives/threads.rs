@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tenure::Untraced;
 
 use super::{Outcome, Primitive, Reply, blocking, control, finish, job, leaf};
+use crate::clock;
 use crate::datum::Atom;
 use crate::fault::{Fault, Problem};
 use crate::number::Number;
@@ -76,10 +77,10 @@ fn truth(value: bool) -> Result<Reply, Problem> {
 }
 
 /// The moment that many seconds from now. False, like a time too far off to represent, is never.
-fn deadline(seconds: Word<'_>) -> Outcome<'_, Option<Instant>> {
+fn deadline(seconds: Word<'_>) -> Outcome<'_, Option<Duration>> {
     if !seconds.is_true() {
         return Ok(None);
     }
     let time = Duration::try_from_secs_f64(seconds.number()?.float().max(0.0)).ok();
-    Ok(time.and_then(|time| Instant::now().checked_add(time)))
+    Ok(time.and_then(|time| clock::now().checked_add(time)))
 }

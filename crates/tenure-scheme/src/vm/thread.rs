@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::time::Instant;
+use std::time::Duration;
 use std::{io, thread};
 
 use tenure::events::Statistics;
@@ -17,8 +17,8 @@ use crate::fault::{Kind, Problem};
 use crate::port::Port;
 use crate::primitives::{Job, Primitive};
 use crate::symbols::Symbols;
-use crate::sync::{Task, lock};
-use crate::{Error, Source, expand};
+use crate::sync::{HAS_THREADS, Task, lock};
+use crate::{Error, Source, clock, expand};
 
 /// Enough for the expander and the compiler at their limit of nesting. Only the pages they touch cost memory.
 const COMPILER_STACK_BYTES: usize = 256 << 20;
@@ -33,13 +33,17 @@ type AnyRoot = Box<dyn Send>;
 /// What looks at the heap when the program ends.
 pub type Epilogue = Box<dyn FnOnce(&mut Mutator) + Send>;
 
+trait Body: FnOnce(&Thread, &mut Mutator) -> Option<Result<u8, Error>> + Send + 'static {}
+
+impl<F: FnOnce(&Thread, &mut Mutator) -> Option<Result<u8, Error>> + Send + 'static> Body for F {}
+
 /// What the threads of one program share outside the heap.
 pub struct Runtime {
     pub symbols: Symbols,
     /// Standard input, output and error.
     pub standard_ports: [Arc<Port>; 3],
     pub command_line: Vec<String>,
-    pub started: Instant,
+    pub started: Duration,
     heap: Heap,
     files: OnceLock<Vec<String>>,
     output_files: Mutex<Vec<Weak<Port>>>,
@@ -72,7 +76,7 @@ impl Runtime {
             symbols: Symbols::default(),
             standard_ports,
             command_line,
-            started: Instant::now(),
+            started: clock::now(),
             heap,
             files: OnceLock::new(),
             output_files: Mutex::default(),
@@ -85,7 +89,11 @@ impl Runtime {
             let outcome = thread.load(m, &sources).and_then(|machine| thread.drive(m, machine).unwrap_or(Ok(0)));
             Some(outcome)
         };
-        runtime.spawn(Arc::default(), COMPILER_STACK_BYTES, main).map_err(Error::Thread)?;
+        if HAS_THREADS {
+            runtime.spawn(Arc::default(), COMPILER_STACK_BYTES, main).map_err(Error::Thread)?;
+        } else {
+            runtime.thread_body(Arc::default(), main)();
+        }
         let outcome = ended.recv().expect("the runtime holds the sender");
         let flushed = runtime.flush();
         outcome.and_then(|status| flushed.map(|()| status))
@@ -93,19 +101,13 @@ impl Runtime {
 
     /// Starts a Scheme thread. `machine` is rooted, which is what lets it cross to another thread.
     pub fn start(self: &Arc<Self>, task: Arc<Task>, machine: MachineRoot) -> io::Result<()> {
-        self.spawn(task, THREAD_STACK_BYTES, |thread, m| thread.drive(m, machine))
+        self.spawn(task, THREAD_STACK_BYTES, |thread: &Thread, m: &mut Mutator| thread.drive(m, machine))
     }
 
-    /// Runs `body` on a new mutator thread. If it gives an outcome, that ends the program.
-    fn spawn(
-        self: &Arc<Self>,
-        task: Arc<Task>,
-        stack_bytes: usize,
-        body: impl FnOnce(&Thread, &mut Mutator) -> Option<Result<u8, Error>> + Send + 'static,
-    ) -> io::Result<()> {
-        let thread =
-            Thread { runtime: Arc::clone(self), task: Arc::clone(&task), is_profiled: self.heap.is_profiling() };
-        let run = move || {
+    /// All that a thread does to run `body` as a mutator. If that gives an outcome, it ends the program.
+    fn thread_body<B: Body>(self: &Arc<Self>, task: Arc<Task>, body: B) -> impl FnOnce() + Send + use<B> {
+        let thread = Thread { runtime: Arc::clone(self), task, is_profiled: self.heap.is_profiling() };
+        move || {
             let attached = || {
                 let m = &mut thread.runtime.heap.attach().expect("a new thread is in no heap");
                 let outcome = body(&thread, m)?;
@@ -123,7 +125,11 @@ impl Runtime {
             lock(&thread.runtime.tasks).iter_mut().for_each(|tasks| tasks.retain(|task| !task.has_ended()));
             // Sending fails only if the program is over already.
             outcome.map(|outcome| thread.runtime.outcome.send(outcome));
-        };
+        }
+    }
+
+    fn spawn(self: &Arc<Self>, task: Arc<Task>, stack_bytes: usize, body: impl Body) -> io::Result<()> {
+        let run = self.thread_body(Arc::clone(&task), body);
         // The list stays locked until the task is in it, so that the end of the program cannot miss it.
         if let Some(tasks) = &mut *lock(&self.tasks) {
             task.started.store(true, Relaxed);

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::AcqRel;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use tenure::raw::{Ref, SlotKind};
+use tenure::raw::Ref;
 
 use super::binding::Binding;
 use super::forms::Shape;
@@ -191,8 +191,8 @@ unsafe fn write(m: &impl Binding, site: Site, (bits, tag): Spelling, value: Opti
             Store::WithBarriers if site.slot.tag.is_none() => m.store(slot, kind, bits),
             Store::WithBarriers | Store::Swap => {
                 site.is_present().then(|| m.before_store(slot, kind));
-                match kind {
-                    SlotKind::Narrow => _ = AtomicU32::from_ptr(slot.cast()).swap(bits as u32, AcqRel),
+                match kind.size() {
+                    4 => _ = AtomicU32::from_ptr(slot.cast()).swap(bits as u32, AcqRel),
                     _ => _ = AtomicU64::from_ptr(slot.cast()).swap(bits, AcqRel),
                 }
                 site.set_tag(tag);

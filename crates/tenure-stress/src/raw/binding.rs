@@ -8,6 +8,7 @@ use tenure::raw::{Context, Owner, Ref, SlotKind};
 
 use super::forms::Form;
 use super::parts::Slot;
+use crate::program::IS_WASM;
 
 /// What a callback tells its scanner. A type is given by its [address](Binding::address_of).
 #[derive(Clone, Copy)]
@@ -46,6 +47,10 @@ pub trait Binding: Sized + 'static {
     fn context(&self) -> NonNull<Context>;
 
     fn heap_span(&self) -> Range<u64> {
+        if IS_WASM {
+            // The heap is in pieces, which begin about here.
+            return 2 << 20..usize::MAX as u64;
+        }
         // SAFETY: the mutator is active.
         let (start, size) = unsafe { ((*self.context().as_ptr()).heap_start, (*self.context().as_ptr()).heap_size) };
         start as u64..(start + size) as u64

@@ -67,12 +67,12 @@ impl CMutator {
         // SAFETY: by the caller. The memory is the object's alone, and is whole before the next call.
         unsafe {
             let mut object = (*m).top;
-            if object.addr() + size <= (*m).limit.addr() {
+            if size <= (*m).limit.addr() - object.addr() {
                 (*m).top = object.wrapping_add(size);
             } else {
                 object = judge(slow(m.cast(), size))?.as_ptr();
             }
-            object.cast::<*const Type>().write(of);
+            object.cast::<u64>().write(std::ptr::from_ref(of).expose_provenance() as u64);
             object.add(8).write_bytes(0, size - 8);
             if of.element_size != 0 {
                 object.add(SECOND_WORD).cast::<usize>().write(length);
@@ -306,8 +306,8 @@ impl Binding for CMutator {
     unsafe fn load(&self, slot: *mut u8, kind: SlotKind) -> u64 {
         // SAFETY: by the caller.
         unsafe {
-            match kind {
-                SlotKind::Narrow => AtomicU32::from_ptr(slot.cast()).load(Acquire).into(),
+            match kind.size() {
+                4 => AtomicU32::from_ptr(slot.cast()).load(Acquire).into(),
                 _ => AtomicU64::from_ptr(slot.cast()).load(Acquire),
             }
         }
@@ -317,8 +317,8 @@ impl Binding for CMutator {
         // SAFETY: by the caller.
         unsafe {
             self.before_store(slot, kind);
-            match kind {
-                SlotKind::Narrow => AtomicU32::from_ptr(slot.cast()).store(bits as u32, Release),
+            match kind.size() {
+                4 => AtomicU32::from_ptr(slot.cast()).store(bits as u32, Release),
                 _ => AtomicU64::from_ptr(slot.cast()).store(bits, Release),
             }
             let value = match kind {

@@ -1,6 +1,7 @@
 //! What an object with a destructor has outside the heap: a ticket that counts its destructions, and perhaps slots.
 
 use std::fmt;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 
 use tenure::raw::Ref;
@@ -101,7 +102,7 @@ pub struct Owned {
 
 impl Owned {
     fn allocate(&self) -> *mut u8 {
-        Box::into_raw(vec![0u64; self.contents.size / 8].into_boxed_slice()).cast()
+        Box::into_raw((0..self.contents.size / 8).map(|_| AtomicU64::new(0)).collect::<Box<[_]>>()).cast()
     }
 
     /// # Safety
@@ -109,7 +110,7 @@ impl Owned {
     unsafe fn free(&self, memory: *mut u8) {
         // SAFETY: by the caller.
         drop(unsafe {
-            Box::from_raw(std::ptr::slice_from_raw_parts_mut(memory.cast::<u64>(), self.contents.size / 8))
+            Box::from_raw(std::ptr::slice_from_raw_parts_mut(memory.cast::<AtomicU64>(), self.contents.size / 8))
         });
     }
 

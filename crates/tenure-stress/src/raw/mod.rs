@@ -16,7 +16,9 @@ mod parts;
 mod tagging;
 
 mod binding;
+#[cfg(not(target_arch = "wasm32"))]
 mod c;
+#[cfg(not(target_arch = "wasm32"))]
 mod header;
 mod rust;
 
@@ -38,6 +40,7 @@ mod steps;
 mod fork;
 mod threads;
 
+#[cfg(not(target_arch = "wasm32"))]
 pub use c::CMutator;
 pub use rust::RustMutator;
 pub use tagging::Tagging;

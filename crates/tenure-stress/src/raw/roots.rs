@@ -36,7 +36,7 @@ pub const ROOTS: usize = HANDLES + GROUPS.len() * GROUP;
 pub const HANDLE_ROOTS: Range<usize> = 0..HANDLES;
 
 /// Outside the `Roots`, so that no borrow of those covers what a pause writes.
-#[repr(C)]
+#[repr(C, align(8))]
 struct Stack {
     /// The header, length and stamp that make the first group an array.
     head: [u64; 3],
@@ -127,9 +127,7 @@ impl<B: Binding> Roots<B> {
 /// The slot is one of that kind, which no other thread uses, and needs no barrier.
 pub unsafe fn write_plainly(slot: *mut u8, kind: SlotKind, bits: u64) {
     // SAFETY: by the caller.
-    unsafe {
-        if kind == SlotKind::Narrow { slot.cast::<u32>().write(bits as u32) } else { slot.cast::<u64>().write(bits) }
-    }
+    unsafe { if kind.size() == 4 { slot.cast::<u32>().write(bits as u32) } else { slot.cast::<u64>().write(bits) } }
 }
 
 /// # Safety

@@ -11,6 +11,7 @@ use tenure::{FinalizationQueue, Heap, Mutator, Opaque, Parked};
 use super::binding::{Binding, Visit, bits_of, object_at};
 use super::forms::{Form, Shape};
 use super::parts::Slot;
+use crate::program::IS_WASM;
 
 pub struct RustMutator {
     callback: Option<RootCallback>,
@@ -121,7 +122,8 @@ impl Binding for RustMutator {
         thread_local!(static LEFT: Cell<Option<RustMutator>> = const { Cell::new(None) });
         // SAFETY: the mutator is active. Unlike C's, it must have no frames when it is dropped.
         unsafe { (*self.context().as_ptr()).frames = null_mut() };
-        LEFT.set(Some(self));
+        // The one thread of wasm32 never exits.
+        LEFT.set(Some(self).filter(|_| !IS_WASM));
     }
 
     fn context(&self) -> NonNull<Context> {

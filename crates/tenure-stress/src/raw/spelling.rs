@@ -1,5 +1,7 @@
 //! The bits that stand for an edge in a slot.
 
+use std::sync::atomic::AtomicU64;
+
 use tenure::raw::{Ref, SlotKind};
 
 use super::binding::{Binding, bits_of, object_at};
@@ -8,7 +10,7 @@ use super::model::Edge;
 use super::parts::Slot;
 
 /// A static object, such as a runtime's `nil`.
-static NIL: [u64; 4] = [0; 4];
+static NIL: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
 
 /// A slot's own bits, and those of its union's tag.
 pub type Spelling = (u64, u64);

@@ -1,7 +1,6 @@
 //! A program's threads: they take turns at the graphs, start others that exit attached, and fork.
 
 use std::sync::Mutex;
-use std::thread;
 
 use fastrand::Rng;
 use tenure::raw::{Frame, SlotKind};
@@ -14,7 +13,7 @@ use super::graph::{Graph, Stage};
 use super::roots::{HANDLE_ROOTS, ROOTS, push_frame, release_frames};
 use super::tagging::Tagging;
 use super::words::Bank;
-use crate::program::{Program, Schedule};
+use crate::program::{Program, Schedule, elsewhere};
 use crate::tally::Happening;
 
 const LONGEST_TURN: usize = 400;
@@ -100,7 +99,7 @@ fn run_with<B: Binding>(
             };
             pins_met().max(pins_met())
         };
-        let pins = thread::scope(|scope| scope.spawn(collect).join()).expect("it only collects");
+        let pins = elsewhere(collect);
         let usage = observed.statistics().usage;
         assert!(
             pins <= ACCIDENTAL_PINS * u64::from(program.is_conservative),
@@ -157,7 +156,7 @@ fn take_turn<B: Binding>(graph: &mut Graph<'_, B>, parked: B::Parked, schedule: 
 /// For a thread whose mutator is parked.
 fn receive_visitor<B: Binding>(graph: &mut Graph<'_, B>, schedule: &Schedule<'_>) {
     let visit = || graph.with_words(Bank::Visitor, |graph| visit(graph, schedule));
-    thread::scope(|scope| scope.spawn(visit).join()).expect("the visitor finds no fault");
+    elsewhere(visit);
     graph.assert_held_are_intact();
 }
 

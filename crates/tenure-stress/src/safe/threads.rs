@@ -1,7 +1,6 @@
 //! A program's threads: they take turns at the graphs, and between turns leave the heap in every way there is.
 
 use std::sync::Mutex;
-use std::thread;
 
 use fastrand::Rng;
 use tenure::{Heap, Mutator};
@@ -10,7 +9,7 @@ use super::commons::Commons;
 use super::graph::{Graph, Stage};
 use super::tokens::Mint;
 use crate::large::Large;
-use crate::program::{Program, Schedule};
+use crate::program::{Program, Schedule, elsewhere};
 use crate::symbols::Symbols;
 use crate::tally::{Happening, Tally};
 
@@ -138,7 +137,7 @@ impl Table<'_> {
             1 | 2 => {
                 let mut parked = m.park();
                 let visit = || parked.enter(|m| self.take_turn(m, random)).expect("the thread is new");
-                thread::scope(|scope| drop(scope.spawn(visit)));
+                elsewhere(visit);
                 self.tally.add(Happening::Handover, 1);
                 parked.unpark().expect("the thread is not active")
             }

@@ -17,8 +17,9 @@ use crate::object::{Slot, SlotKind};
 mod sealed {
     /// The type is exactly one atomic slot.
     pub trait Sealed<Value> {
-        /// Whether it is NaN-boxed; otherwise its size tells its encoding.
+        /// Its encoding, if that is not a plain address.
         const IS_PACKED: bool;
+        const IS_NARROW: bool;
         fn holding(m: &super::Mutator, value: Value) -> Self;
     }
 }
@@ -35,6 +36,7 @@ impl<'m, T: ?Sized, W: Width> AnyField for Field<'m, T, W> {
 
 impl<'m, T: ?Sized, W: Width> sealed::Sealed<Option<Gc<'m, T>>> for Field<'m, T, W> {
     const IS_PACKED: bool = false;
+    const IS_NARROW: bool = W::IS_NARROW;
 
     fn holding(m: &Mutator, value: Option<Gc<'m, T>>) -> Self {
         Self::new(m, value)
@@ -47,6 +49,7 @@ impl<'m, V> AnyField for PackedField<'m, V> {
 
 impl<'m, V> sealed::Sealed<Packed<'m, V>> for PackedField<'m, V> {
     const IS_PACKED: bool = true;
+    const IS_NARROW: bool = false;
 
     fn holding(_: &Mutator, value: Packed<'m, V>) -> Self {
         Self::new(value)
@@ -55,9 +58,9 @@ impl<'m, V> sealed::Sealed<Packed<'m, V>> for PackedField<'m, V> {
 
 #[inline(always)]
 fn slot_of<F: AnyField>(field: &F) -> Slot {
-    let kind = match size_of::<F>() {
-        4 => SlotKind::Narrow,
-        _ if F::IS_PACKED => SlotKind::Packed,
+    let kind = match (F::IS_NARROW, F::IS_PACKED) {
+        (true, _) => SlotKind::Narrow,
+        (_, true) => SlotKind::Packed,
         _ => SlotKind::Wide,
     };
     // SAFETY: a field is a slot of that kind, and callers use the result while they still borrow it.

@@ -9,11 +9,11 @@ use std::ptr::NonNull;
 
 use super::alloc::{Failure, describe};
 use super::{Gc, Mutator, Object};
-use crate::address::WORD;
+use crate::address::{POINTER, WORD};
 use crate::error::OutOfMemory;
 use crate::object::{Kind, Trace, write_whole};
 
-const VALUE: usize = 3 * WORD;
+const VALUE: usize = WORD + 2 * POINTER;
 
 /// A trait object that a `T` can be allocated as. [`dyn_object!`](crate::dyn_object) implements it.
 ///

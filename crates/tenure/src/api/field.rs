@@ -26,7 +26,7 @@ mod sealed {
 /// The size of a [`Field`]: [`Wide`] or [`Narrow`].
 pub trait Width: sealed::Storage {}
 
-/// Eight bytes.
+/// A pointer.
 #[derive(Debug)]
 pub enum Wide {}
 

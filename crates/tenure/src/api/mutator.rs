@@ -277,7 +277,7 @@ impl Mutator {
 #[inline]
 pub(super) fn identity_hash<T: ?Sized>(local: &Local, object: Gc<'_, T>) -> u64 {
     let (world, address) = (local.world(), object.object().address());
-    if !world.memory.span.contains(address) {
+    if !world.memory.contains(address) {
         return IdentityHashes::of_static(address);
     }
     world.hashes.assign(object.object(), world.pauses.load(Relaxed))

@@ -198,7 +198,9 @@ impl fmt::Display for Int48 {
 }
 
 /// A value of a [`Pack`] enum, in one word. Inside an object it is an immutable field.
-#[repr(transparent)]
+// 32-bit x86 aligns a `u64` to less than the collector's atomic accesses need.
+#[cfg_attr(not(target_arch = "x86"), repr(transparent))]
+#[cfg_attr(target_arch = "x86", repr(C, align(8)))]
 pub struct Packed<'m, V>(u64, PhantomData<(std::cell::Cell<V>, Gc<'m, ()>)>);
 
 impl<'m, V: Pack<'m>> Packed<'m, V> {

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::Resident;
-use crate::address::{Address, Span, WORD};
+use crate::address::{Address, POINTER, Span, WORD};
 use crate::mutator::World;
 use crate::object::{Descriptor, ObjectRef};
 use crate::os::{self, Mapping};
@@ -81,7 +81,7 @@ impl History {
                 os::set_poisoned(span.range(), false);
                 // SAFETY: by the caller nothing lives there. A filler's header must stay.
                 let is_filler = unsafe { ObjectRef::new(span.start) }.header().filler_size().is_some();
-                for word in span.pieces(WORD).skip(is_filler.into()) {
+                for word in span.pieces(POINTER).skip(usize::from(is_filler) * WORD / POINTER) {
                     // SAFETY: as above.
                     unsafe { word.start.pointer::<Address>().write(poison) };
                 }

@@ -10,7 +10,7 @@ use crate::object::{EachSlot, Encoding, Slot, SlotKind};
 /// The residents are in address order.
 pub(super) fn check(collection: &Collection<'_>, history: &History, residents: &[Resident]) -> Result<(), String> {
     let memory = &collection.world.memory;
-    let traps = Encoding::new(memory.encoding.base, history.traps(), memory.encoding.tags, 0);
+    let traps = Encoding::new(memory.encoding.base, history.traps().into(), memory.encoding.tags, 0);
     let checker = Checker { memory, history, residents, traps };
     residents.iter().for_each(|resident| _ = memory.marks.mark::<false>(resident.span.start, WORD));
     let mut mistake = None;

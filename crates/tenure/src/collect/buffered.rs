@@ -1,8 +1,9 @@
 //! A slot visitor that works in batches, so that finding slots is timed apart from following them.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::object::Slot;
+use crate::os::Instant;
 
 /// Also the prefetch window: the finder prefetches each target, and the first has arrived by the time of the last.
 const CAPACITY: usize = 128;

@@ -1,7 +1,7 @@
 //! What a collector is, and what it is given to work with in a pause.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::forwarding::Forwarding;
 use super::ledger::{Ledger, Mortals};
@@ -10,6 +10,7 @@ use crate::address::{Address, Span};
 use crate::events::{Cause, PauseKind, PauseReport, Usage};
 use crate::mutator::{Allocator, Local, Pause, RootBlock, RootNode, World};
 use crate::object::ObjectRef;
+use crate::os::Instant;
 use crate::sync::lock;
 
 /// What a pause could not do, and only a full collection can.

@@ -99,12 +99,13 @@ impl Compaction {
         findings.phased_units.sort_unstable();
         findings.phased_units.dedup();
         let graves = memory.graves.extents();
-        let mut in_the_way = obstacles(&pins, &graves);
+        let immovable = [memory.foreign(), graves.clone()].concat();
+        let mut in_the_way = obstacles(&pins, &immovable);
         let Counted { mut units, stuck } = self.count_units(collection, &findings, &in_the_way);
         if !stuck.is_empty() {
             pins.extend(stuck);
             pins.sort();
-            in_the_way = obstacles(&pins, &graves);
+            in_the_way = obstacles(&pins, &immovable);
         }
         let layout = self.plan(collection, &mut units, &pins, &graves, &in_the_way);
         collection.spared_something |= findings.kept_soft;
@@ -158,7 +159,7 @@ impl Compaction {
         let (heap_start, granule) = (memory.span.start, memory.granule());
         let mut placer = Placer { heap_start, granule, by_region, is_tight: false, pins, graves, obstacles };
         let live = units.iter().map(|unit| unit.live).chain(pins.iter().map(|pin| pin.len())).sum::<usize>();
-        let free = world.room_for_objects().saturating_sub(live + collection.need);
+        let free = world.room_for_objects().saturating_sub(live).saturating_sub(collection.need);
         // Respecting regions wastes no more than it places.
         if by_region && live > free / 4 {
             placer.place(units, 0, |_| true);
@@ -241,11 +242,12 @@ fn keep_phases(memory: &Memory, mut rest: Span, obstacles: &[Span], stuck: &mut 
 /// How many units at the bottom of the heap to leave where they are: as many as keeps what they waste a small share
 /// both of their own size and of the memory that will be free.
 fn dense_prefix(memory: &Memory, units: &[Unit]) -> usize {
-    let allowance = (memory.span.len() - units.iter().map(|unit| unit.live).sum::<usize>()) / 32;
+    let foreign = memory.foreign();
+    let allowance = (memory.limit - units.iter().map(|unit| unit.live).sum::<usize>()) / 32;
     let (mut live, mut staying) = (0, 0);
     for (index, unit) in units.iter().enumerate() {
         live += unit.live;
-        let dead = (unit.source.end - memory.span.start) - live;
+        let dead = Span::new(memory.span.start, unit.source.end).without(&foreign).map(Span::len).sum::<usize>() - live;
         if dead > allowance {
             break;
         }
@@ -258,7 +260,8 @@ fn dense_prefix(memory: &Memory, units: &[Unit]) -> usize {
 
 /// The bytes of the extents' granules.
 fn footprint(memory: &Memory, extents: &[Extent]) -> usize {
-    extents.iter().map(|extent| extent.span.align_outward(memory.granule()).len()).sum()
+    let foreign = memory.foreign();
+    extents.iter().flat_map(|extent| extent.span.align_outward(memory.granule()).without(&foreign)).map(Span::len).sum()
 }
 
 /// Makes extents young that hold only graves, which the next young pause can then free. And if pins would otherwise

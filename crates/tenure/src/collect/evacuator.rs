@@ -12,7 +12,7 @@
 //! latter is put off to a later round, because a loser could still be copying the object's body.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::ambiguous::refuse_in_object;
 use super::closure::{Ephemeron, Extensible, Undecided, WeakSlot};
@@ -30,7 +30,7 @@ use crate::object::{
     Descriptor, Encoding, Entry, HashState, Header, Kind, LockedCell, MAX_AGE, ObjectRef, Placing, Slot, Values,
     Visitor, shift_to_phase,
 };
-use crate::os;
+use crate::os::{self, Instant};
 
 /// A stack deeper than any tree or chunk of an array makes, and the tasks that are then taken at a time.
 const DEEP_STACK: usize = 4096;
@@ -150,8 +150,9 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
         self.is_shared = driver.is_shared();
     }
 
+    #[inline(always)]
     pub fn is_shared(&self) -> bool {
-        self.is_shared
+        os::HAS_THREADS && self.is_shared
     }
 
     pub fn finish(mut self) -> Harvest {
@@ -167,7 +168,7 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
         let object = slot.load(&self.encoding)?;
         let mut target = object.address();
         if self.labels.of(target).is_evacuated() {
-            target = if self.is_shared { self.evacuate::<true>(object) } else { self.evacuate::<false>(object) };
+            target = if self.is_shared() { self.evacuate::<true>(object) } else { self.evacuate::<false>(object) };
             slot.redirect(&self.encoding, target);
         }
         Some((target, self.labels.of(target))).filter(|&(_, label)| label != Label::Old)
@@ -571,7 +572,7 @@ impl<const SETTLING: bool> Visitor for Evacuator<'_, SETTLING> {
 impl<'a> Extensible<'a> for Evacuator<'a, true> {
     fn keep(&mut self, object: ObjectRef) -> ObjectRef {
         Self::survivor(self.labels, object).unwrap_or_else(|| {
-            let address = if self.is_shared { self.evacuate::<true>(object) } else { self.evacuate::<false>(object) };
+            let address = if self.is_shared() { self.evacuate::<true>(object) } else { self.evacuate::<false>(object) };
             // SAFETY: `evacuate` returns the address of the object or of its copy.
             unsafe { ObjectRef::new(address) }
         })

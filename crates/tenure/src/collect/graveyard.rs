@@ -6,7 +6,7 @@
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::address::{Address, Span, WORD};
 use crate::faults::{Fault, Rare};
@@ -35,7 +35,7 @@ struct Plot {
 
 enum Remains {
     /// One after another.
-    Copied(Vec<MaybeUninit<u64>>),
+    Copied(Vec<MaybeUninit<AtomicU64>>),
     InPlace {
         objects: Vec<ObjectRef>,
         /// A header for each run of objects of one type, and the run's length.
@@ -81,7 +81,7 @@ impl Graveyard {
             && !memory.hooks.strikes(Fault::Burial)
             && world.buried_bytes.fetch_update(Relaxed, Relaxed, within_room).is_ok();
         let remains = if is_copied {
-            let mut words: Vec<MaybeUninit<u64>> = Vec::with_capacity(bytes / WORD);
+            let mut words: Vec<MaybeUninit<AtomicU64>> = Vec::with_capacity(bytes / WORD);
             let mut next = Address::of(words.as_mut_ptr());
             // SAFETY: by the caller. The vector has room for each object, and between them they and their fillers fill it.
             unsafe {

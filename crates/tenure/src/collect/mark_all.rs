@@ -1,7 +1,6 @@
 //! What the marker does inside one pause: all of a full collection's marking, and the weak references of a cycle.
 
 use std::sync::Mutex;
-use std::time::Instant;
 
 use super::ambiguous::require_conservative_roots;
 use super::closure::{Closure, Extensible, Seed, Sharing, Undecided};
@@ -14,6 +13,7 @@ use crate::address::Span;
 use crate::memory::BLOCK;
 use crate::mutator::RootBlock;
 use crate::object::{ObjectRef, Slot, Values, Visitor};
+use crate::os::Instant;
 use crate::sync::lock_unshielded;
 
 /// Once worker 0 has found this many root slots, there are likely to be enough to share.

@@ -196,7 +196,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
     /// Takes note of a reference to `object`.
     #[inline(always)]
     pub fn reach(&mut self, object: ObjectRef) {
-        if self.is_shared { self.reach_as::<true>(object) } else { self.reach_as::<false>(object) }
+        if os::HAS_THREADS && self.is_shared { self.reach_as::<true>(object) } else { self.reach_as::<false>(object) }
     }
 
     #[inline(always)]
@@ -208,7 +208,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
 
     /// Takes note of the references in a root's sequence.
     pub(super) fn reach_values(&mut self, values: Values) {
-        if self.is_shared {
+        if os::HAS_THREADS && self.is_shared {
             Scanner::<_, true>(self, Reach::of_no_unit()).values(values);
         } else {
             Scanner::<_, false>(self, Reach::of_no_unit()).values(values);
@@ -267,7 +267,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
                 self.reach_of(object).give_up();
             }
         }
-        let is_shared = SHARED || SNAPSHOT && self.marking.shares_marks;
+        let is_shared = os::HAS_THREADS && (SHARED || SNAPSHOT && self.marking.shares_marks);
         if !(if is_shared { self.marks.mark::<true>(start, size) } else { self.marks.mark::<false>(start, size) }) {
             return None;
         }

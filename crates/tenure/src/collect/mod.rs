@@ -26,7 +26,7 @@ mod mover;
 mod outside;
 mod phase;
 mod placement;
-#[cfg(test)]
+#[cfg(all(test, target_pointer_width = "64"))]
 pub(crate) mod programs;
 mod reaches;
 mod references;

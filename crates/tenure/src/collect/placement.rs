@@ -74,7 +74,7 @@ pub(super) struct Placer<'a> {
     /// All in address order.
     pub pins: &'a [Span],
     pub graves: &'a [Span],
-    /// The [`obstacles`] that those two make.
+    /// The [`obstacles`] that those two make, and whatever is foreign to the heap.
     pub obstacles: &'a [Span],
 }
 

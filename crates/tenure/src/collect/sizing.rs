@@ -85,9 +85,10 @@ impl HeapSizer {
             self.collection_speed.sample(live as f64 / time.as_secs_f64());
         }
         let balanced = (BALANCE * live as f64 * self.allocation_rate.mean() / self.collection_speed.mean()).sqrt();
-        let headroom = (balanced as usize).clamp(live / 3, 3 * live).max(LEAST_HEADROOM);
-        let headroom = headroom.min(self.soft_limit.saturating_sub(live + need).max(live / 3).max(LEAST_HEADROOM / 3));
-        self.capacity = (live + need + headroom).clamp(self.initial, self.limit);
+        let headroom = (balanced as usize).clamp(live / 3, live.saturating_mul(3)).max(LEAST_HEADROOM);
+        let headroom = headroom
+            .min(self.soft_limit.saturating_sub(live.saturating_add(need)).max(live / 3).max(LEAST_HEADROOM / 3));
+        self.capacity = live.saturating_add(need).saturating_add(headroom).clamp(self.initial, self.limit);
     }
 }
 
@@ -96,7 +97,7 @@ mod tests {
     use super::*;
 
     fn headroom_mib(live_mib: usize, allocation_rate: usize) -> usize {
-        let mut sizer = HeapSizer::new(8 * MIB, 1 << 40);
+        let mut sizer = HeapSizer::new(8 * MIB, usize::MAX);
         sizer.note_allocation(allocation_rate * MIB, Duration::from_secs(1));
         sizer.resize(live_mib * MIB, Duration::from_secs_f64(live_mib as f64 / 1024.0), 0);
         sizer.capacity() / MIB - live_mib

@@ -5,6 +5,8 @@
 //! ..010  of a packed slot                  ..100  of a tagged slot
 //! ..110  of the cursor of a long array, or of a long `Vec` in a root or a lock cell
 //! ```
+//!
+//! With 32 bits, a wide slot is aligned to only four bytes. It then has `..100` too, and a tagged slot has `..011`.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,7 +15,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tenure_taskqueue::{QueueSet, Worker};
 
 use super::outside::Holder;
-use crate::address::Address;
+use crate::address::{Address, POINTER, WORD};
 use crate::object::{Descriptor, ObjectRef, Slot, SlotKind, Values};
 
 /// The bytes of an array that one task scans.
@@ -23,7 +25,7 @@ const VALUES_CHUNK: usize = 8192;
 
 const NARROW: usize = 1;
 const PACKED: usize = 2;
-const TAGGED: usize = 4;
+const TAGGED: usize = if POINTER < WORD { 3 } else { 4 };
 const CURSOR: usize = 6;
 
 pub(crate) type Queues = QueueSet<Task>;
@@ -80,8 +82,9 @@ impl Task {
     #[inline(always)]
     pub fn slot(self) -> Option<Slot> {
         let (tag, kind) = match self.0 & 7 {
+            TAGGED if POINTER < WORD => (TAGGED, SlotKind::Tagged),
             tag if tag & NARROW != 0 => (NARROW, SlotKind::Narrow),
-            0 => (0, SlotKind::Wide),
+            tag if tag % POINTER == 0 => (0, SlotKind::Wide),
             PACKED => (PACKED, SlotKind::Packed),
             TAGGED => (TAGGED, SlotKind::Tagged),
             _ => return None,
@@ -121,6 +124,7 @@ pub(crate) enum Sequence {
 
 /// How far the scan of a long sequence has got. All its tasks share it, so they take chunks in order, and the queues
 /// hold no more tasks for it than there are workers.
+#[repr(align(8))]
 pub(crate) struct Cursor {
     sequence: Sequence,
     /// In elements.

@@ -4,13 +4,14 @@
 //! stack. Between two slices of work it may *go shared*, once: when it has done enough to suggest that more is coming,
 //! and has tasks to spare. A list never has, so it never pays for helpers that it could not use.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tenure_taskqueue::Termination;
 
 use super::task::{Queue, Queues};
 use super::workers::{Crew, Workers};
 use crate::events::{QueueReport, WorkerReport};
+use crate::os::{self, Instant};
 
 /// The tasks between two looks at the outside world.
 const SLICE: usize = 128;
@@ -43,7 +44,7 @@ pub(crate) struct Driver<'a, 'c> {
 impl Driver<'_, '_> {
     /// Whether other workers may be running.
     pub fn is_shared(&self) -> bool {
-        self.is_shared
+        os::HAS_THREADS && self.is_shared
     }
 
     /// Calls the helpers now, for work that is known to be long.
@@ -62,7 +63,7 @@ impl Driver<'_, '_> {
     /// Works until its own queue is empty, and says whether it got there without having to yield.
     pub fn drain<'q>(&mut self, tracing: &mut impl Tracing<'q>) -> bool {
         loop {
-            let has_more = if self.is_shared { tracing.work::<true>(SLICE) } else { tracing.work::<false>(SLICE) };
+            let has_more = if self.is_shared() { tracing.work::<true>(SLICE) } else { tracing.work::<false>(SLICE) };
             let queue = tracing.queue();
             if !has_more {
                 let Some(task) = queue.pop() else { return true };
@@ -75,7 +76,7 @@ impl Driver<'_, '_> {
             if self.slices >= SLICES_ALONE && queue.private_len() > 1 {
                 self.go_shared();
             }
-            if self.is_shared {
+            if self.is_shared() {
                 queue.share();
             }
         }

@@ -92,7 +92,7 @@ impl Workers {
                     lock_unshielded(&results).push(result);
                 }
             };
-            let has_helpers = self.seats > 1 && !self.is_alone.load(Relaxed);
+            let has_helpers = os::HAS_THREADS && self.seats > 1 && !self.is_alone.load(Relaxed);
             let mut crew = Crew { workers: self, job: has_helpers.then_some(&help) };
             let own = job(0, &mut crew);
             if has_helpers && crew.job.is_none() {
@@ -157,12 +157,12 @@ impl Workers {
 impl Crew<'_> {
     /// Whether there are helpers that have not been called, or guests that wait to be.
     pub fn can_recruit(&self) -> bool {
-        self.job.is_some() && (self.workers.count > 1 || self.workers.expects_guests.load(Relaxed))
+        os::HAS_THREADS && self.job.is_some() && (self.workers.count > 1 || self.workers.expects_guests.load(Relaxed))
     }
 
     /// Wakes the helpers. If a thread cannot be started, the others do its share.
     pub fn recruit(&mut self) {
-        let Some(job) = self.job.take() else { return };
+        let Some(job) = self.job.take().filter(|_| os::HAS_THREADS) else { return };
         let Workers { shared, count, name, hooks, .. } = self.workers;
         // SAFETY: only the lifetime changes, and `run` calls `close_job` before it ends, or aborts.
         shared.post(Some(unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) }));

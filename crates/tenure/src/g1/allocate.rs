@@ -14,6 +14,7 @@ use crate::events::{Cause, SpaceUsage, Usage};
 use crate::faults::Rare;
 use crate::memory::{Holes, Label, RegionIndex, RegionKind, Regions, Request, Tally};
 use crate::mutator::{CREDIT, Grant, World};
+use crate::os;
 use crate::sync::{Guard, Padded, lock};
 
 /// The size of buffers once eden is full. The pause that they ask for would waste most of a larger one.
@@ -269,6 +270,12 @@ impl RegionAllocator {
     /// Commits vacant regions, from the top, until the heap has `capacity`. Returns them, untouched.
     pub fn commit_up_to(&self, capacity: usize) -> io::Result<Vec<Span>> {
         let (memory, regions, mut sets) = (&self.world.memory, &self.regions, self.sets());
+        if os::SHARES_ADDRESS_SPACE {
+            // What is annexed is lost to Rust's allocator for good, so only a size that was asked for is taken ahead.
+            let wanted = capacity.min(self.world.options.kept_heap).min(memory.limit);
+            while memory.granules.committed_bytes() < wanted && sets.annex(memory, regions, 1).is_some() {}
+            return Ok(Vec::new());
+        }
         let count = capacity.saturating_sub(memory.granules.committed_bytes()).div_ceil(regions.size());
         let vacant = regions.indices().rev().filter(|&index| regions[index].kind() == RegionKind::Vacant);
         let mut spans: Vec<Span> = vacant.take(count).map(|index| regions.span(index)).collect();

@@ -9,14 +9,14 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::cycle::Cycle;
 use crate::collect::{Turn, Workers};
 use crate::events::Cause;
 use crate::faults::{Fault, Rare};
 use crate::mutator::World;
-use crate::os::{self, PerProcess};
+use crate::os::{self, Instant, PerProcess};
 use crate::sync::{Guard, abort_on_panic, lock, lock_unshielded, try_lock};
 
 const IDLE_LIFE: Duration = Duration::from_secs(1);
@@ -104,7 +104,7 @@ impl Background {
         self.0.suspended.store(false, Relaxed);
         if cycle.awaits_pause() {
             world.request_pause(Cause::Marking);
-        } else if cycle.has_background_work() {
+        } else if os::HAS_THREADS && cycle.has_background_work() {
             let mut orders = lock_unshielded(&inbox.orders);
             if !orders.is_alive {
                 let shared = Arc::clone(&self.0);

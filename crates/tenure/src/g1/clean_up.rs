@@ -228,7 +228,7 @@ impl CleanUp {
 }
 
 fn leave_snapshot(world: &World, space: Span) {
-    world.memory.mark_limits.over(space).iter().for_each(|limit| limit.set(Address::NULL));
+    world.memory.mark_limits.over(space).for_each(|limit| limit.set(Address::NULL));
 }
 
 #[cfg(test)]

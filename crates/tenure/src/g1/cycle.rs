@@ -18,7 +18,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::allocate::RegionAllocator;
 use super::candidates::Candidates;
@@ -36,6 +36,7 @@ use crate::faults::Rare;
 use crate::memory::{Label, RegionKind};
 use crate::mutator::World;
 use crate::object;
+use crate::os::{self, Instant};
 
 /// A cycle over less than this runs inside pauses: it is over sooner than a thread would start.
 const SMALL_SNAPSHOT: usize = 4 << 20;
@@ -142,7 +143,10 @@ impl Cycle {
     /// Whether no cycle or other work may run beside the mutators.
     fn lacks_background(&self) -> bool {
         let world = &self.world;
-        world.options.concurrent_workers == 0 || world.options.deterministic || world.is_scanned_in_pauses.load(Relaxed)
+        !os::HAS_THREADS
+            || world.options.concurrent_workers == 0
+            || world.options.deterministic
+            || world.is_scanned_in_pauses.load(Relaxed)
     }
 
     /// Has the rest of this cycle run inside pauses.
@@ -193,7 +197,7 @@ impl Cycle {
     pub fn start(&mut self, collection: &mut Collection<'_>, policy: &mut Policy) {
         let (world, memory, mut snapshot) = (&*self.world, &self.world.memory, 0);
         for (_, used) in self.old_spaces() {
-            memory.mark_limits.over(used).iter().for_each(|limit| limit.set(used.end));
+            memory.mark_limits.over(used).for_each(|limit| limit.set(used.end));
             snapshot += used.len();
         }
         let now = self.situation(collection.pause.running);
@@ -370,7 +374,7 @@ impl Cycle {
         self.settlement.take().into_iter().for_each(|settlement| settlement.abort(collection));
         for (_, used) in self.old_spaces().filter(|(_, used)| memory.is_in_snapshot(used.start)) {
             memory.marks.clear(used);
-            memory.mark_limits.over(used).iter().for_each(|limit| limit.set(Address::NULL));
+            memory.mark_limits.over(used).for_each(|limit| limit.set(Address::NULL));
         }
         self.candidates = Candidates::new(Arc::clone(world));
         (self.pending, self.clean_up, self.roots) = Default::default();

@@ -32,7 +32,11 @@ pub(super) fn collect(
     }
     Span::coalesce(&mut emptied);
     emptied.into_iter().for_each(|span| sets.release(memory, regions, span));
-    memory.granules.runs(memory.span, true).into_iter().for_each(|committed| sets.adopt(memory, regions, committed));
+    memory
+        .granules
+        .runs(memory.granules.reach(), true)
+        .into_iter()
+        .for_each(|committed| sets.adopt(memory, regions, committed));
     allocator.forget_freed(&mut sets);
 
     for extent in &compacted.extents {

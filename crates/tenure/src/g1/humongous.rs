@@ -49,7 +49,7 @@ pub(super) fn reclaim(
         if is_dead && memory.mark_limits.at(run.start).get() != Address::NULL {
             memory.hooks.count(Rare::ReclaimDuringMarking);
             memory.marks.clear(run);
-            memory.mark_limits.over(run).iter().for_each(|limit| limit.set(Address::NULL));
+            memory.mark_limits.over(run).for_each(|limit| limit.set(Address::NULL));
         }
         if !is_dead || memory.graves.any_in(run) {
             sets.counted.push((index, rent));

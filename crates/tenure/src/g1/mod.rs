@@ -24,7 +24,7 @@ mod pretenuring;
 #[cfg(test)]
 mod properties;
 mod sets;
-#[cfg(test)]
+#[cfg(all(test, target_pointer_width = "64"))]
 mod simulation;
 mod situation;
 mod step;
@@ -36,7 +36,7 @@ mod young;
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use self::allocate::RegionAllocator;
 use self::background::Background;
@@ -49,6 +49,7 @@ use crate::events::{Cause, PauseKind, Usage};
 use crate::memory::{Regions, Request};
 use crate::mutator::{Allocator, CREDIT, Grant, Pause, World};
 use crate::object::ObjectRef;
+use crate::os::Instant;
 use crate::sync::{lock, try_lock};
 
 /// A mutator that is done assisting sooner than this has found nothing to do.

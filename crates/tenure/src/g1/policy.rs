@@ -1,7 +1,7 @@
 //! G1's decisions: eden's size, and how much of a mixed pause goes to old regions. It also follows `pretenuring` and
 //! `trigger`, and sees only measurements.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::clean_up::Appetite;
 use super::predictor::{Predictor, Sample};
@@ -13,6 +13,7 @@ use crate::collect::{HeapSizer, Tenuring, eden_for_work, smallest_eden};
 use crate::events::AgeReport;
 use crate::memory::Supply;
 use crate::options::Options;
+use crate::os::Instant;
 
 /// The share of the goal that a pause is planned to take; the rest absorbs what cannot be predicted.
 const AIM: f64 = 0.7;
@@ -428,6 +429,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(target_pointer_width = "64")]
     fn mutators_that_outrun_the_marker_are_paced_by_the_heaps_size_and_not_by_its_limit() {
         let bytes_between_waits = |old: usize| {
             let mut policy = Policy::new(&Options::from_flags("-Xms256m -Xmx8g"), 8 << 30, 4 * MIB);

@@ -102,6 +102,7 @@ impl Sets {
         let is_eden = kind == RegionKind::Eden;
         let index = match self.free.iter_from(regions, is_eden).take(64).find(is_near) {
             Some(index) => index,
+            None if os::SHARES_ADDRESS_SPACE => regions.index_of(self.annex(memory, regions, 1)?),
             None => {
                 let is_vacant = |&index: &RegionIndex| !memory.granules.is_committed(regions.span(index).start);
                 let mut vacant =
@@ -130,6 +131,12 @@ impl Sets {
             regions.under(pages).for_each(|index| _ = commit(index));
         }
         is_committed
+    }
+
+    /// Makes `count` neighbouring regions the heap's, as free ones, and returns their start.
+    pub fn annex(&mut self, memory: &Memory, regions: &Regions, count: usize) -> Option<Address> {
+        let bytes = count.checked_mul(regions.size())?;
+        memory.annex(bytes..=bytes, Address::NULL).inspect(|&run| self.adopt(memory, regions, run)).map(|run| run.start)
     }
 
     fn commit_any(&mut self, memory: &Memory, regions: &Regions) -> Option<RegionIndex> {
@@ -176,7 +183,14 @@ impl Sets {
             Some(Span::at(regions.span(last).end - count * regions.size(), bytes))
         };
         let free = (self.free.len() >= count).then(|| find(|kind| kind == RegionKind::Free)).flatten();
-        let run = free.or_else(|| find(|kind| matches!(kind, RegionKind::Free | RegionKind::Vacant)))?;
+        let run = free.or_else(|| {
+            if !os::SHARES_ADDRESS_SPACE {
+                return find(|kind| matches!(kind, RegionKind::Free | RegionKind::Vacant));
+            }
+            // Given back, the free regions may join others into a piece that is long enough, and make way for it.
+            (self.available() >= count).then(|| self.shrink_by(memory, regions, usize::MAX))?;
+            self.annex(memory, regions, count).map(|start| Span::at(start, bytes))
+        })?;
         self.commit(memory, regions, run).then_some(())?;
         regions.under(run).for_each(|index| self.free.remove(regions, index));
         os::set_poisoned(run.range(), false);

@@ -1,12 +1,13 @@
 //! When a cycle should start, and how fast the mutators may allocate while it runs.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::situation::Situation;
 use crate::average::Average;
 use crate::memory::Supply;
 use crate::mutator::CREDIT;
 use crate::options::Options;
+use crate::os::Instant;
 
 /// A cycle starts early enough to take this many times as long as expected.
 const LEEWAY: f64 = 1.25;
@@ -401,8 +402,8 @@ mod tests {
 
     #[test]
     fn a_few_old_objects_start_no_cycle_in_a_heap_of_two_regions() {
-        let mut trigger = Trigger::new(&Options::default(), 8 << 30, 4 * MIB);
-        let now = Situation { old: 4 * MIB, unfilled: 3 * MIB, available: 8 << 30, ..Default::default() };
+        let mut trigger = Trigger::new(&Options::default(), 2000 * MIB, 4 * MIB);
+        let now = Situation { old: 4 * MIB, unfilled: 3 * MIB, available: 2000 * MIB, ..Default::default() };
         assert_eq!(trigger.plan(now, 8 * MIB, 1e9, 0).distance, 3 * MIB);
     }
 

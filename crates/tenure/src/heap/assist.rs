@@ -2,12 +2,12 @@
 //!
 //! Its core would be idle otherwise. It is inactive meanwhile, and a pause stops it as it does the marking thread.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Runtime;
 use crate::faults::Rare;
 use crate::mutator::Active;
-use crate::os;
+use crate::os::{self, Instant};
 
 /// How long it works between two looks at whether it may go on.
 const VISIT: Duration = Duration::from_micros(250);
@@ -38,7 +38,7 @@ impl Runtime {
                 } else if left <= AWAKE {
                     os::spin_until(left.min(SPIN), || false);
                 } else {
-                    std::thread::sleep(NAP);
+                    os::sleep(NAP);
                 }
             }
         });

@@ -9,14 +9,14 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Runtime;
 use super::reducer::WORTH_WATCHING;
 use super::timer::Host;
 use crate::collect::Graveyard;
 use crate::mutator::{Active, Home};
-use crate::os;
+use crate::os::{self, Instant};
 use crate::sync::lock;
 
 /// How often a thread that is short of memory looks whether others have finished their drops.
@@ -242,7 +242,7 @@ impl Runtime {
                     } else if since.elapsed() > world.options.safepoint_timeout {
                         return false;
                     }
-                    std::thread::sleep(WAIT_STEP);
+                    os::sleep(WAIT_STEP);
                 }
                 true
             })

@@ -3,19 +3,19 @@
 //! The credit covers small objects, and a reservation those that the program announces. For the rest, the heap expects
 //! more of what it has lately seen: it collects while a few requests as large as the largest would still fit.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// No room is kept for a request of more than one part in this many of the limit.
 const LARGEST_SHARE: usize = 16;
 /// A request is forgotten once the program has allocated the limit this many times over without another like it.
-const MEMORY: usize = 4;
+const MEMORY: u64 = 4;
 
 /// Races between its fields only blur a guess.
 #[derive(Default)]
 pub(crate) struct Headroom {
     /// Bytes; 0 for none.
     largest: AtomicUsize,
-    allocated_since: AtomicUsize,
+    allocated_since: AtomicU64,
 }
 
 impl Headroom {
@@ -28,7 +28,7 @@ impl Headroom {
     }
 
     pub(super) fn note_allocation(&self, bytes: usize, limit: usize) {
-        if self.allocated_since.fetch_add(bytes, Relaxed) > MEMORY * limit {
+        if self.allocated_since.fetch_add(bytes as u64, Relaxed) > MEMORY * limit as u64 {
             self.forget();
         }
     }

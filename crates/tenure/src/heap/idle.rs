@@ -12,7 +12,7 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Runtime;
 use super::reducer::{Reading, Reducer, Task, WORTH_WATCHING};
@@ -22,7 +22,7 @@ use crate::collect::{Collection, CycleChange, OldCollection, PausePlan, Phase};
 use crate::events::{Cause, PauseKind, Usage};
 use crate::mutator::Active;
 use crate::options::Options;
-use crate::os;
+use crate::os::{self, Instant};
 use crate::sync::lock;
 
 /// Periods pass at least as fast as if allocating this many bytes took a nanosecond.
@@ -145,7 +145,10 @@ impl Runtime {
         if !watch.has_run.load(Relaxed) {
             watch.has_run.store(true, Relaxed);
         }
-        if watch.wants_timer.load(Relaxed) && watch.booked_in.load(Relaxed) != os::fork_generation() + 1 {
+        if os::HAS_THREADS
+            && watch.wants_timer.load(Relaxed)
+            && watch.booked_in.load(Relaxed) != os::fork_generation() + 1
+        {
             self.book_timer();
         }
     }
@@ -154,7 +157,8 @@ impl Runtime {
     #[inline]
     pub(super) fn note_growth(&self, bytes: usize) {
         let watch = &self.watch;
-        if watch.booked_in.load(Relaxed) != os::fork_generation() + 1
+        if os::HAS_THREADS
+            && watch.booked_in.load(Relaxed) != os::fork_generation() + 1
             && self.gives_back_unasked()
             && !self.world.options.deterministic
             && watch.unwatched.fetch_add(bytes, Relaxed) + bytes >= WORTH_WATCHING
@@ -178,7 +182,7 @@ impl Runtime {
     }
 
     pub(super) fn was_ever_watched(&self) -> bool {
-        self.watch.was_ever_booked.load(Relaxed)
+        os::HAS_THREADS && self.watch.was_ever_booked.load(Relaxed)
     }
 
     /// Brings the clock up to date, and gives the reducer a reading. `usage` is for a pause, which freezes the totals.
@@ -361,7 +365,7 @@ impl Runtime {
         while step != Step::None && Instant::now() < end {
             step = self.take_step(active, true);
             if step != Step::None && self.collector().old_collection() != OldCollection::Over {
-                active.blocking(|| std::thread::sleep(NAP.min(end.saturating_duration_since(Instant::now()))));
+                active.blocking(|| os::sleep(NAP.min(end.saturating_duration_since(Instant::now()))));
             }
         }
         if step == Step::None && self.has_time_for_young_pause(end) {
@@ -462,7 +466,7 @@ impl Runtime {
         finished.into_iter().for_each(os::Thread::join);
         let started = Instant::now();
         while self.is_dropper_at_work() && started.elapsed() < 5 * STEP {
-            std::thread::sleep(NAP.min(started.elapsed()));
+            os::sleep(NAP.min(started.elapsed()));
         }
         // Until it is joined, a thread keeps its stack.
         let finished = lock(&self.watch.dropper).thread.take_if(|thread| thread.is_finished());

@@ -98,7 +98,7 @@ impl Runtime {
     #[cold]
     pub fn note_out_of_memory(&self, active: &mut Active, error: &OutOfMemory) {
         let options = &self.world.options;
-        if options.heap_dump_on_out_of_memory && !error.is_blocked() {
+        if os::HAS_FILES && options.heap_dump_on_out_of_memory && !error.is_blocked() {
             if !self.has_dumped.swap(true, Relaxed) {
                 self.dump_out_of_memory(active);
             } else if options.crash_on_out_of_memory || options.exit_on_out_of_memory {
@@ -118,7 +118,7 @@ impl Runtime {
     }
 
     fn dump_out_of_memory(&self, active: &mut Active) {
-        let name = PathBuf::from(format!("tenure_pid{}.hprof", std::process::id()));
+        let name = PathBuf::from(format!("tenure_pid{}.hprof", os::process_id()));
         let given = self.world.options.heap_dump_path.as_ref().map(|path| expand_file_name(&path.to_string_lossy()));
         let path = match given.map(PathBuf::from) {
             Some(directory) if directory.is_dir() => directory.join(name),

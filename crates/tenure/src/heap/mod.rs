@@ -16,7 +16,6 @@ mod timer;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
 
 use self::drops::Drops;
 use self::headroom::Headroom;
@@ -37,7 +36,7 @@ use crate::memory::Memory;
 use crate::mutator::{Allocator, CREDIT, Grant, Local, SpareCredits, World};
 use crate::object::TagScheme;
 use crate::options::{self, Options};
-use crate::os;
+use crate::os::{self, Instant};
 use crate::parallel::Parallel;
 use crate::sync::lock;
 
@@ -70,7 +69,7 @@ impl Runtime {
         let memory = Memory::reserve(&options, tags).map_err(BuildError::Memory)?;
         let world = Arc::new(World::new(options, memory));
         let collector: Box<dyn Collector> = match world.options.collector {
-            _ if world.options.checks_roots_and_barriers => {
+            _ if !os::SHARES_ADDRESS_SPACE && world.options.checks_roots_and_barriers => {
                 Box::new(Checking::new(Arc::clone(&world)).map_err(BuildError::Memory)?)
             }
             options::Collector::Parallel => Box::new(Parallel::new(Arc::clone(&world))),

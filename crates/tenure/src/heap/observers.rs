@@ -2,7 +2,6 @@
 
 use std::io;
 use std::sync::Mutex;
-use std::time::Instant;
 
 use crate::events::{Event, Statistics, ThreadName, Usage};
 use crate::inspect::counters::Counters;
@@ -10,7 +9,7 @@ use crate::inspect::facts::HeapFacts;
 use crate::inspect::log::Log;
 use crate::mutator::World;
 use crate::options::Listener;
-use crate::os;
+use crate::os::{self, Instant};
 use crate::sync::{contain_panic, lock};
 
 pub(super) struct Observers {
@@ -47,7 +46,7 @@ impl Observers {
         Ok(Self {
             created,
             log,
-            counters: options.perf_data.then(|| Counters::create(options, &facts)).transpose()?,
+            counters: (os::HAS_FILES && options.perf_data).then(|| Counters::create(options, &facts)).transpose()?,
             listeners: options.listeners.clone(),
             totals: Mutex::new(Totals {
                 statistics: Statistics { usage, max_heap, ..Statistics::default() },
@@ -56,10 +55,15 @@ impl Observers {
         })
     }
 
+    #[inline]
+    fn counters(&self) -> Option<&Counters> {
+        self.counters.as_ref().filter(|_| os::HAS_FILES)
+    }
+
     pub fn record(&self, event: Event<'_>) {
         self.add_up(event);
         self.log.record(event);
-        self.counters.iter().for_each(|counters| counters.record(event));
+        self.counters().inspect(|counters| counters.record(event));
         #[cfg(feature = "tracing")]
         os::call_out(|| contain_panic(|| crate::inspect::trace_events::record(event)));
         self.listeners.iter().for_each(|listener| os::call_out(|| contain_panic(|| listener(event))));
@@ -72,7 +76,7 @@ impl Observers {
     /// Keeps the counters live between pauses.
     #[inline]
     pub fn refresh(&self, usage: impl FnOnce() -> Usage) {
-        if let Some(counters) = &self.counters {
+        if let Some(counters) = self.counters() {
             counters.refresh(&usage());
         }
     }

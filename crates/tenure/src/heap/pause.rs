@@ -1,13 +1,14 @@
 //! One pause, from the mutators' logs to its report. Every other mutator has stopped.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{Runtime, commit_budget};
 use crate::collect::{Collection, CycleChange, Engine, Graveyard, PausePlan, Phase, Shortfall, pin_ambiguous};
 use crate::events::{Cause, Event, PauseReport};
 use crate::inspect::verify::verify;
 use crate::mutator::{GlobalTlabStats, Interval, Local, Pause, World};
+use crate::os::{self, Instant};
 use crate::sync::{fatal, lock};
 
 /// What lasts from one pause to the next.
@@ -125,7 +126,7 @@ impl Runtime {
         (collection.report.time_to_safepoint, collection.report.last_to_stop) = pause.waited.take();
         collection.end_phase(Phase::RetireBuffers);
         self.verify_if(world.options.verify_before && !is_torn, "before", &mut collection);
-        if let Some(landmarks) = world.memory.landmarks.as_ref().filter(|_| empties_eden) {
+        if let Some(landmarks) = world.memory.landmarks.as_ref().filter(|_| os::CAN_SPILL_REGISTERS && empties_eden) {
             pin_ambiguous(&mut collection, self.collector());
             landmarks.forget_all();
         }

@@ -20,7 +20,7 @@
 //! way of becoming active.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Runtime;
 use super::drops::{Batch, Ticket};
@@ -32,6 +32,7 @@ use crate::events::{Cause, Event};
 use crate::faults::{Fault, Rare};
 use crate::memory::Holes;
 use crate::mutator::{Active, CREDIT, Local, Pause, Stop};
+use crate::os::Instant;
 use crate::sync::{abort_on_panic, lock};
 
 /// A full collection must leave one part in this many of the limit free.
@@ -269,7 +270,7 @@ impl Runtime {
     fn await_old_collection(&self, active: &mut Active, demand: Demand, cause: Cause) {
         let is_modest = cause == Cause::Allocation && demand.order.need == CREDIT && demand.external == 0;
         let has_room =
-            || self.for_large_requests(self.collector().available()) > 2 * self.world.max_heap() / LEAST_FREE;
+            || self.for_large_requests(self.collector().available()) > self.world.max_heap() / (LEAST_FREE / 2);
         let (collector, cycles) = (self.collector(), || self.statistics().marking_cycles);
         let (last, timeout) = (cycles() + 2, self.world.options.safepoint_timeout);
         self.world.memory.hooks.count(Rare::CycleAwaited);
@@ -391,10 +392,10 @@ impl Runtime {
         // A token that is being added meanwhile can make the count run backwards.
         let released = world.external.released().wrapping_sub(stopover.released).cast_signed().max(0).cast_unsigned();
         let in_use = stopover.used + stopover.external.saturating_sub(released);
-        let wanted = demand.order.need + demand.external + world.max_heap() / LEAST_FREE;
+        let wanted = (demand.order.need + world.max_heap() / LEAST_FREE).saturating_add(demand.external);
         // Other threads may have taken what the drops freed, or what was free already.
         let has_changed = released > 0 || world.external.bytes() > stopover.external;
-        if has_changed && in_use + wanted <= world.max_heap() {
+        if has_changed && in_use.saturating_add(wanted) <= world.max_heap() {
             waits.lost += 1;
         } else if self.drops.are_held_back() {
             return Err(Reason::HeldDrops);
@@ -507,7 +508,7 @@ impl Runtime {
             let others_lack_one = holes.iter().all(|holes| holes.longest() < CREDIT)
                 && self.collector().available() < in_holes + memory.batches.bytes() + CREDIT;
             let is_much_free = !was_full || in_holes >= world.max_heap() / LEAST_SCATTERED;
-            let has_fixtures = || world.has_immovables.load(Relaxed) || world.pins.any_in(memory.span);
+            let has_fixtures = || world.has_immovables.load(Relaxed) || world.pins.any_in(memory.granules.reach());
             let is_fragmented = (!has_piece || others_lack_one) && is_much_free && has_fixtures();
             world.is_fragmented.store(is_fragmented, Relaxed);
         }

@@ -4,12 +4,13 @@
 //! lead to, whether or not a collection would keep it.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::address::WORD;
 use crate::collect::Collection;
 use crate::memory::{Bitmap, Memory};
 use crate::object::{Descriptor, EachSlot, Kind, ObjectRef, Slot, Visitor};
+use crate::os::Instant;
 
 /// What the modelled clock charges for an object or a slot.
 const STEP: Duration = Duration::from_nanos(10);

@@ -13,10 +13,10 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, LazyLock, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Runtime;
-use crate::os::{self, PerProcess};
+use crate::os::{self, Instant, PerProcess};
 use crate::sync::lock_unshielded;
 
 /// How long an exiting process waits for a visit to end.

@@ -1,8 +1,7 @@
 //! What observers need to know of a new heap, beyond its options.
 
-use std::time::Instant;
-
 use crate::events::Usage;
+use crate::os::Instant;
 
 /// A heap as it was built.
 #[derive(Debug, Clone, Copy)]

@@ -1,10 +1,11 @@
 //! Events for the observers' tests.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::facts::HeapFacts;
 use crate::events::*;
 use crate::options::{Collector, Options};
+use crate::os::Instant;
 
 pub const MIB: usize = 1 << 20;
 

@@ -120,7 +120,7 @@ impl Verifier<'_> {
 
     fn reach(&mut self, place: Place, target: ObjectRef) -> Result<(), String> {
         let (memory, address) = (self.memory, target.address());
-        if !memory.span.contains(address) || !self.objects.is_marked(address) {
+        if !memory.contains(address) || !self.objects.is_marked(address) {
             return Err("no object starts there".into());
         }
         let unvisited = self.unvisited(place)?;

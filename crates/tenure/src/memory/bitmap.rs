@@ -109,8 +109,8 @@ impl Bitmap {
     pub fn hull(&self, span: Span) -> Option<Span> {
         // A compaction asks this of every unit, and most of a small heap's are empty.
         let is_clear = |cells: &[AtomicU64]| cells.iter().fold(0, |bits, cell| bits | cell.load(Relaxed)) == 0;
-        let (groups, rest) = self.0.over(span).as_chunks::<8>();
-        if groups.iter().all(|group| is_clear(group)) && is_clear(rest) {
+        let mut grouped = self.0.slices(span).map(<[_]>::as_chunks::<8>);
+        if grouped.all(|(groups, rest)| groups.iter().all(|group| is_clear(group)) && is_clear(rest)) {
             return None;
         }
         let start = Some(self.next_marked(span)).filter(|&start| start < span.end)?;

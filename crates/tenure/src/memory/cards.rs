@@ -42,13 +42,16 @@ pub(crate) struct CardTable {
 
 impl CardTable {
     pub(super) fn new(heap: Span) -> io::Result<Self> {
-        assert!(heap.len() >> CARD_SHIFT <= 1 << 32, "the options limit the heap to what a card number can name");
+        assert!(
+            (heap.len() >> CARD_SHIFT) as u64 <= 1 << 32,
+            "the options limit the heap to what a card number can name"
+        );
         Ok(Self { table: SideTable::new(heap, CARD)?, heap_start: heap.start })
     }
 
-    /// The address that `address >> CARD_SHIFT` is added to, to find a card's byte.
-    pub fn biased_base(&self) -> usize {
-        self.table.biased_base()
+    /// What the barrier finds a card's byte from.
+    pub fn base(&self) -> usize {
+        self.table.base()
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{Memory, SideTable};
-use crate::address::{Address, Span, WORD};
+use crate::address::{Address, Span, Territory, WORD};
 use crate::faults::Fault;
 use crate::options::Options;
 use crate::os::{self, Mapping, Placement};
@@ -98,13 +98,13 @@ impl Granules {
         Ok(Self {
             mapping,
             heap,
-            labels: SideTable::new(heap, size)?,
-            committed: SideTable::new(heap, size)?,
+            labels: SideTable::flat(heap, size)?,
+            committed: SideTable::flat(heap, size)?,
             committed_bytes: AtomicUsize::new(0),
             committing: Mutex::new(false),
             huge_pages: options.huge_pages,
             huge_pages_beyond: AtomicUsize::new(AUTOMATIC_HUGE_PAGES),
-            pre_touch: options.pre_touch,
+            pre_touch: options.pre_touch && !os::SHARES_ADDRESS_SPACE,
             nodes,
         })
     }
@@ -116,7 +116,21 @@ impl Granules {
 
     #[inline(always)]
     pub fn labels(&self) -> LabelView {
-        LabelView { biased_base: self.labels.biased_base(), shift: self.labels.shift() as usize }
+        LabelView { biased_base: self.labels.base(), shift: self.labels.shift() as usize }
+    }
+
+    pub(super) fn territory(&self) -> Territory {
+        if os::SHARES_ADDRESS_SPACE {
+            Territory { start: self.committed.base(), size: self.committed.shift() as usize }
+        } else {
+            self.heap.into()
+        }
+    }
+
+    /// The part of the heap's range that has any memory yet: all of it, where that was reserved.
+    pub fn reach(&self) -> Span {
+        let end = Address::new(os::end_of_memory()).align_down(self.size());
+        Span::new(self.heap.start, end.clamp(self.heap.start, self.heap.end))
     }
 
     #[inline(always)]
@@ -180,6 +194,12 @@ impl Granules {
         self.nodes.iter().position(|&node| node == current).unwrap_or(0)
     }
 
+    /// Counts granules that have come from [`os::take_pages`] as committed.
+    pub(super) fn take_in(&self, run: Span) {
+        self.committed_bytes.fetch_add(run.len(), Relaxed);
+        self.committed.over(run).for_each(|entry| entry.store(1, Release));
+    }
+
     /// # Safety
     /// The granules are committed and hold no object.
     pub(super) unsafe fn uncommit(&self, run: Span) {
@@ -187,7 +207,7 @@ impl Granules {
         os::set_poisoned(run.range(), false);
         // SAFETY: by the caller.
         if unsafe { self.mapping.uncommit(run.range()) }.is_ok() {
-            self.committed.over(run).iter().for_each(|entry| entry.store(0, Relaxed));
+            self.committed.over(run).for_each(|entry| entry.store(0, Relaxed));
             self.committed_bytes.fetch_sub(run.len(), Relaxed);
         }
     }
@@ -198,6 +218,15 @@ impl Granules {
 impl Drop for Granules {
     fn drop(&mut self) {
         self.runs(self.heap, true).into_iter().for_each(|run| os::set_poisoned(run.range(), false));
+    }
+}
+
+/// The mapping does not know which pages are this heap's.
+#[cfg(target_arch = "wasm32")]
+impl Drop for Granules {
+    fn drop(&mut self) {
+        // SAFETY: the heap is going.
+        self.runs(self.reach(), true).into_iter().for_each(|run| unsafe { self.uncommit(run) });
     }
 }
 
@@ -220,8 +249,11 @@ impl Memory {
     pub fn commit_untouched(&self, span: Span) -> io::Result<Vec<Span>> {
         let granules = &self.granules;
         // Acquire pairs with the release below.
-        if granules.committed.over(span).iter().all(|entry| entry.load(Acquire) != 0) {
+        if granules.committed.over(span).all(|entry| entry.load(Acquire) != 0) {
             return Ok(Vec::new());
+        }
+        if os::SHARES_ADDRESS_SPACE {
+            return Err(io::ErrorKind::OutOfMemory.into());
         }
         let mut has_huge_pages = lock(&granules.committing);
         let runs = granules.runs(span, false);
@@ -256,7 +288,7 @@ impl Memory {
                 self.cards.table.advise_huge_pages();
                 self.marks.0.advise_huge_pages();
             }
-            granules.committed.over(run).iter().for_each(|entry| entry.store(1, Release));
+            granules.committed.over(run).for_each(|entry| entry.store(1, Release));
         }
         Ok(runs)
     }
@@ -267,6 +299,9 @@ impl Memory {
     /// # Safety
     /// Nothing else holds an object, and no other thread is using the heap.
     pub unsafe fn trim_outside(&self, mut spaces: Vec<Span>) {
+        if os::SHARES_ADDRESS_SPACE {
+            return;
+        }
         let granules = &self.granules;
         let holes = [self.young_holes.all(), self.old_holes.all(), self.batches.all()].concat();
         Span::coalesce(&mut spaces);

@@ -1,5 +1,6 @@
 //! The heap's address range, the tables beside it, and the spaces and regions that it is cut into.
 
+mod annex;
 mod batches;
 mod bitmap;
 mod cards;
@@ -42,15 +43,20 @@ use crate::options::{Collector, MIN_REGIONS, Options};
 use crate::os::{self, Mapping};
 
 /// The bytes that a narrow reference reaches.
-const NARROW_REACH: usize = WORD << 32;
+const NARROW_REACH: usize = WORD.saturating_mul(1 << 31).saturating_mul(2);
 const MIB: usize = 1 << 20;
 /// The least address space that the checking collector rotates through.
-const LEAST_ROTATION: usize = 4 << 30;
+const LEAST_ROTATION: usize = (if usize::BITS > 32 { 4096 } else { 128 }) * MIB;
+/// The highest limit. With 32 bits, sums of sizes must not wrap, and the host needs addresses too.
+const LARGEST_LIMIT: usize = if usize::BITS > 32 { usize::MAX / 2 } else { 2048 * MIB };
+/// The largest granule of a heap that grows one at a time from nothing, in memory that is never given back.
+const ANNEXED_GRANULE: usize = 256 << 10;
 
 /// One heap's memory.
 pub(crate) struct Memory {
     pub span: Span,
-    /// The bytes that objects may take: all of the span, unless the checking collector rotates through it.
+    /// The bytes that objects may take: all of the span, unless the checking collector rotates through it, or it is
+    /// shared (see `annex`).
     pub limit: usize,
     /// Whether the limit is lower than the options asked for, by more than rounding.
     pub is_cut: bool,
@@ -80,8 +86,9 @@ impl Memory {
     pub fn reserve(options: &Options, tags: TagScheme) -> io::Result<Self> {
         let mut bytes = os::quota_left().map_or(options.max_heap, |left| share_of_quota(left, options));
         if options.checks_roots_and_barriers && os::quota_left().is_none() {
-            bytes = (4 * bytes).clamp(LEAST_ROTATION, NARROW_REACH.max(bytes));
+            bytes = bytes.saturating_mul(4).clamp(LEAST_ROTATION, NARROW_REACH.max(bytes));
         }
+        bytes = bytes.min(LARGEST_LIMIT);
         loop {
             match Self::reserve_exactly(bytes, options, tags) {
                 Err(_) if bytes > options.initial_heap => bytes = (bytes / 2).max(options.initial_heap),
@@ -98,17 +105,23 @@ impl Memory {
         if bytes == NARROW_REACH {
             bytes -= granule;
         }
-        let mut mapping = Mapping::reserve(bytes, granule.max(os::HUGE_PAGE))?.for_objects();
+        let (range, alignment) = if os::SHARES_ADDRESS_SPACE {
+            (os::SHARED_RANGE - granule, granule)
+        } else {
+            (bytes, granule.max(os::HUGE_PAGE))
+        };
+        let mut mapping = Mapping::reserve(range, alignment)?.for_objects();
         if options.checks_roots_and_barriers {
             mapping.close_all_runs();
         }
-        let span = Span::at(Address::new(mapping.start()), bytes);
+        let span = Span::at(Address::new(mapping.start()), range);
+        let granules = Granules::new(mapping, span, granule, options)?;
         Ok(Self {
             span,
             limit: if options.checks_roots_and_barriers { bytes.min(options.max_heap) } else { bytes },
             is_cut: limit < options.max_heap,
-            encoding: Encoding::new(span.start - granule, span, tags, options.tagged_offset),
-            granules: Granules::new(mapping, span, granule, options)?,
+            encoding: Encoding::new(span.start - granule, granules.territory(), tags, options.tagged_offset),
+            granules,
             cards: CardTable::new(span)?,
             decoy_cards: options.checks_roots_and_barriers.then(|| SideTable::new(span, CARD)).transpose()?,
             starts: ObjectStarts::new(span)?,
@@ -123,9 +136,15 @@ impl Memory {
         })
     }
 
+    /// Whether the address is in this heap's range, and is not foreign.
+    #[inline(always)]
+    pub fn contains(&self, address: Address) -> bool {
+        self.encoding.heap.contains(address)
+    }
+
     /// Whether a narrow slot reaches every object.
     pub fn allows_narrow(&self) -> bool {
-        self.span.end - self.encoding.base <= NARROW_REACH
+        (self.span.end - self.encoding.base) as u64 <= (WORD as u64) << 32
     }
 
     /// The size of a granule: the unit of committing and labelling, and G1's region.
@@ -251,14 +270,17 @@ fn default_granule(heap: usize, options: &Options) -> usize {
         let in_time = (options.pause_goal.as_secs_f64() * BYTES_PER_SECOND_OF_GOAL) as usize;
         preferred = preferred.min(1 << in_time.max(1).ilog2()).max((heap / MOST_REGIONS).next_power_of_two());
     }
-    let preferred = preferred.clamp(MIB, 32 * MIB);
+    let preferred = if os::SHARES_ADDRESS_SPACE { ANNEXED_GRANULE } else { preferred.clamp(MIB, 32 * MIB) };
     preferred.min(1 << (heap / 32).ilog2()).max(64 << 10)
 }
 
 #[cfg(test)]
 impl Memory {
     pub fn for_test(bytes: usize) -> Self {
-        Self::reserve_exactly(bytes, &Options::default(), TagScheme::default()).unwrap()
+        let memory = Self::reserve_exactly(bytes, &Options::default(), TagScheme::default()).unwrap();
+        // Tests pick their own addresses.
+        let span = memory.annex(memory.limit..=memory.limit, Address::NULL).unwrap_or(memory.span);
+        Self { span, ..memory }
     }
 }
 
@@ -290,6 +312,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(target_pointer_width = "64")]
     fn narrow_references_reach_a_heap_of_32_gib_and_no_more() {
         assert!(Memory::for_test(32 << 30).allows_narrow());
         assert!(!Memory::for_test(33 << 30).allows_narrow());

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use super::{Memory, SideTable, Space, Zeroed};
 use crate::address::{Address, Span};
+use crate::os;
 
 /// A region's number, from the start of the heap.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -77,11 +78,13 @@ impl Region {
 pub(crate) struct Regions {
     table: SideTable<Region>,
     heap: Span,
+    count: usize,
 }
 
 impl Regions {
     pub fn new(memory: &Memory) -> io::Result<Self> {
-        Ok(Self { table: SideTable::new(memory.span, memory.granule())?, heap: memory.span })
+        let count = memory.limit / memory.granule();
+        Ok(Self { table: SideTable::new(memory.span, memory.granule())?, heap: memory.span, count })
     }
 
     /// The bytes in a region.
@@ -90,12 +93,15 @@ impl Regions {
         1 << self.table.shift()
     }
 
+    /// As many as the limit allows.
     pub fn count(&self) -> usize {
-        self.heap.len() >> self.table.shift()
+        self.count
     }
 
+    /// A foreign one among them is vacant.
     pub fn indices(&self) -> impl DoubleEndedIterator<Item = RegionIndex> + use<> {
-        (0..self.count() as u32).map(RegionIndex)
+        let end = self.heap.end.min(Address::new(os::end_of_memory()));
+        (0..(end.above(self.heap.start) >> self.table.shift()) as u32).map(RegionIndex)
     }
 
     #[inline]
@@ -139,7 +145,7 @@ impl std::ops::Index<RegionIndex> for Regions {
 
     #[inline]
     fn index(&self, index: RegionIndex) -> &Region {
-        assert!((index.0 as usize) < self.count());
+        assert!((index.0 as usize) < self.heap.len() >> self.table.shift());
         self.table.at(self.span(index).start)
     }
 }

@@ -94,7 +94,7 @@ impl Space {
             if limit.above(top) < least {
                 return None;
             }
-            let new_end = limit.min((top + desired).align_up(memory.granule())).max(end);
+            let new_end = limit.min(limit.min(top.beyond(desired)).align_up(memory.granule())).max(end);
             memory.commit(Span::new(end, new_end)).ok()?;
             memory.label(Span::new(end, new_end), label);
             self.end.store(new_end, Release);

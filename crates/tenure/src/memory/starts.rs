@@ -45,12 +45,15 @@ impl ObjectStarts {
             }
             return;
         }
-        let (mut entries, mut power) = (self.0.over(covered), 0);
-        while !entries.is_empty() {
-            let alike;
-            (alike, entries) = entries.split_at(entries.len().min(1 << power));
-            alike.iter().for_each(|entry| entry.store(BACK + power, Relaxed));
-            power += 1;
+        // Each power is for twice as many cards as the one before.
+        let (mut power, mut left) = (0, 1);
+        for mut entries in self.0.slices(covered) {
+            while !entries.is_empty() {
+                let alike;
+                (alike, entries) = entries.split_at(entries.len().min(left));
+                alike.iter().for_each(|entry| entry.store(BACK + power, Relaxed));
+                (power, left) = if alike.len() < left { (power, left - alike.len()) } else { (power + 1, 2 << power) };
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use crate::address::{Address, AtomicAddress, Span};
-use crate::os::{HUGE_PAGE, Mapping};
+use crate::os::Entries;
 
 /// A type whose all-zero value is valid, and that is changed only through atomics.
 ///
@@ -29,27 +29,30 @@ unsafe impl Zeroed for AtomicAddress {}
 ///
 /// Lookups are not checked in release builds: the engine passes only addresses inside the heap.
 pub(crate) struct SideTable<T> {
-    /// Where the entry for address 0 would be, so that a lookup is a shift and an add.
-    biased: usize,
+    entries: Entries,
     shift: u32,
     heap: Span,
-    mapping: Mapping,
-    entries: PhantomData<T>,
+    entry: PhantomData<T>,
+}
+
+impl SideTable<AtomicU8> {
+    /// As `new`, for a small table whose `base` plus `address >> shift` is the address of an entry on every platform.
+    pub fn flat(heap: Span, piece: usize) -> io::Result<Self> {
+        let shift = piece.trailing_zeros();
+        Ok(Self { entries: Entries::flat(heap.range(), shift)?, shift, heap, entry: PhantomData })
+    }
 }
 
 impl<T: Zeroed> SideTable<T> {
     /// A table with an entry for every `piece` bytes of `heap`; `piece` is a power of two.
     pub fn new(heap: Span, piece: usize) -> io::Result<Self> {
         let shift = piece.trailing_zeros();
-        // One spare entry lets a range end at the end of the heap.
-        let bytes = ((heap.len() >> shift) + 1) * size_of::<T>();
-        let mapping = Mapping::zeroed(bytes, if bytes >= HUGE_PAGE { HUGE_PAGE } else { 1 })?;
-        let biased = mapping.start().wrapping_sub((heap.start.get() >> shift) * size_of::<T>());
-        Ok(Self { biased, shift, heap, mapping, entries: PhantomData })
+        Ok(Self { entries: Entries::new(heap.range(), shift, size_of::<T>())?, shift, heap, entry: PhantomData })
     }
 
-    pub fn biased_base(&self) -> usize {
-        self.biased
+    /// What [`Entries::peek`] takes.
+    pub fn base(&self) -> usize {
+        self.entries.base()
     }
 
     #[inline(always)]
@@ -66,16 +69,37 @@ impl<T: Zeroed> SideTable<T> {
     #[inline(always)]
     pub fn at_shift(&self, address: Address, shift: u32) -> &T {
         debug_assert!(shift == self.shift && self.heap.start <= address && address <= self.heap.end, "{address:?}");
-        // SAFETY: the address is in the heap, so its entry is in the mapping, where zeros are a valid `T`.
-        unsafe { &*Address::new(self.biased.wrapping_add((address.get() >> shift) * size_of::<T>())).pointer() }
+        // SAFETY: the address is in the heap, so it has an entry, and zeros are a valid `T`.
+        unsafe { &*Address::new(self.entries.locate(address.get(), shift, size_of::<T>())).pointer() }
     }
 
     /// The entries of every piece that `span` touches.
     #[inline]
-    pub fn over(&self, span: Span) -> &[T] {
+    pub fn over(&self, span: Span) -> impl Iterator<Item = &T> {
+        #[cfg(target_arch = "wasm32")]
+        return self.slices(span).flatten();
+        #[cfg(not(target_arch = "wasm32"))]
+        self.adjoining(span).iter()
+    }
+
+    /// The same, as they lie side by side. Only a table that is kept in stretches gives more than one slice.
+    #[inline]
+    pub fn slices(&self, span: Span) -> impl Iterator<Item = &[T]> {
+        let mut rest = Some(span);
+        std::iter::from_fn(move || {
+            let span = rest.take()?;
+            let cut = Entries::STRETCH.map(|stretch| (span.start + 1).align_up(stretch.max(1 << self.shift)));
+            rest = cut.filter(|&cut| cut < span.end).map(|cut| Span::new(cut, span.end));
+            Some(self.adjoining(Span::new(span.start, rest.map_or(span.end, |rest| rest.start))))
+        })
+    }
+
+    /// For a span that lies in one stretch.
+    #[inline]
+    fn adjoining(&self, span: Span) -> &[T] {
         assert!(self.heap.covers(span), "{span:?} is not inside the heap {:?}", self.heap);
         let count = span.align_outward(1 << self.shift).len() >> self.shift;
-        let first = self.biased.wrapping_add((span.start.get() >> self.shift) * size_of::<T>());
+        let first = self.entries.locate(span.start.get(), self.shift, size_of::<T>());
         // SAFETY: as in `at_shift`, for each of them.
         unsafe { std::slice::from_raw_parts(Address::new(first).pointer(), count) }
     }
@@ -83,33 +107,31 @@ impl<T: Zeroed> SideTable<T> {
     /// Sets every byte of the entries over `span`. Nothing else may be accessing them.
     #[inline]
     pub fn fill_bytes(&self, span: Span, byte: u8) {
-        let entries = self.over(span);
         // SAFETY: the entries are atomics, so they may be written through a shared reference; no access races.
-        unsafe { entries.as_ptr().cast_mut().write_bytes(byte, entries.len()) }
+        self.slices(span).for_each(|entries| unsafe { entries.as_ptr().cast_mut().write_bytes(byte, entries.len()) });
     }
 
     /// Zeroes the entries over `span` and gives their pages back. Nothing else may be accessing them.
     pub fn discard(&self, span: Span) {
-        let entries = self.over(span).as_ptr_range();
         // SAFETY: zeros are valid entries, and no access races.
-        unsafe { self.mapping.discard(entries.start.addr()..entries.end.addr()) }
+        self.slices(span).for_each(|entries| unsafe { self.entries.discard(bytes_of(entries)) });
     }
 
     pub fn advise_huge_pages(&self) {
-        self.mapping.advise_huge_pages(self.pages_over(self.heap));
+        self.slices(self.heap).for_each(|entries| self.entries.advise_huge_pages(bytes_of(entries)));
     }
 
     pub fn refuse_huge_pages(&self) {
-        self.mapping.refuse_huge_pages();
+        self.entries.refuse_huge_pages();
     }
 
     /// Faults in the entries over `span`.
     pub fn pre_touch(&self, span: Span) {
-        self.mapping.pre_touch(self.pages_over(span));
+        self.slices(span).for_each(|entries| self.entries.pre_touch(bytes_of(entries)));
     }
+}
 
-    fn pages_over(&self, span: Span) -> Range<usize> {
-        let entries = self.over(span).as_ptr_range();
-        Span::new(Address::of(entries.start), Address::of(entries.end)).align_outward(crate::os::page_size()).range()
-    }
+fn bytes_of<T>(entries: &[T]) -> Range<usize> {
+    let Range { start, end } = entries.as_ptr_range();
+    start.addr()..end.addr()
 }

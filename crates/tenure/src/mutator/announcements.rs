@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Local;
-use crate::address::{Address, WORD};
+use crate::address::{Address, POINTER};
 use crate::object::Slot;
 use crate::os;
 use crate::sync::lock;
@@ -36,8 +36,8 @@ impl Announcements {
 /// Four bytes that tell two references apart in a slot of any kind, without the neighbour of a narrow one.
 fn first_half_word(slot: Address) -> u32 {
     // SAFETY: the slot is in a live object.
-    let word = unsafe { os::read_any_word(slot.align_down(WORD).get()) };
-    (word >> ((slot.get() & 4) * 8)) as u32
+    let word = unsafe { os::read_any_word(slot.align_down(POINTER).get()) };
+    (word >> (slot.get() % POINTER * 8)) as u32
 }
 
 impl Local {

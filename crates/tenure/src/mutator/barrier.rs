@@ -15,11 +15,12 @@
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use super::{Local, World};
-use crate::address::Address;
+use crate::address::{Address, Territory};
 use crate::events::Cause;
 use crate::faults::Fault;
 use crate::memory::{CARD_SHIFT, CardState, Label, LabelView, SideTable};
 use crate::object::{CellCard, ObjectRef};
+use crate::os::Entries;
 use crate::sync::lock;
 
 /// A mutator tells the heap about its logged cards this many at a time.
@@ -31,9 +32,8 @@ const CARD_BATCH: usize = 256;
 pub(crate) struct Barrier {
     /// What narrow references count from; it lies just below the heap.
     pub base: Address,
-    pub heap_start: Address,
-    pub heap_size: usize,
-    pub biased_cards: usize,
+    pub heap: Territory,
+    pub cards: usize,
     pub labels: LabelView,
     pub is_marking: bool,
     pub allows_narrow: bool,
@@ -46,9 +46,8 @@ impl Barrier {
         let memory = &world.memory;
         Self {
             base: memory.encoding.base,
-            heap_start: memory.span.start,
-            heap_size: memory.span.len(),
-            biased_cards: memory.decoy_cards.as_ref().map_or(memory.cards.biased_base(), SideTable::biased_base),
+            heap: memory.encoding.heap,
+            cards: memory.decoy_cards.as_ref().map_or(memory.cards.base(), SideTable::base),
             labels: memory.granules.labels(),
             is_marking: world.snapshot.needs_barrier() || world.announcements.is_some(),
             allows_narrow: memory.allows_narrow(),
@@ -58,17 +57,20 @@ impl Barrier {
 
     #[inline(always)]
     pub fn is_in_heap(&self, address: Address) -> bool {
-        address.get().wrapping_sub(self.heap_start.get()) < self.heap_size
+        self.heap.contains(address)
     }
 
     /// Whether `slot` is in the heap, on a clean card.
     #[inline(always)]
     pub fn is_clean(&self, slot: Address) -> bool {
-        self.is_in_heap(slot) && {
-            let card = Address::new(self.biased_cards.wrapping_add(slot.get() >> CARD_SHIFT));
-            // SAFETY: the slot is in the heap, so this is its card.
-            unsafe { AtomicU8::from_ptr(card.pointer()) }.load(Relaxed) == CardState::Clean as u8
-        }
+        // SAFETY: the table lives as long as the mutator, and has the card of any slot that this is asked about.
+        let has_clean_card = || unsafe {
+            let card = Entries::peek(self.cards, slot.get(), CARD_SHIFT).map(|card| Address::new(card).pointer());
+            card.is_some_and(|card| AtomicU8::from_ptr(card).load(Relaxed) == CardState::Clean as u8)
+        };
+        // A table that is kept in stretches can be asked about any address, and most cards are young.
+        let may_peek_first = Entries::STRETCH.is_some();
+        (may_peek_first || self.is_in_heap(slot)) && has_clean_card() && (!may_peek_first || self.is_in_heap(slot))
     }
 
     /// The barrier after `value` has been stored in `slot`.

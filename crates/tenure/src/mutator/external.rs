@@ -46,7 +46,7 @@ impl ExternalMemory {
     }
 
     fn seen(&self) -> usize {
-        self.seen.load(Relaxed).clamp(0, 1 << 56).cast_unsigned()
+        self.seen.load(Relaxed).clamp(0, isize::MAX >> if usize::BITS > 32 { 7 } else { 0 }).cast_unsigned()
     }
 
     /// The bytes that count toward the limit.
@@ -110,9 +110,10 @@ impl ExternalMemory {
         let (bytes, all) = (self.bytes(), self.all_bytes());
         // What has no limit may far outgrow the heap, and the steps must grow with it.
         let (free, unlimited) = (room.saturating_sub(bytes), all.saturating_sub(bytes));
-        self.young_trigger.store(all + LEAST_GROWTH.min(free / 4).max(unlimited / 8), Relaxed);
+        self.young_trigger.store(all.saturating_add(LEAST_GROWTH.min(free / 4).max(unlimited / 8)), Relaxed);
         if old_was_collected {
-            self.old_trigger.store(all + bytes.max(2 * LEAST_GROWTH).min(free / 2).max(unlimited), Relaxed);
+            self.old_trigger
+                .store(all.saturating_add(bytes.max(2 * LEAST_GROWTH).min(free / 2).max(unlimited)), Relaxed);
         }
     }
 }

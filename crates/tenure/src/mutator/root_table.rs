@@ -21,14 +21,17 @@ use std::sync::{Arc, Mutex};
 
 use super::latch::{Latch, WalkNumber};
 use super::{Chunks, Home, Local, Pause};
-use crate::address::{Address, Span};
+use crate::address::{Address, POINTER, Span, WORD};
 use crate::object::{EachSlot, Outline, Slot, TraceFn, Traced, Visitor};
 use crate::sync::{Guard, contain_panic, lock};
 
 /// Nodes move between the table and a mutator this many at a time.
 pub(super) const BATCH: usize = 64;
 
-pub(super) type Storage = [MaybeUninit<usize>; 3];
+/// Aligned for a packed word on every target.
+#[derive(Clone, Copy)]
+#[repr(C, align(8))]
+pub(super) struct Storage([MaybeUninit<usize>; 3 * WORD / POINTER]);
 
 /// Whose slots a root has.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -247,7 +250,7 @@ impl RootBlock {
     /// The pointer is from the table's `Arc`.
     fn new(table: *const RootTable, walk: WalkNumber) -> Self {
         let nodes = Box::new([(); BATCH].map(|()| Node {
-            storage: UnsafeCell::new([MaybeUninit::uninit(); 3]),
+            storage: UnsafeCell::new(Storage([MaybeUninit::uninit(); _])),
             root_type: Cell::new(None),
             table,
             listed: AtomicBool::new(false),

@@ -28,12 +28,12 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Arc, PoisonError};
 use std::thread::Thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(crate) use self::seats::MemberId;
 use self::seats::{Seat, Seats, Status};
 use crate::events::ThreadName;
-use crate::os::{PerProcess, Shield};
+use crate::os::{self, Instant, PerProcess, Shield};
 use crate::sync::fatal;
 use crate::sync::modelled::atomic::{AtomicU64, AtomicUsize};
 use crate::sync::modelled::{Condvar, IS_MODEL, Mutex, lock, lock_unshielded};
@@ -315,7 +315,7 @@ impl Default for Bell {
 
 impl Bell {
     fn wait_while(&self, timeout: Duration, condition: impl Fn() -> bool) {
-        if !condition() {
+        if !condition() || !os::HAS_THREADS {
             return;
         }
         let start = Instant::now();

@@ -109,7 +109,7 @@ impl Local {
         let world = self.world();
         world.memory.hooks.delay(Fault::CellDelay);
         if let Some(cycle) = world.snapshot.cycle().filter(|cycle| cycle != last_seen)
-            && world.memory.span.contains(cell.card().address())
+            && world.memory.contains(cell.card().address())
         {
             *last_seen = cycle;
             cell.contents.scan(&mut EachSlot(|slot| self.keep_referent(slot)));

@@ -15,7 +15,7 @@ use std::thread::Thread;
 
 use super::World;
 use super::tlab_sizing::{Interval, TlabSizer};
-use crate::address::{Address, Span};
+use crate::address::{Address, POINTER, Span, WORD};
 use crate::events::{ThreadTlabReport, TlabCounts};
 use crate::object;
 use crate::os::{self, CACHE_LINE};
@@ -55,7 +55,13 @@ impl Tlab {
     pub fn allocate(&self, size: usize) -> Option<Address> {
         let top = self.top.get();
         // Addresses and real sizes are far below this, so the sum cannot wrap; for a constant size the test folds away.
-        (size <= isize::MAX as usize && top + size <= self.watermark.get()).then(|| {
+        // With 32 bits it could.
+        let fits = if POINTER < WORD {
+            size <= self.watermark.get() - top
+        } else {
+            size <= isize::MAX as usize && top + size <= self.watermark.get()
+        };
+        fits.then(|| {
             self.top.set(top + size);
             top
         })
@@ -90,7 +96,7 @@ impl Tlab {
     #[inline(always)]
     pub(super) fn allocate_with_step(&self, size: usize, step: usize) -> Address {
         let top = self.top.replace(self.top.get() + size);
-        self.watermark.set(self.end.get().min(top + size + step));
+        self.watermark.set(self.end.get().min((top + size).beyond(step)));
         top
     }
 

@@ -100,7 +100,7 @@ impl Part {
 
     /// One bare slot.
     pub const fn slot(kind: SlotKind) -> Self {
-        Self { size: if matches!(kind, SlotKind::Narrow) { 4 } else { WORD }, map: SlotMap::single(kind), ..Self::NONE }
+        Self { size: kind.size(), map: SlotMap::single(kind), ..Self::NONE }
     }
 
     #[inline(always)]
@@ -252,7 +252,7 @@ impl Descriptor {
     /// The size of an array of `length` elements; `usize::MAX` if no heap could hold it.
     #[inline(always)]
     pub const fn array_size(&self, length: usize) -> usize {
-        const LARGEST: usize = 1 << 60;
+        const LARGEST: usize = 1 << if usize::BITS > 32 { 60 } else { 31 };
         if self.stride != 0 && length > LARGEST / self.stride {
             return usize::MAX;
         }

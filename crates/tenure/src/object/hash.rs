@@ -145,10 +145,12 @@ fn mix(mut bits: u64) -> u64 {
 mod tests {
     use super::*;
 
+    const HIGHEST: u32 = if usize::BITS > 32 { 48 } else { 31 };
+
     #[test]
     fn origins_are_found_across_full_pages_and_long_gaps_and_only_for_their_objects() {
-        let address = |index: usize| Address::new((1 << 40) + index * 16 + index / 3000 * PAGE_REACH);
-        let origin = |index: usize| Address::new((1 << 48) - 8 * (index + 1));
+        let address = |index: usize| Address::new((1 << (HIGHEST - 8)) + index * 16 + index / 3000 * PAGE_REACH);
+        let origin = |index: usize| Address::new((1 << HIGHEST) - 8 * (index + 1));
         let mut table = Origins::default();
         (0..10_000).for_each(|index| table.push(address(index), origin(index)));
         for index in 0..10_000 {

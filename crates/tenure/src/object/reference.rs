@@ -56,14 +56,14 @@ impl ObjectRef {
     /// An array's number of elements.
     #[inline(always)]
     pub fn length(self) -> usize {
-        // SAFETY: an array's second word is its length, which never changes.
+        // SAFETY: an array's second word starts with its length, which never changes.
         unsafe { (self.address() + WORD).pointer::<usize>().read() }
     }
 
     /// A weak object's key.
     #[inline(always)]
     pub fn key_slot(self) -> Slot {
-        // SAFETY: a weak object's second word is a wide slot.
+        // SAFETY: a weak object's second word starts with a wide slot.
         unsafe { Slot::new(self.address() + WORD, SlotKind::Wide) }
     }
 

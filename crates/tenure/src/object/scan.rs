@@ -4,8 +4,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
-use super::{Descriptor, Entry, Kind, ObjectRef, Part, Slot, SlotKind, SlotMap, TraceFn, Tracer};
+use super::{Descriptor, Entry, Kind, ObjectRef, Part, Slot, SlotKind, SlotMap, Specials, TraceFn, Tracer};
 use crate::address::{Address, Span};
+
+/// Whether the less common layouts share one scan among all visitors, at a call for each slot. A module is downloaded.
+const FAVOURS_SIZE: bool = cfg!(target_arch = "wasm32");
 
 /// Receives what a scan finds. The defaults reduce everything to slots, which is right for a strong trace in a pause.
 pub(crate) trait Visitor {
@@ -305,6 +308,9 @@ fn scan_compound_parts(addresses: impl Iterator<Item = Address>, part: &Part, vi
     if part.specials.is_some() || part.trace.is_some() {
         return addresses.for_each(|address| scan_part(address, part, visitor));
     }
+    if FAVOURS_SIZE {
+        return addresses.for_each(|address| scan_map_by_calls(address, &part.map, visitor));
+    }
     let map = part.map;
     // A table's entries mostly have slots of one kind.
     if map.all() == map.wide {
@@ -319,17 +325,27 @@ fn scan_compound_parts(addresses: impl Iterator<Item = Address>, part: &Part, vi
 #[inline(never)]
 fn scan_part(start: Address, part: &Part, visitor: &mut impl Visitor) {
     if let Some(specials) = part.specials {
-        specials.scan(start, visitor);
+        if FAVOURS_SIZE { scan_specials_by_calls(start, specials, visitor) } else { specials.scan(start, visitor) }
     }
     if let Some(trace) = part.trace {
         // SAFETY: the descriptor says that a value of the function's type lies here.
         return visitor.traced(unsafe { Traced::new(Span::at(start, part.size), trace) });
     }
-    scan_map(start, part.map, visitor);
+    if FAVOURS_SIZE { scan_map_by_calls(start, &part.map, visitor) } else { scan_map(start, part.map, visitor) }
+}
+
+#[inline(never)]
+fn scan_specials_by_calls(start: Address, specials: &'static Specials, visitor: &mut dyn Visitor) {
+    specials.scan(start, visitor);
+}
+
+#[inline(never)]
+fn scan_map_by_calls(start: Address, map: &SlotMap, visitor: &mut dyn Visitor) {
+    scan_map(start, *map, visitor);
 }
 
 #[inline(always)]
-fn scan_map(start: Address, map: SlotMap, visitor: &mut impl Visitor) {
+fn scan_map(start: Address, map: SlotMap, visitor: &mut (impl Visitor + ?Sized)) {
     scan_mask(start, map.narrow, SlotKind::Narrow, visitor);
     scan_mask(start, map.wide, SlotKind::Wide, visitor);
     scan_mask(start, map.packed, SlotKind::Packed, visitor);
@@ -337,7 +353,7 @@ fn scan_map(start: Address, map: SlotMap, visitor: &mut impl Visitor) {
 }
 
 #[inline(always)]
-fn scan_mask(start: Address, mut mask: u64, kind: SlotKind, visitor: &mut impl Visitor) {
+fn scan_mask(start: Address, mut mask: u64, kind: SlotKind, visitor: &mut (impl Visitor + ?Sized)) {
     while mask != 0 {
         // SAFETY: the descriptor of a live object says that a slot of this kind lies here.
         visitor.slot(unsafe { Slot::new(start + 4 * mask.trailing_zeros() as usize, kind) });

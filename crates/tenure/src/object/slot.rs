@@ -1,10 +1,10 @@
 //! Places that hold a reference, in each of the encodings.
 
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed};
 
 use super::ObjectRef;
-use crate::address::{ADDRESS_BITS, Address, Span, WORD};
+use crate::address::{ADDRESS_BITS, Address, POINTER, Territory, WORD};
 use crate::sync::modelled::mapped::AtomicU64;
 
 /// A packed word at or above this is a reference.
@@ -13,7 +13,7 @@ pub(crate) const PACKED_REFERENCE: u64 = 0xfff8 << 48;
 /// How a slot spells its reference.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum SlotKind {
-    /// Eight bytes: the address, or 0.
+    /// A pointer: the address, or 0.
     Wide,
     /// Four bytes: the distance from the heap's base in words, or 0.
     Narrow,
@@ -21,6 +21,18 @@ pub(crate) enum SlotKind {
     Packed,
     /// Eight bytes in the runtime's own encoding.
     Tagged,
+}
+
+impl SlotKind {
+    /// The bytes in a slot, which it is also aligned to.
+    #[inline(always)]
+    pub const fn size(self) -> usize {
+        match self {
+            Self::Narrow => 4,
+            Self::Wide => POINTER,
+            Self::Packed | Self::Tagged => WORD,
+        }
+    }
 }
 
 /// A runtime's own encoding: a word is a reference if `word & tag_mask` lies in `first_tag..=last_tag`.
@@ -37,7 +49,8 @@ impl TagScheme {
     /// The address that a word refers to, if it does.
     #[inline(always)]
     pub fn address_in(&self, word: u64) -> Option<u64> {
-        Some(word & self.address_mask).filter(|&address| self.has_tag(word) && address != 0)
+        Some(word & self.address_mask)
+            .filter(|&address| self.has_tag(word) && address != 0 && address <= usize::MAX as u64)
     }
 
     #[inline(always)]
@@ -59,27 +72,27 @@ pub(crate) struct Encoding {
     /// Lies below every object, so that no narrow reference is 0.
     pub base: Address,
     /// A wide or tagged slot that points elsewhere refers to no object.
-    heap_start: u64,
-    heap_size: u64,
+    pub heap: Territory,
     pub tags: TagScheme,
     /// How far into its object a tagged reference points.
     pub tagged_offset: usize,
 }
 
 impl Encoding {
-    pub fn new(base: Address, heap: Span, tags: TagScheme, tagged_offset: usize) -> Self {
-        Self { base, heap_start: heap.start.get() as u64, heap_size: heap.len() as u64, tags, tagged_offset }
+    pub fn new(base: Address, heap: Territory, tags: TagScheme, tagged_offset: usize) -> Self {
+        Self { base, heap, tags, tagged_offset }
     }
 
     #[inline(always)]
     fn in_heap(&self, address: u64) -> Option<u64> {
-        (address.wrapping_sub(self.heap_start) < self.heap_size).then_some(address)
+        usize::try_from(address).is_ok_and(|address| self.heap.contains(Address::new(address))).then_some(address)
     }
 
-    /// Where a word of unknown meaning may point, tagged or not, if that is in the heap or at its end.
+    /// Where a word of unknown meaning may point, tagged or not, if that is in the heap or at its end. The heap is in
+    /// one piece wherever there are conservative roots.
     #[inline(always)]
     pub fn guess(&self, word: u64) -> Option<Address> {
-        let is_near = |address: &u64| address.wrapping_sub(self.heap_start) <= self.heap_size;
+        let is_near = |address: &u64| address.wrapping_sub(self.heap.start as u64) <= self.heap.size as u64;
         [word, word & self.tags.address_mask].into_iter().find(is_near).map(|address| Address::new(address as usize))
     }
 
@@ -131,6 +144,20 @@ impl Slot {
         unsafe { AtomicU32::from_ptr(self.address.pointer()) }
     }
 
+    #[inline(always)]
+    fn load_wide(self, order: Ordering) -> u64 {
+        if POINTER == WORD { self.word().load(order) } else { self.half_word().load(order).into() }
+    }
+
+    #[inline(always)]
+    fn store_wide(self, address: Address) {
+        if POINTER == WORD {
+            self.word().store(address.get() as u64, Relaxed);
+        } else {
+            self.half_word().store(address.get() as u32, Relaxed);
+        }
+    }
+
     /// The object that the slot refers to, if any.
     #[inline(always)]
     pub fn load(self, encoding: &Encoding) -> Option<ObjectRef> {
@@ -147,7 +174,7 @@ impl Slot {
                 0 => return None,
                 narrow => Encoding::widen(encoding.base, narrow).get() as u64,
             },
-            SlotKind::Wide => encoding.in_heap(self.word().load(Acquire))?,
+            SlotKind::Wide => encoding.in_heap(self.load_wide(Acquire))?,
             SlotKind::Packed => {
                 Some(self.word().load(Acquire)).filter(|&bits| bits >= PACKED_REFERENCE)? & ADDRESS_BITS
             }
@@ -168,7 +195,7 @@ impl Slot {
         };
         match self.kind {
             SlotKind::Narrow => self.half_word().store(Encoding::narrow(encoding.base, to), Relaxed),
-            SlotKind::Wide => self.word().store(to.get() as u64, Relaxed),
+            SlotKind::Wide => self.store_wide(to),
             SlotKind::Packed => keeping(ADDRESS_BITS, to),
             SlotKind::Tagged => keeping(encoding.tags.address_mask, to + encoding.tagged_offset),
         }
@@ -177,14 +204,14 @@ impl Slot {
     /// Whether a wide slot is null.
     pub fn is_null(self) -> bool {
         debug_assert_eq!(self.kind, SlotKind::Wide);
-        self.word().load(Relaxed) == 0
+        self.load_wide(Relaxed) == 0
     }
 
     /// As `clear`, if the target is one that nobody stores any more. A store of anything else at the same time wins.
     #[inline]
     pub fn clear_if(self, encoding: &Encoding, is_dead: impl FnOnce(Address) -> bool) {
         // A dead target was there before this first load already.
-        if self.kind == SlotKind::Narrow {
+        if self.kind.size() < WORD {
             let seen = self.half_word().load(Relaxed);
             if self.target(encoding).is_some_and(is_dead) {
                 let _ = self.half_word().compare_exchange(seen, 0, Relaxed, Relaxed);
@@ -203,7 +230,8 @@ impl Slot {
         match self.kind {
             _ if self.target(encoding).is_none() => {}
             SlotKind::Narrow => self.half_word().store(0, Relaxed),
-            SlotKind::Wide | SlotKind::Packed => self.word().store(0, Relaxed),
+            SlotKind::Wide => self.store_wide(Address::NULL),
+            SlotKind::Packed => self.word().store(0, Relaxed),
             SlotKind::Tagged => self.word().store(self.word().load(Relaxed) & !encoding.tags.address_mask, Relaxed),
         }
     }

@@ -68,7 +68,7 @@ impl Specials {
     }
 
     #[inline(always)]
-    pub(super) fn scan(&'static self, start: Address, visitor: &mut impl Visitor) {
+    pub(super) fn scan(&'static self, start: Address, visitor: &mut (impl Visitor + ?Sized)) {
         if self.is_entry {
             return visitor.entry(Entry { start, layout: self });
         }

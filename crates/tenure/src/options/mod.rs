@@ -249,5 +249,6 @@ impl Options {
 
 #[cfg(all(test, not(loom)))]
 mod properties;
-#[cfg(test)]
+// They model a machine of 4 GiB.
+#[cfg(all(test, target_pointer_width = "64"))]
 mod tests;

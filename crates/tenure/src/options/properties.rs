@@ -14,10 +14,11 @@ use crate::{BuildError, Field, Heap, Mutator, OptionError, Trace};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
-const TIB: usize = 1 << 40;
+/// The largest heap.
+const LARGEST: usize = if usize::BITS > 32 { MIB.wrapping_mul(MIB) } else { 2048 * MIB };
 
 /// The limits that some setting has, and sizes that are a multiple of nothing.
-const COUNTS: [usize; 9] = [0, 1, 2, 255, 256, 257, 1 << 32, usize::MAX >> 1, usize::MAX];
+const COUNTS: [usize; 9] = [0, 1, 2, 255, 256, 257, 1 << (usize::BITS / 2), usize::MAX >> 1, usize::MAX];
 const SIZES: [usize; 14] = [
     0,
     1,
@@ -28,9 +29,9 @@ const SIZES: [usize; 14] = [
     MIB,
     MIB + 1,
     4 * MIB - 1,
-    TIB - 1,
-    TIB,
-    TIB + 1,
+    LARGEST - 1,
+    LARGEST,
+    LARGEST + 1,
     usize::MAX >> 1,
     usize::MAX,
 ];

@@ -9,7 +9,8 @@ use crate::address::WORD;
 use crate::os;
 
 const MIN_HEAP: usize = 1 << 20;
-const MAX_HEAP: usize = 1 << 40;
+/// With 32 bits any size is taken, and the heap is then cut to what the address space allows.
+const MAX_HEAP: usize = (1_usize << 20).saturating_mul(1 << 20);
 const DEFAULT_INITIAL_HEAP: usize = 8 << 20;
 const DEFAULT_RAM_PERCENTAGE: f64 = 25.0;
 /// HotSpot takes a machine for small if `MinRAMPercentage` of it is less than this.
@@ -138,7 +139,7 @@ fn resolve_young_size(options: &mut Options) -> Result<(), OptionError> {
         young.0 < max.0,
         "the young generation (-Xmn{young}) leaves no room in the maximum heap (-Xmx{max}); lower -Xmn or raise -Xmx"
     );
-    options.initial_heap = options.initial_heap.max(young.0 + MIN_HEAP).min(max.0);
+    options.initial_heap = options.initial_heap.max(young.0.saturating_add(MIN_HEAP)).min(max.0);
     Ok(())
 }
 
@@ -155,7 +156,7 @@ fn check_region_size(options: &Options) -> Result<(), OptionError> {
         "-XX:G1HeapRegionSize={size} leaves fewer than {MIN_REGIONS} regions in the maximum heap (-Xmx{}); \
          lower it or raise -Xmx to {}",
         WithUnit(options.max_heap),
-        WithUnit(size.0 * MIN_REGIONS)
+        WithUnit(size.0.saturating_mul(MIN_REGIONS))
     );
     Ok(())
 }
@@ -175,6 +176,9 @@ fn resolve_workers(options: &mut Options, chosen: &Chosen, cpus: fn() -> usize) 
     // Flags that work on one machine must not be refused on a smaller one.
     options.workers = workers.max(concurrent);
     options.concurrent_workers = concurrent;
+    if !os::HAS_THREADS {
+        (options.workers, options.concurrent_workers, options.logs_asynchronously) = (1, 0, false);
+    }
     Ok(())
 }
 
@@ -186,8 +190,18 @@ fn default_workers(cpus: usize) -> usize {
 fn resolve_hosting(options: &mut Options) -> Result<(), OptionError> {
     require!(
         !options.conservative_roots || os::CAN_SPILL_REGISTERS,
-        "-XX:+UseConservativeRoots needs an x86-64 or AArch64 processor"
+        "-XX:+UseConservativeRoots needs an x86 or AArch64 processor"
     );
+    require!(
+        !options.checks_roots_and_barriers || !os::SHARES_ADDRESS_SPACE,
+        "-XX:+CheckRootsAndBarriers needs memory protection, which WebAssembly lacks; use it on a native build"
+    );
+    let logs_to_file = options.logs.iter().any(|spec| matches!(spec.output, log::Output::File(_)));
+    require!(
+        os::HAS_FILES || !(logs_to_file || options.perf_data || options.heap_dump_on_out_of_memory),
+        "there are no files here for a log, -XX:+UsePerfData or -XX:+HeapDumpOnOutOfMemoryError; use a listener"
+    );
+    options.deterministic |= !os::has_clock();
     let offset = options.tagged_offset;
     require!(
         offset.is_multiple_of(WORD) && offset <= MAX_TAGGED_OFFSET,

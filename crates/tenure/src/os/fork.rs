@@ -217,7 +217,7 @@ impl Drop for Fork {
 }
 
 /// The handlers for `pthread_atfork`.
-#[cfg_attr(windows, expect(dead_code, reason = "Windows has no fork"))]
+#[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has a fork"))]
 pub(super) mod handlers {
     use super::*;
 

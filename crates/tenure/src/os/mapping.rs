@@ -77,7 +77,7 @@ impl Mapping {
 
     /// The length in bytes: a whole number of pages, at least one.
     #[inline]
-    #[cfg(test)]
+    #[cfg(all(test, not(target_arch = "wasm32")))]
     pub fn len(&self) -> usize {
         self.usable.end - self.usable.start
     }
@@ -99,7 +99,7 @@ impl Mapping {
         let Some(pages) = self.pages(range) else { return Ok(()) };
         let is_long = pages.len() >= self.least_closed;
         // SAFETY: The pages belong to this mapping, and the caller has finished with them.
-        unsafe { if is_long || cfg!(windows) { system::uncommit(pages) } else { system::discard(pages) } }
+        unsafe { if is_long || cfg!(not(unix)) { system::uncommit(pages) } else { system::discard(pages) } }
     }
 
     /// Makes `range`, of any alignment, read zero again, and gives back the whole pages in it.
@@ -184,5 +184,5 @@ fn touch_each_page(pages: Range<usize>) {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(target_arch = "wasm32")))]
 mod tests;

@@ -3,11 +3,13 @@
 //! Each platform's `system` module has the same functions. Addresses are plain integers, and the provenance of every
 //! mapping is exposed.
 
-#[cfg(not(target_pointer_width = "64"))]
-compile_error!("Tenure needs a 64-bit target: it reserves a heap's whole address range in advance");
-#[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
-compile_error!("Tenure runs on Linux, macOS and Windows");
+#[cfg(all(target_pointer_width = "32", target_endian = "big"))]
+compile_error!("on a 32-bit target, Tenure needs the low half of a word to come first");
+#[cfg(not(any(target_os = "linux", target_os = "macos", windows, target_arch = "wasm32")))]
+compile_error!("Tenure runs on Linux, macOS, Windows and wasm32");
 
+mod clock;
+mod entries;
 mod fork;
 mod identity;
 mod mapping;
@@ -20,17 +22,27 @@ mod thread;
 mod unadvised;
 #[cfg(unix)]
 mod unix;
+#[cfg(target_arch = "wasm32")]
+mod wasm;
 #[cfg(windows)]
 mod windows;
 
 use std::num::NonZero;
+#[cfg(not(target_arch = "wasm32"))]
+use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[cfg(unix)]
 use unix as system;
+#[cfg(target_arch = "wasm32")]
+use wasm as system;
 #[cfg(windows)]
 use windows as system;
 
+#[cfg(all(target_arch = "wasm32", target_os = "unknown"))]
+pub use clock::hosted;
+pub use clock::{Instant, has_clock, sleep, unix_time};
+pub use entries::Entries;
 pub use fork::{
     Motion, Participant, Participation, PerProcess, Shield, call_out, fork_generation, fork_is_pending, wait_for_fork,
 };
@@ -50,6 +62,34 @@ pub use system::{
 };
 pub use thread::{Thread, spawn, spin_until};
 
+/// Whether the library can start threads, or wait for any.
+pub const HAS_THREADS: bool = cfg!(not(target_arch = "wasm32"));
+
+/// Whether there are files and standard streams. Where there are none, the code that writes them is left out.
+pub const HAS_FILES: bool = cfg!(not(all(target_arch = "wasm32", target_os = "unknown")));
+
+/// Whether a heap lies among other things, because address space cannot be reserved. Its range is then all that there
+/// is, nothing in it can be committed by address, and it gets its memory from [`take_pages`].
+pub const SHARES_ADDRESS_SPACE: bool = cfg!(target_arch = "wasm32");
+
+/// Where such a heap's range ends. Adding the size of a buffer or a granule to an address below it cannot wrap.
+pub const SHARED_RANGE: usize = 0xe000_0000;
+
+#[cfg(target_arch = "wasm32")]
+pub use wasm::pages::{end_of_memory, take_pages};
+
+/// Where address space can be reserved, no pages are shared.
+#[cfg(not(target_arch = "wasm32"))]
+pub fn take_pages(_bytes: RangeInclusive<usize>, _alignment: usize, _floor: usize) -> Option<Range<usize>> {
+    None
+}
+
+/// No memory lies at or above this address.
+#[cfg(not(target_arch = "wasm32"))]
+pub fn end_of_memory() -> usize {
+    usize::MAX
+}
+
 /// The size of a transparent huge page, and the alignment that memory needs to get one.
 pub const HUGE_PAGE: usize = 2 << 20;
 
@@ -67,7 +107,6 @@ pub fn page_size() -> usize {
     remembered(&SIZE, system::page_size)
 }
 
-/// The processors that this thread's affinity and the container's quota allow now.
 /// Ends the process without running its exit handlers, which might call back into a heap that is in the middle of a call.
 pub fn exit_at_once(status: i32) -> ! {
     #[cfg(unix)]
@@ -75,12 +114,18 @@ pub fn exit_at_once(status: i32) -> ! {
     unsafe {
         libc::_exit(status)
     }
-    #[cfg(windows)]
+    #[cfg(not(unix))]
     std::process::exit(status)
 }
 
+/// A WebAssembly instance has no id, and goes by 1.
+pub fn process_id() -> u32 {
+    if cfg!(target_arch = "wasm32") { 1 } else { std::process::id() }
+}
+
+/// The processors that this thread's affinity and the container's quota allow now.
 pub fn cpu_count() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZero::get)
+    if HAS_THREADS { std::thread::available_parallelism().map_or(1, NonZero::get) } else { 1 }
 }
 
 /// The size of the largest processor cache, if the system tells.
@@ -96,8 +141,8 @@ mod tests {
     #[test]
     fn the_machine_describes_itself_plausibly() {
         assert!(page_size().is_power_of_two() && HUGE_PAGE.is_multiple_of(page_size()));
-        assert!((16 << 20..1 << 50).contains(&memory_limit()));
-        assert!(last_level_cache().is_none_or(|size| (16 << 10..1 << 32).contains(&size)));
+        assert!((16 << 20..1 << 50).contains(&(memory_limit() as u64)));
+        assert!(last_level_cache().is_none_or(|size| (16 << 10..1 << 32).contains(&(size as u64))));
         assert!(!numa_nodes().is_empty() && numa_nodes().is_sorted());
         assert!(!host_name().is_empty());
     }

@@ -12,6 +12,12 @@ pub fn prefetch_read(address: usize) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(address));
     }
+    #[cfg(all(target_arch = "x86", target_feature = "sse"))]
+    // SAFETY: The build has SSE, and the instruction accesses nothing.
+    unsafe {
+        use std::arch::x86::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(address));
+    }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: The instruction accesses nothing.
     unsafe {

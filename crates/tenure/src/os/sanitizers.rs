@@ -10,12 +10,12 @@ struct Hooks {
     register_root_region: Option<unsafe extern "C" fn(start: usize, bytes: usize)>,
     unregister_root_region: Option<unsafe extern "C" fn(start: usize, bytes: usize)>,
     current_fake_stack: Option<extern "C" fn() -> usize>,
-    find_in_fake_stack: Option<unsafe extern "C" fn(stack: usize, address: u64, &mut usize, &mut usize) -> usize>,
+    find_in_fake_stack: Option<unsafe extern "C" fn(stack: usize, address: usize, &mut usize, &mut usize) -> usize>,
     start_race_detector: Option<unsafe extern "C" fn()>,
 }
 
 // A weak reference is null unless something defines it. Stable Rust can make one only in assembly.
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "x86", target_arch = "aarch64")))]
 #[inline(never)]
 fn hooks() -> Hooks {
     mod table {
@@ -25,8 +25,8 @@ fn hooks() -> Hooks {
             ".hidden tenure_sanitizer_hooks",
             ".pushsection .data.rel.ro.tenure_sanitizer_hooks, \"aw\"",
             ".balign 8",
-            "tenure_sanitizer_hooks: .quad __lsan_register_root_region, __lsan_unregister_root_region",
-            ".quad __asan_get_current_fake_stack, __asan_addr_is_in_fake_stack, __tsan_init",
+            "tenure_sanitizer_hooks: .dc.a __lsan_register_root_region, __lsan_unregister_root_region",
+            ".dc.a __asan_get_current_fake_stack, __asan_addr_is_in_fake_stack, __tsan_init",
             ".popsection",
         );
     }
@@ -36,7 +36,7 @@ fn hooks() -> Hooks {
     tenure_sanitizer_hooks
 }
 
-#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "x86", target_arch = "aarch64"))))]
 fn hooks() -> Hooks {
     Hooks::default()
 }
@@ -81,5 +81,6 @@ pub fn current_fake_stack() -> usize {
 pub unsafe fn fake_frame(stack: usize, word: u64) -> Option<Range<usize>> {
     let mut frame = 0..0;
     // SAFETY: by the caller; the word is only compared.
-    (unsafe { hooks().find_in_fake_stack?(stack, word, &mut frame.start, &mut frame.end) } != 0).then_some(frame)
+    (unsafe { hooks().find_in_fake_stack?(stack, word as usize, &mut frame.start, &mut frame.end) } != 0)
+        .then_some(frame)
 }

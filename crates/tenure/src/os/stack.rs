@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::sanitizers;
 
-pub const CAN_SPILL_REGISTERS: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+pub const CAN_SPILL_REGISTERS: bool = cfg!(any(target_arch = "x86_64", target_arch = "x86", target_arch = "aarch64"));
 const WORD: usize = size_of::<usize>();
 
 /// Runs `work` while every value of its callers lies at or above the address that it is given.
@@ -67,37 +67,53 @@ fn spill(registers: &mut [usize; 32]) -> usize {
     stack_pointer
 }
 
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(target_arch = "x86")]
+#[inline(always)]
+fn spill(registers: &mut [usize; 32]) -> usize {
+    let stack_pointer;
+    // SAFETY: it writes only to the array.
+    unsafe {
+        std::arch::asm!(
+            "mov [eax], ebx", "mov [eax + 4], ebp", "mov [eax + 8], esi", "mov [eax + 12], edi",
+            "mov ecx, esp",
+            in("eax") registers.as_mut_ptr(), out("ecx") stack_pointer, options(preserves_flags),
+        );
+    }
+    stack_pointer
+}
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "x86", target_arch = "aarch64")))]
 fn spill(_: &mut [usize; 32]) -> usize {
     unreachable!("the options refuse conservative roots on this processor")
 }
 
-/// Reads a word that may be uninitialised, a sanitizer's red zone, or in use by another thread. The language has no
+/// Reads a pointer's worth of bytes that may be uninitialised, a sanitizer's red zone, or in use by another thread. The language has no
 /// load that may.
 ///
 /// # Safety
 /// The address is aligned and mapped.
 #[inline(always)]
 pub unsafe fn read_any_word(address: usize) -> u64 {
-    let word;
+    let word: usize;
     // SAFETY: by the caller.
     unsafe {
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(any(target_arch = "x86_64", target_arch = "x86"))]
         std::arch::asm!("mov {}, [{}]", lateout(reg) word, in(reg) address, options(nostack, readonly, preserves_flags));
         #[cfg(target_arch = "aarch64")]
         std::arch::asm!("ldr {}, [{}]", lateout(reg) word, in(reg) address, options(nostack, readonly, preserves_flags));
-        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "x86", target_arch = "aarch64")))]
         {
-            word = std::ptr::with_exposed_provenance::<u64>(address).read_volatile();
+            word = std::ptr::with_exposed_provenance::<usize>(address).read_volatile();
         }
     }
-    word
+    word as u64
 }
 
 /// Returns `address`, and keeps the compiler from working it out again later from parts that a scan would not know.
 #[inline(always)]
+#[cfg_attr(target_arch = "wasm32", expect(unused_mut, reason = "it has no conservative roots"))]
 pub fn materialize(mut address: usize) -> usize {
-    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    #[cfg(any(target_arch = "x86_64", target_arch = "x86", target_arch = "aarch64"))]
     // SAFETY: it is no instruction.
     unsafe {
         std::arch::asm!("/* {} */", inout(reg) address, options(nostack, preserves_flags));

@@ -4,10 +4,10 @@ use std::ffi::CStr;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::system::thread::Handle;
-use super::{fork_generation, system};
+use super::{HAS_THREADS, Instant, fork_generation, system};
 
 /// A thread of the library's. Dropping this lets it run on. To a forked child, which lacks the thread, it has finished.
 pub struct Thread {
@@ -21,7 +21,7 @@ pub struct Thread {
 /// whole time slice.
 pub fn spin_until(time: Duration, is_over: impl Fn() -> bool) {
     let mut started = None;
-    while !is_over() && started.get_or_insert_with(Instant::now).elapsed() < time {
+    while HAS_THREADS && !is_over() && started.get_or_insert_with(Instant::now).elapsed() < time {
         std::hint::spin_loop();
     }
 }
@@ -33,6 +33,9 @@ static STARTING: AtomicUsize = AtomicUsize::new(0);
 ///
 /// It fails if the process is so near a limit that the thread, or the host after it, might be refused memory.
 pub fn spawn(name: &'static CStr, body: impl FnOnce() + Send + 'static) -> io::Result<Thread> {
+    if !HAS_THREADS {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
     if !system::has_room_for_threads(STARTING.load(Relaxed) + 1) {
         return Err(io::ErrorKind::OutOfMemory.into());
     }

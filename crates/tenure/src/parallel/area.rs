@@ -152,7 +152,11 @@ mod tests {
         let granule = |index| Span::at(memory.span.start + index * memory.granule(), memory.granule());
         let area = Area::default();
         area.reset(memory.span);
-        (area, Runs::new([1, 3].into_iter().map(|index| Run { span: granule(index), is_young: false })), granule)
+        (
+            area,
+            Runs::new([1, 3].into_iter().map(|index| Run { span: granule(index), is_young: false }), Vec::new()),
+            granule,
+        )
     }
 
     #[test]

@@ -15,7 +15,7 @@ mod policy;
 #[cfg(test)]
 mod properties;
 mod runs;
-#[cfg(test)]
+#[cfg(all(test, target_pointer_width = "64"))]
 mod simulation;
 mod spaces;
 

@@ -38,8 +38,8 @@ pub(super) struct Policy {
     work: usize,
     /// What the last full collection found alive, and the young pauses' totals since.
     live: usize,
-    allocated_since_full: usize,
-    work_since_full: usize,
+    allocated_since_full: u64,
+    work_since_full: u64,
     /// Whether a small eden, or a full collection, has just shown that new objects are still surviving.
     survival_is_current: bool,
     padding: f64,
@@ -75,8 +75,8 @@ impl Policy {
     }
 
     pub fn note_young(&mut self, eden: usize, survivors: usize, work: usize) {
-        self.allocated_since_full += eden;
-        self.work_since_full += work;
+        self.allocated_since_full += eden as u64;
+        self.work_since_full += work as u64;
         self.padding -= (self.padding - PADDING.0) * FORGETTING;
         let is_probe = !self.survival_is_current && eden <= self.eden / 4;
         if !is_probe {
@@ -154,7 +154,7 @@ impl Policy {
 
     fn prefers_full(&self, used: usize, room: f64, eden: f64, survivors: f64) -> bool {
         // What has been promoted since the last full collection is as likely to be alive as not.
-        let live = (self.live.min(used) + used) as f64 / 2.0 + survivors;
+        let live = (self.live.min(used) as f64 + used as f64) / 2.0 + survivors;
         let (work, allocated) = (self.work_since_full as f64 + FULL_COST * live, self.allocated_since_full as f64);
         work / (allocated + room) < (work + survivors) / (allocated + eden + room - survivors)
     }

@@ -42,7 +42,7 @@ proptest! {
             // SAFETY: the test owns the heap, and this is committed.
             unsafe { object::fill(run) };
         }
-        let runs = Runs::new(taken.iter().map(|&span| Run { span, is_young: false }));
+        let runs = Runs::new(taken.iter().map(|&span| Run { span, is_young: false }), Vec::new());
         let (area, range) = (Area::default(), Span::new(granule(first).start, granule(last).start));
         area.reset(range);
 

@@ -1,6 +1,8 @@
 //! The granules outside the spaces in which objects have stayed in place. The spaces flow round them.
 //!
 //! To size and place the spaces, addresses are *squeezed*: moved down by the runs below them, as if those were not there.
+//!
+//! What is foreign to the heap (see `memory::annex`) makes runs too, of a third kind.
 
 use crate::address::{Address, Span};
 use crate::collect::Run;
@@ -10,19 +12,34 @@ pub(super) struct Runs {
     /// Each in address order, and joined where they touch.
     pub young: Vec<Span>,
     pub old: Vec<Span>,
+    pub foreign: Vec<Span>,
+    /// Those that the old space does not take in when it grows round them: the young and the foreign.
+    pub skipped: Vec<Span>,
     all: Vec<Span>,
     /// The bytes of `all` up to the end of each.
     totals: Vec<usize>,
 }
 
 impl Runs {
-    pub fn new(runs: impl Iterator<Item = Run>) -> Self {
+    pub fn new(runs: impl Iterator<Item = Run>, foreign: Vec<Span>) -> Self {
         let (mut young, mut old) = (Vec::new(), Vec::new());
         runs.for_each(|run| if run.is_young { &mut young } else { &mut old }.push(run.span));
-        let mut all = [&old[..], &young].concat();
-        [&mut young, &mut old, &mut all].into_iter().for_each(Span::coalesce);
+        let mut skipped = [&young[..], &foreign].concat();
+        let mut all = [&old[..], &skipped].concat();
+        [&mut young, &mut old, &mut skipped, &mut all].into_iter().for_each(Span::coalesce);
         let totals = all.iter().scan(0, |total, run| Some(*total + run.len()).inspect(|&sum| *total = sum)).collect();
-        Self { young, old, all, totals }
+        Self { young, old, foreign, skipped, all, totals }
+    }
+
+    /// Those that hold objects.
+    pub fn occupied(&self) -> impl Iterator<Item = Run> {
+        let of_age = |is_young| move |&span: &Span| Run { span, is_young };
+        self.young.iter().map(of_age(true)).chain(self.old.iter().map(of_age(false)))
+    }
+
+    /// The foreign bytes below `address`, which is in no run.
+    pub fn foreign_below(&self, address: Address) -> usize {
+        self.foreign.iter().take_while(|run| run.end <= address).map(|run| run.len()).sum()
     }
 
     pub fn all(&self) -> &[Span] {
@@ -55,8 +72,8 @@ impl Runs {
 
     /// The bytes of the old runs that lie above `address`, which is in none.
     pub fn old_above(&self, address: Address) -> usize {
-        let young = self.young.iter().filter(|run| run.start >= address).map(|run| run.len()).sum::<usize>();
-        self.bytes_before(self.all.len()) - (address - self.squeeze(address)) - young
+        let skipped = self.skipped.iter().filter(|run| run.start >= address).map(|run| run.len()).sum::<usize>();
+        self.bytes_before(self.all.len()) - (address - self.squeeze(address)) - skipped
     }
 }
 
@@ -71,7 +88,7 @@ mod tests {
     #[test]
     fn squeezing_takes_out_the_runs_and_expanding_stops_short_of_one() {
         let runs = [(span(50, 60), false), (span(10, 20), true), (span(20, 25), false)];
-        let runs = Runs::new(runs.into_iter().map(|(span, is_young)| Run { span, is_young }));
+        let runs = Runs::new(runs.into_iter().map(|(span, is_young)| Run { span, is_young }), Vec::new());
         assert_eq!(
             [5, 10, 15, 25, 30, 60, 70].map(|at| runs.squeeze(Address::new(at)).get()),
             [5, 10, 10, 10, 15, 35, 45]

@@ -1,5 +1,7 @@
 //! The Parallel collector's memory: its spaces, the runs among them, and allocation from both.
 
+mod territory;
+
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -13,7 +15,8 @@ use crate::collect::{Destinations, Extent, Generation, Run};
 use crate::events::{Cause, SpaceUsage, Usage};
 use crate::faults::Rare;
 use crate::memory::{Holes, Label, Request, SMALLEST_HOLE, Sweep};
-use crate::mutator::{Grant, World};
+use crate::mutator::{CREDIT, Grant, World};
+use crate::os;
 use crate::sync::lock;
 
 pub(super) struct Spaces {
@@ -54,7 +57,8 @@ impl Spaces {
         Arc::clone(&lock(&self.runs))
     }
 
-    fn set_runs(&self, runs: Runs) {
+    fn set_runs(&self, runs: impl Iterator<Item = Run>) {
+        let runs = Runs::new(runs, self.world.memory.foreign());
         let young: usize = runs.young.iter().map(|run| run.len()).sum();
         self.kept_young.store(young - self.world.memory.young_holes.bytes(), Relaxed);
         *lock(&self.runs) = Arc::new(runs);
@@ -62,8 +66,8 @@ impl Spaces {
 
     /// What the old generation takes of the heap, holes included.
     pub fn old_bytes(&self) -> usize {
-        let old = self.old.hull();
-        old.len() + lock(&self.runs).old_above(old.end)
+        let (old, runs) = (self.old.hull(), lock(&self.runs));
+        old.len() - runs.foreign_below(old.end) + runs.old_above(old.end)
     }
 
     pub fn survivor_bytes(&self) -> usize {
@@ -82,16 +86,17 @@ impl Spaces {
     /// The used parts of the old generation.
     pub fn old(&self) -> Vec<Span> {
         let (runs, space) = (self.runs(), self.old.hull());
-        space.without(&runs.young).chain(runs.old.iter().copied().filter(|run| run.start >= space.end)).collect()
+        space.without(&runs.skipped).chain(runs.old.iter().copied().filter(|run| run.start >= space.end)).collect()
     }
 
     /// Draws the boundaries for the next interval. Eden and the to-space are empty.
     pub fn lay_out(&self, sizes: Sizes, need: usize) {
+        let sizes = if os::SHARES_ADDRESS_SPACE { self.fit_territory(sizes, need) } else { sizes };
         let (memory, runs) = (&self.world.memory, self.runs());
         self.place_young(&runs, self.old.prepared_end(), sizes, need);
         // Runs, or the boundaries between nodes, may cut eden into pieces that are too short. The old space can then
         // take the request, if the young ones keep above it.
-        if !self.eden.has_room(&runs, need) && !self.old.has_room(&runs, need) {
+        if !self.eden.has_room(&runs, need) && !self.old.has_room(&runs, need) && memory.unannexed() < need {
             let ceiling = self.from.pieces().first().map_or(memory.span.end, |from| from.start);
             if let Some(gap) = runs.first_gap(Span::new(self.old.hull().end, ceiling), need) {
                 self.place_young(&runs, gap.start + need, sizes, 0);
@@ -122,6 +127,9 @@ impl Spaces {
     /// What is in use, and as much of eden, the to-space and the old generation's room as makes `size` bytes.
     pub fn budget(&self, size: usize) -> Vec<Span> {
         let (heap, runs) = (self.world.memory.span, self.runs());
+        if os::SHARES_ADDRESS_SPACE {
+            return heap.without(&runs.foreign).collect();
+        }
         if size >= heap.len() {
             return vec![heap];
         }
@@ -144,6 +152,9 @@ impl Spaces {
 
     /// Gives back what is committed beyond the budget for `size`. Eden and the to-space are empty.
     pub fn shrink_to(&self, size: usize) {
+        if os::SHARES_ADDRESS_SPACE {
+            return; // The next `lay_out` sees to it.
+        }
         let memory = &self.world.memory;
         // SAFETY: every object is in the budgeted memory.
         memory.span.without(&self.budget(size)).for_each(|spare| unsafe { memory.uncommit(spare) });
@@ -181,6 +192,11 @@ impl Spaces {
             })
             .or_else(in_eden)
             .or_else(|| in_young_hole(request))
+            // In a reserved range eden would have had room to spare for it, where it could die without a full collection.
+            .or_else(|| {
+                let is_wanted = least > CREDIT && !self.prefers_old_holes.load(Relaxed);
+                is_wanted.then(|| self.annex_hole(request, Label::Young))?.and_then(|()| in_young_hole(request))
+            })
             .or_else(|| in_hole(&memory.old_holes, request.for_buffer()))
             .or_else(|| in_hole(&memory.old_holes, request))
             .or_else(|| {
@@ -189,6 +205,7 @@ impl Spaces {
                 self.was_refused.fetch_or(self.eden.has_room(&self.runs(), least), Relaxed);
                 self.allocate_in(&self.old, Label::Old, least, desired)
             })
+            .or_else(|| self.annex_hole(request, Label::Old).and_then(|()| in_hole(&memory.old_holes, request)))
     }
 
     fn allocate_in(&self, area: &Area, label: Label, least: usize, desired: usize) -> Option<Grant> {
@@ -207,9 +224,7 @@ impl Spaces {
         let heap = self.world.memory.span;
         self.old.occupy(extents.first().map_or(Span::at(heap.start, 0), |extent| extent.span), heap.end);
         self.from.reset(Span::at(heap.end, 0));
-        self.set_runs(Runs::new(
-            extents.iter().skip(1).map(|extent| Run { span: extent.span, is_young: extent.is_young }),
-        ));
+        self.set_runs(extents.iter().skip(1).map(|extent| Run { span: extent.span, is_young: extent.is_young }));
     }
 
     pub fn usage(&self, capacity: usize) -> Usage {
@@ -225,7 +240,7 @@ impl Spaces {
     pub fn available(&self) -> usize {
         let (memory, runs) = (&self.world.memory, self.runs());
         let holes = memory.young_holes.bytes() + memory.old_holes.bytes();
-        self.old.free(&runs) + self.eden.free(&runs) + self.to.free(&runs) + holes
+        self.old.free(&runs) + self.eden.free(&runs) + self.to.free(&runs) + holes + memory.unannexed()
     }
 }
 
@@ -261,7 +276,7 @@ impl SpaceDestinations<'_> {
         }
         sweep.offer();
         let old = self.runs.old.iter().map(|&span| Run { span, is_young: false });
-        spaces.set_runs(Runs::new(old.chain(kept.iter().copied()).filter(|run| run.span.start >= top)));
+        spaces.set_runs(old.chain(kept.iter().copied()).filter(|run| run.span.start >= top));
     }
 }
 
@@ -276,12 +291,12 @@ impl Destinations for SpaceDestinations<'_> {
     }
 
     fn old_space_at(&self, address: Address) -> Option<Span> {
-        let (young, old) = (&self.runs.young, &self.runs.old);
+        let (skipped, old) = (&self.runs.skipped, &self.runs.old);
         if !self.old.contains(address) {
             return old.get(old.partition_point(|run| run.end <= address)).copied();
         }
         // A mutator may have made the old space grow round a young run.
-        let (below, above) = young.split_at(young.partition_point(|run| run.end <= address));
+        let (below, above) = skipped.split_at(skipped.partition_point(|run| run.end <= address));
         let start = below.last().map_or(self.old.start, |run| run.end);
         Some(Span::new(start, above.first().map_or(self.old.end, |run| run.start.min(self.old.end))))
     }

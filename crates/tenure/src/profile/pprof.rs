@@ -5,9 +5,9 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
-use std::time::SystemTime;
 
 use super::{Estimate, Profile};
+use crate::os;
 
 /// In the order of a sample's values.
 const MEASURES: [&str; 3] = ["alloc", "survived", "inuse"];
@@ -121,7 +121,7 @@ impl Profile {
             sample.bytes(3, &Message::of(&[(1, encoder.string("type")), (2, encoder.string(&site.type_name))]).0);
             encoder.profile.bytes(2, &sample.0);
         }
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let now = os::unix_time().as_nanos() as u64;
         let rest = Message::of(&[(9, now), (12, self.interval as u64), (14, encoder.string("inuse_space"))]);
         write_gzip(&[encoder.profile.0, rest.0, encoder.string_table.0].concat(), output)
     }

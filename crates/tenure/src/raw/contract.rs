@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 
 use super::roots::register_shadow_stack;
 use super::{Frame, Ref, SlotKind, Tags};
-use crate::address::{ADDRESS_BITS, Address, WORD};
+use crate::address::{ADDRESS_BITS, Address, POINTER, WORD};
 use crate::api::Mutator;
 use crate::memory::{CARD_SHIFT, CardState, Label};
 use crate::mutator::{Barrier, Local};
@@ -19,6 +19,9 @@ use crate::object::{ARRAY_PAYLOAD, Descriptor, Slot, TagScheme};
 ///
 /// Those marked *fixed* stay the same for the life of the heap, so code may embed them. The others may change in any
 /// call to the library. Use it through its pointer: other threads write `poll`, so a reference to it all would lie.
+///
+/// On wasm32 a heap is not in one piece, so `heap_start`, `heap_size` and `cards` are of no use to inline code: call
+/// [`after_store`](super::after_store) instead.
 #[derive(Debug)]
 #[repr(C)]
 #[non_exhaustive]
@@ -50,6 +53,9 @@ pub struct Context {
     unused: [u8; 6],
     /// Non-zero when a safepoint has work to do. Read it atomically.
     pub poll: u32,
+    /// What follows is aligned as a `u64` is.
+    #[cfg(all(target_pointer_width = "32", not(target_arch = "x86")))]
+    padding: u32,
     /// Where the next object goes.
     pub top: *mut u8,
     /// How far inline allocation may move `top`.
@@ -99,7 +105,7 @@ pub struct Contract {
     pub narrow_shift: u32,
     /// What every object's address and size are multiples of.
     pub object_alignment: u32,
-    /// The offset of an array's 8-byte length, and of a weak object's key.
+    /// The offset of an array's length, which is a `usize`, and of a weak object's key.
     pub length_offset: u32,
     /// The bits of a header that are the address of the object's type. The others change.
     pub type_mask: u64,
@@ -147,9 +153,9 @@ assert_same_place! {
     frames = offset_of!(Local, frames),
     tags = offset_of!(Local, tags),
     narrow_base = BARRIER + offset_of!(Barrier, base),
-    heap_start = BARRIER + offset_of!(Barrier, heap_start),
-    heap_size = BARRIER + offset_of!(Barrier, heap_size),
-    cards = BARRIER + offset_of!(Barrier, biased_cards),
+    heap_start = BARRIER + offset_of!(Barrier, heap.start),
+    heap_size = BARRIER + offset_of!(Barrier, heap.size),
+    cards = BARRIER + offset_of!(Barrier, cards),
     labels = BARRIER + offset_of!(Barrier, labels.biased_base),
     label_shift = BARRIER + offset_of!(Barrier, labels.shift),
     is_marking = BARRIER + offset_of!(Barrier, is_marking),
@@ -160,9 +166,10 @@ assert_same_place! {
 }
 
 // tenure.h reads these words of a type and of the tags.
-const _: () = assert!(offset_of!(Descriptor, fixed_size) == 0 && offset_of!(Descriptor, stride) == WORD);
-const _: () = assert!(offset_of!(Descriptor, needs_call) == 54 && offset_of!(Descriptor, data) == 56);
-const _: () = assert!(offset_of!(Descriptor, inline_size) == 64);
+const _: () = assert!(offset_of!(Descriptor, fixed_size) == 0 && offset_of!(Descriptor, stride) == POINTER);
+const _: () = assert!(offset_of!(Descriptor, needs_call) == 2 * POINTER + 38);
+const _: () = assert!(offset_of!(Descriptor, data) == 2 * POINTER + 40);
+const _: () = assert!(offset_of!(Descriptor, inline_size) == 3 * POINTER + 40);
 const _: () = assert!(offset_of!(TagScheme, first_tag) == WORD && offset_of!(TagScheme, last_tag) == 2 * WORD);
 const _: () = assert!(offset_of!(TagScheme, tag_mask) == 0 && offset_of!(TagScheme, address_mask) == 3 * WORD);
 

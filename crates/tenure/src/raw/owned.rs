@@ -59,7 +59,7 @@ pub(super) unsafe fn log_owned(local: &Local, object: Ref) {
     }
     let (memory, address) = (&local.world().memory, object.address());
     let Some(cycle) = local.world().snapshot.cycle() else { return };
-    if !memory.span.contains(address) || address >= memory.mark_limits.at(address).get() {
+    if !memory.contains(address) || address >= memory.mark_limits.at(address).get() {
         return;
     }
     // SAFETY: by the caller.

@@ -11,6 +11,7 @@ use crate::mutator::{Local, Reporter, Rooted};
 use crate::object::{Shape, Trace, Tracer};
 
 /// One word that a handle keeps.
+#[repr(C, align(8))]
 struct Word {
     bits: u64,
     kind: SlotKind,

@@ -16,7 +16,7 @@ use crate::options::HeapBuilder;
 #[repr(u32)]
 #[non_exhaustive]
 pub enum SlotKind {
-    /// Eight bytes: the object's address.
+    /// A pointer: the object's address.
     Wide = 0,
     /// Four bytes: see [`compress`](super::compress). They reach a heap of up to 32 GiB.
     Narrow = 1,
@@ -29,7 +29,8 @@ impl SlotKind {
     pub const fn size(self) -> usize {
         match self {
             Self::Narrow => 4,
-            Self::Wide | Self::Tagged => 8,
+            Self::Wide => size_of::<usize>(),
+            Self::Tagged => 8,
         }
     }
 

@@ -45,6 +45,9 @@ fn mixed_pauses_visit_only_what_lies_in_their_regions_or_refers_into_them() {
         under(Collector::G1, &format!("{EAGER_TO_MARK} -XX:-VerifyBeforeGC {marker}"), |m, pauses| {
             let _kept = many_of_everything(m);
             settle(m, pauses);
+            // It fills the last of their regions, which would otherwise be sparse too.
+            let _padding = list(m, 20_000);
+            settle(m, pauses);
             let (drops, mut sparse) = (Drops::default(), Vec::new());
             for _ in 0..10_000 {
                 m.safepoint().unwrap();

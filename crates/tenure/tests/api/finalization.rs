@@ -108,6 +108,7 @@ fn on_drop(work: impl Fn() + Send + Sync + 'static) -> OnDrop {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it needs unwinding")]
 fn a_drop_that_panics_skips_no_other_and_runs_none_twice() {
     for collector in collectors() {
         let drops = Drops::default();

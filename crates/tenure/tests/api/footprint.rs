@@ -255,7 +255,7 @@ fn under_a_quota_a_heap_leaves_the_host_its_share_and_warns_if_a_chosen_limit_is
     alone(|collector| {
         for (resource, used) in [(libc::RLIMIT_AS, "VmSize"), (libc::RLIMIT_DATA, "VmData")] {
             for (flags, granted, warns) in
-                [("", 32..300, false), ("-Xmx400m", 400..401, false), ("-Xmx4g", 200..300, true)]
+                [("", 32..300, false), ("-Xmx400m", 400..401, false), ("-Xmx3g", 200..300, true)]
             {
                 let log = tempfile::NamedTempFile::new().unwrap();
                 let logging = format!("-Xlog:disable -Xlog:gc=warning:file={}", log.path().display());
@@ -267,7 +267,7 @@ fn under_a_quota_a_heap_leaves_the_host_its_share_and_warns_if_a_chosen_limit_is
                     heap.statistics().max_heap / MIB
                 });
                 assert!(granted.contains(&limit), "`{flags}` got {limit} MiB");
-                assert_eq!(std::fs::read_to_string(log.path()).unwrap().contains("cut from 4096M"), warns);
+                assert_eq!(std::fs::read_to_string(log.path()).unwrap().contains("cut from 3072M"), warns);
             }
         }
     });
@@ -302,8 +302,9 @@ fn a_core_dump_would_hold_the_objects_but_not_the_reservation() {
 /// Runs `work` while this process may make only about `spare` more mappings.
 fn short_of_mappings(spare: usize, work: impl FnOnce()) {
     let most: usize = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap().trim().parse().unwrap();
-    // A multiple of every page size.
-    let (step, flags) = (64 * KIB, libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE);
+    // A multiple of every page size, if there are addresses enough.
+    let (step, flags) =
+        (if usize::BITS > 32 { 64 * KIB } else { 4 * KIB }, libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE);
     // SAFETY: the calls change only this new mapping, which is never used.
     unsafe {
         let start = libc::mmap(std::ptr::null_mut(), (most + 2) * step, libc::PROT_NONE, flags, -1, 0);

@@ -287,7 +287,7 @@ fn a_full_collection_moves_humongous_objects() {
         drop(arrays);
         m.collect();
         assert!(address(kept.get(m)) < place && identify(m) == identity);
-        assert_eq!(pauses.last().after.humongous.regions, 7);
+        assert_eq!(pauses.last().after.humongous.regions, (200_000 * size_of::<usize>()).div_ceil(256 * KIB));
     });
 }
 

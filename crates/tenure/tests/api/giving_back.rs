@@ -152,7 +152,10 @@ fn short_offers_take_the_young_pauses_out_of_an_event_loops_frames() {
 /// Heaps with the default limit, each with 96 KB alive after it has been through its eden.
 fn small_heaps(collector: Collector, flags: &str, count: usize, finish: fn(&mut Mutator)) -> Vec<(Heap, List)> {
     let small = |_| {
-        let heap = Heap::builder().collector(collector).flag(flags).unwrap().build().unwrap();
+        // With 32 bits, there are addresses for only a few of those.
+        let limit = (usize::BITS == 32).then_some("-Xmx24m");
+        let heap =
+            Heap::builder().collector(collector).flags([flags].into_iter().chain(limit)).unwrap().build().unwrap();
         let m = &mut heap.attach().unwrap();
         let list = list(m, 4000);
         churn(m, 9 * MIB);

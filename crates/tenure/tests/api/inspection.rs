@@ -76,14 +76,18 @@ fn a_histogram_counts_live_objects_by_type_with_the_largest_first() {
 
         let histogram = m.histogram().unwrap();
         let rows: Vec<_> = histogram.types.iter().map(|row| (row.name.as_str(), row.instances, row.bytes)).collect();
+        let with_vtable = 16 + size_of::<&dyn Shape>();
         let expected = [
             ("[u32]", 1, 4016),
             (std::any::type_name::<Node>(), 100, 2400),
-            ("api::inspection::Point as dyn api::inspection::Shape", 1, 32),
-            ("u64 as dyn api::inspection::Shape", 1, 32),
+            ("api::inspection::Point as dyn api::inspection::Shape", 1, with_vtable),
+            ("u64 as dyn api::inspection::Shape", 1, with_vtable),
         ];
         assert_eq!(rows, expected);
-        assert!(histogram.to_string().ends_with("\nTotal           103           6480"), "{histogram}");
+        assert!(
+            histogram.to_string().ends_with(&format!("\nTotal           103           {}", 6416 + 2 * with_vtable)),
+            "{histogram}"
+        );
     });
 }
 
@@ -290,7 +294,7 @@ fn exhaust(collector: Collector, dump_path: &Path, log: &Path) -> (usize, Vec<bo
 
 #[test]
 fn running_out_of_memory_dumps_once_to_a_file_or_into_a_directory() {
-    let default_name = format!("tenure_pid{}.hprof", std::process::id());
+    let default_name = format!("tenure_pid{}.hprof", if cfg!(target_os = "wasi") { 1 } else { std::process::id() });
     for (collector, (given, written)) in collectors().zip([("", &*default_name), ("full.hprof", "full.hprof")]) {
         let directory = tempfile::tempdir().unwrap();
         let [given, written, log] = [given, written, "gc.log"].map(|name| directory.path().join(name));

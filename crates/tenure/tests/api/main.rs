@@ -8,6 +8,7 @@ mod bulk;
 mod checking;
 mod collections;
 mod compaction;
+#[cfg(not(target_arch = "wasm32"))]
 mod compile_fail;
 mod conservative;
 mod costs;
@@ -27,6 +28,8 @@ mod held_drops;
 mod inspection;
 mod jvm_flags;
 mod kit;
+#[cfg(target_arch = "wasm32")]
+mod linear_memory;
 mod local;
 mod locks;
 #[cfg(unix)]

@@ -116,6 +116,7 @@ fn slots_are_found_on_both_sides_of_the_slot_maps_reach() {
 }
 
 #[test]
+#[cfg(target_pointer_width = "64")]
 fn a_heap_over_32_gib_refuses_narrow_fields_and_takes_wide_ones() {
     assert_eq!((size_of::<NarrowField<u8>>(), size_of::<Field<u8>>()), (4, 8));
     under_both("-Xmx33g", |m, _| {

@@ -99,6 +99,7 @@ fn the_allocated_total_never_falls_while_another_thread_collects() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it needs unwinding")]
 fn a_listener_may_read_the_statistics_and_may_panic() {
     for collector in collectors() {
         let (handle, seen) = (Arc::new(Mutex::new(None::<Heap>)), Arc::new(OnceLock::new()));

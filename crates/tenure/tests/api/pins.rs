@@ -164,7 +164,8 @@ fn compaction_finds_the_neighbours_of_pins_that_straddle_its_boundaries() {
                     witnesses.extend([earlier, block].map(|block| Witness::of(m, block.get(m))));
                 }
             }
-            assert!(witnesses.len() > 40);
+            // G1 lets no object cross the end of a region, and those are smaller on wasm32.
+            assert!(witnesses.len() > if cfg!(target_arch = "wasm32") { 20 } else { 40 });
             for round in 1..4 {
                 blocks.retain(|(_, index)| index % drop_every != round);
                 m.collect();

@@ -17,10 +17,11 @@ fn table(m: &mut Mutator, length: usize) -> Table {
 
 /// Puts blocks of 40 to `words` words in random places, so that all regions decay alike and none empties.
 fn replace_at_random(m: &mut Mutator, table: &Table, words: usize, bytes: usize) {
-    let (mut random, mut allocated) = (0x2545_f491_4f6c_dd1d_usize, 0);
+    let (mut random, mut allocated) = (0x2545_f491_4f6c_dd1d_u64, 0);
     while allocated < bytes {
         random = random.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
-        let (slot, length) = ((random >> 40) % table.get(m).len(), 40 + (random >> 20) % (words - 39));
+        let (slot, length) =
+            ((random >> 40) as usize % table.get(m).len(), 40 + ((random >> 20) % (words as u64 - 39)) as usize);
         table.get(m)[slot].set(m, m.alloc_slice(length, |_| slot as u64));
         allocated += 8 * length;
         m.safepoint().unwrap();
@@ -72,6 +73,7 @@ fn eden_comes_back_once_objects_die_young() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "wasm32", ignore = "the policy takes another course there")]
 fn what_is_born_old_during_a_cycle_is_kept_with_its_weak_references_and_dropped_when_it_dies() {
     for marker in MARKERS {
         let flags =
@@ -131,6 +133,7 @@ fn a_request_that_only_a_cycle_can_meet_waits_for_one_unless_a_full_collection_k
 }
 
 #[test]
+#[cfg_attr(target_arch = "wasm32", ignore = "the policy takes another course there")]
 fn survivors_are_promoted_into_short_holes() {
     under(
         Collector::G1,

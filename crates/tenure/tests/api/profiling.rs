@@ -94,6 +94,7 @@ fn samples_are_followed_through_every_kind_of_pause_and_keep_nothing_alive() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it needs unwinding")]
 fn an_aligned_object_is_found_and_an_unfinished_one_is_not() {
     for collector in collectors() {
         let m = &mut profiled(collector, "-XX:ProfileInterval=1").attach().unwrap();

@@ -1,7 +1,7 @@
 //! `tenure::raw`. The C library's tests cover the rest of it, through the header.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use tenure::raw::{self, Handle, Layout, Ref, RootCallback, SlotKind, Strength, Tags, Type};
 use tenure::{Collector, Heap, Mutator};
@@ -87,7 +87,7 @@ fn frames_and_callbacks_are_scanned_in_every_pause_and_immediates_are_left_alone
 #[test]
 fn a_slot_that_several_callbacks_report_is_moved_once() {
     with_numbers("", |_, m, numbers| {
-        let globals: Arc<[AtomicU64]> = (0..1000).map(|_| AtomicU64::new(0)).collect();
+        let globals: Arc<[AtomicUsize]> = (0..1000).map(|_| AtomicUsize::new(0)).collect();
         let _callbacks = [(); 2].map(|()| {
             let globals = Arc::clone(&globals);
             // SAFETY: the words hold null or numbers.
@@ -97,7 +97,7 @@ fn a_slot_that_several_callbacks_report_is_moved_once() {
         });
         for (global, value) in globals.iter().zip(0..) {
             // SAFETY: it is that type.
-            global.store(unsafe { number(m, numbers, value) }.as_ptr::<u8>() as u64, Relaxed);
+            global.store(unsafe { number(m, numbers, value) }.as_ptr::<u8>() as usize, Relaxed);
         }
         shake(m);
         globals.iter().step_by(2).for_each(|global| global.store(0, Relaxed));
@@ -118,14 +118,14 @@ fn a_pause_scans_a_long_array_by_its_callback_once_however_much_was_written() {
         let mut array = Handle::new(m);
         // SAFETY: the callback reports the elements, and every reference is read after the last allocation.
         unsafe {
-            let layout = Layout::array("Long", 16, 8).scan(move |array, scanner| {
+            let layout = Layout::array("Long", 16, size_of::<usize>()).scan(move |array, scanner| {
                 counted.fetch_add(1, Relaxed);
                 scanner.visit(array.field::<u64>(16), SlotKind::Wide, array.length());
             });
             let object = raw::allocate(m, heap.define_type(layout).unwrap(), LENGTH).unwrap();
             array.set(m, Some(object));
             shake(m);
-            let slot = |m: &Mutator, index| array.get(m).unwrap().field::<Option<Ref>>(16 + 8 * index);
+            let slot = |m: &Mutator, index| array.get(m).unwrap().field::<Option<Ref>>(16 + size_of::<usize>() * index);
             for index in (0..LENGTH).step_by(100) {
                 let value = number(m, numbers, index as u64);
                 raw::store(m, slot(m, index), Some(value));
@@ -197,19 +197,21 @@ fn a_wrong_layout_is_refused_with_its_fault() {
         (fixed(16).slot(0, SlotKind::Wide), "between offsets 8 and 16"),
         (fixed(16).slot(usize::MAX - 7, SlotKind::Wide), "between"),
         (fixed(24).slot(12, SlotKind::Tagged), "aligned to 8"),
-        (fixed(24).slot(12, SlotKind::Narrow).slot(8, SlotKind::Wide), "overlaps"),
+        (fixed(24).slot(12, SlotKind::Narrow).slot(8, SlotKind::Tagged), "overlaps"),
         (fixed(16).element_slot(0, SlotKind::Wide), "no array"),
         (array(8, 1), "must be from 16"),
         (array(16, 0), "element's size"),
-        (array(20, 8).element_slot(0, SlotKind::Wide), "misalign"),
+        (array(20, 8).element_slot(0, SlotKind::Tagged), "misalign"),
         (array(16, 512).element_slot(256, SlotKind::Wide), "first 256 bytes"),
         (Layout::weak("T", 16, Strength::Weak).slot(8, SlotKind::Wide), "between offsets 16"),
     ] {
         let message = heap.define_type(layout).unwrap_err().to_string();
         assert!(message.contains("`T`") && message.contains(fault), "{message}");
     }
-    let huge = builder(Collector::G1, "-Xmx40g").build().unwrap();
-    assert!(huge.define_type(fixed(16).slot(8, SlotKind::Narrow)).unwrap_err().to_string().contains("32 GiB"));
+    if cfg!(target_pointer_width = "64") {
+        let huge = builder(Collector::G1, "-Xmx40g").build().unwrap();
+        assert!(huge.define_type(fixed(16).slot(8, SlotKind::Narrow)).unwrap_err().to_string().contains("32 GiB"));
+    }
     assert!(Tags::new(15, 0..=0, !7).unwrap_err().to_string().contains("overlaps"));
     assert!(Tags::new(1, 2..=2, !7).unwrap_err().to_string().contains("within the mask"));
 }

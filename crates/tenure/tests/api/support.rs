@@ -120,7 +120,7 @@ struct Knot<'m> {
 
 impl Tangle {
     fn neighbours(index: usize, size: usize) -> [usize; 4] {
-        [1, 7919, 104_729, 1_299_709].map(|factor| (index * factor + 1) % size)
+        [1, 7919, 104_729, 1_299_709].map(|factor| ((index as u64 * factor + 1) % size as u64) as usize)
     }
 
     pub fn new(m: &Mutator, size: usize) -> Self {
@@ -167,6 +167,9 @@ pub fn address<T: ?Sized>(object: Gc<'_, T>) -> usize {
 /// The message of the panic that `work` must end in.
 #[track_caller]
 pub fn panic_message<R>(work: impl FnOnce() -> R) -> String {
+    if cfg!(panic = "abort") {
+        panic!("this test needs unwinding");
+    }
     let payload = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).err().expect("it should have panicked");
     payload.downcast::<String>().map_or_else(|other| other.downcast_ref::<&str>().unwrap().to_string(), |text| *text)
 }
@@ -197,6 +200,9 @@ impl Drop for Token {
 /// Runs `test` for each collector in a process of its own, by starting the current test again, and judges each outcome.
 pub fn in_child_processes(test: impl FnOnce(Collector), judge: impl Fn(Output)) {
     const VARIABLE: &str = "TENURE_TEST_CHILD";
+    if cfg!(target_arch = "wasm32") {
+        panic!("this test needs a process of its own");
+    }
     if let Ok(name) = std::env::var(VARIABLE) {
         return test(if name == "G1" { Collector::G1 } else { Collector::Parallel });
     }
@@ -208,9 +214,21 @@ pub fn in_child_processes(test: impl FnOnce(Collector), judge: impl Fn(Output)) 
 }
 
 /// Runs `test` [`in_child_processes`], where it must pass.
+#[cfg_attr(not(unix), allow(dead_code, reason = "most of its users measure a Unix process"))]
 pub fn alone(test: impl FnOnce(Collector)) {
     in_child_processes(test, |Output { status, stdout, stderr }| {
         let has_passed = String::from_utf8_lossy(&stdout).contains("1 passed");
         assert!(status.success() && has_passed, "{status}: {}", String::from_utf8_lossy(&stderr));
     });
 }
+
+/// The standard library knows no temporary directory under WASI. The runner lends this one.
+#[cfg(target_os = "wasi")]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NAME_TEMPORARY_DIRECTORY: extern "C" fn() = {
+    extern "C" fn name() {
+        let _ = tempfile::env::override_temp_dir("/tmp".as_ref());
+    }
+    name
+};

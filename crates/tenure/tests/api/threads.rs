@@ -256,6 +256,7 @@ fn the_objects_of_a_forgotten_mutator_never_move_or_die() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it needs unwinding")]
 fn a_listener_that_panics_does_not_disturb_the_pause() {
     for collector in collectors() {
         let was_called = Arc::new(AtomicBool::new(false));

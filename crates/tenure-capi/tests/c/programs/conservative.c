@@ -34,13 +34,13 @@ static void words_that_point_into_an_object_keep_it(tenure_mutator *m) {
     for (const Step *pause = pauses; pause < pauses + COUNT(pauses); pause++) {
         for (const size_t *length = lengths; length < lengths + COUNT(lengths); length++) {
             size_t size = *length ? sizeof(Table) + *length * sizeof(void *) : sizeof(Cell);
-            const uintptr_t distances[] = {0, 1, 8, size / 2, size - 1, 0xfffdull << 48, 0x1234ull << 48};
+            const uintptr_t distances[] = {0, 1, 8, size / 2, size - 1, (uintptr_t)(0xfffdull << 48), (uintptr_t)(0x1234ull << 48)};
             for (size_t i = 0; i < COUNT(distances); i++) CHECK(is_kept_by(m, *length, distances[i], *pause));
             if (*length) CHECK(is_kept_by(m, *length, size, *pause));
         }
     }
     /* The same test fails for a word that is no address, and for one in the garbage after the object. */
-    CHECK(!is_kept_by(m, 0, 1ull << 47, young) && !watched[0]);
+    CHECK(!is_kept_by(m, 0, (uintptr_t)1 << (sizeof(void *) == 8 ? 47 : 31), young) && !watched[0]);
     CHECK(!is_kept_by(m, 0, sizeof(Cell) + 8, full) && !watched[0]);
 }
 
@@ -56,6 +56,8 @@ static void words_that_point_into_an_object_keep_it(tenure_mutator *m) {
 
 #if defined(__x86_64__)
 #define EACH_REGISTER(apply) apply(rbx) apply(rbp) apply(r12) apply(r13) apply(r14) apply(r15)
+#elif defined(__i386__)
+#define EACH_REGISTER(apply) apply(ebp) apply(esi) apply(edi)
 #elif defined(__aarch64__)
 #define EACH_REGISTER(apply) apply(x19) apply(x20) apply(x21) apply(x22) apply(x23) apply(x24) apply(x25) apply(x26) apply(x27) apply(x28)
 #else

@@ -53,7 +53,7 @@ static void layouts(void) {
     BAD_LAYOUT("shape", .size = 8, .shape = 9);
     BAD_LAYOUT("no TENURE_ARRAY", .size = 16, .element_size = 8);
     BAD_LAYOUT("no kind", .size = 16, .slots = &(tenure_slot){8, 9}, .slot_count = 1);
-    BAD_LAYOUT("aligned", .size = 24, .slots = &(tenure_slot){12, TENURE_WIDE}, .slot_count = 1);
+    BAD_LAYOUT("aligned", .size = 24, .slots = &(tenure_slot){10, TENURE_WIDE}, .slot_count = 1);
 }
 
 static void null_pointers(tenure_mutator *m) {

@@ -28,7 +28,8 @@ typedef struct Plain {
     Cell *at[WIDTH]; /* With the header, an odd number of words. */
 } Plain;
 
-static const tenure_slot plain_slots[WIDTH] = {{8, TENURE_WIDE}, {16, TENURE_WIDE}, {24, TENURE_WIDE}, {32, TENURE_WIDE}};
+#define PLAIN_SLOT(index) {offsetof(Plain, at) + index * sizeof(Cell *), TENURE_WIDE}
+static const tenure_slot plain_slots[WIDTH] = {PLAIN_SLOT(0), PLAIN_SLOT(1), PLAIN_SLOT(2), PLAIN_SLOT(3)};
 #define PLAIN .size = sizeof(Plain), .slots = plain_slots, .slot_count = WIDTH
 #define ARRAY_OF(element, slot_kind) \
     .shape = TENURE_ARRAY, .size = sizeof(tenure_array), .element_size = sizeof(element), \

@@ -26,7 +26,7 @@ static void layouts(void) {
     define((tenure_layout){.name = "T", UNION(8, TENURE_WIDE, 16, 1, 0xff, 1, 1)});
     REFUSES_NULL(!tenure_type_new(heap, &(tenure_layout){.name = "T", .size = 32, .union_count = 1}));
     BAD_LAYOUT("", UNION(0, TENURE_WIDE, 16, 1, 0xff, 1, 1));
-    BAD_LAYOUT("", UNION(12, TENURE_WIDE, 24, 1, 0xff, 1, 1));
+    BAD_LAYOUT("", UNION(10, TENURE_WIDE, 24, 1, 0xff, 1, 1));
     BAD_LAYOUT("", UNION(32, TENURE_WIDE, 16, 1, 0xff, 1, 1));
     BAD_LAYOUT("kind", UNION(8, 9, 16, 1, 0xff, 1, 1));
     BAD_LAYOUT("tag", UNION(8, TENURE_WIDE, 16, 0, 0xff, 1, 1));

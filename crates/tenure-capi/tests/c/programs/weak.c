@@ -34,7 +34,7 @@ static struct {
 static uint64_t *outside, *model, last_value;
 static size_t cleared;
 
-static size_t slot_size(void) { return kind == TENURE_NARROW ? 4 : 8; }
+static size_t slot_size(void) { return kind == TENURE_NARROW ? 4 : kind == TENURE_WIDE ? sizeof(void *) : 8; }
 static Entry *entry(size_t i) { return &((WeakTable *)roots.elements)->entries[i]; }
 
 static void *slot_at(size_t i) {
@@ -66,7 +66,7 @@ static void write_slot(tenure_mutator *m, size_t i, Cell *value) {
     if (place == OWNED) tenure_write_owned(m, roots.watchers->at[i], &((Watcher *)roots.watchers->at[i])->owner);
     uint64_t word = (uintptr_t)value | (kind == TENURE_TAGGED ? 1 + i % 2 : 0);
     if (is_plain && kind == TENURE_NARROW) memcpy(slot, &(tenure_narrow){tenure_compress(m, value)}, 4);
-    else if (is_plain) memcpy(slot, &word, 8);
+    else if (is_plain) memcpy(slot, &word, slot_size());
     else if (kind == TENURE_NARROW) tenure_store_narrow(m, slot, value);
     else if (kind == TENURE_TAGGED) tenure_store_tagged(m, slot, word);
     else tenure_store(m, slot, value);

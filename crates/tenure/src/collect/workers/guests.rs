@@ -6,10 +6,9 @@
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use super::Workers;
-use crate::os::Shield;
+use crate::os::{Instant, Shield};
 
 thread_local! {
     /// When this thread must leave, if it is a guest.

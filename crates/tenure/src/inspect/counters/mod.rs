@@ -12,13 +12,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
 
 use super::facts::HeapFacts;
 use super::names::cause_name;
 use crate::events::{Event, PauseKind, PauseReport, Usage};
 use crate::options::{Collector, Options};
-use crate::os::{self, PerProcess, SharedFile};
+use crate::os::{self, Instant, PerProcess, SharedFile};
 use layout::{ACCESSIBLE, Layout, Number, Text};
 use slots::{IDLE, Slots, SpaceSlots, TLAB_COUNTERS};
 
@@ -156,7 +155,7 @@ impl Counters {
 
 /// Takes the first name that no other heap holds.
 fn create_file(first: &Path, further: &Path, contents: &[u8]) -> io::Result<SharedFile> {
-    let process = std::process::id();
+    let process = os::process_id();
     let (mut directory, mut name, mut number) = (first, process.to_string(), 1);
     loop {
         match SharedFile::create(directory, &name, contents) {

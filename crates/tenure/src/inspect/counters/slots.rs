@@ -1,12 +1,12 @@
 //! The counters that are published, under the names that `jstat` and `jps` look for.
 
 use std::path::Path;
-use std::time::SystemTime;
 
 use super::layout::{Layout, Number, Text, Unit};
 use crate::events::TlabReport;
 use crate::inspect::facts::HeapFacts;
 use crate::options::{HeapBuilder, Options};
+use crate::os;
 
 /// The cause while no pause is running.
 pub(super) const IDLE: &str = "No GC";
@@ -91,7 +91,7 @@ fn declare_process(layout: &mut Layout, facts: &HeapFacts) {
     // Unless the first digit says that we cannot be attached to, `jcmd` and `jstack` send a fatal SIGQUIT.
     layout.constant_text("sun.rt.jvmCapabilities", &"0".repeat(64));
     layout.constant("sun.os.hrt.frequency", Unit::Hertz, 1_000_000_000);
-    let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(facts.created.elapsed());
+    let began = os::unix_time().saturating_sub(facts.created.elapsed());
     layout.constant("sun.rt.createVmBeginTime", Unit::None, began.as_millis() as u64);
 
     let mut arguments = std::env::args_os();

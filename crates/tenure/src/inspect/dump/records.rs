@@ -10,7 +10,6 @@
 
 use std::fs::File;
 use std::io;
-use std::time::SystemTime;
 
 use crate::object::{Number, ObjectRef};
 use crate::os;
@@ -132,7 +131,7 @@ impl<'a> Records<'a> {
         };
         this.bytes(b"JAVA PROFILE 1.0.2\0");
         this.count(ID_SIZE);
-        this.value(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64, Basic::Long);
+        this.value(os::unix_time().as_millis() as u64, Basic::Long);
         this.record(STACK_TRACE, 12);
         [TRACE as usize, 0, 0].into_iter().for_each(|number| this.count(number));
         this

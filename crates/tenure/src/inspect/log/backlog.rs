@@ -6,11 +6,11 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::outlet::{Destination, Message, Wait};
 use super::process::Process;
-use crate::os;
+use crate::os::{self, Instant};
 use crate::sync::lock_unshielded;
 
 /// The bytes that may wait for one destination.

@@ -1,10 +1,10 @@
 //! The bracketed facts before each line.
 
 use std::fmt::{self, Write};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Duration;
 
 use crate::options::log::{Decorator, Level, Topic};
-use crate::os;
+use crate::os::{self, Instant};
 
 /// One reading of both clocks.
 pub(super) struct Moment {
@@ -14,7 +14,7 @@ pub(super) struct Moment {
 
 impl Moment {
     pub fn now(created: Instant) -> Moment {
-        Moment { uptime: created.elapsed(), unix_time: unix_time() }
+        Moment { uptime: created.elapsed(), unix_time: os::unix_time() }
     }
 
     pub fn start_line(&self, line: &mut String, decorators: &[Decorator], topic: Topic, level: Level) -> fmt::Result {
@@ -34,16 +34,12 @@ impl Moment {
             Decorator::TimeNanos => write!(line, "[{}ns]", self.unix_time.as_nanos()),
             Decorator::UptimeNanos => write!(line, "[{}ns]", self.uptime.as_nanos()),
             Decorator::HostName => write!(line, "[{}]", os::host_name().escape_debug()),
-            Decorator::ProcessId => write!(line, "[{}]", std::process::id()),
+            Decorator::ProcessId => write!(line, "[{}]", os::process_id()),
             Decorator::ThreadId => write!(line, "[{}]", os::thread_id()),
             Decorator::Level => write!(line, "[{}]", level.name()),
             Decorator::Tags => write!(line, "[{}]", topic.tags().replace('+', ",")),
         }
     }
-}
-
-pub(super) fn unix_time() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 /// The date and the time of day in UTC, such as `2024-02-29T23:59:59`, with the given punctuation.

@@ -102,7 +102,7 @@ impl Turn {
     fn wait_for(log: &Path) -> Option<Turn> {
         for _ in 0..200 {
             match Turn::take(log) {
-                None => std::thread::sleep(Duration::from_millis(1)),
+                None => os::sleep(Duration::from_millis(1)),
                 turn => return turn,
             }
         }

@@ -15,13 +15,13 @@ mod summary;
 
 use std::io;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::facts::HeapFacts;
 use crate::events::Event;
 use crate::options::log::{Level, LogSpec, Output, Topic};
 use crate::options::{Collector, Options};
-use crate::os;
+use crate::os::{self, Instant};
 use crate::sync::lock;
 use page::Page;
 use sink::Sink;
@@ -44,7 +44,8 @@ impl Log {
     /// Opens the outputs and writes the opening lines. An error names the file.
     pub fn open(options: &Options, facts: &HeapFacts) -> io::Result<Log> {
         let may_warn = options.logs.iter().any(|log| log.output == Output::Stderr && log.wants_any(Level::Warning));
-        let outputs = options.logs.iter().map(|spec| Ok((spec.clone(), Mutex::new(Sink::open(spec, may_warn)?))));
+        let specs = options.logs.iter().filter(|_| os::HAS_FILES);
+        let outputs = specs.map(|spec| Ok((spec.clone(), Mutex::new(Sink::open(spec, may_warn)?))));
         let wants_cpu_time = options.logs.iter().any(|spec| spec.wants(Topic::Cpu, Level::Info));
         let log = Log {
             outputs: outputs.collect::<io::Result<_>>()?,
@@ -66,7 +67,7 @@ impl Log {
 
     /// For a process that is about to end without its exit handlers.
     pub fn finish(&self) {
-        self.outputs.iter().for_each(|(_, sink)| lock(sink).finish());
+        self.outputs.iter().filter(|_| os::HAS_FILES).for_each(|(_, sink)| lock(sink).finish());
     }
 
     pub fn warn_of_cut_limit(&self, asked: usize, granted: usize) {
@@ -115,6 +116,9 @@ impl Log {
     }
 
     fn publish(&self, write: impl Fn(&mut Page<'_>)) {
+        if !os::HAS_FILES {
+            return;
+        }
         for (spec, sink) in &self.outputs {
             // The page reads the clock under the lock, so that an output's times never run backwards.
             let mut sink = lock(sink);

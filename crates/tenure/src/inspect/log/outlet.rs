@@ -119,7 +119,7 @@ impl Message {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 // The host has made its stream non-blocking.
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock && wait == Wait::AsLongAsItTakes => {
-                    std::thread::sleep(std::time::Duration::from_millis(5));
+                    os::sleep(std::time::Duration::from_millis(5));
                 }
                 Err(error) => return Err((written, error)),
             }

@@ -1,10 +1,11 @@
 //! The lines of one event for one output.
 
 use std::fmt::{self, Write};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::decorations::Moment;
 use crate::options::log::{Level, LogSpec, Topic};
+use crate::os::Instant;
 
 /// Adds a formatted line to a page. The arguments are evaluated only if the output selects it.
 macro_rules! log {

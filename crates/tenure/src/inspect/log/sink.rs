@@ -4,7 +4,7 @@ use std::io;
 use std::path::{self, PathBuf};
 use std::sync::Arc;
 
-use super::decorations::{date_and_time, unix_time};
+use super::decorations::date_and_time;
 use super::file::LogFile;
 use super::outlet::{Destination, Message, Outlet};
 use super::page::Page;
@@ -88,7 +88,7 @@ impl Sink {
 
 /// Puts the process's id for `%p`, and the time for `%t`.
 pub(crate) fn expand_file_name(pattern: &str) -> String {
-    pattern.replace("%p", &std::process::id().to_string()).replace("%t", &date_and_time(unix_time(), '_', '-'))
+    pattern.replace("%p", &os::process_id().to_string()).replace("%t", &date_and_time(os::unix_time(), '_', '-'))
 }
 
 fn names_process(spec: &LogSpec) -> bool {
@@ -97,7 +97,7 @@ fn names_process(spec: &LogSpec) -> bool {
 
 impl Drop for Sink {
     fn drop(&mut self) {
-        if self.generation != os::fork_generation() {
+        if !os::HAS_FILES || self.generation != os::fork_generation() {
             return;
         }
         self.finish();

@@ -115,7 +115,7 @@ fn decorators_come_in_the_jdks_order() {
     let shape = |decorators| lines(Collector::G1, "gc", decorators, |_| {})[0].replace(char::is_numeric, "0");
     assert!(shape("").ends_with("0.000s][info][gc] Using G0"));
     assert_eq!(shape("level,time"), "[0000-00-00T00:00:00.000+0000][info] Using G0");
-    assert_eq!(lines(Collector::G1, "gc", "tags,pid", |_| {}), [format!("[{}][gc] Using G1", std::process::id())]);
+    assert_eq!(lines(Collector::G1, "gc", "tags,pid", |_| {}), [format!("[{}][gc] Using G1", crate::os::process_id())]);
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_file_that_cannot_be_created_is_named() {
     let directory = tempfile::tempdir().unwrap();
     let error = open(Collector::G1, "gc", &directory.path().join("missing/gc-%p.log"), "").err().unwrap();
     assert_eq!(error.kind(), io::ErrorKind::NotFound);
-    assert!(error.to_string().contains(&format!("gc-{}.log", std::process::id())));
+    assert!(error.to_string().contains(&format!("gc-{}.log", crate::os::process_id())));
 }
 
 #[cfg(target_os = "linux")]

@@ -23,7 +23,7 @@ fn a_reservation_is_aligned_and_rounded_up_to_pages() {
 
 #[test]
 fn an_impossible_reservation_is_an_error() {
-    for bytes in [1 << 62, usize::MAX - HUGE_PAGE / 2, usize::MAX] {
+    for bytes in [usize::MAX - usize::MAX / 64, usize::MAX - HUGE_PAGE / 2, usize::MAX] {
         assert!(Mapping::reserve(bytes, HUGE_PAGE).is_err());
     }
 }

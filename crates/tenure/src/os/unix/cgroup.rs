@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 /// Version 1 spells "no limit" as `i64::MAX` rounded down to a page.
-const UNLIMITED: usize = 1 << 62;
+const UNLIMITED: u64 = 1 << 62;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Version {
@@ -30,7 +30,7 @@ pub fn memory_limit(root: &Path) -> Option<usize> {
             }
         }
     }
-    limits.into_iter().min().filter(|&limit| limit < UNLIMITED)
+    limits.into_iter().min().filter(|&limit| (limit as u64) < UNLIMITED)
 }
 
 fn read(path: &Path) -> Option<String> {

@@ -16,7 +16,8 @@ pub fn memory_limit() -> usize {
 fn memory_limit_under(root: &Path) -> usize {
     let uncommitted = || {
         let sizes = fs::read_to_string(root.join("proc/meminfo")).ok()?;
-        Some(size_named(&sizes, "CommitLimit:")?.saturating_sub(size_named(&sizes, "Committed_AS:")?))
+        let left = kibibytes_named(&sizes, "CommitLimit:")?.saturating_sub(kibibytes_named(&sizes, "Committed_AS:")?);
+        Some(left.saturating_mul(1024))
     };
     let limits = [cgroup::memory_limit(root), is_overcommit_strict_under(root).then(uncommitted).flatten()];
     limits.into_iter().flatten().fold(physical_memory(), usize::min)
@@ -43,7 +44,7 @@ pub fn quotas_leave(spare: usize, reserved: usize) -> Option<bool> {
 }
 
 fn leave([space, data]: [Option<Quota>; 2], spare: usize, reserved: usize) -> Option<bool> {
-    let needs = [space.zip(Some(spare)), data.zip(Some(spare + reserved))];
+    let needs = [space.zip(Some(spare)), data.zip(Some(spare.saturating_add(reserved)))];
     needs.into_iter().flatten().map(|(quota, need)| quota.used.map(|_| quota.left() >= need)).min()?
 }
 
@@ -104,8 +105,11 @@ fn can_map(count: usize) -> bool {
 
 /// Reads the line `NAME 123 kB`.
 fn size_named(text: &str, name: &str) -> Option<usize> {
-    let kibibytes = text.lines().find_map(|line| line.strip_prefix(name))?.trim().strip_suffix(" kB")?;
-    kibibytes.parse::<usize>().ok()?.checked_mul(1024)
+    Some(kibibytes_named(text, name)?.saturating_mul(1024))
+}
+
+fn kibibytes_named(text: &str, name: &str) -> Option<usize> {
+    text.lines().find_map(|line| line.strip_prefix(name))?.trim().strip_suffix(" kB")?.parse().ok()
 }
 
 #[cfg(test)]

@@ -88,7 +88,7 @@ fn physical_memory() -> usize {
     // SAFETY: A query without side effects.
     let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
     // A sandbox may refuse to say.
-    usize::try_from(pages).map_or(1 << 30, |pages| pages * page_size())
+    usize::try_from(pages).map_or(1 << 30, |pages| pages.saturating_mul(page_size()))
 }
 
 /// The processor time that all of the process's threads have used: in user mode, and in the kernel.

@@ -10,7 +10,10 @@ use super::*;
 
 #[test]
 fn a_cell_has_the_size_of_its_value_and_an_optional_one_is_traced() {
-    assert_eq!((size_of::<Cell<Value>>(), size_of::<Option<Cell<Gc<u8>>>>()), (16, 16));
+    assert_eq!(
+        (size_of::<Cell<Value>>(), size_of::<Option<Cell<Gc<u8>>>>()),
+        (size_of::<Value>(), 2 * size_of::<usize>())
+    );
     local_under_both("", |m, _| {
         let cells = m.root(m.alloc([None, Some(Cell::new(m.alloc(1)))]));
         shake(m);
@@ -24,7 +27,7 @@ fn a_cell_has_the_size_of_its_value_and_an_optional_one_is_traced() {
 fn a_write_is_found_wherever_its_value_lies_across_two_cards() {
     type Record<'m> = (Cell<Value<'m>>, RefCell<[Value<'m>; 2]>, RefCell<Vec<Value<'m>>>, Cell<[Value<'m>; 17]>, u64);
     // The record's size is an odd number of words, so every field comes to lie at every offset of a card.
-    assert_eq!(size_of::<Record>() / 8 % 2, 0);
+    assert!((size_of::<Record>() / 8).is_multiple_of(2) || cfg!(target_pointer_width = "32"));
     local_under_both("", |m, _| {
         let records = m.root(m.alloc_slice(32, |_| m.alloc(Record::default())));
         for index in 0..4 * 32 {

@@ -175,6 +175,7 @@ fn a_root_that_outlives_its_heap_drops_a_local_value_only_on_its_thread() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "wasm32", ignore = "it needs the timer's thread")]
 fn the_thread_that_collects_an_idle_heap_drops_no_local_value_even_from_a_listener() {
     let (sender, threads) = mpsc::channel();
     let telltale = || Untraced(Telltale(sender.clone(), PhantomData));

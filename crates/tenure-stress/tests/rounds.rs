@@ -1,0 +1,17 @@
+//! A short round over each API under each collector, for the targets where building `tenure stress` takes too long for
+//! every commit.
+
+#![cfg(target_pointer_width = "32")]
+
+use std::time::{Duration, Instant};
+
+use tenure_stress::Round;
+
+#[test]
+fn the_first_rounds_find_no_fault() {
+    for seed in 0..14 {
+        let round = Round::new(seed, None, &[]);
+        println!("seed {seed}: {round}");
+        round.run(Some(Instant::now() + Duration::from_millis(700))).unwrap();
+    }
+}
