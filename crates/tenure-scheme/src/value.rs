@@ -237,7 +237,9 @@ pub trait Expect<'m>: Copy {
     }
 
     fn length(self) -> Result<usize, Fault<'m>> {
-        let length = self.exact().ok().and_then(|length| usize::try_from(length).ok());
+        // On a 32-bit machine, a length that is too great must still be one that memory refuses.
+        let length =
+            self.exact().ok().filter(|&length| length >= 0).map(|length| length.try_into().unwrap_or(usize::MAX));
         length.ok_or_else(|| Fault::expected("an exact integer that is not negative", self.into_word()))
     }
 

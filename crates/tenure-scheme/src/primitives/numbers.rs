@@ -83,8 +83,8 @@ pub static TABLE: &[Primitive] = &[
         _ => float(a[0], f64::sqrt),
     }),
     leaf("exact-integer-sqrt", 1..=1, |m, a| {
-        let n = a[0].length()?;
-        Ok(value::values(m, &[value::small(n.isqrt()), value::small(n - n.isqrt().pow(2))])?)
+        let n = a[0].length().and_then(|_| a[0].exact())?;
+        Ok(value::values(m, &[value::integer(m, n.isqrt())?, value::integer(m, n - n.isqrt().pow(2))?])?)
     }),
     leaf("expt", 2..=2, |m, a| match (a[0].number()?, a[1].number()?) {
         (Exact(0), Exact(..0)) => Err(Fault::new("division by zero", None)),
