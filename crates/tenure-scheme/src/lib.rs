@@ -140,6 +140,11 @@ impl Scheme {
         Scheme { output: Stream::output(output, Flush::WhenFull), ..self }
     }
 
+    /// As [`output`](Self::output), but it gets each write at once, for someone who is watching.
+    pub fn unbuffered_output(self, output: impl Write + Send + 'static) -> Self {
+        Scheme { output: Stream::output(output, Flush::EachWrite), ..self }
+    }
+
     /// Replaces standard error.
     pub fn errors(self, errors: impl Write + Send + 'static) -> Self {
         Scheme { errors: Stream::output(errors, Flush::EachWrite), ..self }

@@ -179,6 +179,9 @@ pub struct PauseReport {
     pub ages: Option<AgeReport>,
     /// The region sets after the pause (G1).
     pub region_sets: Vec<RegionSetReport>,
+    /// After `map_regions`, the regions before the pause and after it.
+    #[doc(hidden)]
+    pub region_maps: Vec<crate::inspect::region_map::RegionMap>,
 }
 
 impl PauseReport {
@@ -204,6 +207,7 @@ impl PauseReport {
             tlabs: None,
             ages: None,
             region_sets: Vec::new(),
+            region_maps: Vec::new(),
         }
     }
 }

@@ -107,6 +107,8 @@ pub mod __private {
     pub use crate::api::derive::*;
     pub use crate::api::{Class, Payload, Pointee, dyn_payload};
     pub use crate::object::{Member, Outline};
+    // For the playground.
+    pub use crate::inspect::region_map::RegionMap;
     // For the C library.
     pub use crate::mutator::Tie;
     pub use crate::os::{has_race_detector, is_on_own_stack, stay_loaded, thread_key, without_cancellation};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Runtime, commit_budget};
 use crate::collect::{Collection, CycleChange, Engine, Graveyard, PausePlan, Phase, Shortfall, pin_ambiguous};
 use crate::events::{Cause, Event, PauseReport};
+use crate::inspect::region_map::RegionMap;
 use crate::inspect::verify::verify;
 use crate::mutator::{GlobalTlabStats, Interval, Local, Pause, World};
 use crate::os::{self, Instant};
@@ -124,6 +125,7 @@ impl Runtime {
             phase_started: started,
         };
         (collection.report.time_to_safepoint, collection.report.last_to_stop) = pause.waited.take();
+        self.map_regions(pause, &mut collection.report);
         collection.end_phase(Phase::RetireBuffers);
         self.verify_if(world.options.verify_before && !is_torn, "before", &mut collection);
         if let Some(landmarks) = world.memory.landmarks.as_ref().filter(|_| os::CAN_SPILL_REGISTERS && empties_eden) {
@@ -159,10 +161,17 @@ impl Runtime {
             world.first_tlab_size.store(state.tlabs.first_size(next_eden_capacity), Relaxed);
         }
         report.duration = started.elapsed();
+        self.map_regions(pause, &mut report);
         self.observers.record(Event::PauseEnded(&report));
         cycle_change.inspect(|&change| self.follow_cycle(state, change));
         state.last_ended = Instant::now();
         Outcome { plan, has_judged_old, result, spared_something }
+    }
+
+    fn map_regions(&self, pause: &Pause<'_>, report: &mut PauseReport) {
+        if self.world.options.maps_regions {
+            report.region_maps.push(RegionMap::new(&self.world.memory, &self.collector().spaces(pause)));
+        }
     }
 
     fn follow_cycle(&self, state: &mut PauseState, change: CycleChange) {

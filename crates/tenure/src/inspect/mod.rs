@@ -8,6 +8,7 @@ pub(crate) mod log;
 mod names;
 pub(crate) mod path;
 pub(crate) mod profiler;
+pub(crate) mod region_map;
 #[cfg(test)]
 mod samples;
 #[cfg(feature = "tracing")]

@@ -168,6 +168,13 @@ impl HeapBuilder {
         self
     }
 
+    /// Has each pause report maps of the regions, for the playground. That costs time for every region.
+    #[doc(hidden)]
+    pub fn map_regions(mut self) -> Self {
+        self.options.maps_regions = true;
+        self
+    }
+
     /// Samples allocations for a [profile](crate::profile) (`-XX:+ProfileAllocations`, `-XX:ProfileInterval`).
     pub fn profile_allocations(mut self, enabled: bool) -> Self {
         self.options.set_profiling(enabled);

@@ -117,6 +117,8 @@ pub(crate) struct Options {
     /// Whether policies use a modelled clock, so that one thread and one worker repeat exactly.
     pub deterministic: bool,
     pub perf_data: bool,
+    /// Whether each pause reports maps of the regions. No flag sets it.
+    pub maps_regions: bool,
     /// The mean bytes between the profiler's samples, if it is on.
     pub profile_interval: Option<usize>,
     pub stack_callback: Option<StackCallback>,
@@ -186,6 +188,7 @@ impl Options {
             task_queue_size: 4096,
             deterministic: false,
             perf_data: false,
+            maps_regions: false,
             profile_interval: None,
             stack_callback: None,
             heap_dump_on_out_of_memory: false,
