@@ -1,7 +1,7 @@
 ;;; A server that never forgets a session.
 ;;;
 ;;; The old generation fills, the pauses free less and less, and the
-;;; program ends with an error that says where it was.
+;;; program ends with an error.
 
 (define sessions '())
 

@@ -83,11 +83,11 @@ for (const collector of ["G1", "Parallel"]) {
     assert.ok(after.includes("survivors") && !after.includes("eden"), `${after}`);
   });
 
-  test(`a heap that runs out says so, and where, under ${collector}`, async () => {
+  test(`a heap that runs out says so, under ${collector}`, async () => {
     const { status, output, error } = await run({ sample: "A leak", collector });
     assert.match(status, /^Failed/);
     assert.match(output, /^20000 sessions\n/);
-    assert.match(error, /out of memory[^]*program:\d+/i);
+    assert.match(error, /^error: out of memory: .*-Xmx/);
     await screenshot(`leak-${collector}`);
   });
 }
