@@ -20,7 +20,8 @@ const PAUSE_KINDS = {
 };
 
 function formatBytes(bytes) {
-  const power = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1024)) / 10));
+  if (bytes < 1024) return `${bytes} bytes`;
+  const power = Math.min(4, Math.floor(Math.log2(bytes) / 10));
   const count = bytes / 1024 ** power;
   return `${+count.toFixed(count < 100 ? 1 : 0)} ${" KMGT"[power]}iB`;
 }
