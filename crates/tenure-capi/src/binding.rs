@@ -20,7 +20,7 @@ use crate::exit;
 const NOT_PARKED: u64 = 0;
 const BEING_TIDIED: u64 = u64::MAX;
 
-thread_local! {
+tenure::__private::lasting::local! {
     /// The mutator that is active on this thread, which is how a call on any other is refused.
     static CURRENT: Cell<*mut Context> = const { Cell::new(null_mut()) };
 }

@@ -33,7 +33,7 @@ pub struct Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-thread_local! {
+tenure::__private::lasting::local! {
     /// `exit` frees it, later than a destructor of its own would.
     static LAST: RefCell<ManuallyDrop<Option<Error>>> = const { RefCell::new(ManuallyDrop::new(None)) };
 }

@@ -16,7 +16,7 @@ pub use self::system::watch;
 use crate::binding::{self, Binding};
 use crate::error::{self, waiting_status};
 
-thread_local! {
+tenure::__private::lasting::local! {
     /// The mutators that this thread has parked with frames or a root callback. Some may have moved on since.
     static PARKED: RefCell<ManuallyDrop<Vec<Arc<Binding>>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
@@ -180,8 +180,11 @@ mod system {
 
     impl Drop for Watcher {
         fn drop(&mut self) {
-            super::first_part();
-            super::last_part();
+            // Threads that `ExitProcess` has killed may have been in a pause, or holding a lock.
+            if !tenure::__private::is_process_ending() {
+                super::first_part();
+                super::last_part();
+            }
         }
     }
 

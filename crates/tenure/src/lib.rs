@@ -103,7 +103,9 @@ pub mod __private {
     pub use crate::object::{Member, Outline};
     // For the C library.
     pub use crate::mutator::Tie;
-    pub use crate::os::{has_race_detector, is_on_own_stack, stay_loaded, thread_key, without_cancellation};
+    #[cfg(windows)]
+    pub use crate::os::is_process_ending;
+    pub use crate::os::{has_race_detector, is_on_own_stack, lasting, stay_loaded, thread_key, without_cancellation};
     pub use crate::sync::fatal;
 
     /// # Safety

@@ -37,6 +37,7 @@ pub struct Stage<'r, B: Binding> {
     pub graphs: usize,
     /// Whether any word may keep an object alive, so that nothing has to die.
     pub is_conservative: bool,
+    #[cfg_attr(not(unix), expect(dead_code))]
     pub may_fork: bool,
 }
 

@@ -16,7 +16,7 @@ use crate::faults::Fault;
 use crate::object::Confinement;
 
 // These have no destructors, so other thread-locals' destructors can still read them.
-thread_local! {
+crate::os::lasting::local! {
     static ACTIVE: Cell<Option<NonNull<Local>>> = const { Cell::new(None) };
     /// A mutator of the heap that this thread's stand-ins are in, and how many they are.
     static STAND_INS: Cell<Option<(NonNull<Local>, usize)>> = const { Cell::new(None) };

@@ -18,7 +18,7 @@ const NOBODY: u64 = 0;
 #[inline]
 fn this_thread() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(NOBODY + 1);
-    thread_local! {
+    crate::os::lasting::local! {
         static NUMBER: Cell<u64> = const { Cell::new(NOBODY) };
     }
     if NUMBER.get() == NOBODY {

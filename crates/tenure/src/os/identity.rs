@@ -15,6 +15,9 @@ thread_local! {
     /// It is destroyed before the standard library's own handle, after which asking for that would panic. That leaves
     /// only a thread which comes here for the first time even later.
     static HANDLE: Option<Thread> = catch_unwind(thread::current).ok();
+}
+
+super::lasting::local! {
     static ID: Cell<Option<ThreadId>> = const { Cell::new(None) };
     static KEY: Cell<u64> = const { Cell::new(0) };
     static STACK: Cell<Option<(usize, usize)>> = const { Cell::new(None) };

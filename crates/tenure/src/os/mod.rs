@@ -10,12 +10,15 @@ compile_error!("Tenure runs on Linux, macOS and Windows");
 
 mod fork;
 mod identity;
+pub mod lasting;
 mod mapping;
 mod poison;
 mod prefetch;
 mod sanitizers;
 mod stack;
 mod thread;
+#[cfg_attr(windows, path = "windows/turn.rs")]
+pub mod turn;
 #[cfg(not(target_os = "linux"))]
 mod unadvised;
 #[cfg(unix)]
@@ -49,6 +52,8 @@ pub use system::{
     quotas_leave, stay_loaded, thread_id, thread_name, watch_faults, work_in_background,
 };
 pub use thread::{Thread, spawn, spin_until};
+#[cfg(windows)]
+pub use windows::is_process_ending;
 
 /// The size of a transparent huge page, and the alignment that memory needs to get one.
 pub const HUGE_PAGE: usize = 2 << 20;

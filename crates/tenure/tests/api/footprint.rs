@@ -18,6 +18,10 @@ pub fn resident() -> usize {
     status("RssAnon") * KIB
 }
 
+pub fn thread_count() -> usize {
+    status("Threads")
+}
+
 /// Runs `work` while this process may map only `more` bytes beyond the status line `used`.
 fn limited<R>(resource: i32, used: &str, more: usize, work: impl FnOnce() -> R) -> R {
     let set = |bytes| {

@@ -9,8 +9,11 @@ use std::time::{Duration, Instant};
 use tenure::events::{Cause, Event, PauseKind};
 use tenure::{Collector, Field, GcRoot, Heap, Mutator, Untraced, Weak};
 
-use crate::footprint::{resident, status};
+#[cfg(not(windows))]
+use crate::footprint::{resident, thread_count};
 use crate::support::*;
+#[cfg(windows)]
+use crate::windows::{resident, thread_count};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// A period of 50 ms, which the modelled clock counts for about 100 MB of allocation.
@@ -38,7 +41,7 @@ fn check_hoard(m: &Mutator, hoard: &Hoard) {
 fn wait_until(is_so: impl Fn() -> bool) {
     let started = Instant::now();
     while !is_so() {
-        assert!(started.elapsed() < 100 * SECOND, "{} bytes in {} threads", resident(), status("Threads"));
+        assert!(started.elapsed() < 100 * SECOND, "{} bytes in {} threads", resident(), thread_count());
         std::thread::sleep(SECOND / 200);
     }
 }
@@ -78,7 +81,9 @@ fn a_chosen_initial_heap_is_never_given_back() {
         under(collector, &format!("{MODELLED} -Xms64m -XX:+AlwaysPreTouch"), |m, _| {
             drop(hoard(m, 120 * MIB));
             while m.collect_idle(SECOND) {}
-            assert!((64 * MIB..88 * MIB).contains(&resident()), "{}", resident());
+            // Windows counts the program's code too.
+            let most = if cfg!(windows) { 104 } else { 88 } * MIB;
+            assert!((64 * MIB..most).contains(&resident()), "{}", resident());
             m.collect();
             assert!(resident() > 64 * MIB);
         });
@@ -152,7 +157,9 @@ fn short_offers_take_the_young_pauses_out_of_an_event_loops_frames() {
 /// Heaps with the default limit, each with 96 KB alive after it has been through its eden.
 fn small_heaps(collector: Collector, flags: &str, count: usize, finish: fn(&mut Mutator)) -> Vec<(Heap, List)> {
     let small = |_| {
-        let heap = Heap::builder().collector(collector).flag(flags).unwrap().build().unwrap();
+        // Wine keeps a byte for each page that is reserved.
+        let builder = if cfg!(windows) { Heap::builder().max_heap(64 * MIB) } else { Heap::builder() };
+        let heap = builder.collector(collector).flag(flags).unwrap().build().unwrap();
         let m = &mut heap.attach().unwrap();
         let list = list(m, 4000);
         churn(m, 9 * MIB);
@@ -175,17 +182,17 @@ fn small_heaps_come_near_their_live_data_at_a_collection() {
 #[test]
 fn parked_heaps_share_one_thread_which_leaves_when_they_have_shrunk() {
     alone(|collector| {
-        let (before, threads) = (resident(), status("Threads"));
+        let (before, threads) = (resident(), thread_count());
         let heaps = small_heaps(collector, "-XX:UncommitDelay=10", 40, |_| ());
-        wait_until(|| resident() < before + heaps.len() * 300 * KIB && status("Threads") == threads);
+        wait_until(|| resident() < before + heaps.len() * 300 * KIB && thread_count() == threads);
         for (heap, list) in &heaps {
             let m = &mut heap.attach().unwrap();
             check_list(m, list, 4000);
             churn(m, MIB);
         }
-        assert!(status("Threads") <= threads + 1);
+        assert!(thread_count() <= threads + 1);
         drop(heaps);
-        wait_until(|| status("Threads") == threads);
+        wait_until(|| thread_count() == threads);
     });
 }
 
@@ -225,6 +232,7 @@ fn a_thread_that_polls_and_allocates_nothing_runs_the_pauses_itself() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn a_forked_child_gives_back_by_itself() {
     alone(|collector| {

@@ -1,22 +1,22 @@
 //! The log beside other programs: logrotate, other writers, restarts, and readers that are slow or stop.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
 use std::thread;
+#[cfg(unix)]
+use std::{io::Read, path::PathBuf, sync::Mutex};
 
 use tenure::{Collector, Heap};
 
+#[cfg(unix)]
 use crate::fork::in_fork;
 use crate::support::*;
 
 /// Enough pauses for `gc*` to fill a pipe, and for `all=debug` to overflow the backlog behind it.
 const FILLS_A_PIPE: usize = 1000;
+#[cfg(unix)]
 const OVERFLOWS: usize = 6000;
 
 fn logging(collector: Collector, flag: &str) -> Heap {
@@ -49,7 +49,9 @@ fn all_files_in(directory: &Path) -> String {
 }
 
 /// A FIFO, and a reader that keeps it open.
+#[cfg(unix)]
 fn unread_fifo(directory: &Path) -> (PathBuf, File) {
+    use std::os::unix::fs::OpenOptionsExt;
     let fifo = directory.join("fifo");
     assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
     let idle = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&fifo).unwrap();
@@ -65,23 +67,29 @@ fn child(flag: &str, pauses: usize) -> Command {
     command
 }
 
-/// In a [`child`]: pauses, writes a line to the socket that is its standard input if it has one, and exits with its heap
+/// In a [`child`]: pauses, writes a line to the pipe that is its standard input if it has one, and exits with its heap
 /// alive.
 fn as_child() {
-    use std::os::fd::AsFd;
+    unsafe extern "C" {
+        fn exit(status: std::ffi::c_int) -> !;
+    }
     let Ok(flag) = std::env::var("TENURE_TEST_LOG") else { return };
     let heap = logging(Collector::G1, &flag);
     pause(&heap, std::env::var("TENURE_TEST_PAUSES").unwrap().parse().unwrap());
-    let _ = writeln!(File::from(io::stdin().as_fd().try_clone_to_owned().unwrap()));
+    #[cfg(unix)]
+    let input = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned();
+    #[cfg(windows)]
+    let input = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned();
+    let _ = writeln!(File::from(input.unwrap()));
     // Rust's own `exit` would first wait to flush standard output.
     // SAFETY: no other thread is exiting.
-    unsafe { libc::exit(0) }
+    unsafe { exit(0) }
 }
 
 /// Starts a [`child`], and waits until its pauses are over.
 fn after_its_pauses(mut command: Command) -> Child {
-    let (ours, theirs) = UnixStream::pair().unwrap();
-    let child = command.stdin(OwnedFd::from(theirs)).spawn().unwrap();
+    let (ours, theirs) = io::pipe().unwrap();
+    let child = command.stdin(theirs).spawn().unwrap();
     drop(command);
     assert_eq!(BufReader::new(ours).read_line(&mut String::new()).unwrap(), 1);
     child
@@ -153,6 +161,7 @@ fn a_restart_archives_the_last_run_in_place_of_the_oldest() {
     assert_eq!(["gc.log.2", "gc.log.0", "gc.log.1", "gc.log"].map(pauses), [3, 4, 5, 6]);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_reader_that_stops_holds_up_no_pause_and_is_told_what_it_missed() {
     for collector in collectors() {
@@ -173,6 +182,7 @@ fn a_reader_that_stops_holds_up_no_pause_and_is_told_what_it_missed() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_forked_child_logs_under_its_own_process_id() {
     alone(|collector| {
@@ -189,6 +199,7 @@ fn a_forked_child_logs_under_its_own_process_id() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn a_forked_child_has_a_backlog_of_its_own_and_leaves_its_parents_alone() {
     alone(|collector| {
@@ -223,19 +234,20 @@ fn a_forked_child_has_a_backlog_of_its_own_and_leaves_its_parents_alone() {
 #[test]
 fn an_exit_waits_for_a_late_reader_of_a_standard_stream() {
     as_child();
-    let pipe = || io::pipe().map(|(ours, theirs)| (OwnedFd::from(ours), OwnedFd::from(theirs))).unwrap();
-    let socket = |is_blocking: bool| {
-        let (ours, theirs) = UnixStream::pair().unwrap();
+    type Ends = (Box<dyn io::Read>, Stdio);
+    let pipe = || io::pipe().map(|(ours, theirs)| -> Ends { (Box::new(ours), theirs.into()) }).unwrap();
+    let streams = [("stdout", pipe()), ("stderr", pipe())].into_iter();
+    #[cfg(unix)]
+    let streams = streams.chain([("stdout", true), ("stderr", false)].map(|(stream, is_blocking)| -> (_, Ends) {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
         theirs.set_nonblocking(!is_blocking).unwrap();
-        (ours.into(), theirs.into())
-    };
-    for (stream, (ours, theirs)) in
-        [("stdout", pipe()), ("stderr", pipe()), ("stdout", socket(true)), ("stderr", socket(false))]
-    {
+        (stream, (Box::new(ours), std::os::fd::OwnedFd::from(theirs).into()))
+    }));
+    for (stream, (ours, theirs)) in streams {
         let mut command = child(&format!("-Xlog:gc*:{stream}"), FILLS_A_PIPE);
         _ = if stream == "stdout" { command.stdout(theirs) } else { command.stderr(theirs) };
         let mut child = after_its_pauses(command);
-        let log = io::read_to_string(File::from(ours)).unwrap();
+        let log = io::read_to_string(ours).unwrap();
         assert!(child.wait().unwrap().success() && pauses_in(&log).into_iter().eq(0..FILLS_A_PIPE), "{log}");
     }
 }
@@ -244,11 +256,15 @@ fn an_exit_waits_for_a_late_reader_of_a_standard_stream() {
 fn an_exit_gives_up_on_a_reader_that_never_reads_and_says_so() {
     as_child();
     let mut command = child("-Xlog:gc:stdout", 3 * FILLS_A_PIPE);
-    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let errors = tempfile::NamedTempFile::new().unwrap();
+    // Only Linux can write to a pipe without the risk of waiting.
+    let stderr = if cfg!(target_os = "linux") { Stdio::piped() } else { errors.reopen().unwrap().into() };
+    command.stdout(Stdio::piped()).stderr(stderr);
     let mut child = after_its_pauses(command);
     assert!(child.wait().unwrap().success());
     let output = child.wait_with_output().unwrap();
     let [log, warning] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    let warning = warning + &fs::read_to_string(errors).unwrap();
     assert!(warning.contains("of the log on standard output"), "{warning}");
     assert_eq!(pauses_in(&log).len() + lost_lines_in(&warning), 3 * FILLS_A_PIPE);
 }

@@ -20,7 +20,7 @@ mod footprint;
 #[cfg(unix)]
 mod fork;
 mod g1;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 mod giving_back;
 mod growth;
 mod held_drops;
@@ -29,7 +29,7 @@ mod jvm_flags;
 mod kit;
 mod local;
 mod locks;
-#[cfg(unix)]
+#[cfg(any(unix, windows))]
 mod log_files;
 mod objects;
 mod observing;
@@ -50,3 +50,5 @@ mod starvation;
 mod thread_bound;
 mod threads;
 mod weak;
+#[cfg(windows)]
+mod windows;

@@ -3,7 +3,7 @@
 //! Every write appends, so writers never overwrite each other, and a truncation leaves no hole. Opening and rotating
 //! happen by [`Turn`]s. A writer learns of another's rotation from its own file being full, so it keeps no count.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use super::process::Process;
 use crate::options::log::Rotation;
-use crate::os;
+use crate::os::{self, turn::Turn};
 
 pub(super) struct LogFile {
     pub file: Arc<File>,
@@ -30,7 +30,7 @@ impl LogFile {
         if !file.metadata()?.is_file() {
             return Ok(LogFile { file, path, rotation: None, archives: 0 });
         }
-        let _turn = Turn::wait_for(&path);
+        let _turn = wait_for_turn(&path);
         // A link such as `/dev/stderr` must keep its name.
         let rotation = rotation.filter(|_| !path.is_symlink());
         // Another heap may have rotated it meanwhile.
@@ -86,33 +86,13 @@ fn append_to(path: &Path) -> io::Result<Arc<File>> {
     File::options().append(true).read(cfg!(windows)).create(true).open(path).map(Arc::new)
 }
 
-/// The right to open or rotate a log: a lock on its directory, where the system has those.
-struct Turn(Option<File>);
-
-impl Turn {
-    /// `None` if it is another's turn.
-    fn take(log: &Path) -> Option<Turn> {
-        match log.parent().and_then(|directory| File::open(directory).ok()) {
-            Some(directory) if matches!(directory.try_lock(), Err(TryLockError::WouldBlock)) => None,
-            directory => Some(Turn(directory)),
+/// Gives up after a while, since any program may lock a directory for as long as it likes.
+fn wait_for_turn(log: &Path) -> Option<Turn> {
+    for _ in 0..200 {
+        match Turn::take(log) {
+            None => std::thread::sleep(Duration::from_millis(1)),
+            turn => return turn,
         }
     }
-
-    /// Gives up after a while, since any program may lock a directory for as long as it likes.
-    fn wait_for(log: &Path) -> Option<Turn> {
-        for _ in 0..200 {
-            match Turn::take(log) {
-                None => std::thread::sleep(Duration::from_millis(1)),
-                turn => return turn,
-            }
-        }
-        None
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        // Closing is not enough, if another thread has forked meanwhile.
-        let _ = self.0.as_ref().map(File::unlock);
-    }
+    None
 }

@@ -3,6 +3,11 @@
 //! Large pages and a preferred node can be chosen only when address space is reserved, not for part of a reservation,
 //! so a heap gets neither, and sees a single node.
 
+mod faults;
+#[cfg(all(target_env = "gnu", target_abi = ""))]
+pub mod lasting;
+mod limits;
+mod loader;
 pub mod outlet;
 pub mod shared_file;
 pub mod stream;
@@ -16,21 +21,21 @@ use std::ptr::null_mut;
 use std::time::Duration;
 
 use windows_sys::Win32::Foundation::FILETIME;
-use windows_sys::Win32::System::LibraryLoader::{
-    GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW,
-};
 use windows_sys::Win32::System::Memory::{
     MEM_COMMIT, MEM_DECOMMIT, MEM_RELEASE, MEM_RESERVE, PAGE_NOACCESS, PAGE_READWRITE, VirtualAlloc, VirtualFree,
 };
 use windows_sys::Win32::System::SystemInformation::{
-    GetLogicalProcessorInformation, GetSystemInfo, GlobalMemoryStatusEx, MEMORYSTATUSEX, RelationCache, SYSTEM_INFO,
-    SYSTEM_LOGICAL_PROCESSOR_INFORMATION,
+    GetLogicalProcessorInformation, GetSystemInfo, RelationCache, SYSTEM_INFO, SYSTEM_LOGICAL_PROCESSOR_INFORMATION,
 };
 use windows_sys::Win32::System::Threading::{
     GetCurrentProcess, GetCurrentThreadId, GetCurrentThreadStackLimits, GetProcessTimes,
 };
 
 pub use super::unadvised::*;
+pub use faults::watch_faults;
+pub use limits::memory_limit;
+pub use loader::{is_process_ending, stay_loaded};
+pub use thread::thread_name;
 
 fn pointer(address: usize) -> *mut c_void {
     std::ptr::with_exposed_provenance_mut(address)
@@ -88,13 +93,6 @@ pub fn page_size() -> usize {
     info.dwPageSize as usize
 }
 
-pub fn memory_limit() -> usize {
-    let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
-    // SAFETY: The call writes only to `status`, whose length it is told.
-    check(unsafe { GlobalMemoryStatusEx(&mut status) } != 0).expect("the system knows the size of its memory");
-    status.ullTotalPhys as usize
-}
-
 pub fn last_level_cache() -> Option<usize> {
     type Record = SYSTEM_LOGICAL_PROCESSOR_INFORMATION;
     let mut bytes = 0;
@@ -130,20 +128,8 @@ pub fn thread_id() -> u64 {
     unsafe { GetCurrentThreadId() }.into()
 }
 
-/// A thread goes by its number alone.
-pub fn thread_name() -> String {
-    String::new()
-}
-
 /// There are none.
 pub fn watch_forks() {}
-
-/// Keeps `FreeLibrary` from unmapping the library, whose threads may outlast any call.
-pub fn stay_loaded() {
-    let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
-    // SAFETY: With these flags the name is any address in the module, and the call writes only to the handle.
-    unsafe { GetModuleHandleExW(flags, stay_loaded as *const u16, &mut null_mut()) };
-}
 
 /// It matters only to a fork.
 pub fn is_first_thread() -> bool {
@@ -156,6 +142,3 @@ pub fn own_stack() -> Option<Range<usize>> {
     unsafe { GetCurrentThreadStackLimits(&mut start, &mut end) };
     Some(start..end)
 }
-
-/// An access that faults ends the process here without a look.
-pub fn watch_faults(_look: fn(address: usize)) {}

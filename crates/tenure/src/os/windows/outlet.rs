@@ -1,6 +1,5 @@
 //! What a log needs to share its destination with other writers, and not to depend on its reader.
 
-use std::ffi::c_int;
 use std::fs::File;
 use std::io;
 use std::os::windows::io::{AsHandle, AsRawHandle};
@@ -10,6 +9,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 use windows_sys::Win32::System::IO::OVERLAPPED;
 
+pub use super::loader::at_exit;
 use super::stream::write_some;
 
 /// The default size of a pipe's buffer.
@@ -41,13 +41,4 @@ pub fn join_writers(file: &File) -> bool {
     }
     lock(0);
     is_alone
-}
-
-/// Has `handler` run when the process exits through the C runtime, or the library is unloaded.
-pub fn at_exit(handler: extern "C" fn()) {
-    unsafe extern "C" {
-        fn atexit(handler: extern "C" fn()) -> c_int;
-    }
-    // SAFETY: the C runtime runs the handler before it unmaps its code.
-    unsafe { atexit(handler) };
 }
