@@ -54,7 +54,9 @@ static void words_that_point_into_an_object_keep_it(tenure_mutator *m) {
         return has_stayed(0, hidden); \
     }
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && defined(_WIN32)
+#define EACH_REGISTER(apply) apply(rbx) apply(rbp) apply(rsi) apply(rdi) apply(r12) apply(r13) apply(r14) apply(r15)
+#elif defined(__x86_64__)
 #define EACH_REGISTER(apply) apply(rbx) apply(rbp) apply(r12) apply(r13) apply(r14) apply(r15)
 #elif defined(__aarch64__)
 #define EACH_REGISTER(apply) apply(x19) apply(x20) apply(x21) apply(x22) apply(x23) apply(x24) apply(x25) apply(x26) apply(x27) apply(x28)
@@ -210,12 +212,19 @@ static NOINLINE void a_narrow_slot_that_was_read_is_a_root(tenure_mutator *m) {
     CHECK(has_stayed(0, hidden) && local->next->value == 77);
 }
 
+/* The system grows the first thread's stack as it is used. */
+static NOINLINE void a_stack_that_has_grown_since_the_last_pause_is_a_root(tenure_mutator *m) {
+    volatile char depth[1 << 20];
+    for (size_t i = sizeof depth; i > 0; i -= 1024) depth[i - 1] = 1;
+    CHECK(is_kept_by(m, 0, 0, full) && depth[1023]);
+}
+
 int main(int argc, const char *argv[]) {
     read_arguments(argc, argv);
     void (*const tests[])(tenure_mutator *) = {
         words_that_point_into_an_object_keep_it, callee_saved_registers_are_roots, everything_else_still_moves,
         locals_outlast_a_longjmp, ambiguous_ranges_are_roots, stale_and_wild_words_do_no_harm,
-        a_narrow_slot_that_was_read_is_a_root};
+        a_narrow_slot_that_was_read_is_a_root, a_stack_that_has_grown_since_the_last_pause_is_a_root};
     for (size_t i = 0; i < COUNT(tests); i++) {
         wipe_stack();
         tenure_mutator *m = open_watched((tenure_options){.tags = &nan_boxes});

@@ -174,5 +174,24 @@ pub fn own_stack() -> Option<Range<usize>> {
         libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
         libc::pthread_attr_destroy(&mut attributes);
     }
-    Some(start.addr()..start.addr() + size)
+    let stack = start.addr()..start.addr() + size;
+    Some(if cfg!(target_env = "musl") { with_room_to_grow(stack) } else { stack })
+}
+
+/// Of the main thread's stack, musl reports only what has been used so far.
+fn with_room_to_grow(stack: Range<usize>) -> Range<usize> {
+    /// What stands for no limit.
+    const MOST: usize = 1 << 30;
+    // SAFETY: The calls write only to `limit`, which is plain integers.
+    let (top_of_main_stack, limit) = unsafe {
+        let mut limit: libc::rlimit = std::mem::zeroed();
+        libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
+        (libc::getauxval(libc::AT_RANDOM) as usize, limit.rlim_cur)
+    };
+    if top_of_main_stack.abs_diff(stack.end) > super::page_size() {
+        return stack;
+    }
+    // The limit also counts the arguments and the environment, and the kernel maps nothing near what it allows.
+    let limit = usize::try_from(limit).ok().filter(|_| limit != libc::RLIM_INFINITY).unwrap_or(MOST);
+    stack.start.min(stack.end.saturating_sub(limit))..stack.end
 }
