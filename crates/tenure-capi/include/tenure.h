@@ -1,4 +1,4 @@
-/* Tenure: a precise, moving, generational garbage collector. For C11 and C++17, with GCC or Clang, on 64-bit machines.
+/* Tenure: a precise, moving, generational garbage collector. For C11 and C++17, with GCC, Clang or MSVC, on 64-bit machines.
  *
  * An object is a struct that starts with a tenure_header, and a reference is a pointer to that struct.
  *
@@ -30,13 +30,71 @@
 #include <stdint.h>
 #include <string.h>
 
+#if defined(_MSC_VER) && !defined(__clang__)
+#define TENURE_MSVC_
+#include <intrin.h>
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
+#ifndef TENURE_MSVC_
 #define TENURE_INLINE static inline __attribute__((always_inline))
 #define TENURE_COLD __attribute__((cold))
 #define TENURE_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define TENURE_NORETURN_ __attribute__((noreturn))
+#define TENURE_MAY_ALIAS_ __attribute__((may_alias))
+#define TENURE_UNROLL_ _Pragma("GCC unroll 16")
+#define TENURE_IS_CONSTANT_(value) __builtin_constant_p(value)
+#define TENURE_UNREACHABLE_() __builtin_unreachable()
+#define TENURE_PREFETCH_(address) __builtin_prefetch((const void *)(address))
+/* After the first, the compiler cannot work the pointer out again. The second completes the stores through it. */
+#define TENURE_OBSCURE_(type, pointer) __asm__ volatile("" : "+r"(pointer))
+#define TENURE_ESCAPE_(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
+/* Atomic accesses, which are RELAXED, ACQUIRE or RELEASE. */
+#define TENURE_LOAD_(type, place, order) __atomic_load_n(place, __ATOMIC_##order)
+#define TENURE_STORE_(place, value, order) __atomic_store_n(place, value, __ATOMIC_##order)
+#else
+#define TENURE_INLINE static __forceinline
+#define TENURE_COLD
+#define TENURE_UNLIKELY(condition) (!!(condition))
+#define TENURE_NORETURN_ __declspec(noreturn)
+#define TENURE_MAY_ALIAS_ /* Every type may. */
+#define TENURE_UNROLL_
+#define TENURE_IS_CONSTANT_(value) false
+#define TENURE_UNREACHABLE_() __assume(0)
+#if defined(_M_ARM64) || defined(_M_ARM64EC)
+#define TENURE_PREFETCH_(address) __prefetch((const void *)(address))
+#define TENURE_FENCE_() __dmb(0xb) /* ISH */
+#else
+#define TENURE_PREFETCH_(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#define TENURE_FENCE_() _ReadWriteBarrier() /* The processor keeps the order by itself. */
+#endif
+#define TENURE_OBSCURE_(type, pointer) do { type volatile copy = (pointer); (pointer) = copy; } while (0)
+#define TENURE_ESCAPE_(pointer) _ReadWriteBarrier()
+#define TENURE_LOAD_(type, place, order) ((type)tenure_load_bits_(place, sizeof *(place), TENURE_##order##_))
+#define TENURE_STORE_(place, value, order) tenure_store_bits_(place, sizeof *(place), (uint64_t)(value), TENURE_##order##_)
+
+enum { TENURE_RELAXED_, TENURE_ACQUIRE_, TENURE_RELEASE_ };
+
+/* These hold whatever /volatile says. */
+TENURE_INLINE uint64_t tenure_load_bits_(const void *place, size_t size, int order) {
+    uint64_t bits;
+    if (size == 1) bits = (uint8_t)__iso_volatile_load8((const volatile char *)place);
+    else if (size == 4) bits = (uint32_t)__iso_volatile_load32((const volatile int *)place);
+    else bits = (uint64_t)__iso_volatile_load64((const volatile long long *)place);
+    if (order != TENURE_RELAXED_) TENURE_FENCE_();
+    return bits;
+}
+
+TENURE_INLINE void tenure_store_bits_(void *place, size_t size, uint64_t bits, int order) {
+    if (order != TENURE_RELAXED_) TENURE_FENCE_();
+    if (size == 1) __iso_volatile_store8((volatile char *)place, (char)bits);
+    else if (size == 4) __iso_volatile_store32((volatile int *)place, (int)bits);
+    else __iso_volatile_store64((volatile long long *)place, (long long)bits);
+}
+#endif
 
 enum {
     /* Changes whenever code that was compiled for the last version would be wrong. */
@@ -323,7 +381,7 @@ tenure_status tenure_visit_static(tenure_scanner *scanner, void *object);
 tenure_status tenure_visit_ambiguous(tenure_scanner *scanner, const void *start, size_t bytes);
 
 TENURE_INLINE const tenure_type *tenure_type_of(const void *object) {
-    uint64_t bits = __atomic_load_n(&((const tenure_header *)object)->bits, __ATOMIC_RELAXED);
+    uint64_t bits = TENURE_LOAD_(uint64_t, &((const tenure_header *)object)->bits, RELAXED);
     return (const tenure_type *)(uintptr_t)(bits & TENURE_TYPE_MASK);
 }
 
@@ -393,7 +451,7 @@ tenure_status tenure_collect_idle(tenure_mutator *m, uint64_t nanos, bool *wants
 TENURE_COLD tenure_status tenure_safepoint_slow(tenure_mutator *m);
 
 TENURE_INLINE bool tenure_safepoint_due(const tenure_mutator *m) {
-    return TENURE_UNLIKELY(__atomic_load_n(&m->poll, __ATOMIC_RELAXED));
+    return TENURE_UNLIKELY(TENURE_LOAD_(uint32_t, &m->poll, RELAXED));
 }
 
 /* MAY COLLECT. Call it in every long loop that does not call tenure_alloc. */
@@ -412,31 +470,31 @@ void *tenure_alloc_object(tenure_mutator *m, const tenure_type *type, size_t len
 
 /* For the inline functions, on arguments that would corrupt the heap. Those that cannot fail call the second. */
 TENURE_COLD void tenure_refuse_alloc_(const tenure_type *type, size_t size, bool is_array);
-TENURE_COLD void tenure_abort_(const char *reason) __attribute__((noreturn));
+TENURE_COLD TENURE_NORETURN_ void tenure_abort_(const char *reason);
 
 /* The zeroing follows both paths, and goes word by word, so that the compiler can drop what the caller overwrites. */
 TENURE_INLINE void *tenure_alloc_(tenure_mutator *m, const tenure_type *type, size_t size, bool may_collect) {
     enum { SHORT = 80 };
     uint8_t *object = m->top;
-    bool is_short = !__builtin_constant_p(size) && size <= SHORT && (uintptr_t)object + SHORT <= (uintptr_t)m->limit;
+    bool is_short = !TENURE_IS_CONSTANT_(size) && size <= SHORT && (uintptr_t)object + SHORT <= (uintptr_t)m->limit;
     if (!is_short && TENURE_UNLIKELY(size > PTRDIFF_MAX || (uintptr_t)object + size > (uintptr_t)m->limit)) {
         object = (uint8_t *)(may_collect ? tenure_alloc_slow(m, size) : tenure_try_alloc_slow(m, size));
         if (!object || size > PTRDIFF_MAX) return NULL;
     } else {
-        if (!object) __builtin_unreachable();
+        if (!object) TENURE_UNREACHABLE_();
         m->top = object + size;
     }
-    typedef uint64_t __attribute__((may_alias)) word;
+    typedef uint64_t TENURE_MAY_ALIAS_ word;
     word *words = (word *)(void *)object;
     words[0] = (uintptr_t)type;
-    if (__builtin_constant_p(size) && size <= 128) {
-        __builtin_prefetch((const void *)((uintptr_t)object + 2048));
-#pragma GCC unroll 16
+    if (TENURE_IS_CONSTANT_(size) && size <= 128) {
+        TENURE_PREFETCH_((uintptr_t)object + 2048);
+        TENURE_UNROLL_
         for (size_t i = 1; i < size / sizeof(word); i++) words[i] = 0;
     } else if (is_short) {
         /* Zeroing some of the buffer beyond the object costs less than a call. */
-        __builtin_prefetch((const void *)((uintptr_t)object + 2048));
-#pragma GCC unroll 16
+        TENURE_PREFETCH_((uintptr_t)object + 2048);
+        TENURE_UNROLL_
         for (size_t i = 1; i < SHORT / sizeof(word); i++) words[i] = 0;
     } else {
         memset(words + 1, 0, size - sizeof(word));
@@ -506,7 +564,7 @@ TENURE_INLINE void *tenure_reference_in(const tenure_mutator *m, uint64_t word) 
 
 TENURE_INLINE bool tenure_is_clean_(const tenure_mutator *m, const void *slot) {
     const uint8_t *card = (const uint8_t *)(m->cards + ((uintptr_t)slot >> TENURE_CARD_SHIFT));
-    return tenure_is_in_heap(m, slot) && __atomic_load_n(card, __ATOMIC_RELAXED) == TENURE_CLEAN_CARD;
+    return tenure_is_in_heap(m, slot) && TENURE_LOAD_(uint8_t, card, RELAXED) == TENURE_CLEAN_CARD;
 }
 
 /* The barriers, for a write of your own such as a compare-and-swap. `value` is the object that the slot refers to now,
@@ -514,14 +572,14 @@ TENURE_INLINE bool tenure_is_clean_(const tenure_mutator *m, const void *slot) {
 TENURE_INLINE void tenure_before_store(tenure_mutator *m, void *slot, tenure_slot_kind kind) {
     if (!TENURE_UNLIKELY(m->is_marking)) return;
     /* A loop over numbers may reach no safepoint, and so run for long while marking waits for its last pause. */
-    if (kind == TENURE_TAGGED && !tenure_reference_in(m, __atomic_load_n((uint64_t *)slot, __ATOMIC_RELAXED))) return;
+    if (kind == TENURE_TAGGED && !tenure_reference_in(m, TENURE_LOAD_(uint64_t, (uint64_t *)slot, RELAXED))) return;
     tenure_log_overwritten(m, slot, kind);
 }
 
 TENURE_INLINE void tenure_after_store(tenure_mutator *m, void *slot, const void *value) {
     if (!value || !tenure_is_clean_(m, slot) || !tenure_is_in_heap(m, value)) return;
     const uint8_t *label = (const uint8_t *)(m->labels + ((uintptr_t)value >> m->label_shift));
-    if (TENURE_UNLIKELY(__atomic_load_n(label, __ATOMIC_RELAXED) != TENURE_OLD_LABEL)) tenure_log_card(m, slot);
+    if (TENURE_UNLIKELY(TENURE_LOAD_(uint8_t, label, RELAXED) != TENURE_OLD_LABEL)) tenure_log_card(m, slot);
 }
 
 /* Comes before each read of a weak slot, and of a value in a weak table whose key is not otherwise held. */
@@ -533,7 +591,7 @@ TENURE_INLINE void tenure_before_weak_load(tenure_mutator *m, void *slot, tenure
  * next call that may collect. The next pause scans all of that memory, so keep a large table in an array instead. */
 TENURE_INLINE void tenure_write_owned(tenure_mutator *m, void *object, tenure_owner *owner) {
     if (TENURE_UNLIKELY(m->is_marking)) tenure_log_owned(m, object);
-    __atomic_store_n(&owner->is_clean, 0, __ATOMIC_RELAXED);
+    TENURE_STORE_(&owner->is_clean, 0, RELAXED);
     if (TENURE_UNLIKELY(tenure_is_clean_(m, owner))) tenure_log_card(m, owner);
 }
 
@@ -551,51 +609,51 @@ TENURE_INLINE tenure_narrow tenure_compress(const tenure_mutator *m, const void 
 TENURE_INLINE void *tenure_expand(const tenure_mutator *m, tenure_narrow narrow) {
     if (!narrow) return NULL;
     uint8_t *object = m->narrow_base + ((size_t)narrow << TENURE_NARROW_SHIFT);
-    if (!object) __builtin_unreachable();
+    if (!object) TENURE_UNREACHABLE_();
     /* Conservative roots do not know the narrow form, so the compiler must not keep that in place of the result. */
-    __asm__ volatile("" : "+r"(object));
+    TENURE_OBSCURE_(uint8_t *, object);
     return object;
 }
 
 /* A wide slot is a pointer to any type. */
-typedef void *__attribute__((may_alias)) tenure_wide;
+typedef void *TENURE_MAY_ALIAS_ tenure_wide;
 
 /* Stores release and loads acquire, so whoever reads a reference sees its object's contents. A plain read will do for a
  * slot that no other thread writes. */
 TENURE_INLINE void tenure_store(tenure_mutator *m, void *slot, void *value) {
     tenure_before_store(m, slot, TENURE_WIDE);
-    __atomic_store_n((tenure_wide *)slot, value, __ATOMIC_RELEASE);
+    TENURE_STORE_((tenure_wide *)slot, value, RELEASE);
     tenure_after_store(m, slot, value);
 }
 
 TENURE_INLINE void tenure_store_narrow(tenure_mutator *m, tenure_narrow *slot, void *value) {
     tenure_before_store(m, slot, TENURE_NARROW);
-    __atomic_store_n(slot, tenure_compress(m, value), __ATOMIC_RELEASE);
+    TENURE_STORE_(slot, tenure_compress(m, value), RELEASE);
     tenure_after_store(m, slot, value);
 }
 
 TENURE_INLINE void tenure_store_tagged(tenure_mutator *m, uint64_t *slot, uint64_t word) {
     tenure_before_store(m, slot, TENURE_TAGGED);
-    __atomic_store_n(slot, word, __ATOMIC_RELEASE);
+    TENURE_STORE_(slot, word, RELEASE);
     tenure_after_store(m, slot, tenure_reference_in(m, word));
 }
 
 TENURE_INLINE void *tenure_load(const void *slot) {
-    return __atomic_load_n((const tenure_wide *)slot, __ATOMIC_ACQUIRE);
+    return TENURE_LOAD_(void *, (const tenure_wide *)slot, ACQUIRE);
 }
 
 TENURE_INLINE void *tenure_load_narrow(const tenure_mutator *m, const tenure_narrow *slot) {
-    return tenure_expand(m, __atomic_load_n(slot, __ATOMIC_ACQUIRE));
+    return tenure_expand(m, TENURE_LOAD_(tenure_narrow, slot, ACQUIRE));
 }
 
 TENURE_INLINE uint64_t tenure_load_tagged(const uint64_t *slot) {
-    return __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+    return TENURE_LOAD_(uint64_t, slot, ACQUIRE);
 }
 
 /* NULL once the key has been cleared. */
 TENURE_INLINE void *tenure_weak_key(tenure_mutator *m, tenure_weak *weak) {
     tenure_before_weak_load(m, &weak->key, TENURE_WIDE);
-    return __atomic_load_n(&weak->key, __ATOMIC_RELAXED);
+    return TENURE_LOAD_(void *, &weak->key, RELAXED);
 }
 
 /* ---- Roots ---- */

@@ -244,14 +244,14 @@ public:
         T *value = detail::pointer_to<T>(from);
         tenure_mutator *m = Mutator::current().get();
         tenure_before_store(m, &object, TENURE_TAGGED);
-        __atomic_store_n(&object, value, __ATOMIC_RELEASE);
+        TENURE_STORE_(&object, value, RELEASE);
         tenure_after_store(m, &object, value);
         return *this;
     }
 
     T *get() const {
         if constexpr (is_weak) tenure_before_weak_load(Mutator::current().get(), &object, TENURE_TAGGED);
-        return __atomic_load_n(&object, __ATOMIC_ACQUIRE);
+        return TENURE_LOAD_(T *, &object, ACQUIRE);
     }
 
 private:
@@ -282,10 +282,23 @@ namespace detail {
 template <class T> inline constexpr bool is_field = false;
 template <class T, bool is_weak> inline constexpr bool is_field<Field<T, is_weak>> = true;
 
-template <class T> std::string name_of() {
-    std::string signature = __PRETTY_FUNCTION__;
+/* The T in a signature of name_of, which GCC and Clang end with "T = Node]", and MSVC with "name_of<struct Node>(void)". */
+inline std::string name_in(const std::string &signature) {
+    if (signature.back() == ')') {
+        size_t start = signature.find("name_of<") + 8;
+        std::string name = signature.substr(start, signature.rfind(">(") - start);
+        return name.rfind("struct ", 0) == 0 || name.rfind("class ", 0) == 0 ? name.substr(name.find(' ') + 1) : name;
+    }
     size_t start = signature.find("T = ") + 4, end = signature.find(';', start);
     return signature.substr(start, (end == std::string::npos ? signature.size() - 1 : end) - start);
+}
+
+template <class T> std::string name_of() {
+#ifdef TENURE_MSVC_
+    return name_in(__FUNCSIG__);
+#else
+    return name_in(__PRETTY_FUNCTION__);
+#endif
 }
 
 /* An object with a destructor is followed by a byte that says whether its constructor has returned. */
@@ -392,7 +405,7 @@ template <class T, class... Arguments> Root<T> make(Arguments &&...arguments) {
     }
     char *memory = static_cast<char *>(header) + sizeof(tenure_header);
     /* A compiler drops stores that come before a constructor, but one that throws must leave its fields null. */
-    if constexpr (!std::is_nothrow_constructible_v<T, Arguments...>) __asm__ volatile("" : : "r"(memory) : "memory");
+    if constexpr (!std::is_nothrow_constructible_v<T, Arguments...>) TENURE_ESCAPE_(memory);
 
     T *object;
     {
@@ -417,7 +430,7 @@ template <class Element> Root<Array<Element>> make_array(size_t length) {
     void *header = detail::check(may_collect ? tenure_alloc_array(mutator.get(), type, length)
                                              : tenure_try_alloc_array(mutator.get(), type, length));
     /* The length was written as part of a tenure_array, and is read as part of an Array. */
-    __asm__ volatile("" : : "r"(header) : "memory");
+    TENURE_ESCAPE_(header);
     Root<Array<Element>> root(reinterpret_cast<Array<Element> *>(static_cast<tenure_header *>(header) + 1));
     if (may_collect) detail::check(tenure_safepoint(mutator.get()));
     return root;

@@ -245,6 +245,12 @@ static void each_heap_has_its_own_types(const std::vector<std::string> &flags) {
     CHECK(alive == 0 && outer->value == 1);
 }
 
+static void names_are_read_from_msvcs_signatures_too() {
+    std::string start = "class std::basic_string<char,struct std::char_traits<char> > __cdecl tenure::detail::name_of<";
+    CHECK(detail::name_in(start + "struct Link>(void)") == "Link");
+    CHECK(detail::name_in(start + "class tenure::Array<long>>(void)") == "tenure::Array<long>");
+}
+
 int main(int argc, char *argv[]) {
     std::vector<std::string> flags(argv + 1, argv + argc);
     Heap heap(flags);
@@ -258,5 +264,6 @@ int main(int argc, char *argv[]) {
     mistakes_throw(heap);
     a_full_heap_throws_and_recovers(flags);
     each_heap_has_its_own_types(flags);
+    names_are_read_from_msvcs_signatures_too();
     std::puts("passed");
 }
