@@ -1,15 +1,40 @@
 //! C programs, linked with the shared library that Cargo has built beside this test.
+//!
+//! For another platform, `TENURE_TEST_LIBRARY` names its library, `CC` and `CXX` its compilers, and `TENURE_TEST_RUNNER`
+//! what runs its programs, if they need that.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::ffi::OsStr;
-use std::os::unix::process::ExitStatusExt;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus, Stdio};
 
 use crate::{compiler, cpp_compiler, output, read, scratch, source};
 
 fn library() -> PathBuf {
-    std::env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}tenure_capi{DLL_SUFFIX}"))
+    let beside = || std::env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}tenure_capi{DLL_SUFFIX}"));
+    std::env::var_os("TENURE_TEST_LIBRARY").map_or_else(beside, PathBuf::from)
+}
+
+fn is_for_windows() -> bool {
+    library().extension().is_some_and(|extension| extension == "dll")
+}
+
+fn command(program: &Path) -> Command {
+    let Some(runner) = std::env::var_os("TENURE_TEST_RUNNER") else { return Command::new(program) };
+    let mut command = Command::new(runner);
+    command.arg(program).current_dir(program.parent().unwrap());
+    command
+}
+
+fn is_abort(status: ExitStatus) -> bool {
+    const FAIL_FAST: i32 = 0xc000_0409_u32.cast_signed();
+    #[cfg(unix)]
+    if !is_for_windows() {
+        return std::os::unix::process::ExitStatusExt::signal(&status) == Some(libc::SIGABRT);
+    }
+    // Only the low byte gets out of Wine.
+    status.code() == Some(if cfg!(windows) { FAIL_FAST } else { FAIL_FAST & 0xff })
 }
 
 const PROGRAMS: &str = "crates/tenure-capi/tests/c/programs";
@@ -23,8 +48,10 @@ const CHECKING: &str = "-XX:+CheckRootsAndBarriers";
 /// Tests run side by side, and some build the same source, so a program is named after its test.
 fn build_with(path: &str, arguments: &[&OsStr]) -> PathBuf {
     let (path, test) = (source(path), std::thread::current().name().unwrap_or_default().replace(':', "-"));
-    let program = scratch(&format!("{test}-{}", path.file_stem().unwrap().to_str().unwrap()));
+    let suffix = if is_for_windows() { ".exe" } else { "" };
+    let program = scratch(&format!("{test}-{}{suffix}", path.file_stem().unwrap().to_str().unwrap()));
     let mut compiler = if path.extension().unwrap() == "cpp" { cpp_compiler() } else { compiler() };
+    compiler.args(is_for_windows().then_some("-static"));
     output(compiler.args(["-O2", "-pthread"]).arg(path).args(arguments).args(["-lm", "-o"]).arg(&program));
     program
 }
@@ -41,7 +68,7 @@ fn build(path: &str) -> PathBuf {
 /// What a program prints under each collector, with the verifier on.
 fn run(program: &Path, arguments: &str) -> [String; 2] {
     COLLECTORS.map(|collector| {
-        output(Command::new(program).args([collector, "-XX:+VerifyAfterGC"]).args(arguments.split_whitespace()))
+        output(command(program).args([collector, "-XX:+VerifyAfterGC"]).args(arguments.split_whitespace()))
     })
 }
 
@@ -104,9 +131,26 @@ fn threads_share_objects_while_the_heap_collects_and_marks() {
     passes("threads", &format!("-Xmx16m -Xmn1m -XX:MaxTenuringThreshold=1 -XX:+VerifyBeforeGC {marking}"));
 }
 
+#[cfg(unix)]
 #[test]
 fn threads_exit_attached_parked_or_cancelled_and_use_the_heap_in_key_destructors() {
     passes("exits", "-Xmx8m -XX:+VerifyBeforeGC -Xlog:gc:file=/dev/null");
+}
+
+#[test]
+#[cfg_attr(not(windows), ignore = "it needs the library for Windows")]
+fn windows_threads_fibres_and_processes_end_without_holding_anything_up() {
+    passes("windows", &format!("-Xmx8m {CONSERVATIVE}"));
+}
+
+#[test]
+fn an_exit_waits_for_the_reader_of_the_log() {
+    let mut command = command(&build(&format!("{PROGRAMS}/last_lines.c")));
+    command.args(["-Xmx8m", "-Xlog:gc*:stdout"]).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    assert_eq!(BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap(), "exiting");
+    let log = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+    assert_eq!(log.lines().filter(|line| line.contains(") Pause ") && line.ends_with("ms")).count(), 1000);
 }
 
 #[test]
@@ -114,11 +158,13 @@ fn pauses_pass_over_a_parked_mutators_frames_only_if_it_owns_them() {
     passes("parked", "-Xmx16m -XX:MaxTenuringThreshold=1 -XX:-VerifyAfterGC");
 }
 
+#[cfg(unix)]
 #[test]
 fn errno_signals_and_fork_handlers_stay_the_hosts() {
     passes("process", "-XX:ParallelGCThreads=2");
 }
 
+#[cfg(unix)]
 #[test]
 fn the_library_can_be_closed_while_it_is_in_use() {
     let program = build_with("crates/tenure-capi/tests/c/programs/unload.c", &["-ldl".as_ref()]);
@@ -194,15 +240,14 @@ fn classes_keep_their_vtables_constructors_and_destructors() {
 fn the_debugging_mode_names_each_root_and_barrier_that_is_left_out() {
     let program = build(&format!("{PROGRAMS}/omissions.c"));
     passes_with_each(&program, &["-Xmx8m", "-Xmx8m -XX:+GCALot -XX:-UseTLAB", &format!("-Xmx8m {CHECKING}")]);
-    let omissions = output(Command::new(&program).arg("--list"));
+    let omissions = output(command(&program).arg("--list"));
     assert!(omissions.lines().count() >= 20);
     for (omission, collector) in omissions.lines().flat_map(|line| COLLECTORS.map(|collector| (line, collector))) {
         let [name, type_name, mistake] = omission.split(' ').collect::<Vec<_>>()[..] else { panic!("{omission}") };
-        let result = Command::new(&program).args([name, collector, "-Xmx8m", CHECKING]).output().unwrap();
+        let result = command(&program).args([name, collector, "-Xmx8m", CHECKING]).output().unwrap();
         let message = String::from_utf8_lossy(&result.stderr);
-        let has_aborted = result.status.signal() == Some(libc::SIGABRT);
         let is_named = message.contains(type_name) && message.contains(mistake);
-        assert!(has_aborted && is_named, "{omission} under {collector}: {}\n{message}", result.status);
+        assert!(is_abort(result.status) && is_named, "{omission} under {collector}: {}\n{message}", result.status);
     }
 }
 
@@ -222,7 +267,7 @@ fn the_samples_of_the_page_on_porting_work() {
     let program = build_using(&format!("{PROGRAMS}/porting.c"), &[&format!("-DSAMPLES={c:?}")]);
     for flags in COLLECTORS.iter().flat_map(|collector| ["", CHECKING].map(|mode| format!("{collector} {mode}"))) {
         let flags = format!("-Xmx8m -XX:+VerifyAfterGC {flags}");
-        assert_eq!(output(Command::new(&program).env("TENURE_OPTIONS", flags)), "passed\n");
+        assert_eq!(output(command(&program).env("TENURE_OPTIONS", flags)), "passed\n");
     }
 
     let main = r#"int main(int argc, char *argv[]) {

@@ -1,10 +1,15 @@
 #define _POSIX_C_SOURCE 200809L
 #define NDEBUG
 
+#ifdef _WIN32
+#include <process.h>
+#define setenv(name, value, overwrites) _putenv_s(name, value)
+#else
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include "check.h"
 
@@ -109,11 +114,24 @@ static void compress_too_far(tenure_mutator *m) {
     tenure_compress(m, m);
 }
 
+#ifdef _WIN32
+/* The program starts again, and its environment says at which call of this to go wrong. */
+static void aborts(void (*misuse)(tenure_mutator *), tenure_mutator *m) {
+    static char setting[] = "MISUSE=0";
+    const char *chosen = getenv("MISUSE"), *arguments[] = {"errors", __argv[1], "-Xmx8m", NULL};
+    setting[7]++;
+    if (chosen && *chosen == setting[7]) misuse(m), _Exit(0);
+    if (chosen) return;
+    const unsigned fail_fast = 0xc0000409;
+    CHECK(!_putenv(setting) && (unsigned)_spawnv(_P_WAIT, _pgmptr, arguments) == fail_fast && !_putenv("MISUSE="));
+}
+#else
 static void aborts(void (*misuse)(tenure_mutator *), tenure_mutator *m) {
     int status;
     if (fork() == 0) setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), misuse(m), _exit(0);
     CHECK(wait(&status) > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
 }
+#endif
 
 static void out_of_memory(tenure_mutator *m) {
     const tenure_type *bytes = define((tenure_layout){.name = "Bytes", .shape = TENURE_ARRAY, .size = 16, .element_size = 1});

@@ -1,8 +1,6 @@
 /* Listeners, global roots, the walk, the histogram and the dump. */
 
-#define _DEFAULT_SOURCE
-
-#include <unistd.h>
+#include "system.h"
 
 #include "pauses.h"
 
@@ -125,8 +123,8 @@ static void check_dump(const char *path) {
 }
 
 static void the_dump_is_a_new_and_whole_file(tenure_mutator *m) {
-    char directory[] = "/tmp/tenure-dump-XXXXXX", path[64];
-    CHECK(mkdtemp(directory));
+    char directory[] = SCRATCH "tenure-dump-XXXXXX", path[64];
+    CHECK(make_directory(directory));
     snprintf(path, sizeof path, "%s/missing/heap.hprof", directory);
     CHECK(tenure_dump_heap(m, path) == TENURE_SYSTEM_ERROR && strstr(tenure_error_message(), path));
     snprintf(path, sizeof path, "%s/heap.hprof", directory);
@@ -178,8 +176,8 @@ static void many_callbacks_come_and_go(tenure_mutator *m) {
 }
 
 static void a_dump_on_running_out_is_heard(void) {
-    char directory[] = "/tmp/tenure-dump-XXXXXX", flag[96];
-    CHECK(mkdtemp(directory));
+    char directory[] = SCRATCH "tenure-dump-XXXXXX", flag[96];
+    CHECK(make_directory(directory));
     const char *path = flag + strlen("-XX:HeapDumpPath="), *own[] = {flags[0], "-Xmx2m", "-XX:+HeapDumpOnOutOfMemoryError", "-Xlog:disable", flag};
     flags = own;
     flag_count = COUNT(own);

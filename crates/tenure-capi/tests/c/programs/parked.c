@@ -1,8 +1,6 @@
 /* The frames of parked mutators: shared ones are scanned in every pause, and owned ones only while they matter. */
 
-#define _DEFAULT_SOURCE
-
-#include <sys/mman.h>
+#include "system.h"
 
 #include "check.h"
 
@@ -31,7 +29,7 @@ static void churn(tenure_mutator *m) {
 
 int main(int argc, const char *argv[]) {
     tenure_mutator *m = start(argc, argv, NULL);
-    Task shared, *tasks = mmap(NULL, TASKS * sizeof(Task), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    Task shared, *tasks = map_pages(TASKS * sizeof(Task));
     OK(tenure_park(m));
     park_with_a_frame(&shared, 0, false);
     for (int i = 0; i < TASKS; i++) park_with_a_frame(&tasks[i], i, true);
@@ -39,11 +37,11 @@ int main(int argc, const char *argv[]) {
     churn(m);
 
     /* A pause that so much as looked at an owned frame would now fault. */
-    CHECK(!mprotect(tasks, TASKS * sizeof(Task), PROT_NONE));
+    CHECK(allow_access(tasks, TASKS * sizeof(Task), false));
     shared.root = cell(m, 42);
     churn(m);
     CHECK(shared.root->value == 42);
-    CHECK(!mprotect(tasks, TASKS * sizeof(Task), PROT_READ | PROT_WRITE));
+    CHECK(allow_access(tasks, TASKS * sizeof(Task), true));
 
     OK(tenure_collect(m));
     churn(m);

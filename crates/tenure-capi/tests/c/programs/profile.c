@@ -1,7 +1,6 @@
 /* A leak is found by its stack and by its path. */
 
-#define _POSIX_C_SOURCE 200809L
-#include <unistd.h>
+#include "system.h"
 
 #include "check.h"
 
@@ -51,8 +50,8 @@ int main(int argc, const char *argv[]) {
     CHECK(!strcmp(path, "history.=Cell Cell.successor=Cell "));
     REFUSES_NULL(tenure_path_to(m, NULL, add_step, path));
 
-    char directory[] = "/tmp/tenure-profile-XXXXXX";
-    CHECK(mkdtemp(directory));
+    char directory[] = SCRATCH "tenure-profile-XXXXXX";
+    CHECK(make_directory(directory));
     REFUSED(tenure_write_profile(m, directory), TENURE_SYSTEM_ERROR, directory);
     sprintf(path, "%s/file", directory);
     OK(tenure_dump_heap(m, path));
