@@ -109,8 +109,8 @@ mod tests {
     #[test]
     fn a_thread_knows_its_name() {
         let (sender, receiver) = channel();
-        crate::os::spawn(c"tenure-test", move || sender.send(thread_name()).unwrap()).unwrap().join();
-        assert_eq!(receiver.try_recv().unwrap(), "tenure-test");
+        crate::os::spawn(c"tenure-test", move || sender.send(thread_name()).unwrap()).unwrap();
+        assert_eq!(receiver.recv().unwrap(), "tenure-test");
     }
 
     #[test]
