@@ -12,12 +12,15 @@ mod clock;
 mod entries;
 mod fork;
 mod identity;
+pub mod lasting;
 mod mapping;
 mod poison;
 mod prefetch;
 mod sanitizers;
 mod stack;
 mod thread;
+#[cfg_attr(windows, path = "windows/turn.rs")]
+pub mod turn;
 #[cfg(not(target_os = "linux"))]
 mod unadvised;
 #[cfg(unix)]
@@ -61,6 +64,8 @@ pub use system::{
     quotas_leave, stay_loaded, thread_id, thread_name, watch_faults, work_in_background,
 };
 pub use thread::{Thread, spawn, spin_until};
+#[cfg(windows)]
+pub use windows::is_process_ending;
 
 /// Whether the library can start threads, or wait for any.
 pub const HAS_THREADS: bool = cfg!(not(target_arch = "wasm32"));

@@ -21,7 +21,7 @@ mod footprint;
 #[cfg(unix)]
 mod fork;
 mod g1;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 mod giving_back;
 mod growth;
 mod held_drops;
@@ -32,7 +32,7 @@ mod kit;
 mod linear_memory;
 mod local;
 mod locks;
-#[cfg(unix)]
+#[cfg(any(unix, windows))]
 mod log_files;
 mod objects;
 mod observing;
@@ -53,3 +53,5 @@ mod starvation;
 mod thread_bound;
 mod threads;
 mod weak;
+#[cfg(windows)]
+mod windows;
