@@ -15,6 +15,7 @@
 
 #![forbid(unsafe_code)]
 
+mod clock;
 mod compile;
 mod datum;
 mod expand;
@@ -139,6 +140,11 @@ impl Scheme {
         Scheme { output: Stream::output(output, Flush::WhenFull), ..self }
     }
 
+    /// As [`output`](Self::output), but it gets each write at once, for someone who is watching.
+    pub fn unbuffered_output(self, output: impl Write + Send + 'static) -> Self {
+        Scheme { output: Stream::output(output, Flush::EachWrite), ..self }
+    }
+
     /// Replaces standard error.
     pub fn errors(self, errors: impl Write + Send + 'static) -> Self {
         Scheme { errors: Stream::output(errors, Flush::EachWrite), ..self }
@@ -159,6 +165,8 @@ impl Scheme {
     ///
     /// The program has threads of its own, and this one waits. If it is active in the same heap, wrap the call in
     /// [`tenure::Mutator::blocking`].
+    ///
+    /// On wasm32 it runs on this thread instead, which must not be active in any heap, and can start no other.
     pub fn run(self, sources: impl IntoIterator<Item = Source>) -> Result<u8, Error> {
         let sources: Vec<_> = sources.into_iter().collect();
         let command_line = sources.first().map(|first| first.name.clone()).into_iter().chain(self.arguments).collect();

@@ -82,6 +82,12 @@ mod api;
 
 pub mod raw;
 
+/// For `wasm32-unknown-unknown`, where only the host can tell the time.
+#[cfg(all(target_arch = "wasm32", target_os = "unknown"))]
+pub mod clock {
+    pub use crate::os::hosted::{now, set_clock};
+}
+
 pub use api::{
     AnyField, Cell, ClearedQueue, DynObject, Ephemeron, External, Field, FinalizationQueue, Gc, GcRoot, Heap,
     HeldDrops, Int48, Lock, LockGuard, Mutator, Narrow, NarrowField, NarrowGc, Object, OnceField, Opaque, Pack, Packed,
@@ -101,9 +107,13 @@ pub mod __private {
     pub use crate::api::derive::*;
     pub use crate::api::{Class, Payload, Pointee, dyn_payload};
     pub use crate::object::{Member, Outline};
+    // For the playground.
+    pub use crate::inspect::region_map::RegionMap;
     // For the C library.
     pub use crate::mutator::Tie;
-    pub use crate::os::{has_race_detector, is_on_own_stack, stay_loaded, thread_key, without_cancellation};
+    #[cfg(windows)]
+    pub use crate::os::is_process_ending;
+    pub use crate::os::{has_race_detector, is_on_own_stack, lasting, stay_loaded, thread_key, without_cancellation};
     pub use crate::sync::fatal;
 
     /// # Safety

@@ -8,6 +8,7 @@ mod bulk;
 mod checking;
 mod collections;
 mod compaction;
+#[cfg(not(target_arch = "wasm32"))]
 mod compile_fail;
 mod conservative;
 mod costs;
@@ -20,16 +21,18 @@ mod footprint;
 #[cfg(unix)]
 mod fork;
 mod g1;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 mod giving_back;
 mod growth;
 mod held_drops;
 mod inspection;
 mod jvm_flags;
 mod kit;
+#[cfg(target_arch = "wasm32")]
+mod linear_memory;
 mod local;
 mod locks;
-#[cfg(unix)]
+#[cfg(any(unix, windows))]
 mod log_files;
 mod objects;
 mod observing;
@@ -50,3 +53,5 @@ mod starvation;
 mod thread_bound;
 mod threads;
 mod weak;
+#[cfg(windows)]
+mod windows;
