@@ -81,6 +81,7 @@ impl Runtime {
                 Stop::TimedOut(threads) => break Err(SafepointTimedOut { threads }),
             }
         };
+        self.observers.write_log();
         self.run_batch(active, batch);
         self.welcome(active);
         active.refresh();

@@ -69,6 +69,12 @@ impl Observers {
         self.listeners.iter().for_each(|listener| os::call_out(|| contain_panic(|| listener(event))));
     }
 
+    /// For the thread that has stopped the world, once the others have resumed.
+    #[inline]
+    pub fn write_log(&self) {
+        self.log.catch_up();
+    }
+
     pub fn finish_log(&self) {
         self.log.finish();
     }

@@ -189,6 +189,7 @@ impl Runtime {
         if is_wanted {
             let started = Instant::now();
             if let Err(fault) = verify(collection, self.collector()) {
+                self.observers.write_log();
                 fatal(&format!(
                     "the heap is corrupt {when} GC({}), {:?}: {fault}",
                     collection.report.id, collection.report.kind

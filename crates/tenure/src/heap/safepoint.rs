@@ -313,6 +313,7 @@ impl Runtime {
                 Stop::Yielded => return Ok(()),
                 Stop::TimedOut(threads) => return self.put_off(local, need, threads),
             };
+            self.observers.write_log();
             if demand.avoids_drops && stopover.has_credit {
                 return Ok(());
             }
@@ -368,6 +369,7 @@ impl Runtime {
             Stop::Yielded => return true,
             Stop::TimedOut(_) => return false,
         };
+        self.observers.write_log();
         self.run_batch(active, batch);
         self.rearm_external(&stopover);
         true

@@ -44,6 +44,22 @@ fn lost_lines_in(text: &str) -> usize {
     counts.map(|start| start.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).sum()
 }
 
+#[test]
+fn a_pause_is_logged_once_the_mutators_have_resumed_and_before_its_thread_goes_on() {
+    for collector in collectors() {
+        let directory = tempfile::tempdir().unwrap();
+        let (path, (sender, in_pauses)) = (directory.path().join("gc.log"), std::sync::mpsc::channel());
+        let builder = builder(collector, UNVERIFIED).flag(&to_file("gc*", &path, "")).unwrap();
+        let read = move || fs::read_to_string(&path).unwrap();
+        let read_in_pause = read.clone();
+        let heap = builder.listener(move |_| sender.send(read_in_pause()).unwrap()).build().unwrap();
+        let m = &mut heap.attach().unwrap();
+        m.collect_young();
+        assert!(Vec::from_iter(in_pauses.try_iter().map(|log| log.contains("GC(0)"))) == [false; 2]);
+        assert_eq!(pauses_in(&read()), [0]);
+    }
+}
+
 fn all_files_in(directory: &Path) -> String {
     directory.read_dir().unwrap().map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect()
 }

@@ -1,8 +1,8 @@
-//! Lines that wait for a slow reader, so that no pause does.
+//! Lines that wait for a slow reader, so that no mutator does.
 //!
 //! A message is written on the spot for as long as that needs no waiting. What is left starts a backlog, with a thread
 //! to write it, and later messages for that destination join the backlog until it is empty and the thread ends. A full
-//! backlog loses its oldest messages. Under `-Xlog:async` nothing is written on the spot, so a slow disk delays no pause.
+//! backlog loses its oldest messages. Under `-Xlog:async` nothing is written on the spot, so a slow disk delays no mutator.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};

@@ -1,7 +1,8 @@
 //! The `-Xlog` log, in the JDK's unified format.
 //!
 //! An event is set out on a [`Page`] for each output, which keeps the lines that the output selects, and each page goes
-//! to its [`Sink`] in one piece. No pause waits for a reader: see [`backlog`].
+//! to its [`Sink`] in one piece. Those of a pause are held there until the mutators have resumed. No thread waits for a
+//! reader: see [`backlog`].
 
 mod backlog;
 mod decorations;
@@ -32,7 +33,6 @@ pub(crate) struct Log {
     outputs: Vec<(LogSpec, Mutex<Sink>)>,
     /// Whether any output wants more than warnings.
     verbose: bool,
-    is_asynchronous: bool,
     created: Instant,
     collector: Collector,
     region_size: Option<usize>,
@@ -45,12 +45,12 @@ impl Log {
     pub fn open(options: &Options, facts: &HeapFacts) -> io::Result<Log> {
         let may_warn = options.logs.iter().any(|log| log.output == Output::Stderr && log.wants_any(Level::Warning));
         let specs = options.logs.iter().filter(|_| os::HAS_FILES);
-        let outputs = specs.map(|spec| Ok((spec.clone(), Mutex::new(Sink::open(spec, may_warn)?))));
+        let open = |spec| Sink::open(spec, may_warn, options.logs_asynchronously);
+        let outputs = specs.map(|spec| Ok((spec.clone(), Mutex::new(open(spec)?))));
         let wants_cpu_time = options.logs.iter().any(|spec| spec.wants(Topic::Cpu, Level::Info));
         let log = Log {
             outputs: outputs.collect::<io::Result<_>>()?,
             verbose: options.logs.iter().any(|spec| spec.wants_any(Level::Info)),
-            is_asynchronous: options.logs_asynchronously,
             created: facts.created,
             collector: options.collector,
             region_size: facts.region_size,
@@ -65,6 +65,18 @@ impl Log {
         Ok(log)
     }
 
+    /// Writes the lines of the pauses that have just ended.
+    #[inline]
+    pub fn catch_up(&self) {
+        if self.verbose {
+            self.flush();
+        }
+    }
+
+    fn flush(&self) {
+        self.outputs.iter().filter(|_| os::HAS_FILES).for_each(|(_, sink)| lock(sink).flush());
+    }
+
     /// For a process that is about to end without its exit handlers.
     pub fn finish(&self) {
         self.outputs.iter().filter(|_| os::HAS_FILES).for_each(|(_, sink)| lock(sink).finish());
@@ -74,7 +86,7 @@ impl Log {
         self.publish(|page| summary::cut_limit(page, asked, granted));
     }
 
-    /// Writes the event's lines. Those that cannot be written are counted, and a later line says how many.
+    /// Writes the event's lines, or in a pause holds them. Those that cannot be written are counted, and a later line says how many.
     #[inline]
     pub fn record(&self, event: Event<'_>) {
         if self.verbose || matches!(event, Event::SafepointTimedOut { .. } | Event::HeapDumped { .. }) {
@@ -85,21 +97,21 @@ impl Log {
     fn describe(&self, event: Event<'_>) {
         match event {
             Event::PauseStarted { id, kind, cause } => {
-                self.publish(|page| summary::pause_start(page.of_collection(id), self.collector, kind, cause));
+                self.hold(|page| summary::pause_start(page.of_collection(id), self.collector, kind, cause));
                 self.cpu_time_since_last_call();
             }
             Event::PauseEnded(report) => {
                 let cpu_time = self.cpu_time_since_last_call();
-                self.publish(|page| {
+                self.hold(|page| {
                     let page = page.of_collection(report.id);
                     details::pause(page, report);
                     summary::spaces(page, report, self.region_size);
                     summary::pause_end(page, self.collector, report, cpu_time);
                 });
             }
-            Event::CycleStarted { id } => self.publish(|page| summary::cycle_start(page.of_collection(id))),
+            Event::CycleStarted { id } => self.hold(|page| summary::cycle_start(page.of_collection(id))),
             Event::CycleEnded { id, duration, aborted } => {
-                self.publish(|page| summary::cycle_end(page.of_collection(id), duration, aborted));
+                self.hold(|page| summary::cycle_end(page.of_collection(id), duration, aborted));
             }
             Event::SafepointTimedOut { threads, waited } => {
                 self.publish(|page| summary::timeout(page, threads, waited))
@@ -115,17 +127,19 @@ impl Log {
         (now.0.saturating_sub(user), now.1.saturating_sub(system))
     }
 
-    fn publish(&self, write: impl Fn(&mut Page<'_>)) {
-        if !os::HAS_FILES {
-            return;
-        }
-        for (spec, sink) in &self.outputs {
+    fn hold(&self, write: impl Fn(&mut Page<'_>)) {
+        for (spec, sink) in self.outputs.iter().filter(|_| os::HAS_FILES) {
             // The page reads the clock under the lock, so that an output's times never run backwards.
             let mut sink = lock(sink);
             let mut page = Page::new(spec, self.created);
             write(&mut page);
-            sink.write(page, self.is_asynchronous);
+            sink.hold(page);
         }
+    }
+
+    fn publish(&self, write: impl Fn(&mut Page<'_>)) {
+        self.hold(write);
+        self.flush();
     }
 }
 

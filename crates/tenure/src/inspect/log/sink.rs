@@ -20,16 +20,19 @@ pub(super) struct Sink {
     may_warn: bool,
     /// That of the process which last used it.
     generation: u64,
+    /// The pages that wait for the mutators to resume: the decorations of a warning at that time, and the lines.
+    held: Vec<(String, String)>,
+    is_asynchronous: bool,
 }
 
 impl Sink {
     /// If it `may_warn`, standard error hears of lost lines that the log could not tell of.
-    pub fn open(spec: &LogSpec, may_warn: bool) -> io::Result<Sink> {
+    pub fn open(spec: &LogSpec, may_warn: bool, is_asynchronous: bool) -> io::Result<Sink> {
         let directory = if names_process(spec) { std::env::current_dir().unwrap_or_default() } else { PathBuf::new() };
-        Sink::open_in(directory, spec, may_warn)
+        Sink::open_in(directory, spec, may_warn, is_asynchronous)
     }
 
-    fn open_in(directory: PathBuf, spec: &LogSpec, may_warn: bool) -> io::Result<Sink> {
+    fn open_in(directory: PathBuf, spec: &LogSpec, may_warn: bool, is_asynchronous: bool) -> io::Result<Sink> {
         let (destination, file) = match &spec.output {
             Output::Stderr => (Destination::Stderr, None),
             Output::Stdout => (Destination::Stdout, None),
@@ -48,28 +51,38 @@ impl Sink {
             directory,
             may_warn,
             generation: os::fork_generation(),
+            held: Vec::new(),
+            is_asynchronous,
         })
     }
 
-    /// A failure only loses lines: the program matters more than its log, and the next write may succeed.
-    pub fn write(&mut self, page: Page<'_>, is_asynchronous: bool) {
+    /// Keeps the page until the next `flush`.
+    pub fn hold(&mut self, page: Page<'_>) {
         if page.is_empty() {
             return;
         }
         if self.generation != os::fork_generation() {
             self.go_on_in_child(page.spec());
         }
-        if let Some(file) = &mut self.file {
-            let _ = file.make_room();
+        self.held.push((page.warning_prefix(), page.into_text()));
+    }
+
+    /// A failure only loses lines: the program matters more than its log, and the next write may succeed.
+    pub fn flush(&mut self) {
+        // What a child has inherited is its parent's to write.
+        for (warning_prefix, text) in self.held.drain(..).filter(|_| self.generation == os::fork_generation()) {
+            if let Some(file) = &mut self.file {
+                let _ = file.make_room();
+            }
+            let (outlet, file) = (Arc::clone(&self.outlet), self.file.as_ref().map(|file| Arc::clone(&file.file)));
+            let message = Message { outlet, file, warning_prefix, text: text.into() };
+            Process::current().backlogs.send(message, self.is_asynchronous);
         }
-        let (outlet, file) = (Arc::clone(&self.outlet), self.file.as_ref().map(|file| Arc::clone(&file.file)));
-        let warning_prefix = page.warning_prefix();
-        let message = Message { outlet, file, warning_prefix, text: page.into_text().into() };
-        Process::current().backlogs.send(message, is_asynchronous);
     }
 
     /// Waits until its lines have been written.
-    pub fn finish(&self) {
+    pub fn finish(&mut self) {
+        self.flush();
         // Each message in a backlog holds the outlet.
         if Arc::strong_count(&self.outlet) > 1 {
             Process::current().backlogs.finish(&self.outlet.destination);
@@ -77,7 +90,9 @@ impl Sink {
     }
 
     fn go_on_in_child(&mut self, spec: &LogSpec) {
-        match names_process(spec).then(|| Sink::open_in(self.directory.clone(), spec, self.may_warn)) {
+        self.held.clear();
+        let open = || Sink::open_in(self.directory.clone(), spec, self.may_warn, self.is_asynchronous);
+        match names_process(spec).then(open) {
             Some(Ok(own)) => *self = own,
             // The parent's losses are the parent's to say.
             _ => self.outlet = Outlet::new(self.outlet.destination.clone(), self.may_warn),

@@ -23,6 +23,7 @@ fn lines(collector: Collector, selectors: &str, decorators: &str, events: impl F
 fn pause(log: &Log, report: &PauseReport) {
     log.record(samples::started(report));
     log.record(Event::PauseEnded(report));
+    log.catch_up();
 }
 
 fn young(log: &Log) {
