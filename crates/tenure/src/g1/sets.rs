@@ -116,7 +116,24 @@ impl Sets {
         };
         self.free.remove(regions, index);
         self.enlist(regions, Span::at(regions.span(index).start, 0), kind);
+        self.commit_ahead(memory, regions, is_eden);
         Some(index)
+    }
+
+    /// Has some vacant regions made ready when few are free: the highest, or else the lowest.
+    fn commit_ahead(&mut self, memory: &Memory, regions: &Regions, takes_highest: bool) {
+        let count = (memory.granules.lead() / regions.size()).min(self.vacant);
+        if 2 * self.free.len() >= count {
+            return;
+        }
+        let mut vacant = regions.indices().filter(|&index| regions[index].kind() == RegionKind::Vacant);
+        let next = || if takes_highest { vacant.next_back() } else { vacant.next() };
+        let mut spans: Vec<Span> = std::iter::from_fn(next).take(count).map(|index| regions.span(index)).collect();
+        Span::coalesce(&mut spans);
+        for span in spans.into_iter().filter(|&span| memory.commit_untouched(span).is_ok()) {
+            self.adopt(memory, regions, span);
+            memory.granules.touch_soon(span);
+        }
     }
 
     /// Commits whole huge pages if the heap wants those: the system gives none to memory that is only partly usable.
@@ -193,6 +210,9 @@ impl Sets {
         })?;
         self.commit(memory, regions, run).then_some(())?;
         regions.under(run).for_each(|index| self.free.remove(regions, index));
+        if free.is_none() {
+            memory.granules.touch_soon(run);
+        }
         os::set_poisoned(run.range(), false);
         self.enlist_humongous(regions, run);
         memory.label(run, Label::Old);

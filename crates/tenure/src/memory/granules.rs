@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::toucher::Toucher;
 use super::{Memory, SideTable};
 use crate::address::{Address, Span, Territory, WORD};
 use crate::faults::Fault;
@@ -15,6 +16,10 @@ use crate::sync::modelled::mapped::AtomicU8;
 
 /// Left to itself, a heap asks for huge pages once it has committed this much: a smaller one would be mostly padding.
 const AUTOMATIC_HUGE_PAGES: usize = 16 << 20;
+/// A growing heap commits one part in this many of its size ahead of need, from and to so many bytes. That trades resident
+/// memory against how often a mutator outruns the [`Toucher`].
+const LEAD_SHARE: usize = 16;
+const LEAD: (usize, usize) = (4 << 20, 32 << 20);
 /// From here on the cards and the bitmap, which are read at random, get huge pages too.
 const HUGE_PAGES_FOR_TABLES: usize = 128 << 20;
 
@@ -74,6 +79,9 @@ impl LabelView {
 }
 
 pub(crate) struct Granules {
+    /// It ends before the mapping does.
+    toucher: Toucher,
+    touches_ahead: bool,
     mapping: Mapping,
     heap: Span,
     labels: SideTable<AtomicU8>,
@@ -96,6 +104,8 @@ impl Granules {
             mapping.place(heap.range(), Placement::Interleaved(&nodes));
         }
         Ok(Self {
+            toucher: Toucher::default(),
+            touches_ahead: options.concurrent_workers > 0 && !options.pre_touch,
             mapping,
             heap,
             labels: SideTable::flat(heap, size)?,
@@ -165,6 +175,23 @@ impl Granules {
         self.committed_bytes.load(Relaxed)
     }
 
+    /// The bytes, in whole granules, that are worth committing before they are needed.
+    pub fn lead(&self) -> usize {
+        let lead = (self.committed_bytes() / LEAD_SHARE).min(LEAD.1);
+        if os::CAN_POPULATE && self.touches_ahead && lead >= LEAD.0 {
+            lead.next_multiple_of(self.size().max(os::HUGE_PAGE))
+        } else {
+            0
+        }
+    }
+
+    /// Has committed memory faulted in beside the mutators, if the heap is large enough for that.
+    pub fn touch_soon(&self, span: Span) {
+        if self.lead() > 0 {
+            self.toucher.request(span.align_outward(os::page_size()));
+        }
+    }
+
     /// The runs of granules under `span` that are committed, or that are not.
     pub fn runs(&self, span: Span, committed: bool) -> Vec<Span> {
         let granules = span.align_outward(self.size()).pieces(self.size());
@@ -204,6 +231,7 @@ impl Granules {
     /// The granules are committed and hold no object.
     pub(super) unsafe fn uncommit(&self, run: Span) {
         let _committing = lock(&self.committing);
+        self.toucher.cancel();
         os::set_poisoned(run.range(), false);
         // SAFETY: by the caller.
         if unsafe { self.mapping.uncommit(run.range()) }.is_ok() {
@@ -245,6 +273,14 @@ impl Memory {
         Ok(())
     }
 
+    /// Commits the start of `room`, into which a space is growing, once half of the last such lead has been used.
+    pub fn commit_ahead(&self, room: Span) {
+        let lead = Span::at(room.start, self.granules.lead().min(room.len()));
+        if !lead.is_empty() && !self.granules.is_committed(lead.start + lead.len() / 2) {
+            self.commit_untouched(lead).into_iter().flatten().for_each(|run| self.granules.touch_soon(run));
+        }
+    }
+
     /// As `commit`, but leaves the touching to the caller, who may share it out. Returns what is new.
     pub fn commit_untouched(&self, span: Span) -> io::Result<Vec<Span>> {
         let granules = &self.granules;
@@ -255,7 +291,7 @@ impl Memory {
         if os::SHARES_ADDRESS_SPACE {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
-        let mut has_huge_pages = lock(&granules.committing);
+        let (mut has_huge_pages, _held) = (lock(&granules.committing), granules.toucher.hold());
         let runs = granules.runs(span, false);
         for &run in &runs {
             if granules.is_isolated(run) && !os::has_room_for_mapping() {
@@ -306,6 +342,7 @@ impl Memory {
         let holes = [self.young_holes.all(), self.old_holes.all(), self.batches.all()].concat();
         Span::coalesce(&mut spaces);
         let mut has_huge_pages = lock(&granules.committing);
+        granules.toucher.cancel();
         let bytes_of = |spans: &[Span]| spans.iter().map(|span| span.len()).sum::<usize>();
         if granules.huge_pages.is_none() && bytes_of(&spaces) <= AUTOMATIC_HUGE_PAGES + bytes_of(&holes) {
             let growth = AUTOMATIC_HUGE_PAGES.max(2 * granules.size());

@@ -17,6 +17,7 @@ mod space;
 mod starts;
 mod sweep;
 mod table;
+mod toucher;
 
 use std::io;
 use std::sync::atomic::AtomicU8;
@@ -181,6 +182,12 @@ impl Memory {
     }
 
     /// For a weak slot, once a cycle's marks are complete. The mutators may be running.
+    #[inline]
+    pub fn has_dead_target(&self, slot: Slot) -> bool {
+        slot.target(&self.encoding).is_some_and(|target| self.is_unmarked_in_snapshot(target))
+    }
+
+    /// Likewise.
     #[inline]
     pub fn clear_if_dead(&self, slot: Slot) {
         slot.clear_if(&self.encoding, |target| self.is_unmarked_in_snapshot(target));

@@ -60,7 +60,7 @@ pub use system::shared_file::{SharedFile, shared_directory};
 pub use system::stream::{write_directly, write_some};
 pub use system::thread::without_cancellation;
 pub use system::{
-    current_node, has_room_for_mapping, host_name, memory_limit, numa_nodes, process_cpu_time, quota_left,
+    current_node, has_room_for_mapping, host_name, memory_limit, numa_nodes, populate, process_cpu_time, quota_left,
     quotas_leave, stay_loaded, thread_id, thread_name, watch_faults, work_in_background,
 };
 pub use thread::{Thread, spawn, spin_until};
@@ -69,6 +69,9 @@ pub use windows::is_process_ending;
 
 /// Whether the library can start threads, or wait for any.
 pub const HAS_THREADS: bool = cfg!(not(target_arch = "wasm32"));
+
+/// Whether [`populate`] can work.
+pub const CAN_POPULATE: bool = cfg!(target_os = "linux");
 
 /// Whether there are files and standard streams. Where there are none, the code that writes them is left out.
 pub const HAS_FILES: bool = cfg!(not(all(target_arch = "wasm32", target_os = "unknown")));

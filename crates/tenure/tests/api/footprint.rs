@@ -347,3 +347,24 @@ fn at_the_limit_on_mappings_a_heap_does_without_huge_pages() {
         });
     });
 }
+
+#[test]
+fn a_growing_heap_has_a_little_memory_faulted_in_ahead_unless_it_may_have_no_concurrent_thread() {
+    alone(|collector| {
+        let has_toucher = || {
+            let names = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path().join("comm"));
+            names.filter_map(|name| std::fs::read_to_string(name).ok()).any(|name| name == "tenure-toucher\n")
+        };
+        for (threads, is_expected) in [(0, false), (1, true)] {
+            let (before, mut was_seen) = (resident(), false);
+            under(collector, &format!("-Xms1g -Xmx1g -Xmn256m -XX:ConcGCThreads={threads} {UNVERIFIED}"), |m, _| {
+                let _blocks = Vec::from_iter((0..3200).map(|index| {
+                    was_seen |= index % 100 == 0 && has_toucher();
+                    rooted_block(m, 64 * KIB, index)
+                }));
+                assert!(resident() < before + 240 * MIB);
+            });
+            assert_eq!((was_seen, has_toucher()), (is_expected, false));
+        }
+    });
+}
