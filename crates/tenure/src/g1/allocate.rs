@@ -303,6 +303,11 @@ impl RegionAllocator {
         self.sets().available() * self.regions.size() + self.world.memory.young_holes.bytes()
     }
 
+    /// Those of them that are not owed to memory outside the heap.
+    pub fn unowed(&self) -> usize {
+        self.available_to_eden().saturating_sub(self.world.external.bytes())
+    }
+
     /// The bytes that could still be allocated anywhere.
     pub fn available(&self) -> usize {
         self.available_to_eden() + self.unfilled_old() + self.world.memory.lent_old()

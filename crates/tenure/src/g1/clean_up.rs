@@ -17,6 +17,8 @@ use crate::mutator::World;
 const STEP: usize = 32;
 /// While they pretenure, the mutators are kept in this many bytes of holes, so that they need not wait for the rest.
 const KEPT_IN_HOLES: usize = 4 << 20;
+/// For that, a region must make holes of one part in this many of its garbage. Any other is better kept for evacuation.
+const WORTH_LENDING: usize = 32;
 
 /// A region or humongous run, as far as it was in the snapshot.
 pub(super) struct Scrubbed {
@@ -122,7 +124,7 @@ impl CleanUp {
         while self.is_concurrent
             && world.pretenuring.is_on()
             && world.memory.supply()[0] < KEPT_IN_HOLES
-            && let Some(scrubbed) = self.mixed.pop_if(|scrubbed| scrubbed.lends_one_part_in(32))
+            && let Some(scrubbed) = self.mixed.pop_if(|scrubbed| scrubbed.lends_one_part_in(WORTH_LENDING))
         {
             world.memory.hooks.count(Rare::LentWhileScrubbing);
             self.keep(world, scrubbed);

@@ -110,7 +110,7 @@ impl Cycle {
     /// The heap, as the policy sees it.
     pub fn situation(&self, threads: usize) -> Situation {
         let Self { world, allocator, .. } = self;
-        let available = allocator.available_to_eden().saturating_sub(world.external.bytes());
+        let available = allocator.unowed();
         let (sets, has_candidates) = (allocator.sets(), !self.candidates.is_empty());
         let has_young = sets.eden.len() + sets.survivor.len() > 0;
         Situation {

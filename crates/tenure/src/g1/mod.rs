@@ -102,7 +102,7 @@ impl G1 {
     fn pace(&self, policy: &mut Policy, bytes: usize, is_old: bool) -> usize {
         let mut holes = self.world.memory.supply();
         holes[0] += self.world.usable_scraps();
-        let (delay, next) = policy.delay_for(bytes, is_old, self.free(), holes).unzip();
+        let (delay, next) = policy.delay_for(bytes, is_old, self.allocator.unowed(), holes).unzip();
         delay.inspect(|&delay| self.world.slow_down(delay));
         next.unwrap_or(usize::MAX)
     }
@@ -111,16 +111,12 @@ impl G1 {
     fn guard_reserve(&self, is_old: bool) {
         // Eden's regions come back at the next pause, whose survivors go to holes first.
         let (free, for_survivors) =
-            (self.free() + self.allocator.allocated().eden, 2 * self.allocator.regions().size());
+            (self.allocator.unowed() + self.allocator.allocated().eden, 2 * self.allocator.regions().size());
         let (holes, least) = if is_old { (0, 0) } else { (self.world.memory.supply()[0], for_survivors + CREDIT) };
         if free <= least || free + holes <= self.reserve / 4 * 3 {
             self.starved_at.store(self.allocator.available() + 1, Relaxed);
             self.world.slow_down(Duration::ZERO);
         }
-    }
-
-    fn free(&self) -> usize {
-        self.allocator.available_to_eden().saturating_sub(self.world.external.bytes())
     }
 }
 

@@ -71,7 +71,6 @@ pub(super) struct Policy {
     /// How long the mutators have been asked to wait in it.
     waited: Duration,
     wants_marking: bool,
-    prefers_pause: bool,
     /// Whether the cycle that is wanted or running is to leave the heap compact.
     is_marking_demanded: bool,
 }
@@ -94,7 +93,6 @@ impl Policy {
             planned: Situation::default(),
             waited: Duration::ZERO,
             wants_marking: false,
-            prefers_pause: false,
             is_marking_demanded: false,
         }
     }
@@ -181,10 +179,9 @@ impl Policy {
 
     /// Wants a cycle if the old generation may grow by no more than `growth` before one, and returns by how much it may.
     fn plan_cycle(&mut self, now: Situation, rate: f64, young: usize, growth: usize) -> usize {
-        let next = self.trigger.plan(now, self.capacity(), rate, young);
-        self.prefers_pause = next.is_in_pause;
-        self.wants_marking |= next.distance <= growth;
-        next.distance
+        let distance = self.trigger.plan(now, self.capacity(), rate, young);
+        self.wants_marking |= distance <= growth;
+        distance
     }
 
     /// The largest eden that leaves room for its survivors.
@@ -317,7 +314,7 @@ impl Policy {
 
     /// Whether the cycle that is starting was timed to run inside pauses.
     pub fn prefers_pause(&self) -> bool {
-        self.prefers_pause
+        self.trigger.is_put_off()
     }
 
     pub fn note_cycle_start(&mut self, snapshot: Situation, is_concurrent: bool) {

@@ -63,13 +63,6 @@ enum Measured {
     InPause(f64),
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(super) struct NextCycle {
-    /// By how much the old generation may grow first.
-    pub distance: usize,
-    pub is_in_pause: bool,
-}
-
 pub(super) struct Trigger {
     goal: Duration,
     /// The occupancy, in per cent, at which to start while a cycle's cost is unknown, and whether that is for ever.
@@ -130,6 +123,10 @@ impl Trigger {
         self.running.as_ref().is_some_and(|running| !running.has_marked)
     }
 
+    pub fn is_put_off(&self) -> bool {
+        self.is_put_off
+    }
+
     pub fn runs_inside_pauses(&self) -> bool {
         self.running.as_ref().is_some_and(|running| !running.is_concurrent)
     }
@@ -179,9 +176,9 @@ impl Trigger {
         is_in_time && (self.is_put_off || now.threads >= self.cores || would_wait)
     }
 
-    /// When and how the next cycle should run, if the old generation grows at `rate` bytes a second, and the young one
-    /// needs `young` bytes.
-    pub fn plan(&mut self, now: Situation, capacity: usize, rate: f64, young: usize) -> NextCycle {
+    /// Decides how the next cycle should run, if the old generation grows at `rate` bytes a second, and the young one
+    /// needs `young` bytes. Returns by how much the old one may grow first.
+    pub fn plan(&mut self, now: Situation, capacity: usize, rate: f64, young: usize) -> usize {
         let (occupied, growth) =
             (now.occupied(), now.occupied().saturating_sub(self.settled) + self.scraps.saturating_sub(now.scraps));
         // The heap's size is a budget, and the reserve may lie beyond it.
@@ -202,7 +199,7 @@ impl Trigger {
             let during_cycle = rate * self.relief_cost.padded(1.0) * self.work(occupied + spare / 2) * LEEWAY;
             spare.saturating_sub((during_cycle as usize).saturating_add(young.min((growth + spare) / 2)))
         };
-        NextCycle { distance: by_room.max(least_growth.saturating_sub(growth)), is_in_pause: prefers_pause }
+        by_room.max(least_growth.saturating_sub(growth))
     }
 
     /// Learns from an interval in which the old generation has grown by `growth`.
@@ -349,7 +346,7 @@ mod tests {
     }
 
     fn threshold(trigger: &mut Trigger, holes: usize) -> usize {
-        100 + trigger.plan(beside(holes), HEAP, 1e9, 0).distance / MIB
+        100 + trigger.plan(beside(holes), HEAP, 1e9, 0) / MIB
     }
 
     #[test]
@@ -391,7 +388,10 @@ mod tests {
             trigger.note_start(full, true, false);
             trigger.note_cycle_end(HEAP / 2, HEAP / 2, Some(Duration::from_millis(200)));
         }
-        let is_in_pause = |trigger: &mut Trigger, rate| trigger.plan(beside(0), HEAP, rate, 0).is_in_pause;
+        let is_in_pause = |trigger: &mut Trigger, rate| {
+            trigger.plan(beside(0), HEAP, rate, 0);
+            trigger.is_put_off()
+        };
         assert_eq!([1e8, 2e10, 1e8].map(|rate| is_in_pause(&mut trigger, rate)), [false, true, true]);
         trigger.note_start(full, false, false);
         assert!(!is_in_pause(&mut trigger, 1e8));
@@ -404,7 +404,7 @@ mod tests {
     fn a_few_old_objects_start_no_cycle_in_a_heap_of_two_regions() {
         let mut trigger = Trigger::new(&Options::default(), 2000 * MIB, 4 * MIB);
         let now = Situation { old: 4 * MIB, unfilled: 3 * MIB, available: 2000 * MIB, ..Default::default() };
-        assert_eq!(trigger.plan(now, 8 * MIB, 1e9, 0).distance, 3 * MIB);
+        assert_eq!(trigger.plan(now, 8 * MIB, 1e9, 0), 3 * MIB);
     }
 
     #[test]

@@ -5,7 +5,7 @@
 //!
 //! **After a store**, the slot's own card is dirtied and logged if all of these hold:
 //! 1. The slot and the value are in different granules. Those are emptied whole, so none need know of its own references.
-//!    Most stores between new objects leave here, having read no memory.
+//!    Most stores between new objects leave here, having read no table.
 //! 2. The slot is in the heap. It may be on the stack, where nothing can move before it dies.
 //! 3. Its card is clean. Young cards never are; a dirty one is logged already.
 //! 4. The value's label is not `Old`. No pause short of a full collection needs to find such a reference.
