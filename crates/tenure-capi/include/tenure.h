@@ -279,7 +279,8 @@ enum {
     TENURE_WEAK = 2, /* The key is cleared when nothing else keeps its object alive. */
     TENURE_SOFT = 3, /* The key is cleared when the heap would otherwise run out of memory. */
     /* An array whose elements have one weak slot, the key. An element's other slots count only while its key lives, and
-     * are cleared with it. */
+     * are cleared with it. That may happen at any time, so write them only after the key has been read or written, with
+     * its barrier, or while its object is otherwise held. */
     TENURE_WEAK_TABLE = 4
 };
 

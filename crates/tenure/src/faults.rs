@@ -76,6 +76,7 @@ named! {
         ContendedCell "lock cell contended in marking",
         SettlingUnfinished "settling that outlasts a pause",
         ClearedByReader "dead weak reference cleared by its reader",
+        EntryClearedConcurrently "entry of a weak table cleared beside the mutators",
         RemarkUnfinished "remark that goes back to marking",
         CandidateGivenUp "candidate given up for its cards",
         HumongousGivenUp "humongous object left to marking",

@@ -72,6 +72,15 @@ impl<B: Binding> Graph<'_, B> {
         self.edge(weak).target().is_some() && self.stage.referent(m, slot.kind, bits).is_none()
     }
 
+    /// Passes the key of a weak table's entry to the barrier, as must be done before its other slots are written.
+    fn settle_entry(&self, m: &B, place: Place<'_>) {
+        if let Some((key, _)) = self.frailty(place).filter(|(_, all)| all.len() > 1) {
+            let site = self.site(key);
+            // SAFETY: the place is valid.
+            unsafe { site.is_present().then(|| m.before_weak_load(site.address(), site.slot.kind)) };
+        }
+    }
+
     /// Clears in the model what the heap has cleared of a place. The next audit judges whether that was right.
     pub fn catch_up(&mut self, m: &B, place: Place<'_>) {
         let Some((key, all)) = self.frailty(place).filter(|(key, _)| self.is_newly_cleared(m, *key)) else { return };
@@ -98,9 +107,13 @@ impl<B: Binding> Graph<'_, B> {
             let site = self.site(if edge.target().is_some_and(|id| id % 2 == 0) { key } else { place });
             // SAFETY: the place is valid.
             unsafe { site.is_present().then(|| m.before_weak_load(site.address(), site.slot.kind)) };
-            self.is_newly_cleared(m, key).then(|| edge.clear());
         }
         let (slot, found) = self.peek(m, place);
+        if let Some((key, _)) = self.frailty(place).filter(|_| self.stage.referent(m, slot.kind, found.0).is_none()) {
+            // The collector may be halfway through the entry.
+            self.settle_entry(m, place);
+            self.is_newly_cleared(m, key).then(|| edge.clear());
+        }
         let target = edge.target().map(|id| {
             (
                 id,
@@ -114,6 +127,7 @@ impl<B: Binding> Graph<'_, B> {
     }
 
     pub fn store(&mut self, m: &B, place: Place<'_>, value: Option<Object<'_>>, how: Store) {
+        self.settle_entry(m, place);
         self.catch_up(m, place);
         let at = value.map(|value| value.at);
         let edge = value.map_or_else(|| Edge::Blank(self.random.u32(..)), |value| Edge::To(value.id));
@@ -158,7 +172,10 @@ impl<B: Binding> Graph<'_, B> {
         let slots = |start| form.slot_count(start)..form.slot_count(start + count);
         for (array, start) in [to, from] {
             assert!(std::ptr::eq(form, self.model[array.id].form) && start + count <= self.model[array.id].length);
-            slots(start).for_each(|index| self.catch_up(m, Place::Slot(array, index)));
+            slots(start).for_each(|index| {
+                self.settle_entry(m, Place::Slot(array, index));
+                self.catch_up(m, Place::Slot(array, index));
+            });
         }
         let [destination, source] = [to, from].map(|(array, start)| array.at.field(form.element_offset(start)));
         // SAFETY: both arrays are valid, and have those elements.

@@ -6,9 +6,12 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::closure::Ephemeron;
 use super::incremental::{IncrementalMarking, Turn};
 use super::waiting::Waiting;
+use crate::faults::Rare;
 use crate::memory::Memory;
+use crate::mutator::{WeakTables, World};
 use crate::object::{Descriptor, LockedCell, ObjectRef, Slot, Visitor};
 use crate::os;
 use crate::sync::lock_unshielded;
@@ -48,8 +51,9 @@ impl Clearing {
     }
 
     /// Goes on until it is over or must yield, and returns how many references it has looked at.
-    pub fn advance(&mut self, memory: &Memory, turn: Turn<'_>) -> usize {
-        let mut clearer = Clearer { memory, is_concurrent: turn.is_concurrent, arrays: Vec::new(), looks: 0 };
+    pub fn advance(&mut self, world: &World, turn: Turn<'_>) -> usize {
+        let (memory, tables) = (&world.memory, &world.snapshot.weak_tables);
+        let mut clearer = Clearer { memory, tables, is_concurrent: turn.is_concurrent, arrays: Vec::new(), looks: 0 };
         while !self.is_over() && !(turn.should_yield)() {
             self.step(&mut clearer);
             let new = clearer.arrays.drain(..).filter(|&array| self.arrays_met.insert(array));
@@ -70,7 +74,7 @@ impl Clearing {
             }
             self.spent.push(chunk);
         } else if !self.ephemerons.is_empty() {
-            std::iter::from_fn(|| self.ephemerons.pop()).take(STEP).for_each(|weak| clearer.weak_slot(weak.key_slot()));
+            std::iter::from_fn(|| self.ephemerons.pop()).take(STEP).for_each(|weak| clearer.ephemeron(weak));
         } else if let Some((array, indices)) = self.arrays.pop() {
             let end = indices.end.min(indices.start + STEP);
             self.arrays.extend((end < indices.end).then_some((array, end..indices.end)));
@@ -84,9 +88,23 @@ impl Clearing {
 
 struct Clearer<'a> {
     memory: &'a Memory,
+    tables: &'a WeakTables,
     is_concurrent: bool,
     arrays: Vec<ObjectRef>,
     looks: usize,
+}
+
+impl Clearer<'_> {
+    fn ephemeron(&mut self, ephemeron: Ephemeron) {
+        match ephemeron {
+            Ephemeron::Object(weak) => self.weak_slot(weak.key_slot()),
+            Ephemeron::Entry(entry) => {
+                self.looks += 1;
+                self.memory.hooks.count_if(Rare::EntryClearedConcurrently, || self.is_concurrent);
+                self.tables.settle(self.memory, entry);
+            }
+        }
+    }
 }
 
 impl Visitor for Clearer<'_> {

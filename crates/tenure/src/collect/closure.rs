@@ -17,8 +17,11 @@ pub(super) enum Ephemeron {
 }
 
 impl Ephemeron {
-    pub fn object(self) -> Option<ObjectRef> {
-        if let Self::Object(weak) = self { Some(weak) } else { None }
+    pub fn key(self) -> Option<Slot> {
+        match self {
+            Self::Object(weak) => Some(weak.key_slot()),
+            Self::Entry(entry) => entry.key(),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::closure::{Ephemeron, Undecided};
+use super::closure::Undecided;
 use super::marker::{Findings, Marker, Marking};
 use super::waiting::Waiting;
 use super::{Collection, Queues, Spill, Workers, run_together};
@@ -73,8 +73,9 @@ impl IncrementalMarking {
     fn find_more(&mut self, turn: Turn<'_>) -> bool {
         let mut has_more = !self.findings.weak.ephemerons.is_empty();
         for chunk in std::mem::take(&mut self.findings.weak.ephemerons).into_chunks() {
-            lock_unshielded(&self.waiting).add(chunk.into_iter().filter_map(Ephemeron::object).collect());
+            lock_unshielded(&self.waiting).add(chunk);
         }
+        self.world.snapshot.weak_tables.add(&std::mem::take(&mut self.findings.weak_tables));
         let mut must_yield = false;
         self.findings.long_cells.retain_mut(|cell| {
             let is_over = if must_yield { Some(false) } else { cell.advance(&self.world, turn) };
@@ -111,13 +112,14 @@ impl IncrementalMarking {
         let mut findings = std::mem::take(&mut self.findings);
         let Undecided { ephemerons, .. } = &mut findings.weak;
         let mut waiting = std::mem::take(&mut *lock_unshielded(&self.waiting));
-        std::iter::from_fn(|| waiting.pop()).for_each(|weak| ephemerons.push(Ephemeron::Object(weak)));
+        std::iter::from_fn(|| waiting.pop()).for_each(|weak| ephemerons.push(weak));
         self.marking(collection.workers, false).decide_weak(collection, findings);
     }
 
     /// Forgets what it has yet to do.
     pub fn clear(&mut self) {
         while self.world.snapshot.take().is_some() {}
+        self.world.snapshot.weak_tables.forget();
         self.queues.clear();
         self.spill.clear();
         (self.findings, self.waiting) = Default::default();

@@ -68,9 +68,9 @@ pub(crate) struct Findings {
     /// Marked objects with a lock cell that was taken.
     contended: Vec<ObjectRef>,
     pub(super) long_cells: Vec<LongCell>,
-    /// In a cycle, marked objects with a weak slot or an entry whose key was not, and whether any was an entry.
+    /// In a cycle, marked objects with a weak slot whose target was not, and those with such an entry.
     pub(super) doubtful: Vec<ObjectRef>,
-    pub(super) has_doubtful_entry: bool,
+    pub(super) weak_tables: Vec<ObjectRef>,
     cursors: Vec<Arc<Cursor>>,
     /// For a compaction, the immovable objects, and the units in which an object must keep its phase.
     pub(super) immovable: Vec<ObjectRef>,
@@ -87,7 +87,7 @@ impl Findings {
         self.contended.append(&mut other.contended);
         self.long_cells.append(&mut other.long_cells);
         self.doubtful.append(&mut other.doubtful);
-        self.has_doubtful_entry |= other.has_doubtful_entry;
+        self.weak_tables.append(&mut other.weak_tables);
         self.cursors.append(&mut other.cursors);
         self.immovable.append(&mut other.immovable);
         self.phased_units.append(&mut other.phased_units);
@@ -123,6 +123,7 @@ pub(crate) struct Marker<'a, const SNAPSHOT: bool, const SETTLING: bool = false>
     pub(super) is_in_cache: bool,
     found_contended_cell: bool,
     found_doubt: bool,
+    found_doubtful_entry: bool,
     newly_alive: Option<Vec<ObjectRef>>,
     waiting: Option<&'a Mutex<Waiting>>,
     /// A compaction's unit: the marker reports the objects that cross a multiple of this.
@@ -146,6 +147,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
             unchecked: Window::new(),
             found_contended_cell: false,
             found_doubt: false,
+            found_doubtful_entry: false,
             newly_alive: None,
             waiting: None,
             unit: marking.reaches.map_or(0, Reaches::unit),
@@ -166,12 +168,15 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
         waiting.report(newly_alive);
         let Some(ready) = waiting.step(self.memory) else { return false };
         drop(waiting);
-        for weak in ready {
-            weak.scan_weak_strongly(
-                weak.header().descriptor(),
-                &mut Scanner::<_, true>(&mut *self, Reach::of_no_unit()),
-            );
-            self.note_for_remark(weak);
+        for ephemeron in ready {
+            let scanner = &mut Scanner::<_, true>(&mut *self, Reach::of_no_unit());
+            match ephemeron {
+                Ephemeron::Object(weak) => {
+                    weak.scan_weak_strongly(weak.header().descriptor(), scanner);
+                    self.note_for_remark(weak);
+                }
+                Ephemeron::Entry(entry) => entry.slots().for_each(|slot| scanner.slot(slot)),
+            }
         }
         true
     }
@@ -295,16 +300,9 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
         }
     }
 
-    /// Says whether the slot's target may be dead. If so, `record` sees to it, unless the mutators may run before then.
     #[inline]
-    fn put_off(&mut self, slot: Slot, record: impl FnOnce(&mut Undecided)) -> bool {
-        let is_in_doubt = slot.load(&self.encoding).is_some_and(|target| !self.is_alive(target.address()));
-        if is_in_doubt && SNAPSHOT && !SETTLING {
-            self.found_doubt = true;
-        } else if is_in_doubt {
-            record(&mut self.findings.weak);
-        }
-        is_in_doubt
+    fn is_in_doubt(&self, slot: Slot) -> bool {
+        slot.load(&self.encoding).is_some_and(|target| !self.is_alive(target.address()))
     }
 
     #[inline(always)]
@@ -335,6 +333,9 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
     fn note_for_remark(&mut self, object: ObjectRef) {
         if std::mem::take(&mut self.found_doubt) && self.findings.doubtful.last() != Some(&object) {
             self.findings.doubtful.push(object);
+        }
+        if std::mem::take(&mut self.found_doubtful_entry) {
+            self.findings.weak_tables.push(object);
         }
         if std::mem::take(&mut self.found_contended_cell) && self.findings.contended.last() != Some(&object) {
             self.memory.hooks.count(Rare::ContendedCell);
@@ -441,8 +442,9 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
 
     fn entry(&mut self, entry: Entry) {
         self.1.give_up();
-        if entry.key().is_some_and(|key| self.0.put_off(key, |weak| weak.ephemerons.push(Ephemeron::Entry(entry)))) {
-            self.0.findings.has_doubtful_entry = true;
+        if entry.key().is_some_and(|key| self.0.is_in_doubt(key)) {
+            self.0.findings.weak.ephemerons.push(Ephemeron::Entry(entry));
+            self.0.found_doubtful_entry = SNAPSHOT && !SETTLING;
         } else {
             entry.slots().for_each(|slot| self.slot(slot));
         }
@@ -503,7 +505,12 @@ impl<const SNAPSHOT: bool, const SETTLING: bool> Visitor for Marker<'_, SNAPSHOT
     }
 
     fn weak_slot(&mut self, slot: Slot) {
-        self.put_off(slot, |weak| weak.slots.push(WeakSlot(slot, None)));
+        match self.is_in_doubt(slot) {
+            // It may lie in owned memory, which a mutator can move before marking ends.
+            true if SNAPSHOT && !SETTLING => self.found_doubt = true,
+            true => self.findings.weak.slots.push(WeakSlot(slot, None)),
+            false => {}
+        }
     }
 }
 

@@ -48,8 +48,7 @@ pub(crate) struct Settlement {
 impl Settlement {
     /// For the pause in which `marking` has finished.
     pub fn begin(collection: &mut Collection<'_>, marking: &mut IncrementalMarking) -> Self {
-        // An entry of a weak table is several slots, which cannot be decided and cleared while a mutator writes them.
-        let clearing = if marking.findings.has_doubtful_entry { Clearing::default() } else { Clearing::of(marking) };
+        let clearing = Clearing::of(marking);
         marking.decide_weak(collection);
         collection.world.snapshot.start_clearing();
         Self {
@@ -75,7 +74,7 @@ impl Settlement {
         let survivor = |object: ObjectRef| Some(object).filter(|_| !memory.is_unmarked_in_snapshot(object.address()));
         match &mut self.stage {
             Stage::Clearing(clearing) => {
-                visits.weak_references += clearing.advance(memory, turn);
+                visits.weak_references += clearing.advance(world, turn);
                 marking.litter.push(Box::new(std::mem::take(&mut clearing.spent)));
                 clearing.is_over()
             }

@@ -64,10 +64,7 @@ impl Keyed for WeakSlot {
 
 impl Keyed for Ephemeron {
     fn key(self) -> Option<Slot> {
-        match self {
-            Self::Object(weak) => weak.key(),
-            Self::Entry(entry) => entry.key(),
-        }
+        Ephemeron::key(self)
     }
 
     fn keep(self, worker: &mut dyn Extension) {
@@ -208,7 +205,7 @@ impl<'a, C: Closure> WeakObjects<'a, C> {
     }
 }
 
-/// Finds the weak slots and entries that a concurrent marking has passed over. Their places could change until now.
+/// Finds the weak slots that a concurrent marking has passed over. Their places could change until now.
 pub(super) struct Unsettled<'a, C> {
     pub closure: &'a C,
     pub encoding: &'a Encoding,
@@ -227,12 +224,6 @@ impl<C: Closure> Visitor for Unsettled<'_, C> {
     fn weak_slot(&mut self, slot: Slot) {
         if self.is_dead(slot) {
             self.found.slots.push(WeakSlot(slot, None));
-        }
-    }
-
-    fn entry(&mut self, entry: Entry) {
-        if entry.slots().any(|slot| self.is_dead(slot)) {
-            self.found.ephemerons.push(Ephemeron::Entry(entry));
         }
     }
 

@@ -28,6 +28,7 @@ mod sampler;
 mod snapshot;
 mod tlab;
 mod tlab_sizing;
+mod weak_tables;
 mod world;
 
 pub(crate) use active::Active;
@@ -49,6 +50,7 @@ pub(crate) use safepoint::{Stop, Stopped};
 pub(crate) use sampler::NewSample;
 pub(crate) use tlab::Tlab;
 pub(crate) use tlab_sizing::{GlobalTlabStats, Interval};
+pub(crate) use weak_tables::WeakTables;
 pub(crate) use world::World;
 
 /// Proof that every other mutator is stopped. Functions that may run only in a pause take it.

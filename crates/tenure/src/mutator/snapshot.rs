@@ -8,11 +8,11 @@
 //! to update a buffer. Whether they are marked already is left to the marker, which has the marks in its cache.
 //!
 //! Once the marks are complete, the barrier stays on while weak references are being *cleared*. Only a weak slot can then
-//! hold an unmarked object, and the barrier clears the slot before the mutator reads it.
+//! hold an unmarked object, and the barrier clears the slot before the mutator reads it (see also `weak_tables`).
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::Local;
+use super::{Local, WeakTables};
 use crate::events::Cause;
 use crate::faults::{Fault, Rare};
 use crate::object::{EachSlot, LockedCell, ObjectRef, Slot};
@@ -28,6 +28,7 @@ pub(crate) struct Snapshot {
     /// The number of the cycle that is marking, `CLEARING`, or 0. Written in pauses.
     state: AtomicU64,
     full_buffers: Mutex<Vec<Vec<ObjectRef>>>,
+    pub weak_tables: WeakTables,
 }
 
 impl Snapshot {
@@ -85,13 +86,20 @@ impl Local {
     pub fn keep_referent(&self, slot: Slot) {
         let world = self.world();
         if world.snapshot.state.load(Relaxed) == CLEARING {
-            world.memory.hooks.count_if(Rare::ClearedByReader, || {
-                slot.target(&world.memory.encoding).is_some_and(|target| world.memory.is_unmarked_in_snapshot(target))
-            });
-            world.memory.clear_if_dead(slot);
+            if world.memory.has_dead_target(slot) {
+                self.clear_dead(slot);
+            }
         } else if let Some(object) = slot.load(&world.memory.encoding) {
             self.keep_for_marking(object);
         }
+    }
+
+    #[cold]
+    fn clear_dead(&self, slot: Slot) {
+        let world = self.world();
+        world.memory.hooks.count(Rare::ClearedByReader);
+        world.snapshot.weak_tables.settle_at(&world.memory, slot.address());
+        world.memory.clear_if_dead(slot);
     }
 
     #[cold]

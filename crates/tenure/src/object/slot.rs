@@ -225,7 +225,7 @@ impl Slot {
         }
     }
 
-    /// Makes its reference null, if it has one, and keeps its tag. For pauses only.
+    /// Makes its reference null, if it has one, and keeps its tag. No other thread is writing it.
     pub fn clear(self, encoding: &Encoding) {
         match self.kind {
             _ if self.target(encoding).is_none() => {}

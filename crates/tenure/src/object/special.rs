@@ -1,5 +1,7 @@
 //! Slots that a map cannot describe: those that share their place with other data, and those that are weak.
 
+use std::sync::atomic::{Ordering::Release, fence};
+
 use super::{Encoding, Slot, SlotKind, Visitor};
 use crate::address::Address;
 
@@ -85,8 +87,8 @@ impl Specials {
 /// An element of a weak table. Its key keeps nothing alive, and its other slots do so only while the key is alive.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Entry {
-    start: Address,
-    layout: &'static Specials,
+    pub start: Address,
+    pub layout: &'static Specials,
 }
 
 impl Entry {
@@ -101,8 +103,12 @@ impl Entry {
         self.layout.slots.iter().filter_map(move |special| special.at(self.start))
     }
 
-    /// Makes its references null. For pauses only.
+    /// Makes its references null. No other thread is writing it.
     pub fn clear(self, encoding: &Encoding) {
-        self.slots().for_each(|slot| slot.clear(encoding));
+        let (key, others) = (self.key(), self.layout.slots[1..].iter());
+        others.filter_map(|special| special.at(self.start)).for_each(|slot| slot.clear(encoding));
+        // Pairs with the acquiring load of a mutator that finds the key gone, and then writes the others.
+        fence(Release);
+        key.inspect(|key| key.clear(encoding));
     }
 }

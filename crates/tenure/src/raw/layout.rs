@@ -87,7 +87,8 @@ impl Layout {
     }
 
     /// Arrays whose elements have one [weak](SlotLayout::weak) slot, the key. An element's other slots count only while its
-    /// key lives or is no object, and are cleared with it.
+    /// key lives or is no object, and are cleared with it. That may happen at any time, so write them only after the key has
+    /// been read or written, with its barrier, or while its object is otherwise held.
     pub fn weak_table(name: impl Into<String>, elements_offset: usize, element_size: usize) -> Self {
         Self { is_weak_table: true, ..Self::array(name, elements_offset, element_size) }
     }

@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tenure::events::PauseKind::{Cleanup, ConcurrentStart, Mixed, Remark};
-use tenure::raw::{self, Layout, Ref, SlotKind};
+use tenure::raw::{self, Layout, Ref, SlotKind, SlotLayout};
 use tenure::{Collector, Ephemeron, Field, FinalizationQueue, Gc, GcRoot, Mutator, Weak};
 
 use crate::g1::{EAGER_TO_MARK, finish_marking, settle, start_marking};
@@ -246,5 +246,81 @@ fn a_dead_object_that_stays_in_place_as_marking_starts_is_dropped_by_that_cycle(
         assert_eq!((pauses.last().kind, DESTROYED.load(Relaxed)), (ConcurrentStart, 0));
         finish_marking(m, pauses);
         assert_eq!(DESTROYED.load(Relaxed), 1);
+    });
+}
+
+/// A weak table whose keys are all dead, and whose values are in turn dead and held elsewhere.
+struct DoomedTable {
+    table: raw::Handle,
+    held: GcRoot<usize>,
+}
+
+impl DoomedTable {
+    fn new(m: &mut Mutator, pauses: &Pauses) -> Self {
+        let wide = |at| SlotLayout::new(at, SlotKind::Wide);
+        let layout = Layout::weak_table("Table", 16, 16).with_element_slot(wide(0).weak()).with_element_slot(wide(8));
+        let (heap, mut table, held) = (m.heap().clone(), raw::Handle::new(m), m.root(m.alloc(0)));
+        let keys = many(m, |m, index| m.root(m.alloc((index, index))));
+        // SAFETY: the type is the heap's.
+        let object = unsafe { raw::allocate(m, heap.define_type(layout).unwrap(), MANY) }.unwrap();
+        // SAFETY: it is new.
+        unsafe { table.set(m, Some(object)) };
+        let doomed = Self { table, held };
+        for (index, key) in keys.iter().enumerate() {
+            m.safepoint().unwrap();
+            let value = if index % 2 == 0 { doomed.held.get(m) } else { m.alloc(index) };
+            doomed.write(m, index, [Gc::erase(key.get(m)).into(), Gc::erase(value).into()]);
+        }
+        settle(m, pauses);
+        doomed
+    }
+
+    fn slots(&self, m: &Mutator, index: usize) -> [*mut Option<Ref>; 2] {
+        [16, 24].map(|offset| self.table.get(m).unwrap().field(offset + 16 * index))
+    }
+
+    fn write(&self, m: &Mutator, index: usize, entry: [Ref; 2]) {
+        for (slot, value) in self.slots(m, index).into_iter().zip(entry) {
+            // SAFETY: the slots are the layout's, and the key is written first.
+            unsafe { raw::store(m, slot, Some(value)) };
+        }
+    }
+
+    /// It runs no barrier, and so may only tell null from the rest.
+    fn peek(&self, m: &Mutator, index: usize) -> [bool; 2] {
+        // SAFETY: the slots are the layout's.
+        self.slots(m, index).map(|slot| unsafe { raw::load(slot) }.is_some())
+    }
+}
+
+#[test]
+fn the_entries_of_a_weak_table_are_cleared_a_little_at_a_time() {
+    in_steps_and_concurrently(|m, pauses| {
+        let doomed = DoomedTable::new(m, pauses);
+        start_marking(m, pauses);
+        finish_marking(m, pauses);
+        assert!((0..MANY).all(|index| doomed.peek(m, index) == [false; 2]));
+        assert!(!pauses.any(|pause| pause.visits.weak_references >= MANY));
+    });
+}
+
+#[test]
+fn an_entry_that_awaits_its_clearing_goes_whole_when_its_key_is_read_and_keeps_what_is_then_written() {
+    in_steps(|m, pauses| {
+        let doomed = DoomedTable::new(m, pauses);
+        start_marking(m, pauses);
+        while (0..MANY).all(|index| doomed.peek(m, index)[0]) {
+            take_a_step(m);
+        }
+        let waiting = Vec::from_iter((0..MANY).filter(|&index| doomed.peek(m, index) == [true; 2]).take(200));
+        let (read, written) = waiting.split_at(100);
+        for &index in read {
+            // SAFETY: that is the key.
+            unsafe { raw::before_weak_load(m, doomed.slots(m, index)[0], SlotKind::Wide) };
+            assert_eq!(doomed.peek(m, index), [false; 2]);
+        }
+        written.iter().for_each(|&index| doomed.write(m, index, [Gc::erase(doomed.held.get(m)).into(); 2]));
+        finish_marking(m, pauses);
+        assert!((0..MANY).all(|index| doomed.peek(m, index) == [written.contains(&index); 2]));
     });
 }

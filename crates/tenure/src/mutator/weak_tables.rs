@@ -1,0 +1,60 @@
+//! Clearing the entries of weak tables while the mutators run.
+//!
+//! An entry is several slots, which must go together. So whoever first meets its dead key clears all of them under one
+//! lock, and the key last. A mutator passes the key to a barrier before it writes the other slots. It then either waits for
+//! that lock or finds the key gone, and nothing that it writes afterwards is cleared.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use crate::address::{Address, Span};
+use crate::memory::Memory;
+use crate::object::{Entry, ObjectRef, Slot, Visitor};
+use crate::sync::lock;
+
+/// The tables in which the running cycle has met an unmarked key. They are marked, and so neither move nor die.
+#[derive(Default)]
+pub(crate) struct WeakTables(Mutex<BTreeSet<Address>>);
+
+impl WeakTables {
+    pub fn add(&self, tables: &[ObjectRef]) {
+        lock(&self.0).extend(tables.iter().map(|table| table.address()));
+    }
+
+    /// For the end of the clearing, or of the cycle.
+    pub fn forget(&self) {
+        drop(std::mem::take(&mut *lock(&self.0)));
+    }
+
+    /// Clears the entry if its key is dead. The cycle's marks are complete.
+    pub fn settle(&self, memory: &Memory, entry: Entry) {
+        let _alone = lock(&self.0);
+        Settler(memory).entry(entry);
+    }
+
+    /// The same for the entry that has a slot at this address, if there is one.
+    pub(super) fn settle_at(&self, memory: &Memory, slot: Address) {
+        let tables = lock(&self.0);
+        if let Some(&table) = tables.range(..=slot).next_back() {
+            // SAFETY: it is marked.
+            let table = unsafe { ObjectRef::new(table) };
+            let descriptor = table.header().descriptor();
+            let indices = table.elements_in(descriptor, Span::at(slot, 1));
+            if !indices.is_empty() {
+                table.scan_elements(descriptor, indices, &mut Settler(memory));
+            }
+        }
+    }
+}
+
+struct Settler<'a>(&'a Memory);
+
+impl Visitor for Settler<'_> {
+    fn slot(&mut self, _: Slot) {}
+
+    fn entry(&mut self, entry: Entry) {
+        if entry.key().is_some_and(|key| self.0.has_dead_target(key)) {
+            entry.clear(&self.0.encoding);
+        }
+    }
+}
