@@ -1,13 +1,14 @@
 //! One collection at a time, grown to the size at which it is in pieces or moves in steps, beside a list of its stamps.
 //!
 //! The graphs' collections stay small. This one is overwritten, read and shortened while it grows, between the program's
-//! other steps, so that pauses and marking meet it at every stage of a move.
+//! other steps, so that pauses and marking meet it at every stage of a move. A full-grown one then rests, since the marker
+//! reads a lock cell only if no mutator has taken it first.
 
 use std::hash::{BuildHasherDefault, DefaultHasher};
 
 use fastrand::Rng;
 use tenure::collections::{GcMap, GcVec, WeakMap};
-use tenure::{Gc, GcRoot, Mutator, OutOfMemory, Trace, local};
+use tenure::{Gc, GcRoot, Lock, Mutator, OutOfMemory, Trace, local};
 
 use crate::program::Program;
 use crate::tally::Happening;
@@ -19,6 +20,7 @@ type Stamp<'m> = Gc<'m, u64>;
 type Wide<'m> = (Option<Stamp<'m>>, [u64; 31]);
 
 type Map<'m> = GcMap<'m, u32, Stamp<'m>, Hasher>;
+type Cell<'m> = Lock<Vec<Stamp<'m>>>;
 type LocalVector<'m> = local::RefCell<local::GcVec<'m, Wide<'m>>>;
 type LocalMap<'m> = local::RefCell<local::GcMap<'m, usize, Wide<'m>, Hasher>>;
 
@@ -31,6 +33,7 @@ struct Keyed<'m> {
 enum Collection {
     Map(GcRoot<Map<'static>>),
     WeakMap(GcRoot<Keyed<'static>>),
+    Cell(GcRoot<Cell<'static>>),
     LocalVector(GcRoot<LocalVector<'static>>),
     LocalMap(GcRoot<LocalMap<'static>>),
 }
@@ -45,7 +48,14 @@ struct Kind {
     grown: Happening,
 }
 
-const KINDS: [Kind; 4] = [
+const KINDS: [Kind; 5] = [
+    Kind {
+        new: |m| Ok(Collection::Cell(m.root(m.try_alloc(Cell::new(Vec::new()))?))),
+        is_local: false,
+        length: 6000,
+        mebibytes: 6,
+        grown: Happening::LargeCell,
+    },
     Kind {
         new: |m| Ok(Collection::Map(m.root(m.try_alloc(Map::with_hasher(Hasher::default()))?))),
         is_local: false,
@@ -81,6 +91,7 @@ impl Collection {
         let stamp = match self {
             Self::Map(map) => map.get(m).get(m, index as u32),
             Self::WeakMap(keyed) => keyed.get(m).map.get(m, keyed.get(m).keys.get(m, index)?),
+            Self::Cell(cell) => cell.get(m).lock(m).get(index).copied(),
             Self::LocalVector(vector) => vector.get(m).borrow().get(index)?.0,
             Self::LocalMap(map) => map.get(m).borrow().get(&index)?.0,
         };
@@ -99,6 +110,14 @@ impl Collection {
                 map.insert(m, key, object)?;
                 keys.replace(m, index, key).map_or_else(|| keys.push(m, key), |_| Ok(()))
             }
+            Self::Cell(cell) => {
+                let stamps = &mut *Gc::as_ref(cell.get(m)).lock(m);
+                stamps.push(object);
+                if index + 1 < stamps.len() {
+                    stamps.swap_remove(index);
+                }
+                Ok(())
+            }
             Self::LocalVector(vector) => {
                 let vector = &mut *Gc::as_ref(vector.get(m)).borrow_mut(m);
                 match (index < vector.len(), stamp % 2) {
@@ -116,6 +135,7 @@ impl Collection {
         let was_there = match self {
             Self::Map(map) => map.get(m).remove(m, index as u32).is_some(),
             Self::WeakMap(keyed) => keyed.get(m).keys.pop(m).and_then(|key| keyed.get(m).map.remove(m, key)).is_some(),
+            Self::Cell(cell) => cell.get(m).lock(m).pop().is_some(),
             Self::LocalVector(vector) => vector.get(m).borrow_mut(m).pop(m).is_some(),
             Self::LocalMap(map) => map.get(m).borrow_mut(m).remove(m, &index).is_some(),
         };
@@ -127,6 +147,8 @@ pub struct Large {
     kinds: Vec<Kind>,
     current: Option<(Kind, Collection)>,
     stamps: Vec<u64>,
+    /// The last that was grown in full.
+    resting: Option<(Collection, Vec<u64>)>,
     random: Rng,
 }
 
@@ -134,7 +156,7 @@ impl Large {
     pub fn new(program: &Program<'_>, is_local: bool, random: Rng) -> Self {
         let mebibytes = (program.heap / program.threads) >> 20;
         let kinds = KINDS.into_iter().filter(|kind| kind.mebibytes <= mebibytes && kind.is_local == is_local);
-        Self { kinds: kinds.collect(), current: None, stamps: Vec::new(), random }
+        Self { kinds: kinds.collect(), current: None, stamps: Vec::new(), resting: None, random }
     }
 
     /// Makes one change. If memory has run out, it lets go of the collection.
@@ -161,17 +183,22 @@ impl Large {
         }
         if self.stamps.len() == kind.length {
             program.tally.add(kind.grown, 1);
-            self.give_up(m);
+            self.rest(m);
         }
         Ok(())
     }
 
-    /// Compares all of the collection, and lets go of it.
-    pub fn give_up(&mut self, m: &Mutator) {
-        let stamps = std::mem::take(&mut self.stamps);
-        if let Some((_, collection)) = self.current.take() {
+    /// Has the current collection take the place of the resting one, all of which is compared.
+    fn rest(&mut self, m: &Mutator) {
+        let next = self.current.take().map(|(_, collection)| (collection, std::mem::take(&mut self.stamps)));
+        if let Some((collection, stamps)) = std::mem::replace(&mut self.resting, next) {
             let wrong = (0..=stamps.len()).find(|&index| collection.get(m, index) != stamps.get(index).copied());
             assert_eq!(wrong, None, "an element of a large collection has changed");
         }
+    }
+
+    /// Compares both collections, and lets go of them.
+    pub fn give_up(&mut self, m: &Mutator) {
+        (0..2).for_each(|_| self.rest(m));
     }
 }

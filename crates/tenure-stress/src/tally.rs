@@ -33,6 +33,7 @@ happenings! {
     SymbolRevived "interned symbol found while nothing held it",
     LargeMap "map grown in pieces",
     LargeWeakMap "weak map grown in pieces",
+    LargeCell "lock cell grown long",
     LargeLocalVector "local vector moved in steps",
     LargeLocalMap "local map grown in pieces",
     Finalized "object finalized",

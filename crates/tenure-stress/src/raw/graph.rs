@@ -73,6 +73,8 @@ pub struct Graph<'r, B: Binding> {
     pub cleared_slots: Vec<(Option<Id>, Id)>,
     /// Those of the objects that have left the model since the last full collection.
     pub due_tickets: Vec<Ticket>,
+    /// The tally's, at the last step.
+    pub turning_points: u64,
     /// The size of all the model's entries, alive or not.
     pub bytes: usize,
     /// It starts at the graph's number, and goes up by the number of graphs.
@@ -95,6 +97,7 @@ impl<'r, B: Binding> Graph<'r, B> {
             queue: m.finalizers_new(),
             cleared_slots: Vec::new(),
             due_tickets: Vec::new(),
+            turning_points: 0,
             bytes: 0,
             births: number as u64,
         }

@@ -13,6 +13,8 @@ use crate::tally::Happening;
 const PORTIONS_PER_HEAP: usize = 10_000;
 const LONGEST_BATCH: usize = 48;
 const LONGEST_COPY: usize = 100;
+/// The objects that are tried for a key when a cycle moves on.
+const REVIVALS: usize = 200;
 
 /// The heap had no room for this many bytes.
 pub struct Shortage(usize);
@@ -25,6 +27,10 @@ impl<B: Binding> Graph<'_, B> {
         }
         if self.stage.is_conservative {
             self.tend_words(m);
+        }
+        let turning_points = self.stage.tally.turning_points();
+        if std::mem::replace(&mut self.turning_points, turning_points) != turning_points {
+            self.revive_keys(m);
         }
         match mood.action(&mut self.random) {
             Action::Replace => self.allocate(m, mood, false)?,
@@ -71,6 +77,16 @@ impl<B: Binding> Graph<'_, B> {
             self.shrink_to(m, self.stage.budget);
         }
         Ok(())
+    }
+
+    /// Stores the keys of some weak objects. A cycle has just moved on, and may have taken those for dead.
+    fn revive_keys(&mut self, m: &B) {
+        for _ in 0..REVIVALS {
+            if let Some(key) = self.some_object(m).and_then(|object| self.key(m, object)) {
+                let to = self.some_place(m);
+                self.store(m, to, Some(key), Store::WithBarriers);
+            }
+        }
     }
 
     fn is_over_budget(&self) -> bool {
