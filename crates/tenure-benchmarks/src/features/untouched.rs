@@ -16,6 +16,8 @@ use crate::measure::{COLLECTORS, MIB, Plan, format_time, median, print_grid, tim
 const TURNS_PER_REPEAT: usize = 3;
 /// In a turn, at least this many pauses have survivors, and this many have none.
 const PAUSES_PER_TURN: usize = 30;
+/// And this many are of each kind. One of those that come once in a cycle can take twice as long as the next.
+const OF_EACH_KIND: usize = 4;
 /// One object in this many replaces an old one. The others die at once.
 const SURVIVORS_APART: usize = 8;
 const BALLAST_BLOCK: usize = 16 << 10;
@@ -94,11 +96,12 @@ impl Churn {
         self.pauses.try_iter().for_each(drop);
         for pauses in 1.. {
             let last = self.run_to_next_pause(m)?;
-            let has_all = kinds.iter().all(|kind| self.samples[first..].iter().any(|sample| sample.0 == kind.1));
+            let count = |kind| self.samples[first..].iter().filter(|sample| sample.0 == kind).count();
+            let has_all = kinds.iter().all(|kind| count(kind.1) >= OF_EACH_KIND);
             if pauses >= PAUSES_PER_TURN && has_all && (kinds.len() == 1 || last == Some(PauseKind::Mixed)) {
                 break;
             }
-            if pauses > 200 * PAUSES_PER_TURN {
+            if pauses > 200 * PAUSES_PER_TURN * OF_EACH_KIND {
                 bail!("some kind of pause never came: {:?}", m.heap().statistics());
             }
         }
