@@ -5,6 +5,7 @@ mod ambiguous;
 mod buffered;
 mod card_runs;
 mod card_scan;
+mod chains;
 mod clearing;
 mod closure;
 mod collection;

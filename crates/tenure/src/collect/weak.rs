@@ -7,10 +7,10 @@
 //!    newly finds, so a chain takes linear time in any order.
 //! 3. The workers clear the keys that are still dead, and bring the others up to date.
 
-use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::chains::ByKey;
 use super::closure::{Closure, Ephemeron, Extension, Sharing, Undecided, WeakSlot};
 use super::filed::MANY_CHUNKS;
 use super::workers::Batches;
@@ -167,21 +167,21 @@ impl<'a, C: Closure> WeakObjects<'a, C> {
     fn follow_chains(&mut self, first: &[Ephemeron]) {
         let visits = AtomicUsize::new(0);
         let mut met = self.closure.extend(Sharing::Never, &|worker| {
-            let mut waiting: HashMap<ObjectRef, Vec<Ephemeron>> = HashMap::new();
+            let mut waiting = ByKey::with_capacity(first.len());
             let mut found = first.to_vec();
             *worker.newly_alive() = Some(Vec::new());
             while !found.is_empty() {
                 visits.store(visits.load(Relaxed) + found.len(), Relaxed);
-                self.look_at(worker, &found, |weak, key| waiting.entry(key).or_default().push(weak));
+                self.look_at(worker, &found, |weak, key| waiting.add(key, weak));
                 worker.drain();
                 found.clear();
                 found.extend(std::mem::take(&mut worker.undecided().ephemerons).into_chunks().into_iter().flatten());
                 let newly_alive = worker.newly_alive().iter_mut().flat_map(|objects| objects.drain(..));
-                found.extend(newly_alive.filter_map(|key| waiting.remove(&key)).flatten());
+                newly_alive.for_each(|key| found.extend(waiting.take(key)));
             }
             *worker.newly_alive() = None;
             let mut overwritten = Vec::new();
-            waiting.into_values().flatten().for_each(|weak| self.clear(weak, &mut overwritten));
+            waiting.rest().for_each(|weak| self.clear(weak, &mut overwritten));
             self.world.snapshot.put(overwritten);
         });
         self.visits += visits.into_inner();
