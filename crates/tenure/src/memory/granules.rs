@@ -82,6 +82,8 @@ pub(crate) struct Granules {
     /// It ends before the mapping does.
     toucher: Toucher,
     touches_ahead: bool,
+    /// What was committed when memory was last given back. Written under the lock.
+    shrunk_to: AtomicUsize,
     mapping: Mapping,
     heap: Span,
     labels: SideTable<AtomicU8>,
@@ -106,6 +108,7 @@ impl Granules {
         Ok(Self {
             toucher: Toucher::default(),
             touches_ahead: options.concurrent_workers > 0 && !options.pre_touch,
+            shrunk_to: AtomicUsize::new(0),
             mapping,
             heap,
             labels: SideTable::flat(heap, size)?,
@@ -177,19 +180,26 @@ impl Granules {
 
     /// The bytes, in whole granules, that are worth committing before they are needed.
     pub fn lead(&self) -> usize {
-        let lead = (self.committed_bytes() / LEAD_SHARE).min(LEAD.1);
-        if os::CAN_POPULATE && self.touches_ahead && lead >= LEAD.0 {
-            lead.next_multiple_of(self.size().max(os::HUGE_PAGE))
-        } else {
-            0
+        let (committed, unit) = (self.committed_bytes(), self.size().max(os::HUGE_PAGE));
+        // After a heap has given memory back, a credit and an eden are no sign of growth.
+        let is_growing = committed.saturating_sub(self.shrunk_to.load(Relaxed)) > AUTOMATIC_HUGE_PAGES + 2 * unit;
+        let lead = (committed / LEAD_SHARE).min(LEAD.1);
+        let is_worthwhile = os::CAN_POPULATE && self.touches_ahead && is_growing && lead >= LEAD.0;
+        if is_worthwhile { lead.next_multiple_of(unit) } else { 0 }
+    }
+
+    /// Has up to the last [`lead`](Self::lead) bytes of committed memory faulted in beside the mutators.
+    pub fn touch_soon(&self, span: Span) {
+        let bytes = self.lead().min(span.len());
+        if bytes > 0 {
+            self.toucher.request(Span::new(span.end - bytes, span.end).align_outward(os::page_size()));
         }
     }
 
-    /// Has committed memory faulted in beside the mutators, if the heap is large enough for that.
-    pub fn touch_soon(&self, span: Span) {
-        if self.lead() > 0 {
-            self.toucher.request(span.align_outward(os::page_size()));
-        }
+    /// For before pages are given back, `uncommitted` bytes of them with their granules.
+    fn stop_touching(&self, uncommitted: usize) {
+        self.toucher.cancel();
+        self.shrunk_to.store(self.committed_bytes() - uncommitted, Relaxed);
     }
 
     /// The runs of granules under `span` that are committed, or that are not.
@@ -231,7 +241,7 @@ impl Granules {
     /// The granules are committed and hold no object.
     pub(super) unsafe fn uncommit(&self, run: Span) {
         let _committing = lock(&self.committing);
-        self.toucher.cancel();
+        self.stop_touching(run.len());
         os::set_poisoned(run.range(), false);
         // SAFETY: by the caller.
         if unsafe { self.mapping.uncommit(run.range()) }.is_ok() {
@@ -342,7 +352,7 @@ impl Memory {
         let holes = [self.young_holes.all(), self.old_holes.all(), self.batches.all()].concat();
         Span::coalesce(&mut spaces);
         let mut has_huge_pages = lock(&granules.committing);
-        granules.toucher.cancel();
+        granules.stop_touching(0);
         let bytes_of = |spans: &[Span]| spans.iter().map(|span| span.len()).sum::<usize>();
         if granules.huge_pages.is_none() && bytes_of(&spaces) <= AUTOMATIC_HUGE_PAGES + bytes_of(&holes) {
             let growth = AUTOMATIC_HUGE_PAGES.max(2 * granules.size());

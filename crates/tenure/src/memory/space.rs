@@ -98,7 +98,6 @@ impl Space {
             memory.commit(Span::new(end, new_end)).ok()?;
             memory.label(Span::new(end, new_end), label);
             self.end.store(new_end, Release);
-            memory.commit_ahead(Span::new(new_end, limit.max(new_end)));
         }
     }
 

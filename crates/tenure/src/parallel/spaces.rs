@@ -211,6 +211,11 @@ impl Spaces {
     fn allocate_in(&self, area: &Area, label: Label, least: usize, desired: usize) -> Option<Grant> {
         area.allocate(least, desired).map(|span| Grant { span, took_lock: false }).or_else(|| {
             let span = area.allocate_growing(&self.world.memory, &lock(&self.runs), label, least, desired)?;
+            // Eden's room beyond its trigger is seldom used.
+            let expected =
+                if label == Label::Young { self.eden.capacity().saturating_sub(self.eden.used()) } else { usize::MAX };
+            let end = area.prepared_end();
+            self.world.memory.commit_ahead(Span::at(end, area.range().end.above(end).min(expected)));
             Some(Grant { span, took_lock: true })
         })
     }

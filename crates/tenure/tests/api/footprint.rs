@@ -22,6 +22,11 @@ pub fn thread_count() -> usize {
     status("Threads")
 }
 
+pub fn has_thread(name: &str) -> bool {
+    let names = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path().join("comm"));
+    names.filter_map(|name| std::fs::read_to_string(name).ok()).any(|found| found.trim_end() == name)
+}
+
 /// Runs `work` while this process may map only `more` bytes beyond the status line `used`.
 fn limited<R>(resource: i32, used: &str, more: usize, work: impl FnOnce() -> R) -> R {
     let set = |bytes| {
@@ -351,10 +356,7 @@ fn at_the_limit_on_mappings_a_heap_does_without_huge_pages() {
 #[test]
 fn a_growing_heap_has_a_little_memory_faulted_in_ahead_unless_it_may_have_no_concurrent_thread() {
     alone(|collector| {
-        let has_toucher = || {
-            let names = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path().join("comm"));
-            names.filter_map(|name| std::fs::read_to_string(name).ok()).any(|name| name == "tenure-toucher\n")
-        };
+        let has_toucher = || has_thread("tenure-toucher");
         for (threads, is_expected) in [(0, false), (1, true)] {
             let (before, mut was_seen) = (resident(), false);
             under(collector, &format!("-Xms1g -Xmx1g -Xmn256m -XX:ConcGCThreads={threads} {UNVERIFIED}"), |m, _| {

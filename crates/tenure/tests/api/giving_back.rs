@@ -116,6 +116,20 @@ fn idle_time_in_one_piece_or_in_slices_brings_a_heap_down_to_its_live_data() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_large_heap_that_has_given_memory_back_faults_none_in_ahead() {
+    alone(|collector| {
+        under(collector, "-Xmx1g -XX:-VerifyBeforeGC -XX:-VerifyAfterGC", |m, _| {
+            let (before, _hoard) = (resident(), hoard(m, 320 * MIB));
+            while m.collect_idle(SECOND) {}
+            // Anything that had been asked for would have come before its thread left.
+            m.blocking(|| wait_until(|| !crate::footprint::has_thread("tenure-toucher")));
+            assert!(resident() < before + 340 * MIB, "{} MiB", (resident() - before) / MIB);
+        });
+    });
+}
+
+#[test]
 fn what_is_given_back_holds_nothing() {
     under_both("-Xmx64m -XX:+UseModelledClock", |m, _| {
         let mut kept = Vec::new();
