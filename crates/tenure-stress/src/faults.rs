@@ -6,7 +6,7 @@ use fastrand::Rng;
 use tenure::faults::{Fault, Probe};
 
 /// For each fault, the rates that a round chooses from: once in so many chances, or with 0 never.
-const RATES: [(Fault, &[u64]); 14] = [
+const RATES: [(Fault, &[u64]); 15] = [
     (Fault::Copy, &[0, 0, 0, 0, 0, 0, 50, 5000, 200_000]),
     (Fault::Destination, &[0, 0, 0, 0, 0, 0, 20, 1000]),
     (Fault::Burial, &[0, 0, 2, 20]),
@@ -21,6 +21,7 @@ const RATES: [(Fault, &[u64]); 14] = [
     (Fault::BufferDelay, &[0, 1]),
     (Fault::CellDelay, &[0, 20, 200]),
     (Fault::MarkerDelay, &[0, 1, 8]),
+    (Fault::RememberedLimit, &[0, 0, 0, 1]),
 ];
 
 /// A round's probe, and whether it refuses commits.

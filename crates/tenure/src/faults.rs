@@ -34,6 +34,7 @@ named! {
         MarkerStart "injected: the marking thread cannot be started",
         CardLimit "injected: too many dirty cards",
         ExternalLimit "injected: too much new external memory",
+        RememberedLimit "injected: small remembered sets",
         Settling "injected: no time for a stage of settling",
         Pretenuring "injected: pretenuring that nothing calls for",
         ForwardingDelay "injected: delay between copy and forwarding swap",

@@ -5,6 +5,7 @@
 use std::sync::Mutex;
 
 use crate::address::Address;
+use crate::faults::Fault;
 use crate::memory::{CARD, Card, Memory};
 use crate::mutator::RootNode;
 use crate::sync::{Padded, lock};
@@ -65,11 +66,14 @@ pub(crate) struct RememberedSets {
     shards: Box<[Padded<Mutex<Shard>>; SHARDS]>,
     heap_start: Address,
     shift: u32,
+    /// The referrers that a set may have.
+    limit: usize,
 }
 
 impl RememberedSets {
     pub fn new(memory: &Memory) -> Self {
-        Self { shards: Box::default(), heap_start: memory.span.start, shift: memory.granule().ilog2() }
+        let limit = if memory.hooks.strikes(Fault::RememberedLimit) { 16 } else { 2 * memory.granule() / CARD };
+        Self { shards: Box::default(), heap_start: memory.span.start, shift: memory.granule().ilog2(), limit }
     }
 
     #[inline(always)]
@@ -116,10 +120,10 @@ impl RememberedSets {
 
     #[inline(never)]
     fn add(&self, shard: usize, references: &mut Vec<(u32, Referrer)>) {
-        let (Shard { sets, overflowed }, limit) = (&mut *lock(&self.shards[shard]), (2 << self.shift) / CARD);
+        let Shard { sets, overflowed } = &mut *lock(&self.shards[shard]);
         for (granule, referrer) in references.drain(..) {
             if let Some(entry) = sets.get_mut(granule as usize / SHARDS)
-                && entry.take_if(|set| !set.add(referrer, limit)).is_some()
+                && entry.take_if(|set| !set.add(referrer, self.limit)).is_some()
             {
                 overflowed.push(granule);
             }
