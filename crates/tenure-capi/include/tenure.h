@@ -279,8 +279,8 @@ enum {
     TENURE_WEAK = 2, /* The key is cleared when nothing else keeps its object alive. */
     TENURE_SOFT = 3, /* The key is cleared when the heap would otherwise run out of memory. */
     /* An array whose elements have one weak slot, the key. An element's other slots count only while its key lives, and
-     * are cleared with it. That may happen at any time, so write them only after the key has been read or written, with
-     * its barrier, or while its object is otherwise held. */
+     * are cleared with it. That may happen at any time, so read them with tenure_load or its kin. Before writing them,
+     * read or write the element's key, with its barrier, unless the key that it has at present is otherwise held. */
     TENURE_WEAK_TABLE = 4
 };
 
@@ -584,7 +584,7 @@ TENURE_INLINE bool tenure_is_clean_(const tenure_mutator *m, const void *slot) {
 TENURE_INLINE void tenure_before_store(tenure_mutator *m, void *slot, tenure_slot_kind kind) {
     if (!TENURE_UNLIKELY(m->is_marking)) return;
     /* A loop over numbers may reach no safepoint, and so run for long while marking waits for its last pause. */
-    if (kind == TENURE_TAGGED && !tenure_reference_in(m, TENURE_LOAD_(uint64_t, (uint64_t *)slot, RELAXED))) return;
+    if (kind == TENURE_TAGGED && !tenure_reference_in(m, TENURE_LOAD_(uint64_t, (uint64_t *)slot, ACQUIRE))) return;
     tenure_log_overwritten(m, slot, kind);
 }
 

@@ -160,10 +160,11 @@ impl Cycle {
     }
 
     /// Whether the cycle may still read a humongous run. It never queues an object without references, and a logged
-    /// reference to a freed one is ignored, since its mark limit has gone. But settling may be about to revive any.
+    /// reference to a freed one is ignored, since its mark limit has gone. But settling may be about to revive any, and
+    /// the entry of a weak table may be waiting for a key that has been replaced to be marked.
     pub fn needs(&self, run: Span) -> bool {
         let is_in_snapshot = self.world.memory.is_in_snapshot(run.start);
-        is_in_snapshot && self.settlement.is_some()
+        is_in_snapshot && (self.settlement.is_some() || !self.world.snapshot.weak_tables.is_empty())
             || (is_in_snapshot || self.phase == Phase::Rebuilding) && has_references(run)
     }
 

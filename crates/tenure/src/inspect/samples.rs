@@ -72,6 +72,7 @@ pub fn pause(id: u64, kind: PauseKind, cause: Cause) -> PauseReport {
     let mut bytes = [0; 16];
     (bytes[1], bytes[3]) = (1000, 24);
     PauseReport {
+        region_maps: Vec::new(),
         id,
         kind,
         cause,

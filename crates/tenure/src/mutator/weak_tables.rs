@@ -21,7 +21,10 @@ impl WeakTables {
         lock(&self.0).extend(tables.iter().map(|table| table.address()));
     }
 
-    /// For the end of the clearing, or of the cycle.
+    pub fn is_empty(&self) -> bool {
+        lock(&self.0).is_empty()
+    }
+
     pub fn forget(&self) {
         drop(std::mem::take(&mut *lock(&self.0)));
     }

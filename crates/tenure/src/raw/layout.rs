@@ -87,8 +87,8 @@ impl Layout {
     }
 
     /// Arrays whose elements have one [weak](SlotLayout::weak) slot, the key. An element's other slots count only while its
-    /// key lives or is no object, and are cleared with it. That may happen at any time, so write them only after the key has
-    /// been read or written, with its barrier, or while its object is otherwise held.
+    /// key lives or is no object, and are cleared with it. That may happen at any time. So before writing them, read or
+    /// write the element's key, with its barrier, unless the key that it has at present is otherwise held.
     pub fn weak_table(name: impl Into<String>, elements_offset: usize, element_size: usize) -> Self {
         Self { is_weak_table: true, ..Self::array(name, elements_offset, element_size) }
     }

@@ -259,7 +259,7 @@ impl DoomedTable {
     fn new(m: &mut Mutator, pauses: &Pauses) -> Self {
         let wide = |at| SlotLayout::new(at, SlotKind::Wide);
         let layout = Layout::weak_table("Table", 16, 16).with_element_slot(wide(0).weak()).with_element_slot(wide(8));
-        let (heap, mut table, held) = (m.heap().clone(), raw::Handle::new(m), m.root(m.alloc(0)));
+        let (heap, mut table, held) = (m.heap().clone(), raw::Handle::new(m), m.root(m.alloc(0usize)));
         let keys = many(m, |m, index| m.root(m.alloc((index, index))));
         // SAFETY: the type is the heap's.
         let object = unsafe { raw::allocate(m, heap.define_type(layout).unwrap(), MANY) }.unwrap();
@@ -322,5 +322,34 @@ fn an_entry_that_awaits_its_clearing_goes_whole_when_its_key_is_read_and_keeps_w
         written.iter().for_each(|&index| doomed.write(m, index, [Gc::erase(doomed.held.get(m)).into(); 2]));
         finish_marking(m, pauses);
         assert!((0..MANY).all(|index| doomed.peek(m, index) == [written.contains(&index); 2]));
+    });
+}
+
+#[test]
+fn a_value_lives_on_when_its_waiting_entry_loses_a_key_that_a_young_pause_could_free() {
+    in_steps(|m, pauses| {
+        let (doomed, drops) = (DoomedTable::new(m, pauses), Drops::default());
+        let key = rooted_block(m, MIB, 0);
+        doomed.write(m, 0, [Gc::erase(key.take(m)).into(), Gc::erase(m.alloc(drops.token())).into()]);
+        let mut key = raw::Handle::new(m);
+        // SAFETY: no pause has run since it was written.
+        unsafe { key.set(m, raw::load(doomed.slots(m, 0)[0])) };
+        let _growth = rooted_block(m, 6 * MIB, 0);
+        m.collect_young();
+        drop(key);
+        while pauses.count(ConcurrentStart) == 0 {
+            m.collect_young();
+        }
+        // By then the marking is over but for its remark, and the entry has been filed.
+        while !m.safepoint_due() {
+            m.collect_young();
+        }
+        assert!(doomed.peek(m, 0) == [true; 2] && pauses.count(Remark) == 0);
+        // SAFETY: that is the key.
+        unsafe { raw::store(m, doomed.slots(m, 0)[0], Some(Gc::erase(doomed.held.get(m)).into())) };
+        m.collect_young();
+        finish_marking(m, pauses);
+        m.collect_young();
+        assert_eq!(drops.count(), 0);
     });
 }
