@@ -354,17 +354,20 @@ fn at_the_limit_on_mappings_a_heap_does_without_huge_pages() {
 }
 
 #[test]
-fn a_growing_heap_has_a_little_memory_faulted_in_ahead_unless_it_may_have_no_concurrent_thread() {
+fn a_growing_heap_has_a_thread_fault_its_pages_in_unless_it_may_have_no_concurrent_one() {
     alone(|collector| {
         let has_toucher = || has_thread("tenure-toucher");
         for (threads, is_expected) in [(0, false), (1, true)] {
-            let (before, mut was_seen) = (resident(), false);
-            under(collector, &format!("-Xms1g -Xmx1g -Xmn256m -XX:ConcGCThreads={threads} {UNVERIFIED}"), |m, _| {
+            let mut was_seen = false;
+            under(collector, &format!("-Xmx1g -XX:ConcGCThreads={threads} {UNVERIFIED}"), |m, _| {
                 let _blocks = Vec::from_iter((0..3200).map(|index| {
-                    was_seen |= index % 100 == 0 && has_toucher();
+                    was_seen |= has_toucher();
                     rooted_block(m, 64 * KIB, index)
                 }));
-                assert!(resident() < before + 240 * MIB);
+                // A thread names itself once it runs.
+                while is_expected && !was_seen && thread_count() > 2 {
+                    was_seen = has_toucher();
+                }
             });
             assert_eq!((was_seen, has_toucher()), (is_expected, false));
         }

@@ -161,6 +161,7 @@ fn rotation_keeps_the_newest_lines_in_a_circle_of_files() {
     let directory = tempfile::tempdir().unwrap();
     let log = open(Collector::G1, "gc", &directory.path().join("gc.log"), "none:filecount=2,filesize=50").unwrap();
     (0..7).for_each(|id| log.record(Event::CycleStarted { id }));
+    log.catch_up();
     let read = |name| fs::read_to_string(directory.path().join(name)).unwrap().replace(" Concurrent Mark Cycle\n", "");
     assert_eq!(["gc.log.1", "gc.log.0", "gc.log"].map(read), ["GC(2)GC(3)", "GC(4)GC(5)", "GC(6)"]);
     assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 3);
