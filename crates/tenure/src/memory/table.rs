@@ -35,15 +35,14 @@ pub(crate) struct SideTable<T> {
     entry: PhantomData<T>,
 }
 
-impl SideTable<AtomicU8> {
-    /// As `new`, for a small table whose `base` plus `address >> shift` is the address of an entry on every platform.
+impl<T: Zeroed> SideTable<T> {
+    /// As `new`, for a small table of bytes whose `base` plus `address >> shift` is the address of an entry on every platform.
     pub fn flat(heap: Span, piece: usize) -> io::Result<Self> {
+        const { assert!(size_of::<T>() == 1) };
         let shift = piece.trailing_zeros();
         Ok(Self { entries: Entries::flat(heap.range(), shift)?, shift, heap, entry: PhantomData })
     }
-}
 
-impl<T: Zeroed> SideTable<T> {
     /// A table with an entry for every `piece` bytes of `heap`; `piece` is a power of two.
     pub fn new(heap: Span, piece: usize) -> io::Result<Self> {
         let shift = piece.trailing_zeros();
