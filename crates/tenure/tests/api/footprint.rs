@@ -359,9 +359,10 @@ fn a_growing_heap_has_a_thread_fault_its_pages_in_unless_it_may_have_no_concurre
         let has_toucher = || has_thread("tenure-toucher");
         for (threads, is_expected) in [(0, false), (1, true)] {
             let mut was_seen = false;
-            under(collector, &format!("-Xmx1g -XX:ConcGCThreads={threads} {UNVERIFIED}"), |m, _| {
+            under(collector, &format!("-Xms8m -Xmx1g -XX:ConcGCThreads={threads} {UNVERIFIED}"), |m, _| {
                 let _blocks = Vec::from_iter((0..3200).map(|index| {
                     was_seen |= has_toucher();
+                    m.safepoint().unwrap();
                     rooted_block(m, 64 * KIB, index)
                 }));
                 // A thread names itself once it runs.
