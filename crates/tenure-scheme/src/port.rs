@@ -5,10 +5,9 @@ use std::io::{self, BufWriter, Read, Write};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use tenure::{External, Lock, Mutator, OutOfMemory, Trace, Untraced};
+use tenure::{External, Gc, Lock, Mutator, OutOfMemory, Trace, Untraced};
 
 use crate::sync::lock;
-use crate::value::{Value, Word};
 
 const BUFFER_BYTES: usize = 8 << 10;
 
@@ -20,9 +19,9 @@ pub struct PortObject {
 }
 
 impl PortObject {
-    pub fn build<'m>(m: &'m Mutator, port: &Arc<Port>) -> Result<Word<'m>, OutOfMemory> {
+    pub fn allocate<'m>(m: &'m Mutator, port: &Arc<Port>) -> Result<Gc<'m, Self>, OutOfMemory> {
         let charge = Lock::new(External::new(m, port.buffered_bytes.load(Relaxed))?);
-        Ok(Value::Port(m.try_alloc(PortObject { port: Untraced(Arc::clone(port)), charge })?).word())
+        m.try_alloc(PortObject { port: Untraced(Arc::clone(port)), charge })
     }
 
     /// Accounts for the buffer as it will be after a write of `more` bytes.

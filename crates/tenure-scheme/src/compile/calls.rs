@@ -3,9 +3,10 @@
 use tenure::Untraced;
 
 use super::{Compiler, Loop, Name, Result, Target};
-use crate::expand::tree::{Expr, Location, VariableId};
-use crate::primitives::{Body, Primitive};
-use crate::vm::{Op, Register};
+use crate::expand::tree::{Expr, VariableId};
+use crate::source::Location;
+use crate::value::code::{Op, Register};
+use crate::value::primitive::{Body, Primitive};
 
 /// How far the analyses here look into an expression before they assume the worst.
 const LOOK_DEPTH: usize = 4;

@@ -1,12 +1,14 @@
 //! The primitives that have instructions of their own, and tests fused with their branches.
 
 use super::{Compiler, Label, Result, Target};
-use crate::datum::{self, Atom, Item};
-use crate::expand::tree::{Expr, Location};
+use crate::datum::{Atom, Item};
+use crate::expand::tree::Expr;
 use crate::number::Number;
+use crate::source::Location;
+use crate::to_heap;
+use crate::value::code::outcome::{ANY, EQUAL, GREATER, LESS};
+use crate::value::code::{Op, Register};
 use crate::value::{self, Word};
-use crate::vm::outcome::{ANY, EQUAL, GREATER, LESS};
-use crate::vm::{Op, Register};
 
 /// A call that one `If` instruction can decide.
 enum Test<'p> {
@@ -150,7 +152,7 @@ impl<'m, 'p> Compiler<'m, 'p> {
         let Expr::Constant(datum) = expr else { return Ok(None) };
         let is_unique = small::<i32>(expr).is_some()
             || matches!(datum[..], [Item::Atom(Atom::Symbol(_) | Atom::Char(_) | Atom::Bool(_)) | Item::List { .. }]);
-        Ok(is_unique.then(|| datum::build(self.m, self.symbols, datum)).transpose()?)
+        Ok(is_unique.then(|| to_heap::datum(self.m, self.symbols, datum)).transpose()?)
     }
 
     /// Jumps to `target` if the truth of `expr` is `when`, and otherwise falls through.

@@ -8,11 +8,13 @@ mod inline;
 
 use tenure::{Gc, Mutator, OutOfMemory, Untraced};
 
-use crate::datum::{self, Atom};
-use crate::expand::tree::{Expr, GlobalId, Lambda, Location, Program, Step, VariableId};
+use crate::datum::Atom;
+use crate::expand::tree::{Expr, GlobalId, Lambda, Program, Step, VariableId};
+use crate::source::Location;
 use crate::symbols::Symbols;
+use crate::to_heap;
+use crate::value::code::{ARGUMENTS, Code, Global, Image, Op, PROCEDURE, Place, Register, Signature};
 use crate::value::{self, Slot, Value, Word};
-use crate::vm::{ARGUMENTS, Code, Global, Image, Op, PROCEDURE, Place, Register, Signature};
 
 /// The most variables and temporaries that a procedure may have at once, and the most that it may capture.
 pub const MAX_REGISTERS: u16 = 65_000;
@@ -271,7 +273,7 @@ impl<'m, 'p> Compiler<'m, 'p> {
     fn compile(&mut self, expr: &'p Expr, target: Target) -> Result {
         let top = self.function.top;
         match *expr {
-            Expr::Constant(ref datum) => self.constant(datum::build(self.m, self.symbols, datum)?, target),
+            Expr::Constant(ref datum) => self.constant(to_heap::datum(self.m, self.symbols, datum)?, target),
             Expr::Local(variable, location) if self.is_boxed(variable) => {
                 let (from, name) =
                     (self.fetch(variable)?, self.m.try_alloc_str(&self.program.variables[variable].name)?);

@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use super::forms::Form;
 use super::syntax::Syntax;
-use super::tree::{Expr, Location, Step, VariableId};
+use super::tree::{Expr, Step, VariableId};
 use super::{Binding, CORE, Expander, Identifier, Result, Scope, USER};
 use crate::datum::Atom;
+use crate::source::Location;
 
 /// A definition, or an expression if it binds nothing.
 pub struct Definition {

@@ -16,15 +16,15 @@ pub mod tree;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-pub use self::library::{FEATURES, library_of};
-
 use self::body::Definition;
 use self::forms::Form;
 use self::rules::Macro;
 use self::syntax::Syntax;
-use self::tree::{Expr, Global, GlobalId, Lambda, Location, Program, Step, Variable, VariableId};
+use self::tree::{Expr, Global, GlobalId, Lambda, Program, Step, Variable, VariableId};
 use crate::datum::Atom;
-use crate::{Error, Source, primitives};
+use crate::error::Error;
+use crate::primitives;
+use crate::source::{Location, Source};
 
 /// How deeply source code may nest, before and after expansion. The expander and the compiler recurse that far.
 /// A WebAssembly engine allows a stack of about a megabyte.

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use super::tree::Location;
 use super::{Expander, Identifier, MAX_NESTING, Result};
 use crate::datum::{Atom, Datum, Item};
 use crate::port::Input;
 use crate::reader;
+use crate::source::Location;
 
 /// The most atoms and lists in one form. Macros share subforms, so without a limit a few steps could make 2^64.
 const MAX_FORM_SIZE: usize = 10_000_000;

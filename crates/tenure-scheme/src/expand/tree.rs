@@ -2,22 +2,14 @@
 
 use std::rc::Rc;
 
-use tenure::Trace;
-
 use crate::datum::{Atom, Datum, Item};
-use crate::primitives::Primitive;
+use crate::source::Location;
+use crate::value::primitive::Primitive;
 
 /// An index into [`Program::variables`].
 pub type VariableId = usize;
 /// An index into [`Program::globals`].
 pub type GlobalId = usize;
-
-#[derive(Clone, Copy, Default, PartialEq, Trace)]
-pub struct Location {
-    /// An index into [`Program::files`]. The prelude is file 0.
-    pub file: u32,
-    pub line: u32,
-}
 
 pub struct Program {
     pub main: Lambda,

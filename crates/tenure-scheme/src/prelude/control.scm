@@ -59,7 +59,7 @@
 (define (%parameterize bindings thunk)
   (%with %parameters (outer (append bindings outer)) (thunk)))
 
-;; The kinds are those of `fault.rs`.
+;; The kinds are those of `value/fault.rs`.
 (define-record-type error-object (%error-object kind message irritants) error-object?
   (kind %error-kind) (message error-object-message) (irritants error-object-irritants))
 

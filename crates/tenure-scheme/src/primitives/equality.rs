@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use tenure::events::Statistics;
 use tenure::{Cell, Ephemeron, Mutator};
 
-use super::{MANY, Outcome, Primitive, chain, leaf, predicate};
-use crate::fault::Fault;
+use super::define::{MANY, chain, leaf, predicate};
+use crate::value::fault::Fault;
+use crate::value::primitive::{Outcome, Primitive};
 use crate::value::{self, Expect, Value, Word, boolean};
 
 pub static TABLE: &[Primitive] = &[

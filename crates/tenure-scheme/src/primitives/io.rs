@@ -6,15 +6,17 @@ use std::sync::Arc;
 
 use tenure::Mutator;
 
-use super::{Job, Outcome, Primitive, Reply, blocking, control, finish, job, leaf, predicate, sequences};
+use super::define::{blocking, contextual, job, leaf, predicate};
+use super::sequences;
+use crate::context::Context;
 use crate::datum::Atom;
-use crate::fault::{Fault, Kind, Problem};
 use crate::number::Number;
 use crate::port::{Flush, Input, Port, PortObject, Stream};
 use crate::printer::{Style, print};
 use crate::reader;
-use crate::value::{Expect, Value, Word, boolean};
-use crate::vm::Thread;
+use crate::value::fault::{Fault, Kind, Problem};
+use crate::value::primitive::{Job, Outcome, Primitive, Reply};
+use crate::value::{self, Expect, Value, Word, boolean};
 
 /// The longest text of one value. Shared structure can make a small value's text astronomically long.
 const MAX_PRINTED_BYTES: usize = 1 << 30;
@@ -33,8 +35,8 @@ pub static TABLE: &[Primitive] = &[
     leaf("output-port-open?", 1..=1, |_, a| {
         a[0].port().map(|object| boolean(!object.port.is_input && object.port.is_open()))
     }),
-    control("%standard-port", 1..=1, |m, machine, thread| {
-        finish(machine, PortObject::build(m, &thread.runtime.standard_ports[machine.arguments()[0].index(3)?])?)
+    contextual("%standard-port", 1..=1, |m, context, a| {
+        Ok(value::port(m, &context.process.standard_ports[a[0].index(3)?])?)
     }),
     leaf("open-input-string", 1..=1, |m, a| open(m, Stream::Input(Input::from_bytes(a[0].text()?.into())), true)),
     leaf("open-input-bytevector", 1..=1, |m, a| {
@@ -83,8 +85,8 @@ pub static TABLE: &[Primitive] = &[
     }),
     blocking("%read", 1..=1, |_, a| {
         let port = Arc::clone(&checked(a[0], true, Some(true))?.port);
-        job(move |thread| {
-            match port.read(|input| Ok(reader::read(input))).map_err(|error| problem(thread, &port, error))? {
+        job(move |context| {
+            match port.read(|input| Ok(reader::read(input))).map_err(|error| problem(context, &port, error))? {
                 Ok(datum) => Ok(datum.map_or(Reply::Atom(Atom::Eof), Reply::Datum)),
                 Err(error) => Err(Problem::new(Kind::Read, format!("line {}: {}", error.line, error.message))),
             }
@@ -104,7 +106,7 @@ fn byte(byte: u8) -> Atom {
 }
 
 fn open(m: &Mutator, stream: Stream, is_textual: bool) -> Outcome<'_> {
-    Ok(PortObject::build(m, &Port::new(stream, is_textual))?)
+    Ok(value::port(m, &Port::new(stream, is_textual))?)
 }
 
 /// `(%open path input? textual? last-try?)` gives false if a collection might help, by closing dead ports.
@@ -112,11 +114,11 @@ fn open_file<'m>(_: &'m Mutator, a: &[Word<'m>]) -> Outcome<'m, Job> {
     // `ENFILE` and `EMFILE`, which have these numbers on every Unix.
     let is_out_of_descriptors = |error: &io::Error| cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24));
     let (path, is_input, is_textual, is_last_try) = (a[0].text()?, a[1].is_true(), a[2].is_true(), a[3].is_true());
-    job(move |thread| match if is_input { File::open(&path) } else { File::create(&path) } {
+    job(move |context| match if is_input { File::open(&path) } else { File::create(&path) } {
         Ok(file) if is_input => Ok(Reply::Port(Port::new(Stream::Input(Input::from_source(file, false)), is_textual))),
         Ok(file) => {
             let port = Port::new(Stream::output(file, Flush::WhenFull), is_textual);
-            thread.runtime.flush_at_exit(&port);
+            context.process.flush_at_exit(&port);
             Ok(Reply::Port(port))
         }
         Err(error) if is_out_of_descriptors(&error) && !is_last_try => Ok(Reply::Atom(Atom::Bool(false))),
@@ -128,8 +130,8 @@ fn file_problem(path: &str, error: io::Error) -> Problem {
     Problem::new(Kind::File, format!("{path}: {error}"))
 }
 
-fn problem(thread: &Thread, port: &Arc<Port>, error: io::Error) -> Problem {
-    let is_closed = error.kind() == io::ErrorKind::BrokenPipe && Arc::ptr_eq(port, &thread.runtime.standard_ports[1]);
+fn problem(context: &Context, port: &Arc<Port>, error: io::Error) -> Problem {
+    let is_closed = error.kind() == io::ErrorKind::BrokenPipe && Arc::ptr_eq(port, &context.process.standard_ports[1]);
     Problem::new(if is_closed { Kind::OutputClosed } else { Kind::File }, error.to_string())
 }
 
@@ -143,8 +145,8 @@ fn checked(word: Word<'_>, is_input: bool, is_textual: Option<bool>) -> Outcome<
 
 fn act<'m>(port: &Arc<Port>, action: impl FnOnce(&Port) -> io::Result<()> + 'static) -> Outcome<'m, Job> {
     let port = Arc::clone(port);
-    job(move |thread| {
-        action(&port).map(|()| Reply::Atom(Atom::Unspecified)).map_err(|error| problem(thread, &port, error))
+    job(move |context| {
+        action(&port).map(|()| Reply::Atom(Atom::Unspecified)).map_err(|error| problem(context, &port, error))
     })
 }
 
@@ -155,8 +157,8 @@ fn input(
     read: impl FnOnce(&mut Input) -> io::Result<Option<Atom>> + 'static,
 ) -> Outcome<'_, Job> {
     let port = Arc::clone(&checked(port, true, Some(is_textual))?.port);
-    job(move |thread| {
-        Ok(Reply::Atom(port.read(read).map_err(|error| problem(thread, &port, error))?.unwrap_or(Atom::Eof)))
+    job(move |context| {
+        Ok(Reply::Atom(port.read(read).map_err(|error| problem(context, &port, error))?.unwrap_or(Atom::Eof)))
     })
 }
 

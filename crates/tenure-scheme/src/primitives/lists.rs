@@ -2,9 +2,10 @@
 
 use tenure::Mutator;
 
+use super::define::{MANY, leaf, predicate};
 use super::equality::{equal, eqv};
-use super::{MANY, Outcome, Primitive, leaf, predicate};
-use crate::fault::Fault;
+use crate::value::fault::Fault;
+use crate::value::primitive::{Outcome, Primitive};
 use crate::value::{self, Expect, Pair, Value, Word, boolean, nil};
 
 macro_rules! table {

@@ -4,10 +4,11 @@ use std::cmp::Ordering;
 
 use tenure::Mutator;
 
-use super::{MANY, Outcome, Primitive, chain, leaf, predicate};
-use crate::fault::Fault;
+use super::define::{MANY, chain, leaf, predicate};
 use crate::number::Number::{self, Exact, Inexact};
 use crate::number::OVERFLOW;
+use crate::value::fault::Fault;
+use crate::value::primitive::{Outcome, Primitive};
 use crate::value::{self, Expect, Value, Word, boolean, number};
 
 pub static TABLE: &[Primitive] = &[

@@ -2,8 +2,9 @@
 
 use tenure::Gc;
 
-use super::{MANY, Outcome, Primitive, leaf};
-use crate::fault::Fault;
+use super::define::{MANY, leaf};
+use crate::value::fault::Fault;
+use crate::value::primitive::{Outcome, Primitive};
 use crate::value::{self, Expect, RecordType, Slot, Value, Word};
 
 pub static TABLE: &[Primitive] = &[

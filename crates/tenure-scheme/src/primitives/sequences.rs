@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use tenure::{Cell, Gc, Mutator, Trace};
 
-use super::{MANY, Outcome, Primitive, leaf, lists, predicate};
-use crate::fault::Fault;
+use super::define::{MANY, leaf, predicate};
+use super::lists;
+use crate::value::fault::Fault;
+use crate::value::primitive::{Outcome, Primitive};
 use crate::value::{self, Expect, Slot, Value, Word};
 
 pub static TABLE: &[Primitive] = &[

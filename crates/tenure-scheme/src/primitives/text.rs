@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 
 use tenure::Cell;
 
-use super::{MANY, Outcome, Primitive, chain, control, finish, leaf, predicate};
-use crate::fault::Fault;
+use super::define::{MANY, chain, contextual, leaf, predicate};
+use crate::value::fault::Fault;
+use crate::value::primitive::{Outcome, Primitive};
 use crate::value::{self, Expect, Value, Word, boolean};
 
 /// The zero of each run of ten decimal digits in Unicode 14.
@@ -22,8 +23,8 @@ pub static TABLE: &[Primitive] = &[
     predicate!("char?", Value::Char(_)),
     leaf("symbol=?", 2..=MANY, |_, a| chain(a, |word| word.symbol().map(|_| word), |a, b| a.is(*b))),
     leaf("symbol->string", 1..=1, |m, a| Ok(value::string(m, &a[0].symbol()?)?)),
-    control("string->symbol", 1..=1, |m, machine, thread| {
-        finish(machine, Value::Symbol(thread.runtime.symbols.intern(m, &machine.arguments()[0].text()?)?).word())
+    contextual("string->symbol", 1..=1, |m, context, a| {
+        Ok(Value::Symbol(context.process.symbols.intern(m, &a[0].text()?)?).word())
     }),
     leaf("char->integer", 1..=1, |_, a| Ok(value::small(a[0].character()? as usize))),
     leaf("integer->char", 1..=1, |_, a| match u32::try_from(a[0].exact()?).ok().and_then(char::from_u32) {

@@ -5,15 +5,16 @@ use std::cmp::Ordering;
 
 use tenure::{Gc, Int48, Mutator};
 
-use super::code::outcome::{ANY, EQUAL, GREATER, LESS, UNORDERED};
-use super::code::{ARGUMENTS, Code, Global, Op, PROCEDURE, Place};
+use super::frame::{code_of, link, unlink};
 use super::machine::{Machine, Next, Pause};
-use super::stack::{code_of, link, unlink};
-use super::thread::Thread;
-use crate::expand::library_of;
-use crate::fault::{Cause, Fault};
+use crate::context::Context;
+use crate::libraries::library_of;
 use crate::number::Number;
-use crate::primitives::{Body, Primitive, equality, numbers, records};
+use crate::primitives::{equality, numbers, records};
+use crate::value::code::outcome::{ANY, EQUAL, GREATER, LESS, UNORDERED};
+use crate::value::code::{ARGUMENTS, Code, Global, Op, PROCEDURE, Place};
+use crate::value::fault::{Cause, Fault};
+use crate::value::primitive::{Body, Primitive};
 use crate::value::{self, Expect, Slot, Value, Word};
 
 /// Why the loop stopped.
@@ -40,7 +41,7 @@ impl<'m> Machine<'m> {
     pub(super) fn execute<const PROFILED: bool>(
         &mut self,
         m: &'m Mutator,
-        thread: &Thread,
+        context: &Context,
         pc: usize,
     ) -> Result<(), Pause> {
         let last_frame = self.stack.len() - self.room();
@@ -260,9 +261,9 @@ impl<'m> Machine<'m> {
             }
             Exit::Sampled(who) => {
                 self.next = Next::Execute { pc };
-                self.report_stack(m, thread, who, Some(pc));
+                self.report_stack(m, context, who, Some(pc));
             }
-            Exit::Fault(who, fault) => return self.instruction_failed(m, thread, pc, who, fault),
+            Exit::Fault(who, fault) => return self.instruction_failed(m, context, pc, who, fault),
         }
         Ok(())
     }
@@ -273,7 +274,7 @@ impl<'m> Machine<'m> {
     fn instruction_failed(
         &mut self,
         m: &'m Mutator,
-        thread: &Thread,
+        context: &Context,
         pc: usize,
         who: &str,
         fault: Fault<'m>,
@@ -282,7 +283,7 @@ impl<'m> Machine<'m> {
         if let Cause::Error(..) = *fault.0 {
             self.frame += usize::from(code.head.frame_size);
             self.stack[self.frame] = link(pc, code.head.frame_size);
-            match self.raise(m, thread, who, fault) {
+            match self.raise(m, context, who, fault) {
                 Err(Pause::Full(_)) => {}
                 outcome => return outcome,
             }

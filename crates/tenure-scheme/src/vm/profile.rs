@@ -6,28 +6,13 @@
 use tenure::profile::Stack;
 use tenure::{Gc, Mutator};
 
-use super::code::PROCEDURE;
-use super::machine::{Machine, Next, Pause};
-use super::stack::code_of;
-use super::thread::Thread;
-use crate::value::Value;
+use super::frame::code_of;
+use super::machine::Machine;
+use crate::context::Context;
 
-impl<'m> Machine<'m> {
-    #[inline(never)]
-    pub(super) fn step_and_report(&mut self, m: &'m Mutator, thread: &Thread) -> Result<(), Pause> {
-        let who = match (self.next, self.stack[self.frame + usize::from(PROCEDURE)].unpack()) {
-            (Next::Primitive { primitive, .. }, _) => primitive.name,
-            (Next::Call { .. }, Value::Primitive(primitive)) => primitive.name,
-            (Next::Call { .. }, Value::Closure(closure)) => Gc::as_ref(closure.head.head.name),
-            _ => "",
-        };
-        let outcome = self.take_step::<true>(m, thread);
-        self.report_stack(m, thread, who, None);
-        outcome
-    }
-
+impl Machine<'_> {
     /// Says that `who` allocated, on behalf of the instruction before `pc` in the current frame, or else of its caller.
-    pub(super) fn report_stack(&self, m: &Mutator, thread: &Thread, who: &str, pc: Option<usize>) {
+    pub(super) fn report_stack(&self, m: &Mutator, context: &Context, who: &str, pc: Option<usize>) {
         m.report_stack(|stack| {
             if !who.is_empty() {
                 stack.push(who.trim_start_matches('%'), "", 0);
@@ -41,7 +26,7 @@ impl<'m> Machine<'m> {
                 // The prelude is the runtime's own.
                 match location.file {
                     0 => stack.push(name, "", 0),
-                    file => stack.push(name, thread.runtime.file_name(file), location.line),
+                    file => stack.push(name, context.process.file_name(file), location.line),
                 }
             }
         });

@@ -3,22 +3,22 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 use std::{io, thread};
 
 use tenure::events::Statistics;
-use tenure::{GcRoot, Heap, Mutator, OutOfMemory, Root};
+use tenure::{GcRoot, Heap, Mutator, OutOfMemory};
 
-use super::machine::{Machine, Pause};
+use super::machine::{Machine, MachineRoot, Pause};
 use super::stack::MAX_STACK_WORDS;
 use crate::compile::{self, Failure, MAX_REGISTERS};
-use crate::fault::{Kind, Problem};
-use crate::port::Port;
-use crate::primitives::{Job, Primitive};
-use crate::symbols::Symbols;
+use crate::context::{Context, Process};
+use crate::error::Error;
+use crate::source::Source;
 use crate::sync::{HAS_THREADS, Task, lock};
-use crate::{Error, Source, clock, expand};
+use crate::value::fault::{Kind, Problem};
+use crate::value::primitive::{Job, Primitive};
+use crate::{expand, to_heap};
 
 /// Enough for the expander and the compiler at their limit of nesting. Only the pages they touch cost memory.
 const COMPILER_STACK_BYTES: usize = 256 << 20;
@@ -28,7 +28,6 @@ const THREAD_STACK_BYTES: usize = 1 << 20;
 /// What profiles and dumps call `Runtime::spare`.
 const SPARE: &str = "(kept for handling out-of-memory errors)";
 
-type MachineRoot = Root<Machine<'static>>;
 type AnyRoot = Box<dyn Send>;
 /// What looks at the heap when the program ends.
 pub type Epilogue = Box<dyn FnOnce(&mut Mutator) + Send>;
@@ -37,16 +36,10 @@ trait Body: FnOnce(&Thread, &mut Mutator) -> Option<Result<u8, Error>> + Send + 
 
 impl<F: FnOnce(&Thread, &mut Mutator) -> Option<Result<u8, Error>> + Send + 'static> Body for F {}
 
-/// What the threads of one program share outside the heap.
+/// The threads of one program, and what starts and ends it.
 pub struct Runtime {
-    pub symbols: Symbols,
-    /// Standard input, output and error.
-    pub standard_ports: [Arc<Port>; 3],
-    pub command_line: Vec<String>,
-    pub started: Duration,
     heap: Heap,
-    files: OnceLock<Vec<String>>,
-    output_files: Mutex<Vec<Weak<Port>>>,
+    process: Arc<Process>,
     /// The running threads, or `None` once the program is over.
     tasks: Mutex<Option<Vec<Arc<Task>>>>,
     /// Let go when the heap is full, so that the handler of that condition has room to run.
@@ -56,30 +49,18 @@ pub struct Runtime {
     outcome: Sender<Result<u8, Error>>,
 }
 
-pub struct Thread {
-    pub runtime: Arc<Runtime>,
-    pub task: Arc<Task>,
-    pub(super) is_profiled: bool,
+struct Thread {
+    runtime: Arc<Runtime>,
+    context: Context,
 }
 
 impl Runtime {
     /// Runs a program on threads of its own, and waits for the first of them to end it.
-    pub fn run(
-        heap: Heap,
-        standard_ports: [Arc<Port>; 3],
-        command_line: Vec<String>,
-        sources: Vec<Source>,
-        epilogue: Option<Epilogue>,
-    ) -> Result<u8, Error> {
+    pub fn run(heap: Heap, process: Process, sources: Vec<Source>, epilogue: Option<Epilogue>) -> Result<u8, Error> {
         let (outcome, ended) = std::sync::mpsc::channel();
         let runtime = Arc::new(Runtime {
-            symbols: Symbols::default(),
-            standard_ports,
-            command_line,
-            started: clock::now(),
             heap,
-            files: OnceLock::new(),
-            output_files: Mutex::default(),
+            process: Arc::new(process),
             tasks: Mutex::new(Some(Vec::new())),
             spare: Mutex::default(),
             epilogue: Mutex::new(epilogue.map(|epilogue| (epilogue, Vec::new()))),
@@ -95,18 +76,26 @@ impl Runtime {
             runtime.thread_body(Arc::default(), main)();
         }
         let outcome = ended.recv().expect("the runtime holds the sender");
-        let flushed = runtime.flush();
+        let flushed = runtime.process.flush();
         outcome.and_then(|status| flushed.map(|()| status))
     }
 
-    /// Starts a Scheme thread. `machine` is rooted, which is what lets it cross to another thread.
-    pub fn start(self: &Arc<Self>, task: Arc<Task>, machine: MachineRoot) -> io::Result<()> {
-        self.spawn(task, THREAD_STACK_BYTES, |thread: &Thread, m: &mut Mutator| thread.drive(m, machine))
+    /// Starts a Scheme thread, unless `task` has had one.
+    fn start(self: &Arc<Self>, task: Arc<Task>, machine: MachineRoot) -> Result<(), Problem> {
+        if task.has_ended() || task.started.swap(true, Relaxed) {
+            return Err(Problem::new(Kind::General, "the thread is not new"));
+        }
+        let body = |thread: &Thread, m: &mut Mutator| thread.drive(m, machine);
+        self.spawn(Arc::clone(&task), THREAD_STACK_BYTES, body).map_err(|error| {
+            task.started.store(false, Relaxed);
+            Problem::new(Kind::General, format!("the system refused another thread: {error}"))
+        })
     }
 
     /// All that a thread does to run `body` as a mutator. If that gives an outcome, it ends the program.
     fn thread_body<B: Body>(self: &Arc<Self>, task: Arc<Task>, body: B) -> impl FnOnce() + Send + use<B> {
-        let thread = Thread { runtime: Arc::clone(self), task, is_profiled: self.heap.is_profiling() };
+        let context = Context { process: Arc::clone(&self.process), task, is_profiled: self.heap.is_profiling() };
+        let thread = Thread { runtime: Arc::clone(self), context };
         move || {
             let attached = || {
                 let m = &mut thread.runtime.heap.attach().expect("a new thread is in no heap");
@@ -121,7 +110,7 @@ impl Runtime {
                 })
             };
             let outcome = catch_unwind(AssertUnwindSafe(attached)).unwrap_or(Some(Err(Error::Panic)));
-            thread.task.end();
+            thread.context.task.end();
             lock(&thread.runtime.tasks).iter_mut().for_each(|tasks| tasks.retain(|task| !task.has_ended()));
             // Sending fails only if the program is over already.
             outcome.map(|outcome| thread.runtime.outcome.send(outcome));
@@ -144,32 +133,13 @@ impl Runtime {
             roots.push(Box::new(root));
         }
     }
-
-    pub fn file_name(&self, file: u32) -> &str {
-        &self.files.get().expect("set before any code runs")[file as usize]
-    }
-
-    /// Remembers an output file until the end of the program, without keeping it open.
-    pub fn flush_at_exit(&self, port: &Arc<Port>) {
-        let mut files = lock(&self.output_files);
-        if files.len() == files.capacity() {
-            files.retain(|file| file.strong_count() > 0);
-        }
-        files.push(Arc::downgrade(port));
-    }
-
-    fn flush(&self) -> Result<(), Error> {
-        let files: Vec<_> = lock(&self.output_files).iter().filter_map(Weak::upgrade).collect();
-        let results: Vec<_> = files.iter().chain(&self.standard_ports[1..]).map(|port| port.flush()).collect();
-        results.into_iter().collect::<io::Result<()>>().map_err(Error::Output)
-    }
 }
 
 impl Thread {
     fn load(&self, m: &mut Mutator, sources: &[Source]) -> Result<MachineRoot, Error> {
         let program = m.blocking(|| expand::expand(sources)).map_err(|error| *error)?;
-        let files = self.runtime.files.get_or_init(|| program.files.clone());
-        let compiled = m.retry(|m| match compile::compile(m, &self.runtime.symbols, &program) {
+        let files = self.context.process.files.get_or_init(|| program.files.clone());
+        let compiled = m.retry(|m| match compile::compile(m, &self.context.process.symbols, &program) {
             Ok((image, main)) => {
                 // Only code refers to global variables.
                 self.runtime.keep_for_epilogue(m.root(main).named(m, "the program"));
@@ -191,8 +161,8 @@ impl Thread {
         let mut machine = machine.named(m, "a thread's stack");
         self.keep_spare(m);
         let mut pending = None;
-        while !self.task.is_stopping() {
-            let served = match pending.take().unwrap_or_else(|| machine.borrow_mut(m).run(m, self)) {
+        while !self.context.task.is_stopping() {
+            let served = match pending.take().unwrap_or_else(|| machine.borrow_mut(m).run(m, &self.context)) {
                 Pause::Done => break,
                 Pause::Exit(outcome) => {
                     self.runtime.keep_for_epilogue(machine);
@@ -200,14 +170,15 @@ impl Thread {
                 }
                 Pause::Inspect(write, path) => match write(m, &path) {
                     Ok(()) => Ok(None),
-                    Err(error) => {
-                        let problem = Problem::new(Kind::File, error.to_string());
-                        retry(m, &mut machine, |m, machine| machine.raise(m, self, "", problem.clone().into()))
-                    }
+                    Err(error) => self.raise(m, &mut machine, "", &Problem::new(Kind::File, error.to_string())),
+                },
+                Pause::Start(task, other) => match self.runtime.start(task, *other) {
+                    Ok(()) => Ok(None),
+                    Err(problem) => self.raise(m, &mut machine, "thread-start!", &problem),
                 },
                 Pause::Safepoint => m.safepoint().inspect(|()| self.keep_spare(m)).map(|()| None),
                 Pause::Reserve(bytes) => m.reserve(bytes).map(|()| None),
-                Pause::Full(_) => retry(m, &mut machine, |m, machine| machine.step(m, self)),
+                Pause::Full(_) => retry(m, &mut machine, |m, machine| machine.step(m, &self.context)),
                 Pause::Block(primitive, job) => self.block(m, &mut machine, primitive, job),
                 Pause::Collect => {
                     m.collect();
@@ -227,7 +198,7 @@ impl Thread {
                 *lock(&self.runtime.spare) = None;
                 self.no_room(m, &mut machine, Problem::new(Kind::OutOfMemory, error.to_string()))
             });
-            machine.borrow(m).report_stack(m, self, "", None);
+            machine.borrow(m).report_stack(m, &self.context, "", None);
         }
         None
     }
@@ -240,27 +211,36 @@ impl Thread {
         primitive: &Primitive,
         job: Job,
     ) -> Result<Option<Pause>, OutOfMemory> {
-        match m.blocking(|| job(self)) {
+        match m.blocking(|| job(&self.context)) {
             Ok(reply) => retry(m, machine, |m, machine| {
-                machine.finish(reply.build(m, &self.runtime.symbols)?);
+                machine.finish(to_heap::reply(m, &self.context.process.symbols, &reply)?);
                 Ok(())
             }),
             Err(Problem { kind: Kind::OutputClosed, .. }) => {
                 Ok(Some(Pause::Exit(Box::new(Err(Error::Output(io::ErrorKind::BrokenPipe.into()))))))
             }
-            Err(problem) => {
-                retry(m, machine, |m, machine| machine.raise(m, self, primitive.name, problem.clone().into()))
-            }
+            Err(problem) => self.raise(m, machine, primitive.name, &problem),
         }
+    }
+
+    /// Raises `problem` in place of the current frame. `who` is the procedure that failed.
+    fn raise(
+        &self,
+        m: &mut Mutator,
+        machine: &mut MachineRoot,
+        who: &str,
+        problem: &Problem,
+    ) -> Result<Option<Pause>, OutOfMemory> {
+        retry(m, machine, |m, machine| machine.raise(m, &self.context, who, problem.clone().into()))
     }
 
     /// Raises a condition that says the heap or the stack is full. Each one uses up a handler, so a handler that has no
     /// room itself cannot loop.
     fn no_room(&self, m: &mut Mutator, machine: &mut MachineRoot, problem: Problem) -> Option<Pause> {
-        if let Err(exit) = machine.borrow_mut(m).abandon_frames(m, self, &problem) {
+        if let Err(exit) = machine.borrow_mut(m).abandon_frames(m, &self.context, &problem) {
             return Some(exit);
         }
-        let raised = retry(m, machine, |m, machine| machine.raise(m, self, "", problem.clone().into()));
+        let raised = self.raise(m, machine, "", &problem);
         raised.unwrap_or_else(|_| Some(Pause::Exit(Box::new(Err(Error::Uncaught(problem.message))))))
     }
 
@@ -281,7 +261,7 @@ impl Thread {
     /// Ends the program, unless another thread has. Afterwards no thread runs any more Scheme code.
     fn stop_others(&self, m: &mut Mutator) -> bool {
         let Some(mut tasks) = m.blocking(|| lock(&self.runtime.tasks).take()) else { return false };
-        tasks.retain(|task| !Arc::ptr_eq(task, &self.task) && !task.has_ended());
+        tasks.retain(|task| !Arc::ptr_eq(task, &self.context.task) && !task.has_ended());
         tasks.iter().for_each(|task| task.stop());
         if !tasks.is_empty() {
             m.collect_young();

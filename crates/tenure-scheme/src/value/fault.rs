@@ -2,7 +2,7 @@
 
 use tenure::OutOfMemory;
 
-use crate::value::Word;
+use super::Word;
 
 /// One word wide, so that a `Result<Word, Fault>` comes back in registers.
 pub struct Fault<'m>(pub Box<Cause<'m>>);

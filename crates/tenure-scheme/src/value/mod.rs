@@ -2,6 +2,14 @@
 //!
 //! [`Value`] is the form to match on. [`Word`] is the same value NaN-boxed into eight bytes, the form that is stored
 //! and passed around. [`Slot`] is a mutable `Word` inside an object: its `set` runs the collector's barriers.
+//!
+//! The four files of this module refer to each other because their types do: a value may be a closure or a primitive,
+//! a closure's code holds values and primitives, and a primitive gives a value or a fault, which may hold one. What
+//! runs them is in `vm`.
+
+pub mod code;
+pub mod fault;
+pub mod primitive;
 
 use std::sync::Arc;
 
@@ -9,12 +17,12 @@ use tenure::{
     Cell, Ephemeron, Gc, Int48, Mutator, Opaque, OutOfMemory, Pack, Packed, PackedField, Tailed, Trace, Untraced,
 };
 
-use crate::fault::Fault;
+use self::code::Code;
+use self::fault::Fault;
+use self::primitive::Primitive;
 use crate::number::Number;
-use crate::port::PortObject;
-use crate::primitives::Primitive;
+use crate::port::{Port, PortObject};
 use crate::sync::{Gate, Task};
-use crate::vm::{Code, Continuation};
 
 pub type Word<'m> = Packed<'m, Value<'m>>;
 pub type Slot<'m> = PackedField<'m, Value<'m>>;
@@ -68,6 +76,34 @@ pub struct Pair<'m> {
 #[derive(Trace)]
 pub struct RecordType<'m> {
     pub name: Gc<'m, str>,
+}
+
+/// The frames under those in the machine: a prefix of a segment, and then that segment's own `Rest`.
+#[derive(Clone, Copy, Trace)]
+pub struct Rest<'m> {
+    pub segment: Option<Gc<'m, Tailed<Rest<'m>, Word<'m>>>>,
+    pub length: usize,
+    /// Returns into the last frame of the prefix.
+    pub link: Word<'m>,
+    /// The words in the segments under this one.
+    pub below: usize,
+}
+
+impl Rest<'_> {
+    /// No frames. Its link is never read.
+    pub fn empty() -> Self {
+        Rest { segment: None, length: 0, link: nil(), below: 0 }
+    }
+
+    pub fn words(&self) -> usize {
+        self.below + self.length
+    }
+}
+
+#[derive(Trace)]
+pub struct Continuation<'m> {
+    pub rest: Rest<'m>,
+    pub dynamic: [Word<'m>; 3],
 }
 
 impl<'m> Value<'m> {
@@ -173,6 +209,10 @@ pub fn string<'m>(m: &'m Mutator, text: &str) -> Result<Word<'m>, OutOfMemory> {
 
 pub fn bytevector<'m>(m: &'m Mutator, bytes: &[u8]) -> Result<Word<'m>, OutOfMemory> {
     Ok(Value::Bytevector(m.try_alloc_slice(bytes.len(), |index| Cell::new(bytes[index]))?).word())
+}
+
+pub fn port<'m>(m: &'m Mutator, port: &Arc<Port>) -> Result<Word<'m>, OutOfMemory> {
+    Ok(Value::Port(PortObject::allocate(m, port)?).word())
 }
 
 /// What `(values item ...)` returns.

@@ -9,9 +9,9 @@
 
 use tenure::{Gc, Tailed, Trace, Untraced};
 
-use crate::expand::tree::Location;
-use crate::primitives::Primitive;
-use crate::value::{Slot, Word};
+use super::primitive::Primitive;
+use super::{Slot, Word};
+use crate::source::Location;
 
 pub type Register = u16;
 pub type Code<'m> = Tailed<Signature<'m>, Op<'m>>;
@@ -52,6 +52,16 @@ pub enum Place {
 pub struct Global<'m> {
     pub value: Slot<'m>,
     pub name: Gc<'m, str>,
+}
+
+/// What all threads of a program share.
+#[derive(Clone, Copy, Trace)]
+pub struct Image<'m> {
+    /// Makes an error object and gives it to a handler.
+    pub signal: Gc<'m, Global<'m>>,
+    /// Runs the `dynamic-wind` thunks on the way to a continuation.
+    pub rewind: Gc<'m, Global<'m>>,
+    pub largest_frame: usize,
 }
 
 /// A comparison is the set of outcomes for which it holds.

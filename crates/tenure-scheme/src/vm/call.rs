@@ -1,0 +1,121 @@
+//! The calls and returns that are too rare or too large for the inner loop. One that runs out of memory has had no
+//! effect, so it can be repeated after a collection.
+
+use tenure::Mutator;
+
+use super::frame::unlink;
+use super::machine::{FIRST_ARGUMENT, Machine, Next, Pause, WINDS};
+use super::stack::{MAX_STACK_WORDS, SEGMENT_WORDS};
+use crate::context::Context;
+use crate::value::code::PROCEDURE;
+use crate::value::fault::Fault;
+use crate::value::primitive::{Body, Primitive};
+use crate::value::{self, Expect, Value};
+
+impl<'m> Machine<'m> {
+    fn poll(&mut self, m: &Mutator, live: usize) -> Result<(), Pause> {
+        if !m.safepoint_due() {
+            return Ok(());
+        }
+        self.trim(live);
+        Err(Pause::Safepoint)
+    }
+
+    pub(super) fn leave(&mut self, m: &Mutator) -> Result<(), Pause> {
+        if self.frame == 0 {
+            // Unwinding a deep recursion may allocate a lot with no call, so this polls too.
+            return if self.refill() { self.poll(m, FIRST_ARGUMENT) } else { Err(Pause::Done) };
+        }
+        let (pc, distance) = unlink(self.stack[self.frame]);
+        self.stack[self.frame] = self.stack[self.frame + usize::from(PROCEDURE)];
+        (self.frame, self.next) = (self.frame - distance, Next::Execute { pc });
+        Ok(())
+    }
+
+    pub(super) fn call(&mut self, m: &'m Mutator, context: &Context, count: usize) -> Result<(), Pause> {
+        if self.frame > SEGMENT_WORDS {
+            self.spill(m, count)?;
+        }
+        if self.rest.words() > MAX_STACK_WORDS {
+            return Err(Pause::TooDeep);
+        }
+        let procedure = self.stack[self.frame + usize::from(PROCEDURE)];
+        match procedure.unpack() {
+            Value::Closure(closure) => {
+                let signature = &closure.head.head;
+                let required = usize::from(signature.required);
+                if !signature.accepts(count) {
+                    let most = if signature.has_rest() { usize::MAX } else { required };
+                    return self.raise(m, context, &signature.name, wrong_count(required, most, count));
+                }
+                if signature.has_rest() {
+                    let rest = value::list(m, &self.arguments()[required..], value::nil())?;
+                    self.stack[self.frame + FIRST_ARGUMENT + required] = rest;
+                }
+                self.next = Next::Execute { pc: 0 };
+                return self.poll(m, FIRST_ARGUMENT + required + usize::from(signature.has_rest()));
+            }
+            Value::Primitive(primitive) => return self.primitive(m, context, primitive.0, count),
+            Value::CaseLambda(clauses) => match clauses.iter().find(|clause| clause.unpack().accepts(count)) {
+                Some(&clause) => self.stack[self.frame + usize::from(PROCEDURE)] = clause,
+                None => {
+                    return self.raise(m, context, "", Fault::new(format!("no clause takes {count} arguments"), None));
+                }
+            },
+            Value::Continuation(continuation) => {
+                let (result, winds) = (value::values(m, self.arguments())?, continuation.dynamic[WINDS]);
+                if winds.is(self.dynamic[WINDS]) {
+                    self.replace_frames(continuation.rest);
+                    self.dynamic[..3].copy_from_slice(&continuation.dynamic);
+                    self.finish(result);
+                } else {
+                    self.tail_call(self.image.rewind.value.get(m), &[winds, procedure, result]);
+                }
+            }
+            _ => return self.raise(m, context, "", Fault::expected("a procedure", procedure)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn primitive(
+        &mut self,
+        m: &'m Mutator,
+        context: &Context,
+        primitive: &'static Primitive,
+        count: usize,
+    ) -> Result<(), Pause> {
+        let result = match primitive.body {
+            _ if !primitive.arity.contains(&count) => {
+                Err(wrong_count(*primitive.arity.start(), *primitive.arity.end(), count))
+            }
+            Body::Leaf(leaf) => leaf(m, self.arguments()).map(|result| {
+                self.finish(result);
+                None
+            }),
+            Body::Contextual(compute) => compute(m, context, self.arguments()).map(|result| {
+                self.finish(result);
+                None
+            }),
+            Body::Control(control) => self.control(m, context, control),
+            Body::Blocking(prepare) => prepare(m, self.arguments()).map(|job| Some(Pause::Block(primitive, job))),
+        };
+        match result {
+            Ok(None) => Ok(()),
+            Ok(Some(pause)) => {
+                self.trim(FIRST_ARGUMENT + count);
+                Err(pause)
+            }
+            Err(fault) => self.raise(m, context, primitive.name, fault),
+        }
+    }
+}
+
+fn wrong_count<'m>(least: usize, most: usize, count: usize) -> Fault<'m> {
+    let expected = match most {
+        usize::MAX => format!("at least {least}"),
+        _ if most == least => least.to_string(),
+        _ => format!("{least} to {most}"),
+    };
+    let plural = if least == 1 && (most == 1 || most == usize::MAX) { "" } else { "s" };
+    Fault::new(format!("expected {expected} argument{plural}, got {count}"), None)
+}
