@@ -2,23 +2,16 @@
 
 use tenure::Untraced;
 
-use super::{Compiler, Loop, Name, Result, Target};
+use super::state::{Compiler, Loop, Name, Result, Target};
 use crate::expand::tree::{Expr, VariableId};
 use crate::source::Location;
 use crate::value::code::{Op, Register};
-use crate::value::primitive::{Body, Primitive};
+use crate::value::primitive::Primitive;
 
 /// How far the analyses here look into an expression before they assume the worst.
 const LOOK_DEPTH: usize = 4;
 
 impl<'p> Compiler<'_, 'p> {
-    /// The leaf primitive that `operator` always is, if it takes `count` arguments.
-    pub(super) fn leaf(&self, operator: &Expr, count: usize) -> Option<&'static Primitive> {
-        let Expr::Global(id, _) = *operator else { return None };
-        let primitive = self.program.globals[self.resolve(id)].primitive?;
-        (matches!(primitive.body, Body::Leaf(_)) && primitive.arity.contains(&count)).then_some(primitive)
-    }
-
     pub(super) fn call(
         &mut self,
         call: &'p Expr,

@@ -1,6 +1,6 @@
 //! The primitives that have instructions of their own, and tests fused with their branches.
 
-use super::{Compiler, Label, Result, Target};
+use super::state::{Compiler, Label, Result, Target};
 use crate::datum::{Atom, Item};
 use crate::expand::tree::Expr;
 use crate::number::Number;

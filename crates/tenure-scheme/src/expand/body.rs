@@ -3,21 +3,11 @@
 
 use std::ops::Range;
 
-use super::forms::Form;
+use super::binding::{Binding, CORE, Form, Identifier, Scope, USER};
+use super::state::{Definition, Expander, Result};
 use super::syntax::Syntax;
 use super::tree::{Expr, Step, VariableId};
-use super::{Binding, CORE, Expander, Identifier, Result, Scope, USER};
 use crate::datum::Atom;
-use crate::source::Location;
-
-/// A definition, or an expression if it binds nothing.
-pub struct Definition {
-    pub binding: Option<Binding>,
-    name: Option<Identifier>,
-    value: Syntax,
-    scope: Scope,
-    location: Location,
-}
 
 /// An expanded element of a body, and the span of `reference_count` that it covers.
 struct Element {

@@ -1,79 +1,13 @@
 //! Expressions and the special forms. The derived ones are macros in `prelude/syntax.scm`.
 
+use super::binding::{Binding, Form, Identifier, Scope};
+use super::state::{Expander, Result};
 use super::syntax::Syntax;
 use super::tree::{Expr, Lambda, Step, VariableId};
-use super::{Binding, Expander, Identifier, Result, Scope};
 use crate::datum::Atom;
 use crate::number::Number;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Form {
-    Quote,
-    Quasiquote,
-    Unquote,
-    UnquoteSplicing,
-    If,
-    Or,
-    Set,
-    Lambda,
-    Let,
-    Begin,
-    Define,
-    DefineSyntax,
-    LetSyntax,
-    LetrecSyntax,
-    SyntaxRules,
-    SyntaxError,
-    Include,
-    IncludeFolded,
-    CondExpand,
-    Import,
-    /// `(%position name (name ...))` is the index of a name in a list, for `define-record-type`.
-    Position,
-    /// `(%argument-or-false name (name ...))` is the name if it is in the list.
-    ArgumentOrFalse,
-    Else,
-    Arrow,
-    Ellipsis,
-    Underscore,
-    Unsupported,
-}
-
-pub const FORMS: [(&str, Form); 27] = [
-    ("quote", Form::Quote),
-    ("quasiquote", Form::Quasiquote),
-    ("unquote", Form::Unquote),
-    ("unquote-splicing", Form::UnquoteSplicing),
-    ("if", Form::If),
-    ("or", Form::Or),
-    ("set!", Form::Set),
-    ("lambda", Form::Lambda),
-    ("let", Form::Let),
-    ("begin", Form::Begin),
-    ("define", Form::Define),
-    ("define-syntax", Form::DefineSyntax),
-    ("let-syntax", Form::LetSyntax),
-    ("letrec-syntax", Form::LetrecSyntax),
-    ("syntax-rules", Form::SyntaxRules),
-    ("syntax-error", Form::SyntaxError),
-    ("include", Form::Include),
-    ("include-ci", Form::IncludeFolded),
-    ("cond-expand", Form::CondExpand),
-    ("import", Form::Import),
-    ("%position", Form::Position),
-    ("%argument-or-false", Form::ArgumentOrFalse),
-    ("else", Form::Else),
-    ("=>", Form::Arrow),
-    ("...", Form::Ellipsis),
-    ("_", Form::Underscore),
-    ("define-library", Form::Unsupported),
-];
-
 impl Expander {
-    pub(super) fn malformed<T>(&self, form: &Syntax) -> Result<T> {
-        self.fail(format!("malformed form {}", self.describe(form, 3)))
-    }
-
     pub(super) fn expression(&mut self, form: &Syntax, scope: Scope) -> Result<Expr> {
         self.nested(form, |this| {
             let (form, head) = this.expand_head(form.clone(), scope)?;
@@ -86,19 +20,6 @@ impl Expander {
                 _ => this.to_datum(&form).map(Expr::Constant),
             }
         })
-    }
-
-    /// Expands `form` until it is no macro use, and says what its first element means.
-    pub(super) fn expand_head(&mut self, mut form: Syntax, scope: Scope) -> Result<(Syntax, Option<Binding>)> {
-        loop {
-            if let Syntax::List(list) = &form {
-                self.location = list.location;
-            }
-            match self.resolve_head(&form, scope) {
-                Some(Binding::Macro(index)) => form = self.transcribe(index, &form, scope)?,
-                head => return Ok((form, head)),
-            }
-        }
     }
 
     fn expressions(&mut self, forms: &[Syntax], scope: Scope) -> Result<Vec<Expr>> {

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::forms::Form;
+use super::binding::{Binding, CORE, Form, Identifier, USER};
+use super::state::{Expander, Result};
 use super::syntax::Syntax;
-use super::{Binding, CORE, Expander, Identifier, Result, USER};
 use crate::datum::Atom;
 use crate::libraries::{FEATURES, libraries};
 use crate::source::Source;

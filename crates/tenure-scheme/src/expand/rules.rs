@@ -1,56 +1,16 @@
-//! `syntax-rules`.
+//! `syntax-rules`: parsing a macro, and rewriting its uses.
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::forms::Form;
+use super::binding::{Binding, Form, Identifier, Scope};
+use super::macros::{Macro, Pattern, Repeated, Rule, Template};
+use super::state::{Expander, Result};
 use super::syntax::Syntax;
-use super::{Binding, Expander, Identifier, Result, Scope};
 
 /// The most work for one top-level form, where copying one element is 1. It stops a macro that never ends.
 const MAX_WORK: usize = 50_000_000;
 const WORK_PER_USE: usize = 50;
-
-pub struct Macro {
-    rules: Vec<Rule>,
-    scope: Scope,
-}
-
-struct Rule {
-    pattern: Pattern,
-    template: Template,
-    variable_count: usize,
-}
-
-enum Pattern {
-    Anything,
-    Variable(usize),
-    Keyword(Identifier),
-    Literal(Syntax),
-    Sequence { is_vector: bool, items: Vec<Pattern>, repeated: Option<Repeated>, tail: Option<Box<Pattern>> },
-}
-
-/// The element of a pattern that an ellipsis follows.
-struct Repeated {
-    index: usize,
-    variables: std::ops::Range<usize>,
-}
-
-enum Template {
-    /// A variable that `depth` ellipses follow in the pattern. The innermost `depth` here step through it.
-    Variable {
-        index: usize,
-        depth: usize,
-    },
-    Identifier(Identifier),
-    Literal(Syntax),
-    /// Each item has the number of ellipses that follow it.
-    Sequence {
-        is_vector: bool,
-        items: Vec<(Template, usize)>,
-        tail: Option<Box<Template>>,
-    },
-}
 
 #[derive(Clone)]
 enum Match {
@@ -97,8 +57,21 @@ impl Expander {
         })
     }
 
+    /// Expands `form` until it is no macro use, and says what its first element means.
+    pub(super) fn expand_head(&mut self, mut form: Syntax, scope: Scope) -> Result<(Syntax, Option<Binding>)> {
+        loop {
+            if let Syntax::List(list) = &form {
+                self.location = list.location;
+            }
+            match self.resolve_head(&form, scope) {
+                Some(Binding::Macro(index)) => form = self.transcribe(index, &form, scope)?,
+                head => return Ok((form, head)),
+            }
+        }
+    }
+
     /// Rewrites one use of a macro.
-    pub(super) fn transcribe(&mut self, index: usize, form: &Syntax, scope: Scope) -> Result<Syntax> {
+    fn transcribe(&mut self, index: usize, form: &Syntax, scope: Scope) -> Result<Syntax> {
         let definition = Rc::clone(&self.macros[index]);
         self.charge(WORK_PER_USE)?;
         for rule in &definition.rules {
@@ -231,20 +204,6 @@ impl Instance {
             Match::Many(all) => &all[index],
             one => one,
         })
-    }
-}
-
-impl Template {
-    /// Visits the variables that the `level`th ellipsis out from here steps through, with how many further out do too.
-    fn visit_repeating(&self, level: usize, visit: &mut impl FnMut(usize, usize)) {
-        match self {
-            Template::Variable { index, depth } if *depth >= level => visit(*index, depth - level),
-            Template::Sequence { items, tail, .. } => {
-                items.iter().for_each(|(item, ellipses)| item.visit_repeating(level + ellipses, visit));
-                tail.iter().for_each(|tail| tail.visit_repeating(level, visit));
-            }
-            _ => {}
-        }
     }
 }
 

@@ -11,14 +11,14 @@ use tenure::{GcRoot, Heap, Mutator, OutOfMemory};
 
 use super::machine::{Machine, MachineRoot, Pause};
 use super::stack::MAX_STACK_WORDS;
-use crate::compile::{self, Failure, MAX_REGISTERS};
+use crate::compile::state::{Failure, MAX_REGISTERS};
 use crate::context::{Context, Process};
 use crate::error::Error;
 use crate::source::Source;
 use crate::sync::{HAS_THREADS, Task, lock};
 use crate::value::fault::{Kind, Problem};
 use crate::value::primitive::{Job, Primitive};
-use crate::{expand, to_heap};
+use crate::{compile, expand, to_heap};
 
 /// Enough for the expander and the compiler at their limit of nesting. Only the pages they touch cost memory.
 const COMPILER_STACK_BYTES: usize = 256 << 20;
