@@ -144,7 +144,7 @@ pub struct Input {
     source: Option<Box<dyn Read + Send>>,
     buffer: Vec<u8>,
     position: usize,
-    may_start_with_mark: bool,
+    may_start_with_bom: bool,
     /// Whether a read may have to wait for a person or another program.
     is_interactive: bool,
     pub line: u32,
@@ -157,7 +157,7 @@ impl Input {
             source: None,
             buffer,
             position: 0,
-            may_start_with_mark: false,
+            may_start_with_bom: false,
             is_interactive: false,
             line: 1,
             fold_case: false,
@@ -168,7 +168,7 @@ impl Input {
     pub fn from_source(source: impl Read + Send + 'static, is_interactive: bool) -> Self {
         Input {
             source: Some(Box::new(source)),
-            may_start_with_mark: true,
+            may_start_with_bom: true,
             is_interactive,
             ..Input::from_bytes(Vec::new())
         }
@@ -220,7 +220,7 @@ impl Input {
         let width = (first.leading_ones() as usize).clamp(1, 4);
         let text = self.fill(width)?.get(..width).and_then(|bytes| str::from_utf8(bytes).ok());
         let character = text.ok_or_else(|| io::Error::other("the text is not valid UTF-8"))?.chars().next();
-        if std::mem::take(&mut self.may_start_with_mark) && character == Some('\u{feff}') {
+        if std::mem::take(&mut self.may_start_with_bom) && character == Some('\u{feff}') {
             self.position += width;
             return self.decode();
         }

@@ -159,9 +159,12 @@ fn print_atom(out: &mut String, value: Value<'_>, style: Style) -> fmt::Result {
         Value::Port(_) => out.write_str("#<port>"),
         Value::Eof => out.write_str("#<eof>"),
         Value::Unspecified => out.write_str("#<unspecified>"),
-        Value::Undefined | Value::Pair(_) | Value::Box(_) | Value::Ephemeron(_) | Value::Gate(_) | Value::Task(_) => {
-            out.write_str("#<internal>")
-        }
+        Value::Undefined
+        | Value::Pair(_)
+        | Value::Box(_)
+        | Value::Ephemeron(_)
+        | Value::Monitor(_)
+        | Value::Task(_) => out.write_str("#<internal>"),
     }
 }
 

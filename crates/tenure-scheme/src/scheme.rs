@@ -10,7 +10,7 @@ use crate::context::Process;
 use crate::error::Error;
 use crate::port::{Flush, Input, Port, Stream};
 use crate::source::Source;
-use crate::vm::thread::{Epilogue, Runtime};
+use crate::vm::thread::{EndHook, Runtime};
 
 /// An interpreter for one program. Unless told otherwise, it uses the process's standard streams.
 pub struct Scheme {
@@ -19,7 +19,7 @@ pub struct Scheme {
     output: Stream,
     errors: Stream,
     arguments: Vec<String>,
-    epilogue: Option<Epilogue>,
+    end_hook: Option<EndHook>,
 }
 
 impl fmt::Debug for Scheme {
@@ -39,7 +39,7 @@ impl Scheme {
             output,
             errors,
             arguments: Vec::new(),
-            epilogue: None,
+            end_hook: None,
         }
     }
 
@@ -71,7 +71,7 @@ impl Scheme {
     /// Has `inspect` look at the heap when the program ends, however it does, for a profile or a dump. The program's
     /// global variables stay alive until then, and so does the stack of a thread that ends it early.
     pub fn at_end(self, inspect: impl FnOnce(&mut Mutator) + Send + 'static) -> Self {
-        Scheme { epilogue: Some(Box::new(inspect)), ..self }
+        Scheme { end_hook: Some(Box::new(inspect)), ..self }
     }
 
     /// Runs `sources`, in order, as one program, and gives its exit status. Output is flushed however it ends.
@@ -86,7 +86,7 @@ impl Scheme {
         let output = Port::new(self.output, true);
         let input = Input::from_source(Prompted { input: self.input, output: Arc::clone(&output) }, true);
         let ports = [Port::new(Stream::Input(input), true), output, Port::new(self.errors, true)];
-        Runtime::run(self.heap, Process::new(ports, command_line), sources, self.epilogue)
+        Runtime::run(self.heap, Process::new(ports, command_line), sources, self.end_hook)
     }
 }
 

@@ -1,8 +1,8 @@
 //! What SRFI 18's threads wait on. Nothing here knows the heap: every wait runs inside `Mutator::blocking`.
 //!
 //! Locks are taken in this order: a condition's state, a mutex's state, a task's list of mutexes. A task that is told
-//! to stop must not sleep on. It names its gate in `waiting_at` and then reads `stopping` under the gate's lock;
-//! `stop` sets `stopping`, reads `waiting_at` and then notifies under that lock. So one always sees the other.
+//! to stop must not sleep on. It names its monitor in `waiting_at` and then reads `stopping` under the monitor's
+//! lock; `stop` sets `stopping`, reads `waiting_at` and then notifies under that lock. So one always sees the other.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -19,9 +19,9 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A mutex, a condition variable or the end of a thread.
+/// A lock and a place to wait. It serves as a mutex, as a condition variable or as the end of a thread.
 #[derive(Default)]
-pub struct Gate {
+pub struct Monitor {
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -50,13 +50,13 @@ pub enum Status {
 pub struct Task {
     pub started: AtomicBool,
     stopping: AtomicBool,
-    waiting_at: Mutex<Option<Arc<Gate>>>,
-    owned: Mutex<Vec<Arc<Gate>>>,
+    waiting_at: Mutex<Option<Arc<Monitor>>>,
+    owned: Mutex<Vec<Arc<Monitor>>>,
     ended: AtomicBool,
-    end: Arc<Gate>,
+    end: Arc<Monitor>,
 }
 
-impl Gate {
+impl Monitor {
     pub fn status(&self) -> Status {
         lock(&self.state).status
     }
@@ -81,7 +81,7 @@ impl Gate {
         let mut state = lock(&self.state);
         if let Some(owner) = state.owner.upgrade() {
             let mut owned = lock(&owner.owned);
-            if let Some(index) = owned.iter().rposition(|gate| Arc::ptr_eq(gate, self)) {
+            if let Some(index) = owned.iter().rposition(|monitor| Arc::ptr_eq(monitor, self)) {
                 owned.swap_remove(index);
             }
         }
@@ -96,7 +96,7 @@ impl Gate {
     }
 
     /// Unlocks `mutex` and waits on this condition variable, as one step. Says whether a signal came.
-    pub fn wait(self: &Arc<Self>, task: &Arc<Task>, mutex: &Arc<Gate>, deadline: Option<Duration>) -> bool {
+    pub fn wait(self: &Arc<Self>, task: &Arc<Task>, mutex: &Arc<Monitor>, deadline: Option<Duration>) -> bool {
         let mut state = lock(&self.state);
         state.queue.push_back(Arc::clone(task));
         mutex.unlock();
@@ -117,11 +117,11 @@ impl Gate {
 }
 
 impl Task {
-    /// Sleeps at `gate` until `is_ready`, the deadline, or an order to stop. With no other thread and no deadline, it gives
-    /// up at once.
+    /// Sleeps at `monitor` until `is_ready`, the deadline, or an order to stop. With no other thread and no deadline,
+    /// it gives up at once.
     fn wait<'g>(
         &self,
-        gate: &'g Arc<Gate>,
+        monitor: &'g Arc<Monitor>,
         mut state: MutexGuard<'g, State>,
         deadline: Option<Duration>,
         is_ready: impl Fn(&State) -> bool,
@@ -133,22 +133,22 @@ impl Task {
             deadline.into_iter().for_each(clock::sleep_until);
             return state;
         }
-        *lock(&self.waiting_at) = Some(Arc::clone(gate));
+        *lock(&self.waiting_at) = Some(Arc::clone(monitor));
         state.sleepers += 1;
         let keep_waiting = |state: &mut State| !is_ready(state) && !self.is_stopping();
         state = match deadline.map(|deadline| deadline.saturating_sub(clock::now())) {
             Some(time) => {
-                gate.changed.wait_timeout_while(state, time, keep_waiting).unwrap_or_else(PoisonError::into_inner).0
+                monitor.changed.wait_timeout_while(state, time, keep_waiting).unwrap_or_else(PoisonError::into_inner).0
             }
-            None => gate.changed.wait_while(state, keep_waiting).unwrap_or_else(PoisonError::into_inner),
+            None => monitor.changed.wait_while(state, keep_waiting).unwrap_or_else(PoisonError::into_inner),
         };
         state.sleepers -= 1;
         state
     }
 
     pub fn sleep(&self, deadline: Option<Duration>) {
-        let gate = Arc::<Gate>::default();
-        drop(self.wait(&gate, lock(&gate.state), deadline, |_| false));
+        let monitor = Arc::<Monitor>::default();
+        drop(self.wait(&monitor, lock(&monitor.state), deadline, |_| false));
     }
 
     /// Waits for `other` to end, and says whether it did.
@@ -164,10 +164,10 @@ impl Task {
     /// Tells the task to stop, and wakes it. If it is running, it notices at its next safepoint.
     pub fn stop(&self) {
         self.stopping.store(true, Relaxed);
-        let gate = lock(&self.waiting_at).take();
-        if let Some(gate) = gate {
-            let _state = lock(&gate.state);
-            gate.changed.notify_all();
+        let monitor = lock(&self.waiting_at).take();
+        if let Some(monitor) = monitor {
+            let _state = lock(&monitor.state);
+            monitor.changed.notify_all();
         }
     }
 
@@ -179,10 +179,10 @@ impl Task {
     pub fn end(&self) {
         self.ended.store(true, Relaxed);
         let owned = std::mem::take(&mut *lock(&self.owned));
-        for gate in owned {
-            let mut state = lock(&gate.state);
+        for monitor in owned {
+            let mut state = lock(&monitor.state);
             if std::ptr::eq(state.owner.as_ptr(), self) {
-                gate.release(&mut state, Status::Abandoned);
+                monitor.release(&mut state, Status::Abandoned);
             }
         }
         lock(&self.end.state).status = Status::Abandoned;

@@ -39,7 +39,7 @@ impl<'p> Compiler<'_, 'p> {
         let (base, count) = (self.function.top, operands.len() as u16);
         if target != Target::Return {
             if !operands.iter().chain([operator]).all(|expr| self.is_simple(expr, LOOK_DEPTH)) {
-                self.emit(Op::Reserve { base });
+                self.emit(Op::ClearFrame { base });
             }
             self.claim().and_then(|_| self.claim())?;
         }

@@ -14,7 +14,7 @@ impl<'m, 'p> Compiler<'m, 'p> {
         let outer = std::mem::replace(&mut self.function, inner);
         self.location = lambda.location;
         (0..usize::from(ARGUMENTS) + lambda.parameters.len()).try_for_each(|_| self.claim().map(drop))?;
-        self.repeatable(name.filter(|_| !lambda.has_rest), lambda, ARGUMENTS, Target::Return)?;
+        self.loop_body(name.filter(|_| !lambda.has_rest), lambda, ARGUMENTS, Target::Return)?;
         let Function { mut ops, locations, labels, frame_size, captures, .. } =
             std::mem::replace(&mut self.function, outer);
         ops.iter_mut().filter_map(Op::target_mut).for_each(|target| *target = labels[*target as usize]);
@@ -34,7 +34,7 @@ impl<'m, 'p> Compiler<'m, 'p> {
     }
 
     /// Compiles the body of a procedure or a loop whose arguments are in the registers from `first`.
-    fn repeatable(&mut self, name: Option<Name>, lambda: &'p Lambda, first: Register, target: Target) -> Result {
+    fn loop_body(&mut self, name: Option<Name>, lambda: &'p Lambda, first: Register, target: Target) -> Result {
         let (start, outer_loops) = (self.new_label(), self.function.loops.len());
         self.place(start);
         self.function.loops.extend(name.map(|name| Loop {
@@ -44,7 +44,7 @@ impl<'m, 'p> Compiler<'m, 'p> {
             parameters: &lambda.parameters,
             target,
         }));
-        lambda.parameters.iter().zip(first..).for_each(|(&variable, register)| self.settle(variable, register));
+        lambda.parameters.iter().zip(first..).for_each(|(&variable, register)| self.bind(variable, register));
         self.compile(&lambda.body, target)?;
         self.function.loops.truncate(outer_loops);
         Ok(())
@@ -85,8 +85,8 @@ impl<'m, 'p> Compiler<'m, 'p> {
                 self.produce(target, |to| Op::Global { to, global });
             }
             Expr::SetLocal(variable, ref value) => {
-                let (from, home) = (self.operand(value)?, self.fetch(variable)?);
-                self.effect(Op::SetBox { home, from }, target);
+                let (from, boxed) = (self.operand(value)?, self.fetch(variable)?);
+                self.effect(Op::SetBox { boxed, from }, target);
             }
             Expr::SetGlobal(id, ref value, location) => {
                 let (from, global) = (self.operand(value)?, self.global(id)?);
@@ -116,7 +116,7 @@ impl<'m, 'p> Compiler<'m, 'p> {
             }
             Expr::Loop(name, ref lambda, ref values) => {
                 values.iter().try_for_each(|value| self.push(value).map(drop))?;
-                self.repeatable(Some(Name::Local(name)), lambda, top, target)?;
+                self.loop_body(Some(Name::Local(name)), lambda, top, target)?;
             }
             Expr::Call(ref operator, ref operands, location) => {
                 self.call(expr, operator, operands, location, target)?
@@ -131,15 +131,15 @@ impl<'m, 'p> Compiler<'m, 'p> {
             Step::Effect(expr) => self.compile(expr, Target::Nowhere)?,
             Step::Bind(variable, value) => {
                 let register = self.push(value)?;
-                self.settle(*variable, register);
+                self.bind(*variable, register);
             }
             Step::Procedures(procedures) => {
                 for &(variable, _) in procedures {
-                    self.homes[variable] = (self.function.depth, self.claim()?);
+                    self.owners[variable] = (self.function.depth, self.claim()?);
                 }
                 let mut patches = Vec::new();
                 for (variable, lambda) in procedures {
-                    let closure = self.homes[*variable].1;
+                    let closure = self.owners[*variable].1;
                     let code = self.procedure(lambda, Some(Name::Local(*variable)))?;
                     self.emit(Op::Closure { to: closure, code });
                     patches.extend(code.head.captures.iter().zip(0..).filter_map(|(place, index)| match *place {

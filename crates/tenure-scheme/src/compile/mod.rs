@@ -15,16 +15,16 @@ use tenure::Mutator;
 use self::state::{Compiler, Function, Result};
 use crate::expand::tree::Program;
 use crate::symbols::Symbols;
-use crate::value::code::Image;
+use crate::value::code::ProgramInfo;
 use crate::value::{self, Slot, Value, Word};
 
-/// Gives what all threads share, and the procedure that is the program.
-pub fn compile<'m>(m: &'m Mutator, symbols: &Symbols, program: &Program) -> Result<(Image<'m>, Word<'m>)> {
-    let (globals, homes) = (vec![None; program.globals.len()], vec![(0, 0); program.variables.len()]);
+/// Gives what the machine must know of the program, and the procedure that is the program.
+pub fn compile<'m>(m: &'m Mutator, symbols: &Symbols, program: &Program) -> Result<(ProgramInfo<'m>, Word<'m>)> {
+    let (globals, owners) = (vec![None; program.globals.len()], vec![(0, 0); program.variables.len()]);
     let (function, location) = (Function::default(), program.main.location);
-    let mut compiler = Compiler { m, symbols, program, globals, homes, function, largest_frame: 0, location };
+    let mut compiler = Compiler { m, symbols, program, globals, owners, function, largest_frame: 0, location };
     let code = compiler.procedure(&program.main, None)?;
     let main = m.try_alloc_tailed(code, 0, |_| Slot::new(value::nil()))?;
     let (signal, rewind) = (compiler.global(program.hooks[0])?, compiler.global(program.hooks[1])?);
-    Ok((Image { signal, rewind, largest_frame: compiler.largest_frame.into() }, Value::Closure(main).word()))
+    Ok((ProgramInfo { signal, rewind, largest_frame: compiler.largest_frame.into() }, Value::Closure(main).word()))
 }

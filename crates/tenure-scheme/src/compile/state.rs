@@ -73,7 +73,7 @@ pub struct Compiler<'m, 'p> {
     pub program: &'p Program,
     pub globals: Vec<Option<Gc<'m, Global<'m>>>>,
     /// For each variable, the depth of the procedure that owns it and its register there.
-    pub homes: Vec<(usize, Register)>,
+    pub owners: Vec<(usize, Register)>,
     pub function: Function<'m, 'p>,
     pub largest_frame: Register,
     pub location: Location,
@@ -131,7 +131,7 @@ impl<'m> Compiler<'m, '_> {
 
     /// Where the current procedure has `variable`. This is what makes it capture one.
     pub(super) fn locate(&mut self, variable: VariableId) -> Result<Place> {
-        let (function, (depth, register)) = (&mut self.function, self.homes[variable]);
+        let (function, (depth, register)) = (&mut self.function, self.owners[variable]);
         if depth == function.depth {
             return Ok(Place::Register(register));
         }
@@ -161,9 +161,9 @@ impl<'m> Compiler<'m, '_> {
         }
     }
 
-    /// Makes `register`, which has its first value, the home of `variable`.
-    pub(super) fn settle(&mut self, variable: VariableId, register: Register) {
-        self.homes[variable] = (self.function.depth, register);
+    /// Binds `variable` to `register`, which has its first value.
+    pub(super) fn bind(&mut self, variable: VariableId, register: Register) {
+        self.owners[variable] = (self.function.depth, register);
         if self.is_boxed(variable) {
             self.emit(Op::Box { register });
         }

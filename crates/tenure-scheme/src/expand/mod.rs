@@ -79,7 +79,7 @@ impl Expander {
         }
         for definition in definitions {
             let Some(Binding::Global(global)) = definition.binding else { unreachable!("the prelude only defines") };
-            self.unneeded.insert(global, definition);
+            self.unexpanded.insert(global, definition);
         }
         Ok(())
     }

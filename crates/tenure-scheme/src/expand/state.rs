@@ -45,7 +45,7 @@ pub struct Expander {
     pub reference_count: usize,
     pub globals: Vec<Global>,
     /// The prelude's definitions are expanded only when something needs them, which keeps start-up short.
-    pub unneeded: HashMap<GlobalId, Definition>,
+    pub unexpanded: HashMap<GlobalId, Definition>,
     pub needed: Vec<(GlobalId, Definition)>,
     pub files: Vec<String>,
     pub location: Location,
@@ -172,6 +172,6 @@ impl Expander {
     pub(super) fn refer_to(&mut self, global: GlobalId) {
         self.globals[global].is_referenced = true;
         let original = self.globals[global].imported.unwrap_or(global);
-        self.needed.extend(self.unneeded.remove_entry(&original));
+        self.needed.extend(self.unexpanded.remove_entry(&original));
     }
 }

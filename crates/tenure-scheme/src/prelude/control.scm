@@ -23,22 +23,22 @@
     (after)
     results))
 
-(define (%travel! target)
+(define (%wind-to! target)
   (define (cross extent thunk-index)
     (%handlers (vector-ref extent 3))
     (%parameters (vector-ref extent 4))
     ((vector-ref extent thunk-index)))
   (let ((here (%winds)))
     (cond ((eq? here target))
-          ((>= (%depth here) (%depth target)) (%winds (cdr here)) (cross (car here) 2) (%travel! target))
-          (else (%travel! (cdr target)) (cross (car target) 1) (%winds target)))))
+          ((>= (%depth here) (%depth target)) (%winds (cdr here)) (cross (car here) 2) (%wind-to! target))
+          (else (%wind-to! (cdr target)) (cross (car target) 1) (%winds target)))))
 
 (define (%rewind winds continuation results)
-  (%travel! winds)
+  (%wind-to! winds)
   (continuation results))
 
 (define-optional (emergency-exit) ((status #t)) (%exit status))
-(define-optional (exit) ((status #t)) (%travel! '()) (%exit status))
+(define-optional (exit) ((status #t)) (%wind-to! '()) (%exit status))
 
 (define (get-environment-variable name)
   (cond ((%assoc name (get-environment-variables)) => cdr) (else #f)))

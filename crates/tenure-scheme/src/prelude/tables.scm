@@ -13,10 +13,10 @@
 (define (reference-barrier key) (if #f #f))
 
 ;; A bucket lists entries: (key . value) pairs, weakened in a weak table. `count` includes those that are gone.
-;; `census` is how many of them had gone, and after which pause that was.
-(define-record-type hash-table (%table same? hash weak? buckets count census) hash-table?
+;; `gone-cache` is how many of them had gone, and after which pause that was.
+(define-record-type hash-table (%table same? hash weak? buckets count gone-cache) hash-table?
   (same? hash-table-equivalence-function) (hash hash-table-hash-function) (weak? hash-table-weak?)
-  (buckets %buckets %set-buckets!) (count %count %set-count!) (census %census %set-census!))
+  (buckets %buckets %set-buckets!) (count %count %set-count!) (gone-cache %gone-cache %set-gone-cache!))
 
 (define (string-ci-hash string . bound) (apply string-hash (string-foldcase string) bound))
 
@@ -67,18 +67,18 @@
     (let ((buckets (make-vector (+ (* 2 (hash-table-size table)) 7) '())))
       (define (move entry pair count) (%link! table buckets (car pair) entry) (+ count 1))
       (%set-count! table (%fold-entries table move 0))
-      (%set-census! table #f)
+      (%set-gone-cache! table #f)
       (%set-buckets! table buckets)))
   (%link! table (%buckets table) key (if (hash-table-weak? table) (%weaken (cons key value)) (cons key value)))
   (%set-count! table (+ (%count table) 1)))
 
 ;; Entries go only in a pause, so they are counted once after each, and asking in a loop is not quadratic.
 (define (%gone table)
-  (let ((census (%census table)) (pauses (%pauses)))
-    (if (and census (= (cdr census) pauses))
-        (car census)
+  (let ((gone-cache (%gone-cache table)) (pauses (%pauses)))
+    (if (and gone-cache (= (cdr gone-cache) pauses))
+        (car gone-cache)
         (let ((gone (%fold-entries table (lambda (entry pair gone) (- gone 1)) (%count table))))
-          (%set-census! table (cons gone pauses))
+          (%set-gone-cache! table (cons gone pauses))
           gone))))
 
 (define (hash-table-size table) (- (%count table) (if (hash-table-weak? table) (%gone table) 0)))

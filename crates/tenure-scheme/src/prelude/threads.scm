@@ -54,20 +54,20 @@
         ((eq? default %join-timeout) (raise-continuable (%join-timeout)))
         (else default)))
 
-(define-record-type mutex (%make-mutex name gate) mutex?
-  (name mutex-name) (gate %mutex-gate) (owner %owner %set-owner!) (specific mutex-specific mutex-specific-set!))
+(define-record-type mutex (%make-mutex name monitor) mutex?
+  (name mutex-name) (monitor %mutex-monitor) (owner %owner %set-owner!) (specific mutex-specific mutex-specific-set!))
 
-(define-optional (make-mutex) ((name #f)) (%make-mutex name (%make-gate)))
+(define-optional (make-mutex) ((name #f)) (%make-mutex name (%make-monitor)))
 
 ;; The numbers are those of `Status` in `sync.rs`.
 (define (mutex-state mutex)
-  (case (%mutex-status (%mutex-gate mutex))
+  (case (%mutex-status (%mutex-monitor mutex))
     ((0) 'not-abandoned)
     ((1) 'abandoned)
     (else (or (%owner mutex) 'not-owned))))
 
 (define-optional (mutex-lock! mutex) ((timeout #f) (owner (current-thread)))
-  (case (%mutex-lock! (%mutex-gate mutex) (and timeout (%seconds-until timeout)) (and owner (%task owner)))
+  (case (%mutex-lock! (%mutex-monitor mutex) (and timeout (%seconds-until timeout)) (and owner (%task owner)))
     ((0) (%set-owner! mutex owner) #t)
     ((1) (%set-owner! mutex owner) (raise-continuable (%abandoned-mutex)))
     (else #f)))
@@ -75,13 +75,13 @@
 (define-optional (mutex-unlock! mutex) ((condition #f) (timeout #f))
   (%set-owner! mutex #f)
   (if condition
-      (%wait! (%condition-gate condition) (%mutex-gate mutex) (%seconds-until timeout))
-      (%mutex-unlock! (%mutex-gate mutex))))
+      (%wait! (%condition-monitor condition) (%mutex-monitor mutex) (%seconds-until timeout))
+      (%mutex-unlock! (%mutex-monitor mutex))))
 
-(define-record-type condition-variable (%make-condition name gate) condition-variable?
-  (name condition-variable-name) (gate %condition-gate)
+(define-record-type condition-variable (%make-condition name monitor) condition-variable?
+  (name condition-variable-name) (monitor %condition-monitor)
   (specific condition-variable-specific condition-variable-specific-set!))
 
-(define-optional (make-condition-variable) ((name #f)) (%make-condition name (%make-gate)))
-(define (condition-variable-signal! condition) (%signal! (%condition-gate condition) #f))
-(define (condition-variable-broadcast! condition) (%signal! (%condition-gate condition) #t))
+(define-optional (make-condition-variable) ((name #f)) (%make-condition name (%make-monitor)))
+(define (condition-variable-signal! condition) (%signal! (%condition-monitor condition) #f))
+(define (condition-variable-broadcast! condition) (%signal! (%condition-monitor condition) #t))

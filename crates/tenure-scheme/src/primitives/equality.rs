@@ -45,7 +45,7 @@ pub fn eqv<'m>(a: Word<'m>, b: Word<'m>) -> bool {
 
 /// `equal?`, with its own stack. To end on cycles it remembers, by union-find, what it has assumed equal; to be fast
 /// on trees it does so only in short bursts, which last while they keep finding old ground (Adams and Dybvig, 2008).
-pub fn equal<'m>(m: &'m Mutator, a: Word<'m>, b: Word<'m>) -> bool {
+pub(super) fn equal<'m>(m: &'m Mutator, a: Word<'m>, b: Word<'m>) -> bool {
     const TRUSTING_STEPS: isize = 1000;
     const CAREFUL_STEPS: isize = 30;
     let (mut work, mut next) = (Vec::new(), Some((a, b)));

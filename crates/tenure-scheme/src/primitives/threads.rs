@@ -14,7 +14,7 @@ use crate::value::primitive::{Control, Outcome, Primitive, Reply};
 use crate::value::{self, Expect, Value, Word};
 
 pub static TABLE: &[Primitive] = &[
-    leaf("%make-gate", 0..=0, |m, _| Ok(Value::Gate(m.try_alloc(Untraced(Arc::default()))?).word())),
+    leaf("%make-monitor", 0..=0, |m, _| Ok(Value::Monitor(m.try_alloc(Untraced(Arc::default()))?).word())),
     leaf("%make-task", 0..=0, |m, _| Ok(Value::Task(m.try_alloc(Untraced(Arc::default()))?).word())),
     contextual("%current-task", 0..=0, |m, context, _| {
         Ok(Value::Task(m.try_alloc(Untraced(Arc::clone(&context.task)))?).word())
@@ -39,21 +39,21 @@ pub static TABLE: &[Primitive] = &[
         let (other, deadline) = (a[0].task()?, deadline(a[1])?);
         job(move |context| truth(context.task.join(&other, deadline)))
     }),
-    leaf("%mutex-status", 1..=1, |_, a| Ok(value::small(a[0].gate()?.status() as usize))),
+    leaf("%mutex-status", 1..=1, |_, a| Ok(value::small(a[0].monitor()?.status() as usize))),
     blocking("%mutex-lock!", 3..=3, |_, a| {
         let (mutex, deadline, owner) =
-            (a[0].gate()?, deadline(a[1])?, a[2].is_true().then(|| a[2].task()).transpose()?);
+            (a[0].monitor()?, deadline(a[1])?, a[2].is_true().then(|| a[2].task()).transpose()?);
         job(move |context| {
             Ok(Reply::Atom(Atom::Number(Number::Exact(mutex.lock(&context.task, owner.as_ref(), deadline) as i64))))
         })
     }),
-    leaf("%mutex-unlock!", 1..=1, |_, a| a[0].gate().map(|mutex| mutex.unlock()).map(|()| value::boolean(true))),
+    leaf("%mutex-unlock!", 1..=1, |_, a| a[0].monitor().map(|mutex| mutex.unlock()).map(|()| value::boolean(true))),
     blocking("%wait!", 3..=3, |_, a| {
-        let (condition, mutex, deadline) = (a[0].gate()?, a[1].gate()?, deadline(a[2])?);
+        let (condition, mutex, deadline) = (a[0].monitor()?, a[1].monitor()?, deadline(a[2])?);
         job(move |context| truth(condition.wait(&context.task, &mutex, deadline)))
     }),
     leaf("%signal!", 2..=2, |_, a| {
-        a[0].gate().map(|condition| condition.signal(a[1].is_true())).map(|()| value::unspecified())
+        a[0].monitor().map(|condition| condition.signal(a[1].is_true())).map(|()| value::unspecified())
     }),
 ];
 

@@ -54,9 +54,9 @@ pub struct Global<'m> {
     pub name: Gc<'m, str>,
 }
 
-/// What all threads of a program share.
+/// What the machine must know of the compiled program. Each thread has a copy.
 #[derive(Clone, Copy, Trace)]
-pub struct Image<'m> {
+pub struct ProgramInfo<'m> {
     /// Makes an error object and gives it to a handler.
     pub signal: Gc<'m, Global<'m>>,
     /// Runs the `dynamic-wind` thunks on the way to a continuation.
@@ -109,7 +109,7 @@ pub enum Op<'m> {
         name: Gc<'m, str>,
     },
     SetBox {
-        home: Register,
+        boxed: Register,
         from: Register,
     },
     Closure {
@@ -124,7 +124,7 @@ pub enum Op<'m> {
     },
 
     /// Clears a frame's first two words while its arguments are computed, so that they keep no garbage alive.
-    Reserve {
+    ClearFrame {
         base: Register,
     },
     Call {

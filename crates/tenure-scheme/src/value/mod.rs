@@ -22,7 +22,7 @@ use self::fault::Fault;
 use self::primitive::Primitive;
 use crate::number::Number;
 use crate::port::{Port, PortObject};
-use crate::sync::{Gate, Task};
+use crate::sync::{Monitor, Task};
 
 pub type Word<'m> = Packed<'m, Value<'m>>;
 pub type Slot<'m> = PackedField<'m, Value<'m>>;
@@ -45,7 +45,7 @@ pub enum Value<'m> {
     Bytevector(Gc<'m, [Cell<u8>]>),
     Record(Gc<'m, Record<'m>>),
     RecordType(Gc<'m, RecordType<'m>>),
-    /// The home of a variable that is assigned, so that closures and continuations share it.
+    /// Holds a variable that is assigned, so that closures and continuations share it.
     Box(Gc<'m, Slot<'m>>),
     /// No value, or several, on the way from `values` to `call-with-values`.
     Values(Gc<'m, [Word<'m>]>),
@@ -56,7 +56,7 @@ pub enum Value<'m> {
     /// Holds a pair for as long as something else holds the pair's car.
     Ephemeron(Gc<'m, Ephemeron<'m, Opaque, Word<'m>>>),
     Port(Gc<'m, PortObject>),
-    Gate(Gc<'m, Untraced<Arc<Gate>>>),
+    Monitor(Gc<'m, Untraced<Arc<Monitor>>>),
     Task(Gc<'m, Untraced<Arc<Task>>>),
     Bool(bool),
     Char(char),
@@ -78,10 +78,10 @@ pub struct RecordType<'m> {
     pub name: Gc<'m, str>,
 }
 
-/// The frames under those in the machine: a prefix of a segment, and then that segment's own `Rest`.
+/// The frames under those in the machine: a prefix of a segment, and then the frames under that segment.
 #[derive(Clone, Copy, Trace)]
-pub struct Rest<'m> {
-    pub segment: Option<Gc<'m, Tailed<Rest<'m>, Word<'m>>>>,
+pub struct OlderFrames<'m> {
+    pub segment: Option<Gc<'m, Tailed<OlderFrames<'m>, Word<'m>>>>,
     pub length: usize,
     /// Returns into the last frame of the prefix.
     pub link: Word<'m>,
@@ -89,10 +89,10 @@ pub struct Rest<'m> {
     pub below: usize,
 }
 
-impl Rest<'_> {
+impl OlderFrames<'_> {
     /// No frames. Its link is never read.
     pub fn empty() -> Self {
-        Rest { segment: None, length: 0, link: nil(), below: 0 }
+        OlderFrames { segment: None, length: 0, link: nil(), below: 0 }
     }
 
     pub fn words(&self) -> usize {
@@ -102,7 +102,8 @@ impl Rest<'_> {
 
 #[derive(Trace)]
 pub struct Continuation<'m> {
-    pub rest: Rest<'m>,
+    pub older: OlderFrames<'m>,
+    /// The `dynamic-wind` extents, the exception handlers and the parameters.
     pub dynamic: [Word<'m>; 3],
 }
 
@@ -142,7 +143,7 @@ impl<'m> Value<'m> {
             Continuation(object) => Gc::erase(object),
             Ephemeron(object) => Gc::erase(object),
             Port(object) => Gc::erase(object),
-            Gate(object) => Gc::erase(object),
+            Monitor(object) => Gc::erase(object),
             Task(object) => Gc::erase(object),
         })
     }
@@ -248,7 +249,7 @@ pub trait Expect<'m>: Copy {
         bytevector -> &'m [Cell<u8>], "a bytevector", Value::Bytevector(bytes) => Gc::as_ref(bytes);
         record_type -> Gc<'m, RecordType<'m>>, "a record type", Value::RecordType(kind) => kind;
         port -> &'m PortObject, "a port", Value::Port(port) => Gc::as_ref(port);
-        gate -> Arc<Gate>, "a mutex or a condition variable", Value::Gate(gate) => Arc::clone(&gate.0);
+        monitor -> Arc<Monitor>, "a mutex or a condition variable", Value::Monitor(monitor) => Arc::clone(&monitor.0);
         task -> Arc<Task>, "a thread", Value::Task(task) => Arc::clone(&task.0);
         exact -> i64, "an exact integer", Value::Int(value) => value.get(), Value::WideInt(value) => *value;
         number -> Number, "a number",

@@ -47,8 +47,8 @@ pub enum Reply {
     Port(Arc<Port>),
 }
 
-/// An operation of the machine itself, which `vm/control.rs` carries out. Naming it, rather than pointing at a function,
-/// keeps values independent of the machine.
+/// An operation of the machine itself, which `vm/control.rs` carries out. Naming it, rather than pointing at a
+/// function, keeps values independent of the machine.
 #[derive(Clone, Copy)]
 pub enum Control {
     Apply,

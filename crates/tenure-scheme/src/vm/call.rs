@@ -4,7 +4,7 @@
 use tenure::Mutator;
 
 use super::frame::unlink;
-use super::machine::{FIRST_ARGUMENT, Machine, Next, Pause, WINDS};
+use super::machine::{FIRST_ARGUMENT, Machine, Next, Request, WINDS};
 use super::stack::{MAX_STACK_WORDS, SEGMENT_WORDS};
 use crate::context::Context;
 use crate::value::code::PROCEDURE;
@@ -13,18 +13,18 @@ use crate::value::primitive::{Body, Primitive};
 use crate::value::{self, Expect, Value};
 
 impl<'m> Machine<'m> {
-    fn poll(&mut self, m: &Mutator, live: usize) -> Result<(), Pause> {
+    fn poll(&mut self, m: &Mutator, live: usize) -> Result<(), Request> {
         if !m.safepoint_due() {
             return Ok(());
         }
         self.trim(live);
-        Err(Pause::Safepoint)
+        Err(Request::Safepoint)
     }
 
-    pub(super) fn leave(&mut self, m: &Mutator) -> Result<(), Pause> {
+    pub(super) fn leave(&mut self, m: &Mutator) -> Result<(), Request> {
         if self.frame == 0 {
             // Unwinding a deep recursion may allocate a lot with no call, so this polls too.
-            return if self.refill() { self.poll(m, FIRST_ARGUMENT) } else { Err(Pause::Done) };
+            return if self.refill() { self.poll(m, FIRST_ARGUMENT) } else { Err(Request::Done) };
         }
         let (pc, distance) = unlink(self.stack[self.frame]);
         self.stack[self.frame] = self.stack[self.frame + usize::from(PROCEDURE)];
@@ -32,12 +32,12 @@ impl<'m> Machine<'m> {
         Ok(())
     }
 
-    pub(super) fn call(&mut self, m: &'m Mutator, context: &Context, count: usize) -> Result<(), Pause> {
+    pub(super) fn call(&mut self, m: &'m Mutator, context: &Context, count: usize) -> Result<(), Request> {
         if self.frame > SEGMENT_WORDS {
             self.spill(m, count)?;
         }
-        if self.rest.words() > MAX_STACK_WORDS {
-            return Err(Pause::TooDeep);
+        if self.older.words() > MAX_STACK_WORDS {
+            return Err(Request::TooDeep);
         }
         let procedure = self.stack[self.frame + usize::from(PROCEDURE)];
         match procedure.unpack() {
@@ -65,11 +65,11 @@ impl<'m> Machine<'m> {
             Value::Continuation(continuation) => {
                 let (result, winds) = (value::values(m, self.arguments())?, continuation.dynamic[WINDS]);
                 if winds.is(self.dynamic[WINDS]) {
-                    self.replace_frames(continuation.rest);
+                    self.replace_frames(continuation.older);
                     self.dynamic[..3].copy_from_slice(&continuation.dynamic);
                     self.finish(result);
                 } else {
-                    self.tail_call(self.image.rewind.value.get(m), &[winds, procedure, result]);
+                    self.tail_call(self.program_info.rewind.value.get(m), &[winds, procedure, result]);
                 }
             }
             _ => return self.raise(m, context, "", Fault::expected("a procedure", procedure)),
@@ -83,7 +83,7 @@ impl<'m> Machine<'m> {
         context: &Context,
         primitive: &'static Primitive,
         count: usize,
-    ) -> Result<(), Pause> {
+    ) -> Result<(), Request> {
         let result = match primitive.body {
             _ if !primitive.arity.contains(&count) => {
                 Err(wrong_count(*primitive.arity.start(), *primitive.arity.end(), count))
@@ -97,13 +97,13 @@ impl<'m> Machine<'m> {
                 None
             }),
             Body::Control(control) => self.control(m, context, control),
-            Body::Blocking(prepare) => prepare(m, self.arguments()).map(|job| Some(Pause::Block(primitive, job))),
+            Body::Blocking(prepare) => prepare(m, self.arguments()).map(|job| Some(Request::Block(primitive, job))),
         };
         match result {
             Ok(None) => Ok(()),
-            Ok(Some(pause)) => {
+            Ok(Some(request)) => {
                 self.trim(FIRST_ARGUMENT + count);
-                Err(pause)
+                Err(request)
             }
             Err(fault) => self.raise(m, context, primitive.name, fault),
         }

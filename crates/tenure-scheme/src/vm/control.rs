@@ -2,7 +2,7 @@
 
 use tenure::Mutator;
 
-use super::machine::{Machine, Pause};
+use super::machine::{Machine, Request};
 use crate::context::Context;
 use crate::primitives::lists;
 use crate::printer::{Style, print};
@@ -17,7 +17,7 @@ impl<'m> Machine<'m> {
         m: &'m Mutator,
         context: &Context,
         control: Control,
-    ) -> Outcome<'m, Option<Pause>> {
+    ) -> Outcome<'m, Option<Request>> {
         let a = self.arguments();
         match control {
             Control::Apply => {
@@ -51,26 +51,26 @@ impl<'m> Machine<'m> {
                     Value::Int(status) => status.get() as u8,
                     _ => 0,
                 };
-                return Ok(Some(Pause::Exit(Box::new(Ok(status)))));
+                return Ok(Some(Request::Exit(Box::new(Ok(status)))));
             }
-            Control::Collect => return self.finish_with(Pause::Collect),
-            Control::Inspect(write) => return self.finish_with(Pause::Inspect(write, a[0].text()?.into())),
+            Control::Collect => return self.finish_with(Request::Collect),
+            Control::Inspect(write) => return self.finish_with(Request::Inspect(write, a[0].text()?.into())),
             Control::StartThread => {
-                let (task, machine) = (a[0].task()?, m.root(Machine::new(self.image, a[1])));
-                return self.finish_with(Pause::Start(task, Box::new(machine)));
+                let (task, machine) = (a[0].task()?, m.root(Machine::new(self.program_info, a[1])));
+                return self.finish_with(Request::Start(task, Box::new(machine)));
             }
             Control::StopThread => {
                 a[0].task()?.stop();
                 // A running thread looks at its orders only at a safepoint, so this brings one about.
-                return self.finish_with(Pause::Handshake);
+                return self.finish_with(Request::Handshake);
             }
         }
         Ok(None)
     }
 
     /// Ends a call that has no result, and leaves its work to the outer layer.
-    fn finish_with(&mut self, pause: Pause) -> Outcome<'m, Option<Pause>> {
+    fn finish_with(&mut self, request: Request) -> Outcome<'m, Option<Request>> {
         self.finish(value::unspecified());
-        Ok(Some(pause))
+        Ok(Some(request))
     }
 }

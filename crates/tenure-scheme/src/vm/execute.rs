@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use tenure::{Gc, Int48, Mutator};
 
 use super::frame::{code_of, link, unlink};
-use super::machine::{Machine, Next, Pause};
+use super::machine::{Machine, Next, Request};
 use crate::context::Context;
 use crate::libraries::library_of;
 use crate::number::Number;
@@ -43,7 +43,7 @@ impl<'m> Machine<'m> {
         m: &'m Mutator,
         context: &Context,
         pc: usize,
-    ) -> Result<(), Pause> {
+    ) -> Result<(), Request> {
         let last_frame = self.stack.len() - self.room();
         let (stack, mut frame) = (&mut self.stack[..], self.frame);
         let mut registers = &mut stack[frame..];
@@ -148,20 +148,20 @@ impl<'m> Machine<'m> {
                     allocated!(register, "", Value::Box(attempt!("", m.try_alloc(Slot::new(r![register])))).word())
                 }
                 Op::Unbox { to, from, name } => {
-                    let value = home(r![from]).get(m);
+                    let value = box_slot(r![from]).get(m);
                     if value.is(Value::Undefined.word()) {
                         break Exit::Fault(Gc::as_ref(name), Fault::new("used before its definition", None));
                     }
                     r![to] = value;
                 }
-                Op::SetBox { home: register, from } => home(r![register]).set(m, r![from]),
+                Op::SetBox { boxed, from } => box_slot(r![boxed]).set(m, r![from]),
                 Op::Closure { to, code } => allocated!(to, "lambda", attempt!("", close(m, code, registers))),
                 Op::Patch { closure, index, from } => {
                     let Value::Closure(closure) = r![closure].unpack() else { unreachable!("just made") };
                     closure.tail[usize::from(index)].set(m, r![from]);
                 }
 
-                Op::Reserve { base } => registers[usize::from(base)..][..2].fill(value::nil()),
+                Op::ClearFrame { base } => registers[usize::from(base)..][..2].fill(value::nil()),
                 Op::Call { base, count, procedure } => call!(r![procedure], base, count),
                 Op::CallGlobal { base, count, global } => call!(attempt!("", load(m, global)), base, count),
                 Op::TailCall { first, count, procedure } => tail_call!(r![procedure], first, count),
@@ -250,7 +250,7 @@ impl<'m> Machine<'m> {
             Exit::Poll { live } => {
                 self.next = Next::Execute { pc };
                 self.trim(live.into());
-                return Err(Pause::Safepoint);
+                return Err(Request::Safepoint);
             }
             Exit::Leaf { first, count, primitive } => {
                 self.frame += usize::from(first);
@@ -278,20 +278,20 @@ impl<'m> Machine<'m> {
         pc: usize,
         who: &str,
         fault: Fault<'m>,
-    ) -> Result<(), Pause> {
+    ) -> Result<(), Request> {
         let (frame, code) = (self.frame, code_of(&self.stack[self.frame..]));
         if let Cause::Error(..) = *fault.0 {
             self.frame += usize::from(code.head.frame_size);
             self.stack[self.frame] = link(pc, code.head.frame_size);
             match self.raise(m, context, who, fault) {
-                Err(Pause::Full(_)) => {}
+                Err(Request::Full(_)) => {}
                 outcome => return outcome,
             }
         }
         (self.frame, self.next) = (frame, Next::Execute { pc: pc - 1 });
         self.trim(code.head.frame_size.into());
         let captures = if let Op::Closure { code, .. } = code.tail[pc - 1] { code.head.captures.len() } else { 0 };
-        Err(Pause::Reserve(Mutator::CREDIT + captures * size_of::<Slot<'_>>()))
+        Err(Request::Reserve(Mutator::CREDIT + captures * size_of::<Slot<'_>>()))
     }
 }
 
@@ -307,9 +307,9 @@ fn captured<'m>(m: &'m Mutator, closure: Word<'m>, index: u16) -> Word<'m> {
 }
 
 #[inline(always)]
-fn home(word: Word<'_>) -> &Slot<'_> {
-    let Value::Box(home) = word.unpack() else { unreachable!("an assigned variable has a box") };
-    Gc::as_ref(home)
+fn box_slot(word: Word<'_>) -> &Slot<'_> {
+    let Value::Box(slot) = word.unpack() else { unreachable!("an assigned variable has a box") };
+    Gc::as_ref(slot)
 }
 
 #[inline(always)]

@@ -7,9 +7,9 @@ use tenure::{OutOfMemory, Root, Trace, Untraced};
 use super::frame::link;
 use crate::error::Error;
 use crate::sync::Task;
-use crate::value::code::{ARGUMENTS, Image, PROCEDURE};
+use crate::value::code::{ARGUMENTS, PROCEDURE, ProgramInfo};
 use crate::value::primitive::{Inspector, Job, Primitive};
-use crate::value::{self, Rest, Word};
+use crate::value::{self, OlderFrames, Word};
 
 pub const FIRST_ARGUMENT: usize = ARGUMENTS as usize;
 
@@ -25,13 +25,13 @@ pub struct Machine<'m> {
     /// Where the current frame starts.
     pub(super) frame: usize,
     pub(super) next: Next,
-    pub(super) rest: Rest<'m>,
-    /// How much the next return into `rest` copies back.
+    pub(super) older: OlderFrames<'m>,
+    /// How much the next return into `older` copies back.
     pub(super) refill_words: usize,
     /// The `dynamic-wind` extents, the exception handlers and the parameters, which continuations restore; then the
     /// thread's own object.
     pub dynamic: [Word<'m>; 4],
-    pub image: Image<'m>,
+    pub program_info: ProgramInfo<'m>,
 }
 
 /// What to do with the current frame.
@@ -51,8 +51,8 @@ pub enum Next {
     Return,
 }
 
-/// Why the machine needs `&mut Mutator`.
-pub enum Pause {
+/// Why the machine has stopped: what it wants of the layer that holds `&mut Mutator`.
+pub enum Request {
     Safepoint,
     /// The next instruction could not allocate this many bytes.
     Reserve(usize),
@@ -74,17 +74,25 @@ pub enum Pause {
     Exit(Box<Result<u8, Error>>),
 }
 
-impl From<OutOfMemory> for Pause {
+impl From<OutOfMemory> for Request {
     fn from(error: OutOfMemory) -> Self {
-        Pause::Full(error)
+        Request::Full(error)
     }
 }
 
 impl<'m> Machine<'m> {
     /// A machine that will call `thunk`.
-    pub fn new(image: Image<'m>, thunk: Word<'m>) -> Self {
+    pub fn new(program_info: ProgramInfo<'m>, thunk: Word<'m>) -> Self {
         let (stack, next) = (vec![link(0, 0), thunk], Next::Call { count: 0 });
-        Machine { stack, frame: 0, next, rest: Rest::empty(), refill_words: 0, dynamic: [value::nil(); 4], image }
+        Machine {
+            stack,
+            frame: 0,
+            next,
+            older: OlderFrames::empty(),
+            refill_words: 0,
+            dynamic: [value::nil(); 4],
+            program_info,
+        }
     }
 
     /// The arguments of the call that is being made.
@@ -109,7 +117,7 @@ impl<'m> Machine<'m> {
 
     /// The words that must exist above the start of any frame: the largest, and a call to report an error in it.
     pub(super) fn room(&self) -> usize {
-        self.image.largest_frame + 8
+        self.program_info.largest_frame + 8
     }
 
     /// Makes room for the current frame and `more` words.

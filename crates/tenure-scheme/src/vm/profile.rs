@@ -1,7 +1,7 @@
 //! Telling the profiler where the program is.
 //!
-//! The inner loop has borrowed the machine, so no callback could see it. Instead, a copy of the loop that runs only in a
-//! heap that profiles asks after each allocation whether that was sampled.
+//! The inner loop has borrowed the machine, so no callback could see it. Instead, a copy of the loop that runs only in
+//! a heap that profiles asks after each allocation whether that was sampled.
 
 use tenure::profile::Stack;
 use tenure::{Gc, Mutator};

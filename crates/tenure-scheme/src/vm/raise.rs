@@ -4,12 +4,12 @@ use std::fmt::Write;
 
 use tenure::Mutator;
 
-use super::machine::{HANDLERS, Machine, Pause};
+use super::machine::{HANDLERS, Machine, Request};
 use crate::context::Context;
 use crate::error::Error;
 use crate::printer::{Style, print};
 use crate::value::fault::{Cause, Fault, Problem};
-use crate::value::{self, Expect, Rest, Value, Word};
+use crate::value::{self, Expect, OlderFrames, Value, Word};
 
 impl<'m> Machine<'m> {
     /// Replaces the current frame with a call to the innermost handler. `who` is the procedure that failed.
@@ -20,9 +20,9 @@ impl<'m> Machine<'m> {
         context: &Context,
         who: &str,
         fault: Fault<'m>,
-    ) -> Result<(), Pause> {
+    ) -> Result<(), Request> {
         let (Problem { kind, mut message }, irritant) = match *fault.0 {
-            Cause::OutOfMemory(error) => return Err(Pause::Full(error)),
+            Cause::OutOfMemory(error) => return Err(Request::Full(error)),
             Cause::Error(problem, irritant) => (problem, irritant),
         };
         if !who.is_empty() {
@@ -34,7 +34,7 @@ impl<'m> Machine<'m> {
         let (message, irritants) = (value::string(m, &message)?, value::list(m, irritant.as_slice(), value::nil())?);
         self.dynamic[HANDLERS] = handlers.cdr.get(m);
         self.tail_call(
-            self.image.signal.value.get(m),
+            self.program_info.signal.value.get(m),
             &[handlers.car.get(m), value::small(kind as usize), message, irritants],
         );
         Ok(())
@@ -42,11 +42,16 @@ impl<'m> Machine<'m> {
 
     /// Drops every frame before a condition that says there is no room. The handler cannot return to them anyway, and
     /// what they kept alive is often what filled the heap.
-    pub(super) fn abandon_frames(&mut self, m: &'m Mutator, context: &Context, problem: &Problem) -> Result<(), Pause> {
+    pub(super) fn abandon_frames(
+        &mut self,
+        m: &'m Mutator,
+        context: &Context,
+        problem: &Problem,
+    ) -> Result<(), Request> {
         if self.dynamic[HANDLERS].is(value::nil()) {
             return Err(self.uncaught(m, context, problem.message.clone(), &[]));
         }
-        self.replace_frames(Rest::empty());
+        self.replace_frames(OlderFrames::empty());
         self.trim(1);
         Ok(())
     }
@@ -58,7 +63,7 @@ impl<'m> Machine<'m> {
         context: &Context,
         mut message: String,
         irritants: &[Word<'m>],
-    ) -> Pause {
+    ) -> Request {
         for &irritant in irritants {
             message = message + " " + &print(m, irritant, Style::Write, 1000);
         }
@@ -69,6 +74,6 @@ impl<'m> Machine<'m> {
             let file = context.process.file_name(location.file);
             write!(message, "\n  at {file}:{}{inside}{name}", location.line).expect("a `String` takes any text");
         }
-        Pause::Exit(Box::new(Err(Error::Uncaught(message))))
+        Request::Exit(Box::new(Err(Error::Uncaught(message))))
     }
 }

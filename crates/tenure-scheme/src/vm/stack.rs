@@ -11,7 +11,7 @@ use super::frame::{code_of, link, unlink};
 use super::machine::Machine;
 use crate::source::Location;
 use crate::value::code::ARGUMENTS;
-use crate::value::{Continuation, Rest, Value, Word};
+use crate::value::{Continuation, OlderFrames, Value, Word};
 
 /// How many words of frames stay outside the heap.
 pub const SEGMENT_WORDS: usize = 16 << 10;
@@ -25,8 +25,8 @@ impl<'m> Machine<'m> {
     pub(super) fn spill(&mut self, m: &'m Mutator, count: usize) -> Result<(), OutOfMemory> {
         let (stack, frame) = (&mut self.stack[..], self.frame);
         if frame > 0 {
-            let segment = Some(m.try_alloc_tailed(self.rest, frame, |index| stack[index])?);
-            self.rest = Rest { segment, length: frame, link: stack[frame], below: self.rest.words() };
+            let segment = Some(m.try_alloc_tailed(self.older, frame, |index| stack[index])?);
+            self.older = OlderFrames { segment, length: frame, link: stack[frame], below: self.older.words() };
             stack.copy_within(frame + 1..frame + usize::from(ARGUMENTS) + count, 1);
             (stack[0], self.frame, self.refill_words) = (link(0, 0), 0, 0);
         }
@@ -37,13 +37,15 @@ impl<'m> Machine<'m> {
     pub(super) fn capture(&mut self, m: &'m Mutator) -> Result<Word<'m>, OutOfMemory> {
         self.spill(m, self.arguments().len())?;
         let [winds, handlers, parameters, _] = self.dynamic;
-        Ok(Value::Continuation(m.try_alloc(Continuation { rest: self.rest, dynamic: [winds, handlers, parameters] })?)
-            .word())
+        Ok(Value::Continuation(
+            m.try_alloc(Continuation { older: self.older, dynamic: [winds, handlers, parameters] })?,
+        )
+        .word())
     }
 
     /// Copies frames back under the only one, which is returning. Says whether there were any.
     pub(super) fn refill(&mut self) -> bool {
-        let Rest { segment: Some(segment), length, link: top_link, .. } = self.rest else { return false };
+        let OlderFrames { segment: Some(segment), length, link: top_link, .. } = self.older else { return false };
         let mut start = length - unlink(top_link).1;
         while start > 0 && length - start < self.refill_words {
             start -= unlink(segment.tail[start]).1;
@@ -54,23 +56,26 @@ impl<'m> Machine<'m> {
         self.make_room(0);
         self.stack[..self.frame].copy_from_slice(&segment.tail[start..length]);
         (self.stack[0], self.stack[self.frame], self.stack[self.frame + 1]) = (link(0, 0), top_link, result);
-        self.rest =
-            if start == 0 { segment.head } else { Rest { length: start, link: segment.tail[start], ..self.rest } };
+        self.older = if start == 0 {
+            segment.head
+        } else {
+            OlderFrames { length: start, link: segment.tail[start], ..self.older }
+        };
         true
     }
 
-    /// Drops every frame, and starts one that will return into `rest`.
-    pub(super) fn replace_frames(&mut self, rest: Rest<'m>) {
-        (self.stack[0], self.frame, self.rest, self.refill_words) = (link(0, 0), 0, rest, 0);
+    /// Drops every frame, and starts one that will return into `older`.
+    pub(super) fn replace_frames(&mut self, older: OlderFrames<'m>) {
+        (self.stack[0], self.frame, self.older, self.refill_words) = (link(0, 0), 0, older, 0);
     }
 
     /// The callers of the current frame, newest first: each one's name and where it made the call.
     pub(super) fn callers(&self) -> impl Iterator<Item = (&'m str, Location)> {
-        let (mut words, mut link, mut rest) = (&self.stack[..self.frame], self.stack[self.frame], self.rest);
+        let (mut words, mut link, mut older) = (&self.stack[..self.frame], self.stack[self.frame], self.older);
         std::iter::from_fn(move || {
             if words.is_empty() {
-                let segment = Gc::as_ref(rest.segment?);
-                (words, link, rest) = (&segment.tail[..rest.length], rest.link, segment.head);
+                let segment = Gc::as_ref(older.segment?);
+                (words, link, older) = (&segment.tail[..older.length], older.link, segment.head);
             }
             let (pc, distance) = unlink(link);
             let (older, frame) = words.split_at(words.len() - distance);

@@ -9,7 +9,7 @@ use std::{io, thread};
 use tenure::events::Statistics;
 use tenure::{GcRoot, Heap, Mutator, OutOfMemory};
 
-use super::machine::{Machine, MachineRoot, Pause};
+use super::machine::{Machine, MachineRoot, Request};
 use super::stack::MAX_STACK_WORDS;
 use crate::compile::state::{Failure, MAX_REGISTERS};
 use crate::context::{Context, Process};
@@ -30,11 +30,11 @@ const SPARE: &str = "(kept for handling out-of-memory errors)";
 
 type AnyRoot = Box<dyn Send>;
 /// What looks at the heap when the program ends.
-pub type Epilogue = Box<dyn FnOnce(&mut Mutator) + Send>;
+pub type EndHook = Box<dyn FnOnce(&mut Mutator) + Send>;
 
-trait Body: FnOnce(&Thread, &mut Mutator) -> Option<Result<u8, Error>> + Send + 'static {}
+trait ThreadBody: FnOnce(&Thread, &mut Mutator) -> Option<Result<u8, Error>> + Send + 'static {}
 
-impl<F: FnOnce(&Thread, &mut Mutator) -> Option<Result<u8, Error>> + Send + 'static> Body for F {}
+impl<F: FnOnce(&Thread, &mut Mutator) -> Option<Result<u8, Error>> + Send + 'static> ThreadBody for F {}
 
 /// The threads of one program, and what starts and ends it.
 pub struct Runtime {
@@ -45,7 +45,7 @@ pub struct Runtime {
     /// Let go when the heap is full, so that the handler of that condition has room to run.
     spare: Mutex<Option<GcRoot<[u64]>>>,
     /// With the roots that are kept for it.
-    epilogue: Mutex<Option<(Epilogue, Vec<AnyRoot>)>>,
+    end_hook: Mutex<Option<(EndHook, Vec<AnyRoot>)>>,
     outcome: Sender<Result<u8, Error>>,
 }
 
@@ -56,14 +56,14 @@ struct Thread {
 
 impl Runtime {
     /// Runs a program on threads of its own, and waits for the first of them to end it.
-    pub fn run(heap: Heap, process: Process, sources: Vec<Source>, epilogue: Option<Epilogue>) -> Result<u8, Error> {
+    pub fn run(heap: Heap, process: Process, sources: Vec<Source>, end_hook: Option<EndHook>) -> Result<u8, Error> {
         let (outcome, ended) = std::sync::mpsc::channel();
         let runtime = Arc::new(Runtime {
             heap,
             process: Arc::new(process),
             tasks: Mutex::new(Some(Vec::new())),
             spare: Mutex::default(),
-            epilogue: Mutex::new(epilogue.map(|epilogue| (epilogue, Vec::new()))),
+            end_hook: Mutex::new(end_hook.map(|end_hook| (end_hook, Vec::new()))),
             outcome,
         });
         let main = move |thread: &Thread, m: &mut Mutator| {
@@ -93,7 +93,7 @@ impl Runtime {
     }
 
     /// All that a thread does to run `body` as a mutator. If that gives an outcome, it ends the program.
-    fn thread_body<B: Body>(self: &Arc<Self>, task: Arc<Task>, body: B) -> impl FnOnce() + Send + use<B> {
+    fn thread_body<B: ThreadBody>(self: &Arc<Self>, task: Arc<Task>, body: B) -> impl FnOnce() + Send + use<B> {
         let context = Context { process: Arc::clone(&self.process), task, is_profiled: self.heap.is_profiling() };
         let thread = Thread { runtime: Arc::clone(self), context };
         move || {
@@ -101,10 +101,10 @@ impl Runtime {
                 let m = &mut thread.runtime.heap.attach().expect("a new thread is in no heap");
                 let outcome = body(&thread, m)?;
                 thread.stop_others(m).then(|| {
-                    let epilogue = lock(&thread.runtime.epilogue).take();
-                    if let Some((epilogue, _roots)) = epilogue {
+                    let end_hook = lock(&thread.runtime.end_hook).take();
+                    if let Some((end_hook, _roots)) = end_hook {
                         *lock(&thread.runtime.spare) = None;
-                        epilogue(m);
+                        end_hook(m);
                     }
                     outcome
                 })
@@ -117,7 +117,7 @@ impl Runtime {
         }
     }
 
-    fn spawn(self: &Arc<Self>, task: Arc<Task>, stack_bytes: usize, body: impl Body) -> io::Result<()> {
+    fn spawn(self: &Arc<Self>, task: Arc<Task>, stack_bytes: usize, body: impl ThreadBody) -> io::Result<()> {
         let run = self.thread_body(Arc::clone(&task), body);
         // The list stays locked until the task is in it, so that the end of the program cannot miss it.
         if let Some(tasks) = &mut *lock(&self.tasks) {
@@ -128,8 +128,8 @@ impl Runtime {
         Ok(())
     }
 
-    fn keep_for_epilogue(&self, root: impl Send + 'static) {
-        if let Some((_, roots)) = &mut *lock(&self.epilogue) {
+    fn keep_for_end_hook(&self, root: impl Send + 'static) {
+        if let Some((_, roots)) = &mut *lock(&self.end_hook) {
             roots.push(Box::new(root));
         }
     }
@@ -140,11 +140,11 @@ impl Thread {
         let program = m.blocking(|| expand::expand(sources)).map_err(|error| *error)?;
         let files = self.context.process.files.get_or_init(|| program.files.clone());
         let compiled = m.retry(|m| match compile::compile(m, &self.context.process.symbols, &program) {
-            Ok((image, main)) => {
+            Ok((program_info, main)) => {
                 // Only code refers to global variables.
-                self.runtime.keep_for_epilogue(m.root(main).named(m, "the program"));
+                self.runtime.keep_for_end_hook(m.root(main).named(m, "the program"));
                 m.report_stack(|stack| stack.push("(compiler)", "", 0));
-                Ok(Ok(m.root(Machine::new(image, main))))
+                Ok(Ok(m.root(Machine::new(program_info, main))))
             }
             Err(Failure::OutOfMemory(error)) => Err(error),
             Err(Failure::TooManyRegisters(location)) => Ok(Err(location)),
@@ -163,40 +163,40 @@ impl Thread {
         let mut pending = None;
         while !self.context.task.is_stopping() {
             let served = match pending.take().unwrap_or_else(|| machine.borrow_mut(m).run(m, &self.context)) {
-                Pause::Done => break,
-                Pause::Exit(outcome) => {
-                    self.runtime.keep_for_epilogue(machine);
+                Request::Done => break,
+                Request::Exit(outcome) => {
+                    self.runtime.keep_for_end_hook(machine);
                     return Some(*outcome);
                 }
-                Pause::Inspect(write, path) => match write(m, &path) {
+                Request::Inspect(write, path) => match write(m, &path) {
                     Ok(()) => Ok(None),
                     Err(error) => self.raise(m, &mut machine, "", &Problem::new(Kind::File, error.to_string())),
                 },
-                Pause::Start(task, other) => match self.runtime.start(task, *other) {
+                Request::Start(task, other) => match self.runtime.start(task, *other) {
                     Ok(()) => Ok(None),
                     Err(problem) => self.raise(m, &mut machine, "thread-start!", &problem),
                 },
-                Pause::Safepoint => m.safepoint().inspect(|()| self.keep_spare(m)).map(|()| None),
-                Pause::Reserve(bytes) => m.reserve(bytes).map(|()| None),
-                Pause::Full(_) => retry(m, &mut machine, |m, machine| machine.step(m, &self.context)),
-                Pause::Block(primitive, job) => self.block(m, &mut machine, primitive, job),
-                Pause::Collect => {
+                Request::Safepoint => m.safepoint().inspect(|()| self.keep_spare(m)).map(|()| None),
+                Request::Reserve(bytes) => m.reserve(bytes).map(|()| None),
+                Request::Full(_) => retry(m, &mut machine, |m, machine| machine.step(m, &self.context)),
+                Request::Block(primitive, job) => self.block(m, &mut machine, primitive, job),
+                Request::Collect => {
                     m.collect();
                     Ok(None)
                 }
-                Pause::Handshake => {
+                Request::Handshake => {
                     m.collect_young();
                     Ok(None)
                 }
-                Pause::TooDeep => {
+                Request::TooDeep => {
                     let message =
                         format!("recursion too deep: the stack is limited to {} MiB", (MAX_STACK_WORDS * 8) >> 20);
-                    Ok(self.no_room(m, &mut machine, Problem::new(Kind::TooDeep, message)))
+                    Ok(self.raise_exhaustion(m, &mut machine, Problem::new(Kind::TooDeep, message)))
                 }
             };
             pending = served.unwrap_or_else(|error| {
                 *lock(&self.runtime.spare) = None;
-                self.no_room(m, &mut machine, Problem::new(Kind::OutOfMemory, error.to_string()))
+                self.raise_exhaustion(m, &mut machine, Problem::new(Kind::OutOfMemory, error.to_string()))
             });
             machine.borrow(m).report_stack(m, &self.context, "", None);
         }
@@ -210,14 +210,14 @@ impl Thread {
         machine: &mut MachineRoot,
         primitive: &Primitive,
         job: Job,
-    ) -> Result<Option<Pause>, OutOfMemory> {
+    ) -> Result<Option<Request>, OutOfMemory> {
         match m.blocking(|| job(&self.context)) {
             Ok(reply) => retry(m, machine, |m, machine| {
                 machine.finish(to_heap::reply(m, &self.context.process.symbols, &reply)?);
                 Ok(())
             }),
             Err(Problem { kind: Kind::OutputClosed, .. }) => {
-                Ok(Some(Pause::Exit(Box::new(Err(Error::Output(io::ErrorKind::BrokenPipe.into()))))))
+                Ok(Some(Request::Exit(Box::new(Err(Error::Output(io::ErrorKind::BrokenPipe.into()))))))
             }
             Err(problem) => self.raise(m, machine, primitive.name, &problem),
         }
@@ -230,18 +230,18 @@ impl Thread {
         machine: &mut MachineRoot,
         who: &str,
         problem: &Problem,
-    ) -> Result<Option<Pause>, OutOfMemory> {
+    ) -> Result<Option<Request>, OutOfMemory> {
         retry(m, machine, |m, machine| machine.raise(m, &self.context, who, problem.clone().into()))
     }
 
     /// Raises a condition that says the heap or the stack is full. Each one uses up a handler, so a handler that has no
     /// room itself cannot loop.
-    fn no_room(&self, m: &mut Mutator, machine: &mut MachineRoot, problem: Problem) -> Option<Pause> {
+    fn raise_exhaustion(&self, m: &mut Mutator, machine: &mut MachineRoot, problem: Problem) -> Option<Request> {
         if let Err(exit) = machine.borrow_mut(m).abandon_frames(m, &self.context, &problem) {
             return Some(exit);
         }
         let raised = self.raise(m, machine, "", &problem);
-        raised.unwrap_or_else(|_| Some(Pause::Exit(Box::new(Err(Error::Uncaught(problem.message))))))
+        raised.unwrap_or_else(|_| Some(Request::Exit(Box::new(Err(Error::Uncaught(problem.message))))))
     }
 
     /// Holds back part of the heap, unless it is nearly full. A large heap first has to get a quarter full, so that a
@@ -274,10 +274,10 @@ impl Thread {
 fn retry(
     m: &mut Mutator,
     machine: &mut MachineRoot,
-    step: impl for<'m> Fn(&'m Mutator, &mut Machine<'m>) -> Result<(), Pause>,
-) -> Result<Option<Pause>, OutOfMemory> {
+    step: impl for<'m> Fn(&'m Mutator, &mut Machine<'m>) -> Result<(), Request>,
+) -> Result<Option<Request>, OutOfMemory> {
     m.retry(|m| match step(m, machine.borrow_mut(m)) {
-        Err(Pause::Full(error)) => Err(error),
+        Err(Request::Full(error)) => Err(error),
         other => Ok(other.err()),
     })
 }
