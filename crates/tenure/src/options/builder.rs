@@ -5,8 +5,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Collector, OptionError, Options, flags, syntax};
+use super::draft::Draft;
+use super::error::OptionError;
+use super::settings::{Collector, Options};
+use super::{flags, syntax};
 use crate::events::Event;
+use crate::os;
 use crate::profile::Stack;
 
 const ENVIRONMENT_VARIABLE: &str = "TENURE_OPTIONS";
@@ -31,37 +35,7 @@ const ENVIRONMENT_VARIABLE: &str = "TENURE_OPTIONS";
 #[derive(Clone)]
 #[must_use]
 pub struct HeapBuilder {
-    pub(super) options: Options,
-    pub(super) chosen: Chosen,
-}
-
-/// The settings whose defaults depend on the machine or on each other, as far as they were given.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Chosen {
-    pub max_heap: Option<usize>,
-    pub default_max_heap: Option<usize>,
-    pub max_ram_percentage: Option<f64>,
-    pub min_ram_percentage: Option<f64>,
-    pub initial_ram_percentage: Option<f64>,
-    /// What to take for the machine's memory and processors.
-    pub memory: Option<usize>,
-    pub processors: Option<usize>,
-    pub initial_heap: Option<usize>,
-    pub min_heap: Option<usize>,
-    /// The young generation's least and greatest size in bytes, or else as shares of the initial and the maximum heap.
-    pub young_bounds: [Option<usize>; 2],
-    pub young_shares: [Option<f64>; 2],
-    /// Whether one worker is the default.
-    pub is_serial: bool,
-    pub workers: Option<usize>,
-    pub concurrent_workers: Option<usize>,
-    pub initial_tenuring_threshold: Option<u8>,
-    /// JDK 8's flags for the log, which mean something only together.
-    pub gc_log_file: Option<String>,
-    pub prints_gc: bool,
-    pub prints_gc_details: bool,
-    pub hides_perf_data: bool,
-    pub ignores_unknown_flags: bool,
+    pub(super) draft: Draft,
 }
 
 impl HeapBuilder {
@@ -69,7 +43,7 @@ impl HeapBuilder {
     ///
     /// The default is a quarter of physical memory, or of the container's limit.
     pub fn max_heap(mut self, bytes: usize) -> Self {
-        self.chosen.max_heap = Some(bytes);
+        self.draft.chosen.max_heap = Some(bytes);
         self
     }
 
@@ -77,31 +51,31 @@ impl HeapBuilder {
     ///
     /// Unlike `max_heap`, it gives way to a larger initial heap, so a user can pass `-Xms` alone.
     pub fn default_max_heap(mut self, bytes: usize) -> Self {
-        self.chosen.default_max_heap = Some(bytes);
+        self.draft.chosen.default_max_heap = Some(bytes);
         self
     }
 
     /// Sets the size that the heap starts with and never shrinks below (`-Xms`). The default is 8 MiB.
     pub fn initial_heap(mut self, bytes: usize) -> Self {
-        self.chosen.initial_heap = Some(bytes);
+        self.draft.chosen.initial_heap = Some(bytes);
         self
     }
 
     /// Fixes the size of the young generation (`-Xmn`), which otherwise adapts.
     pub fn young_size(mut self, bytes: usize) -> Self {
-        self.options.young_size = Some(bytes);
+        self.draft.options.young_size = Some(bytes);
         self
     }
 
     /// Chooses the collector (`-XX:+UseG1GC`, the default, or `-XX:+UseParallelGC`).
     pub fn collector(mut self, collector: Collector) -> Self {
-        (self.options.collector, self.chosen.is_serial) = (collector, false);
+        (self.draft.options.collector, self.draft.chosen.is_serial) = (collector, false);
         self
     }
 
     /// Sets the length that pauses aim to stay under (`-XX:MaxGCPauseMillis`). The default is 200 ms.
     pub fn pause_goal(mut self, goal: Duration) -> Self {
-        self.options.pause_goal = goal;
+        self.draft.options.pause_goal = goal;
         self
     }
 
@@ -109,53 +83,53 @@ impl HeapBuilder {
     ///
     /// The default follows the processors that the process may use.
     pub fn workers(mut self, threads: usize) -> Self {
-        self.chosen.workers = Some(threads);
+        self.draft.chosen.workers = Some(threads);
         self
     }
 
     /// Touches memory as it is committed, so that the program takes no page fault later (`-XX:+AlwaysPreTouch`).
     pub fn pre_touch(mut self, enabled: bool) -> Self {
-        self.options.pre_touch = enabled;
+        self.draft.options.pre_touch = enabled;
         self
     }
 
     /// Asks for transparent huge pages, or refuses them (`-XX:+UseTransparentHugePages`). By default the heap decides.
     pub fn huge_pages(mut self, enabled: bool) -> Self {
-        self.options.huge_pages = Some(enabled);
+        self.draft.options.huge_pages = Some(enabled);
         self
     }
 
     /// Has each thread allocate in the memory of its own NUMA node (`-XX:+UseNUMA`).
     pub fn numa(mut self, enabled: bool) -> Self {
-        self.options.numa = enabled;
+        self.draft.options.numa = enabled;
         self
     }
 
     /// Makes the native stacks and registers of attached threads roots (`-XX:+UseConservativeRoots`), for a runtime on
     /// the [raw API](crate::raw) that does not root its locals. What a word there points into stays alive and in place.
     pub fn conservative_roots(mut self, enabled: bool) -> Self {
-        self.options.conservative_roots = enabled;
+        self.draft.options.conservative_roots = enabled;
         self
     }
 
     /// Sets how far into its object a [tagged](crate::raw::SlotKind::Tagged) reference points: a multiple of 8 that is
     /// less than the size of every object that one refers to. With 8, it points at what follows the header.
     pub fn tagged_offset(mut self, bytes: usize) -> Self {
-        self.options.tagged_offset = bytes;
+        self.draft.options.tagged_offset = bytes;
         self
     }
 
     /// Ends the process with a message as soon as a user of the [raw API](crate::raw) has left out a root or a barrier
     /// (`-XX:+CheckRootsAndBarriers`). Every call that may collect then moves every object, which is very slow.
     pub fn check_roots_and_barriers(mut self, enabled: bool) -> Self {
-        self.options.checks_roots_and_barriers = enabled;
+        self.draft.options.checks_roots_and_barriers = enabled;
         self
     }
 
     /// Checks the whole heap before and after each pause (`-XX:+VerifyBeforeGC`, `-XX:+VerifyAfterGC`). This is slow.
     pub fn verify(mut self, enabled: bool) -> Self {
-        self.options.verify_before = enabled;
-        self.options.verify_after = enabled;
+        self.draft.options.verify_before = enabled;
+        self.draft.options.verify_after = enabled;
         self
     }
 
@@ -164,20 +138,20 @@ impl HeapBuilder {
     /// It runs on the collecting thread, usually while every mutator is stopped, so it should be brief and must not
     /// wait for one of them.
     pub fn listener(mut self, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
-        self.options.listeners.push(Arc::new(listener));
+        self.draft.options.listeners.push(Arc::new(listener));
         self
     }
 
     /// Has each pause report maps of the regions, for the playground. That costs time for every region.
     #[doc(hidden)]
     pub fn map_regions(mut self) -> Self {
-        self.options.maps_regions = true;
+        self.draft.options.maps_regions = true;
         self
     }
 
     /// Samples allocations for a [profile](crate::profile) (`-XX:+ProfileAllocations`, `-XX:ProfileInterval`).
     pub fn profile_allocations(mut self, enabled: bool) -> Self {
-        self.options.set_profiling(enabled);
+        self.draft.options.set_profiling(enabled);
         self
     }
 
@@ -187,7 +161,7 @@ impl HeapBuilder {
     /// It runs on the allocating thread, inside the allocation, where nothing moves. It must not wait for a lock that
     /// the thread may hold there. A panic in it is contained.
     pub fn stack_callback(mut self, callback: impl Fn(&mut Stack) + Send + Sync + 'static) -> Self {
-        self.options.stack_callback = Some(Arc::new(callback));
+        self.draft.options.stack_callback = Some(Arc::new(callback));
         self
     }
 
@@ -195,7 +169,7 @@ impl HeapBuilder {
     #[cfg(feature = "fault-injection")]
     #[doc(hidden)]
     pub fn probe(mut self, probe: Arc<crate::faults::Probe>) -> Self {
-        self.options.hooks = crate::faults::Hooks::new(probe);
+        self.draft.options.hooks = crate::faults::Hooks::new(probe);
         self
     }
 
@@ -206,7 +180,7 @@ impl HeapBuilder {
     /// # Errors
     /// If the flag is unknown, or its value is malformed or out of range.
     pub fn flag(mut self, flag: &str) -> Result<Self, OptionError> {
-        match flags::apply(&mut self, flag) {
+        match flags::apply(&mut self.draft, flag) {
             Ok(()) => Ok(self),
             Err(problem) => Err(OptionError::new(format!("{flag}: {problem}"))),
         }
@@ -266,11 +240,16 @@ impl HeapBuilder {
     pub fn is_flag(arg: &str) -> bool {
         arg.starts_with("-X") || arg == flags::VERBOSE_GC
     }
+
+    /// Applies the remaining defaults, and checks that the settings agree.
+    pub(crate) fn resolve(self) -> Result<Options, OptionError> {
+        self.draft.resolve_on(os::memory_limit, os::cpu_count)
+    }
 }
 
 impl Default for HeapBuilder {
     fn default() -> HeapBuilder {
-        HeapBuilder { options: Options::unresolved(), chosen: Chosen::default() }
+        HeapBuilder { draft: Draft::default() }
     }
 }
 
@@ -278,12 +257,12 @@ impl fmt::Debug for HeapBuilder {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
             .debug_struct("HeapBuilder")
-            .field("collector", &self.options.collector)
-            .field("max_heap", &self.chosen.max_heap)
-            .field("initial_heap", &self.chosen.initial_heap)
-            .field("young_size", &self.options.young_size)
-            .field("pause_goal", &self.options.pause_goal)
-            .field("workers", &self.chosen.workers)
+            .field("collector", &self.draft.options.collector)
+            .field("max_heap", &self.draft.chosen.max_heap)
+            .field("initial_heap", &self.draft.chosen.initial_heap)
+            .field("young_size", &self.draft.options.young_size)
+            .field("pause_goal", &self.draft.options.pause_goal)
+            .field("workers", &self.draft.chosen.workers)
             .finish_non_exhaustive()
     }
 }

@@ -5,11 +5,13 @@
 
 use std::time::Duration;
 
+use super::draft::Draft;
 use super::error::{is_close, nearest};
 use super::inert::{self, Form, Inert};
+use super::log;
 use super::resolve::MAX_WORKERS;
+use super::settings::{Collector, Options};
 use super::syntax::{WithUnit, parse_number};
-use super::{Collector, HeapBuilder, log};
 use Setter::{Bare, Number, Size, Switch, Text};
 
 pub(super) const VERBOSE_GC: &str = "-verbose:gc";
@@ -19,116 +21,116 @@ const GIB: usize = 1 << 30;
 
 /// The kind of value that a flag takes, and where it goes.
 pub(super) enum Setter {
-    Bare(fn(&mut HeapBuilder) -> Result<(), String>),
-    Switch(fn(&mut HeapBuilder, bool)),
+    Bare(fn(&mut Draft) -> Result<(), String>),
+    Switch(fn(&mut Draft, bool)),
     /// A count between two inclusive limits.
-    Number(usize, usize, fn(&mut HeapBuilder, usize)),
+    Number(usize, usize, fn(&mut Draft, usize)),
     /// Bytes between two inclusive limits.
-    Size(usize, usize, fn(&mut HeapBuilder, usize)),
+    Size(usize, usize, fn(&mut Draft, usize)),
     /// Text, with a word for what it stands for.
-    Text(&'static str, fn(&mut HeapBuilder, &str) -> Result<(), String>),
+    Text(&'static str, fn(&mut Draft, &str) -> Result<(), String>),
 }
 
 /// A name that starts with `-` has its value attached, as in `-Xmx1g`. The others follow `-XX:`.
 #[rustfmt::skip]
 pub(super) const FLAGS: &[(&str, Setter)] = &[
-    ("-Xmx", Size(0, ANY, |b, bytes| b.chosen.max_heap = Some(bytes))),
-    ("MaxHeapSize", Size(0, ANY, |b, bytes| b.chosen.max_heap = Some(bytes))),
+    ("-Xmx", Size(0, ANY, |d, bytes| d.chosen.max_heap = Some(bytes))),
+    ("MaxHeapSize", Size(0, ANY, |d, bytes| d.chosen.max_heap = Some(bytes))),
     ("MaxRAMPercentage", Text("PERCENT", set_max_ram_percentage)),
-    ("MaxRAMFraction", Number(1, ANY, |b, parts| b.chosen.max_ram_percentage = Some(100.0 / parts as f64))),
-    ("MinRAMPercentage", Text("PERCENT", |b, text| set_percentage(&mut b.chosen.min_ram_percentage, text))),
-    ("MaxRAM", Size(0, ANY, |b, bytes| b.chosen.memory = unless_zero(bytes))),
-    ("SoftMaxHeapSize", Size(0, ANY, |b, bytes| b.options.soft_max_heap = unless_zero(bytes))),
-    ("-Xms", Size(0, ANY, |b, bytes| b.chosen.initial_heap = unless_zero(bytes))),
-    ("InitialHeapSize", Size(0, ANY, |b, bytes| b.chosen.initial_heap = unless_zero(bytes))),
-    ("InitialRAMPercentage", Text("PERCENT", |b, text| set_percentage(&mut b.chosen.initial_ram_percentage, text))),
-    ("MinHeapSize", Size(0, ANY, |b, bytes| b.chosen.min_heap = unless_zero(bytes))),
-    ("-Xmn", Size(0, ANY, |b, bytes| b.options.young_size = Some(bytes))),
-    ("NewSize", Size(0, ANY, |b, bytes| b.bound_young(0, unless_zero(bytes)))),
-    ("MaxNewSize", Size(0, ANY, |b, bytes| b.bound_young(1, unless_zero(bytes)))),
-    ("NewRatio", Number(0, GIB, |b, ratio| b.chosen.young_shares[1] = Some(1.0 / (ratio + 1) as f64))),
-    ("G1NewSizePercent", Number(0, 100, |b, percent| b.chosen.young_shares[0] = Some(percent as f64 / 100.0))),
-    ("G1MaxNewSizePercent", Number(0, 100, |b, percent| b.chosen.young_shares[1] = Some(percent as f64 / 100.0))),
-    ("UncommitDelay", Number(0, GIB, |b, count| b.options.uncommit_delay = unless_zero(count).map(milliseconds))),
-    ("AlwaysPreTouch", Switch(|b, on| b.options.pre_touch = on)),
-    ("UseTransparentHugePages", Switch(|b, on| b.options.huge_pages = Some(on))),
-    ("UseLargePages", Switch(|b, on| b.options.huge_pages = on.then_some(true).or(b.options.huge_pages))),
-    ("UseNUMA", Switch(|b, on| b.options.numa = on)),
+    ("MaxRAMFraction", Number(1, ANY, |d, parts| d.chosen.max_ram_percentage = Some(100.0 / parts as f64))),
+    ("MinRAMPercentage", Text("PERCENT", |d, text| set_percentage(&mut d.chosen.min_ram_percentage, text))),
+    ("MaxRAM", Size(0, ANY, |d, bytes| d.chosen.memory = unless_zero(bytes))),
+    ("SoftMaxHeapSize", Size(0, ANY, |d, bytes| d.options.soft_max_heap = unless_zero(bytes))),
+    ("-Xms", Size(0, ANY, |d, bytes| d.chosen.initial_heap = unless_zero(bytes))),
+    ("InitialHeapSize", Size(0, ANY, |d, bytes| d.chosen.initial_heap = unless_zero(bytes))),
+    ("InitialRAMPercentage", Text("PERCENT", |d, text| set_percentage(&mut d.chosen.initial_ram_percentage, text))),
+    ("MinHeapSize", Size(0, ANY, |d, bytes| d.chosen.min_heap = unless_zero(bytes))),
+    ("-Xmn", Size(0, ANY, |d, bytes| d.options.young_size = Some(bytes))),
+    ("NewSize", Size(0, ANY, |d, bytes| d.bound_young(0, unless_zero(bytes)))),
+    ("MaxNewSize", Size(0, ANY, |d, bytes| d.bound_young(1, unless_zero(bytes)))),
+    ("NewRatio", Number(0, GIB, |d, ratio| d.chosen.young_shares[1] = Some(1.0 / (ratio + 1) as f64))),
+    ("G1NewSizePercent", Number(0, 100, |d, percent| d.chosen.young_shares[0] = Some(percent as f64 / 100.0))),
+    ("G1MaxNewSizePercent", Number(0, 100, |d, percent| d.chosen.young_shares[1] = Some(percent as f64 / 100.0))),
+    ("UncommitDelay", Number(0, GIB, |d, count| d.options.uncommit_delay = unless_zero(count).map(milliseconds))),
+    ("AlwaysPreTouch", Switch(|d, on| d.options.pre_touch = on)),
+    ("UseTransparentHugePages", Switch(|d, on| d.options.huge_pages = Some(on))),
+    ("UseLargePages", Switch(|d, on| d.options.huge_pages = on.then_some(true).or(d.options.huge_pages))),
+    ("UseNUMA", Switch(|d, on| d.options.numa = on)),
 
-    ("UseG1GC", Switch(|b, on| b.choose(if on { Collector::G1 } else { Collector::Parallel }, on))),
-    ("UseParallelGC", Switch(|b, on| b.choose(if on { Collector::Parallel } else { Collector::G1 }, on))),
+    ("UseG1GC", Switch(|d, on| d.choose(if on { Collector::G1 } else { Collector::Parallel }, on))),
+    ("UseParallelGC", Switch(|d, on| d.choose(if on { Collector::Parallel } else { Collector::G1 }, on))),
     ("UseSerialGC", Switch(use_serial)),
-    ("ActiveProcessorCount", Number(0, GIB, |b, count| b.chosen.processors = unless_zero(count))),
-    ("DisableExplicitGC", Switch(|b, on| b.options.ignores_requests = on)),
-    ("ExplicitGCInvokesConcurrent", Switch(|b, on| b.options.marks_on_request = on)),
-    ("ExitOnOutOfMemoryError", Switch(|b, on| b.options.exit_on_out_of_memory = on)),
-    ("CrashOnOutOfMemoryError", Switch(|b, on| b.options.crash_on_out_of_memory = on)),
-    ("MaxGCPauseMillis", Number(0, ANY, |b, count| b.options.pause_goal = milliseconds(count))),
-    ("ParallelGCThreads", Number(0, ANY, |b, count| b.chosen.workers = Some(count))),
-    ("UseConservativeRoots", Switch(|b, on| b.options.conservative_roots = on)),
-    ("UseGCOverheadLimit", Switch(|b, on| b.options.overhead_limit = on)),
-    ("SafepointTimeoutDelay", Number(1, GIB, |b, count| b.options.safepoint_timeout = milliseconds(count))),
-    ("TaskQueueSize", Number(2, 1 << 24, |b, tasks| b.options.task_queue_size = tasks)),
+    ("ActiveProcessorCount", Number(0, GIB, |d, count| d.chosen.processors = unless_zero(count))),
+    ("DisableExplicitGC", Switch(|d, on| d.options.ignores_requests = on)),
+    ("ExplicitGCInvokesConcurrent", Switch(|d, on| d.options.marks_on_request = on)),
+    ("ExitOnOutOfMemoryError", Switch(|d, on| d.options.exit_on_out_of_memory = on)),
+    ("CrashOnOutOfMemoryError", Switch(|d, on| d.options.crash_on_out_of_memory = on)),
+    ("MaxGCPauseMillis", Number(0, ANY, |d, count| d.options.pause_goal = milliseconds(count))),
+    ("ParallelGCThreads", Number(0, ANY, |d, count| d.chosen.workers = Some(count))),
+    ("UseConservativeRoots", Switch(|d, on| d.options.conservative_roots = on)),
+    ("UseGCOverheadLimit", Switch(|d, on| d.options.overhead_limit = on)),
+    ("SafepointTimeoutDelay", Number(1, GIB, |d, count| d.options.safepoint_timeout = milliseconds(count))),
+    ("TaskQueueSize", Number(2, 1 << 24, |d, tasks| d.options.task_queue_size = tasks)),
 
-    ("MaxTenuringThreshold", Number(0, 15, |b, age| b.options.max_tenuring_threshold = age as u8)),
-    ("InitialTenuringThreshold", Number(0, 15, |b, age| b.chosen.initial_tenuring_threshold = Some(age as u8))),
-    ("AlwaysTenure", Switch(|b, on| if on { b.options.max_tenuring_threshold = 0 })),
-    ("SurvivorRatio", Number(1, 65536, |b, ratio| b.options.survivor_ratio = ratio)),
-    ("TargetSurvivorRatio", Number(0, 100, |b, percent| b.options.target_survivor_ratio = percent)),
+    ("MaxTenuringThreshold", Number(0, 15, |d, age| d.options.max_tenuring_threshold = age as u8)),
+    ("InitialTenuringThreshold", Number(0, 15, |d, age| d.chosen.initial_tenuring_threshold = Some(age as u8))),
+    ("AlwaysTenure", Switch(|d, on| if on { d.options.max_tenuring_threshold = 0 })),
+    ("SurvivorRatio", Number(1, 65536, |d, ratio| d.options.survivor_ratio = ratio)),
+    ("TargetSurvivorRatio", Number(0, 100, |d, percent| d.options.target_survivor_ratio = percent)),
 
-    ("G1HeapRegionSize", Size(0, ANY, |b, bytes| b.options.region_size = unless_zero(bytes))),
-    ("ConcGCThreads", Number(0, MAX_WORKERS, |b, count| b.chosen.concurrent_workers = Some(count))),
-    ("InitiatingHeapOccupancyPercent", Number(0, 100, |b, percent| b.options.marking_threshold_percent = percent)),
-    ("G1UseAdaptiveIHOP", Switch(|b, on| b.options.adaptive_marking_threshold = on)),
-    ("G1MixedGCLiveThresholdPercent", Number(0, 100, |b, percent| b.options.mixed_live_threshold_percent = percent)),
+    ("G1HeapRegionSize", Size(0, ANY, |d, bytes| d.options.region_size = unless_zero(bytes))),
+    ("ConcGCThreads", Number(0, MAX_WORKERS, |d, count| d.chosen.concurrent_workers = Some(count))),
+    ("InitiatingHeapOccupancyPercent", Number(0, 100, |d, percent| d.options.marking_threshold_percent = percent)),
+    ("G1UseAdaptiveIHOP", Switch(|d, on| d.options.adaptive_marking_threshold = on)),
+    ("G1MixedGCLiveThresholdPercent", Number(0, 100, |d, percent| d.options.mixed_live_threshold_percent = percent)),
 
-    ("UseTLAB", Switch(|b, on| b.options.tlab.enabled = on)),
-    ("ResizeTLAB", Switch(|b, on| b.options.tlab.resize = on)),
-    ("TLABSize", Size(0, GIB, |b, bytes| b.options.tlab.size = unless_zero(bytes))),
-    ("MinTLABSize", Size(64, GIB, |b, bytes| b.options.tlab.min_size = bytes)),
-    ("TLABWasteTargetPercent", Number(1, 100, |b, percent| b.options.tlab.waste_target_percent = percent)),
-    ("TLABRefillWasteFraction", Number(1, GIB, |b, parts| b.options.tlab.refill_waste_fraction = parts)),
-    ("TLABWasteIncrement", Number(0, GIB, |b, words| b.options.tlab.waste_increment = words)),
-    ("TLABAllocationWeight", Number(0, 100, |b, percent| b.options.tlab.allocation_weight = percent)),
+    ("UseTLAB", Switch(|d, on| d.options.tlab.enabled = on)),
+    ("ResizeTLAB", Switch(|d, on| d.options.tlab.resize = on)),
+    ("TLABSize", Size(0, GIB, |d, bytes| d.options.tlab.size = unless_zero(bytes))),
+    ("MinTLABSize", Size(64, GIB, |d, bytes| d.options.tlab.min_size = bytes)),
+    ("TLABWasteTargetPercent", Number(1, 100, |d, percent| d.options.tlab.waste_target_percent = percent)),
+    ("TLABRefillWasteFraction", Number(1, GIB, |d, parts| d.options.tlab.refill_waste_fraction = parts)),
+    ("TLABWasteIncrement", Number(0, GIB, |d, words| d.options.tlab.waste_increment = words)),
+    ("TLABAllocationWeight", Number(0, 100, |d, percent| d.options.tlab.allocation_weight = percent)),
 
     ("-Xloggc:", Text("FILE", set_gc_log_file)),
-    ("-Xlog", Text(":SELECTORS", |b, text| log::configure(&mut b.options, text))),
-    (VERBOSE_GC, Bare(|b| log::configure(&mut b.options, ":gc"))),
-    ("PrintGC", Switch(|b, on| b.chosen.prints_gc = on)),
-    ("PrintGCDetails", Switch(|b, on| b.chosen.prints_gc_details = on)),
-    ("UsePerfData", Switch(|b, on| b.options.perf_data = on)),
-    ("PerfDisableSharedMem", Switch(|b, on| b.chosen.hides_perf_data = on)),
-    ("ProfileAllocations", Switch(|b, on| b.options.set_profiling(on))),
-    ("ProfileInterval", Size(1, GIB, |b, bytes| b.options.profile_interval = Some(bytes))),
-    ("HeapDumpOnOutOfMemoryError", Switch(|b, on| b.options.heap_dump_on_out_of_memory = on)),
+    ("-Xlog", Text(":SELECTORS", configure_log)),
+    (VERBOSE_GC, Bare(|d| configure_log(d, ":gc"))),
+    ("PrintGC", Switch(|d, on| d.chosen.prints_gc = on)),
+    ("PrintGCDetails", Switch(|d, on| d.chosen.prints_gc_details = on)),
+    ("UsePerfData", Switch(|d, on| d.options.perf_data = on)),
+    ("PerfDisableSharedMem", Switch(|d, on| d.chosen.hides_perf_data = on)),
+    ("ProfileAllocations", Switch(|d, on| d.options.set_profiling(on))),
+    ("ProfileInterval", Size(1, GIB, |d, bytes| d.options.profile_interval = Some(bytes))),
+    ("HeapDumpOnOutOfMemoryError", Switch(|d, on| d.options.heap_dump_on_out_of_memory = on)),
     ("HeapDumpPath", Text("PATH", set_heap_dump_path)),
 
-    ("VerifyBeforeGC", Switch(|b, on| b.options.verify_before = on)),
-    ("VerifyAfterGC", Switch(|b, on| b.options.verify_after = on)),
-    ("GCALot", Switch(|b, on| b.options.collect_at_every_safepoint = on)),
-    ("CheckRootsAndBarriers", Switch(|b, on| b.options.checks_roots_and_barriers = on)),
-    ("CheckInterval", Number(1, GIB, |b, calls| b.options.check_interval = calls as u64)),
-    ("UseModelledClock", Switch(|b, on| b.options.deterministic = on)),
+    ("VerifyBeforeGC", Switch(|d, on| d.options.verify_before = on)),
+    ("VerifyAfterGC", Switch(|d, on| d.options.verify_after = on)),
+    ("GCALot", Switch(|d, on| d.options.collect_at_every_safepoint = on)),
+    ("CheckRootsAndBarriers", Switch(|d, on| d.options.checks_roots_and_barriers = on)),
+    ("CheckInterval", Number(1, GIB, |d, calls| d.options.check_interval = calls as u64)),
+    ("UseModelledClock", Switch(|d, on| d.options.deterministic = on)),
 
-    ("IgnoreUnrecognizedVMOptions", Switch(|b, on| b.chosen.ignores_unknown_flags = on)),
+    ("IgnoreUnrecognizedVMOptions", Switch(|d, on| d.chosen.ignores_unknown_flags = on)),
     // No flag is locked.
     ("UnlockDiagnosticVMOptions", Switch(|_, _| {})),
     ("UnlockExperimentalVMOptions", Switch(|_, _| {})),
 ];
 
 /// Applies one flag. An error says what is wrong with it; the caller adds the flag itself.
-pub(super) fn apply(builder: &mut HeapBuilder, flag: &str) -> Result<(), String> {
+pub(super) fn apply(draft: &mut Draft, flag: &str) -> Result<(), String> {
     let Some(body) = flag.strip_prefix("-XX:") else {
         return match FLAGS.iter().find(|(name, _)| name.starts_with('-') && flag.starts_with(name)) {
-            Some(entry) => set(builder, entry, None, flag.strip_prefix(entry.0)),
+            Some(entry) => set(draft, entry, None, flag.strip_prefix(entry.0)),
             None => {
                 let is_it = |inert: &Inert| match inert.form {
                     Form::Bare => flag == inert.name,
                     _ => inert.form == Form::Attached && flag.starts_with(inert.name),
                 };
                 match inert::all().find(is_it) {
-                    Some(inert) => set_inert(builder, flag, inert, None, flag.strip_prefix(inert.name)),
-                    None => unknown(builder, flag),
+                    Some(inert) => set_inert(draft, flag, inert, None, flag.strip_prefix(inert.name)),
+                    None => unknown(draft, flag),
                 }
             }
         };
@@ -136,21 +138,21 @@ pub(super) fn apply(builder: &mut HeapBuilder, flag: &str) -> Result<(), String>
     let (name, value) = body.split_once('=').map_or((body, None), |(name, value)| (name, Some(value)));
     let (sign, name) = name.strip_prefix(['+', '-']).map_or((None, name), |rest| (Some(name.starts_with('+')), rest));
     match FLAGS.iter().find(|(known, _)| *known == name && !known.starts_with('-')) {
-        Some(entry) => set(builder, entry, sign, value),
+        Some(entry) => set(draft, entry, sign, value),
         None => {
             // Its options may follow a colon.
             let (name, value) =
                 body.strip_prefix("StartFlightRecording").map_or((name, value), |_| (&body[..20], Some("on")));
             match inert::all().find(|inert| inert.name == name && !name.starts_with('-')) {
-                Some(inert) => set_inert(builder, flag, inert, sign, value),
-                None => unknown(builder, name),
+                Some(inert) => set_inert(draft, flag, inert, sign, value),
+                None => unknown(draft, name),
             }
         }
     }
 }
 
 fn set_inert(
-    builder: &mut HeapBuilder,
+    draft: &mut Draft,
     flag: &str,
     inert: Inert,
     sign: Option<bool>,
@@ -162,27 +164,22 @@ fn set_inert(
         (Form::Setting | Form::Attached, None, Some(text)) if !text.is_empty() => {}
         _ => return Err(format!("write it as {}", inert.usage())),
     }
-    builder.options.warnings.push(format!("{} does nothing here{}", flag.escape_debug(), inert.advice));
+    draft.options.warnings.push(format!("{} does nothing here{}", flag.escape_debug(), inert.advice));
     Ok(())
 }
 
-fn set(
-    builder: &mut HeapBuilder,
-    entry: &(&str, Setter),
-    sign: Option<bool>,
-    value: Option<&str>,
-) -> Result<(), String> {
+fn set(draft: &mut Draft, entry: &(&str, Setter), sign: Option<bool>, value: Option<&str>) -> Result<(), String> {
     match (&entry.1, sign, value) {
-        (Bare(set), None, Some("")) => set(builder)?,
-        (Text(_, set), None, Some(text)) => set(builder, text)?,
-        (Switch(set), Some(on), None) => set(builder, on),
+        (Bare(set), None, Some("")) => set(draft)?,
+        (Text(_, set), None, Some(text)) => set(draft, text)?,
+        (Switch(set), Some(on), None) => set(draft, on),
         (Switch(_), ..) => return Err(format!("write -XX:+{0} to turn it on, or -XX:-{0} to turn it off", entry.0)),
         (&(Number(least, most, set) | Size(least, most, set)), None, Some(text)) if !text.is_empty() => {
             let number = parse_number(text)?;
             if !(least..=most).contains(&number) {
                 return Err(format!("the value must be from {} to {}", WithUnit(least), WithUnit(most)));
             }
-            set(builder, number);
+            set(draft, number);
         }
         _ => return Err(format!("write it as {}", usage(entry))),
     }
@@ -202,8 +199,8 @@ pub(super) fn usage((name, setter): &(&str, Setter)) -> String {
 }
 
 /// A hint is given only for what looks like a misspelling, since any other would mislead.
-fn unknown(builder: &HeapBuilder, name: &str) -> Result<(), String> {
-    if builder.chosen.ignores_unknown_flags {
+fn unknown(draft: &Draft, name: &str) -> Result<(), String> {
+    if draft.chosen.ignores_unknown_flags {
         return Ok(());
     }
     let name = name.split(':').next().filter(|first| first.starts_with('-') && *first != "-XX").unwrap_or(name);
@@ -220,7 +217,7 @@ fn unknown(builder: &HeapBuilder, name: &str) -> Result<(), String> {
     })
 }
 
-impl HeapBuilder {
+impl Draft {
     /// `is_chosen` unless the other collector was only turned off.
     fn choose(&mut self, collector: Collector, is_chosen: bool) {
         if is_chosen || !self.chosen.is_serial {
@@ -237,11 +234,16 @@ impl HeapBuilder {
     }
 }
 
-fn use_serial(builder: &mut HeapBuilder, on: bool) {
+fn configure_log(draft: &mut Draft, text: &str) -> Result<(), String> {
+    let Options { logs, warnings, logs_asynchronously, .. } = &mut draft.options;
+    log::configure(logs, logs_asynchronously, warnings, text)
+}
+
+fn use_serial(draft: &mut Draft, on: bool) {
     if on {
-        builder.options.collector = Collector::Parallel;
+        draft.options.collector = Collector::Parallel;
     }
-    builder.chosen.is_serial = on;
+    draft.chosen.is_serial = on;
 }
 
 fn set_percentage(setting: &mut Option<f64>, text: &str) -> Result<(), String> {
@@ -250,9 +252,9 @@ fn set_percentage(setting: &mut Option<f64>, text: &str) -> Result<(), String> {
     Ok(())
 }
 
-fn set_gc_log_file(builder: &mut HeapBuilder, path: &str) -> Result<(), String> {
-    builder.chosen.gc_log_file = Some(path.to_owned()).filter(|path| !path.is_empty());
-    builder.chosen.gc_log_file.as_ref().map(drop).ok_or_else(|| "write it as -Xloggc:FILE".to_owned())
+fn set_gc_log_file(draft: &mut Draft, path: &str) -> Result<(), String> {
+    draft.chosen.gc_log_file = Some(path.to_owned()).filter(|path| !path.is_empty());
+    draft.chosen.gc_log_file.as_ref().map(drop).ok_or_else(|| "write it as -Xloggc:FILE".to_owned())
 }
 
 /// Zero asks for the default, as in HotSpot.
@@ -264,13 +266,13 @@ fn milliseconds(count: usize) -> Duration {
     Duration::from_millis(count as u64)
 }
 
-fn set_max_ram_percentage(builder: &mut HeapBuilder, text: &str) -> Result<(), String> {
+fn set_max_ram_percentage(draft: &mut Draft, text: &str) -> Result<(), String> {
     let percent = text.parse().ok().filter(|&percent| percent > 0.0 && percent <= 100.0);
-    builder.chosen.max_ram_percentage = Some(percent.ok_or("the value must be a number above 0 and at most 100")?);
+    draft.chosen.max_ram_percentage = Some(percent.ok_or("the value must be a number above 0 and at most 100")?);
     Ok(())
 }
 
-fn set_heap_dump_path(builder: &mut HeapBuilder, path: &str) -> Result<(), String> {
-    builder.options.heap_dump_path = (!path.is_empty()).then(|| path.into());
+fn set_heap_dump_path(draft: &mut Draft, path: &str) -> Result<(), String> {
+    draft.options.heap_dump_path = (!path.is_empty()).then(|| path.into());
     Ok(())
 }

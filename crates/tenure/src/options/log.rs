@@ -4,7 +4,6 @@
 //! level of the topic with exactly those tags, and `gc*` that of every topic that has them. Flags that name the same
 //! output add up.
 
-use super::Options;
 use super::error::nearest;
 use super::inert::JDK_TAGS;
 use super::syntax::{parse_number, split_unquoted};
@@ -208,8 +207,8 @@ fn spec_of(logs: &mut Vec<LogSpec>, output: Output) -> &mut LogSpec {
 }
 
 /// Serves `-Xloggc`, `-XX:+PrintGC` and `-XX:+PrintGCDetails`. It takes nothing away from what `-Xlog` has asked for.
-pub(super) fn add_gc_log(options: &mut Options, file: Option<String>, has_details: bool) {
-    let log = spec_of(&mut options.logs, file.map_or(Output::Stderr, Output::File));
+pub(super) fn add_gc_log(logs: &mut Vec<LogSpec>, file: Option<String>, has_details: bool) {
+    let log = spec_of(logs, file.map_or(Output::Stderr, Output::File));
     for (topic, level) in TOPICS.iter().zip(&mut log.levels) {
         if *topic == "gc" || has_details && topic.starts_with("gc") {
             *level = Level::Info.max(*level);
@@ -218,8 +217,12 @@ pub(super) fn add_gc_log(options: &mut Options, file: Option<String>, has_detail
 }
 
 /// Applies what follows `-Xlog` in a flag.
-pub(super) fn configure(options: &mut Options, text: &str) -> Result<(), String> {
-    let Options { logs, warnings, logs_asynchronously, .. } = options;
+pub(super) fn configure(
+    logs: &mut Vec<LogSpec>,
+    logs_asynchronously: &mut bool,
+    warnings: &mut Vec<String>,
+    text: &str,
+) -> Result<(), String> {
     // The colon of a Windows drive separates nothing.
     let fields = split_unquoted(text, |rest| rest.starts_with(':') && !rest.starts_with(":\\"))?;
     if !fields[0].is_empty() || fields.len() > 5 {
@@ -302,6 +305,7 @@ fn parse_rotation(options: &str) -> Result<Option<Rotation>, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::options::Options;
 
     /// The topics that the last output logs at the info level or in more detail.
     fn selected(flags: &str) -> Vec<String> {

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use super::builder::Chosen;
+use super::draft::{Chosen, Draft};
+use super::error::OptionError;
+use super::log;
+use super::settings::{Collector, Options};
 use super::syntax::WithUnit;
-use super::{Collector, HeapBuilder, OptionError, Options, log};
 use crate::address::WORD;
 use crate::os;
 
@@ -36,15 +38,10 @@ macro_rules! require {
     };
 }
 
-impl HeapBuilder {
-    /// Applies the remaining defaults, and checks that the settings agree.
-    pub(crate) fn resolve(self) -> Result<Options, OptionError> {
-        self.resolve_on(os::memory_limit, os::cpu_count)
-    }
-
+impl Draft {
     /// The machine is asked only for what a default needs.
     pub(super) fn resolve_on(self, memory: fn() -> usize, cpus: fn() -> usize) -> Result<Options, OptionError> {
-        let HeapBuilder { mut options, chosen } = self;
+        let Draft { mut options, chosen } = self;
         resolve_heap_size(&mut options, &chosen, memory)?;
         resolve_young_bounds(&mut options, &chosen);
         resolve_young_size(&mut options)?;
@@ -53,7 +50,7 @@ impl HeapBuilder {
         options.kept_heap = chosen.min_heap.filter(|_| !options.pre_touch).unwrap_or(kept);
         options.perf_data &= !chosen.hides_perf_data;
         if chosen.prints_gc || chosen.prints_gc_details || chosen.gc_log_file.is_some() {
-            log::add_gc_log(&mut options, chosen.gc_log_file.clone(), chosen.prints_gc_details);
+            log::add_gc_log(&mut options.logs, chosen.gc_log_file.clone(), chosen.prints_gc_details);
         }
         check_region_size(&options)?;
         resolve_workers(&mut options, &chosen, cpus)?;

@@ -5,7 +5,7 @@ const MIB: usize = 1 << 20;
 
 /// Resolves flags on a machine with 4 GiB and 16 processors.
 fn resolve(line: &str) -> Result<Options, OptionError> {
-    HeapBuilder::default().flags(HeapBuilder::split_flags(line)?)?.resolve_on(|| 4096 * MIB, || 16)
+    HeapBuilder::default().flags(HeapBuilder::split_flags(line)?)?.draft.resolve_on(|| 4096 * MIB, || 16)
 }
 
 fn sizes(line: &str) -> (usize, usize) {
@@ -89,7 +89,7 @@ fn the_embedders_default_limit_gives_way_to_flags() {
     for (line, mib) in [("", 64), ("-Xms16m", 64), ("-Xms1g", 1024), ("-Xmx32m", 32), ("-XX:MaxRAMPercentage=50", 2048)]
     {
         let builder = HeapBuilder::default().flags(line.split_whitespace()).unwrap().default_max_heap(64 * MIB);
-        assert_eq!(builder.resolve_on(|| 4096 * MIB, || 16).unwrap().max_heap, mib * MIB, "{line}");
+        assert_eq!(builder.draft.resolve_on(|| 4096 * MIB, || 16).unwrap().max_heap, mib * MIB, "{line}");
     }
 }
 
