@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Runtime;
-use super::pause::Order;
+use super::pause::{Attempt, Order};
 use crate::collect::Graveyard;
 use crate::error::{OutOfMemory, SafepointTimedOut};
 use crate::events::{Cause, Event};
 use crate::inspect::dump;
 use crate::inspect::log::expand_file_name;
 use crate::inspect::walk::LiveHeap;
-use crate::mutator::{Active, CREDIT, Local, Pause, QueueId, Stop};
+use crate::mutator::{Active, CREDIT, Local, Pause, QueueId};
 use crate::os;
 use crate::profile::Profile;
-use crate::sync::{abort_on_panic, fatal, lock};
+use crate::sync::{fatal, lock};
 
 /// HotSpot's.
 const OUT_OF_MEMORY_STATUS: i32 = 3;
@@ -64,24 +64,24 @@ impl Runtime {
         work: impl FnOnce(&Pause<'_>, &Local) -> R,
     ) -> Result<R, SafepointTimedOut> {
         let (world, local, mut batch) = (&*self.world, active.local(), None);
+        let mut steps = Some((must_collect, work));
+        let mut run = |pause: &Pause<'_>| {
+            let (must_collect, work) = steps.take().expect("only the last attempt runs");
+            if must_collect() {
+                let order = Order { is_full: true, cause: Cause::Inspection, need: CREDIT };
+                let mut graveyard = Graveyard::default();
+                self.run_pause(pause, local, order, &mut graveyard);
+                batch = self.drops.admit(graveyard, true);
+            }
+            work(pause, local)
+        };
         let result = loop {
-            match world.safepoints.stop(local.id, world.options.safepoint_timeout) {
-                Stop::Stopped(pause) => {
-                    break Ok(abort_on_panic(|| {
-                        if must_collect() {
-                            let order = Order { is_full: true, cause: Cause::Inspection, need: CREDIT };
-                            let mut graveyard = Graveyard::default();
-                            self.run_pause(&pause, local, order, &mut graveyard);
-                            batch = self.drops.admit(graveyard, true);
-                        }
-                        work(&pause, local)
-                    }));
-                }
-                Stop::Yielded => {}
-                Stop::TimedOut(threads) => break Err(SafepointTimedOut { threads }),
+            match self.stop_the_world(local, world.options.safepoint_timeout, &mut run) {
+                Attempt::Ran(result) => break Ok(result),
+                Attempt::Yielded => {}
+                Attempt::TimedOut(threads) => break Err(SafepointTimedOut { threads }),
             }
         };
-        self.observers.write_log();
         self.run_batch(active, batch);
         self.welcome(active);
         active.refresh();

@@ -5,6 +5,7 @@ mod drops;
 mod headroom;
 mod idle;
 mod inspection;
+mod ladder;
 mod observers;
 mod pause;
 mod reducer;

@@ -8,9 +8,9 @@ use crate::collect::{Collection, CycleChange, Engine, Graveyard, PausePlan, Phas
 use crate::events::{Cause, Event, PauseReport};
 use crate::inspect::region_map::RegionMap;
 use crate::inspect::verify::verify;
-use crate::mutator::{GlobalTlabStats, Interval, Local, Pause, World};
+use crate::mutator::{GlobalTlabStats, Interval, Local, Pause, Stop, World};
 use crate::os::{self, Instant};
-use crate::sync::{fatal, lock};
+use crate::sync::{abort_on_panic, fatal, lock};
 
 /// What lasts from one pause to the next.
 pub(super) struct PauseState {
@@ -59,7 +59,35 @@ pub(super) struct Outcome {
     pub spared_something: bool,
 }
 
+/// What an attempt to stop the other mutators came to.
+pub(super) enum Attempt<R> {
+    Ran(R),
+    /// Another thread's pause came first, and is over.
+    Yielded,
+    /// These threads did not stop.
+    TimedOut(Vec<String>),
+}
+
 impl Runtime {
+    /// Stops the other mutators and runs `work`. What that has logged is written once they have resumed.
+    pub(super) fn stop_the_world<R>(
+        &self,
+        local: &Local,
+        timeout: Duration,
+        work: impl FnOnce(&Pause<'_>) -> R,
+    ) -> Attempt<R> {
+        match self.world.safepoints.stop(local.id, timeout) {
+            Stop::Stopped(pause) => {
+                let result = abort_on_panic(|| work(&pause));
+                drop(pause);
+                self.observers.write_log();
+                Attempt::Ran(result)
+            }
+            Stop::Yielded => Attempt::Yielded,
+            Stop::TimedOut(threads) => Attempt::TimedOut(threads),
+        }
+    }
+
     /// Runs the pause that answers `order`; `None` if the collector finds that it needs none.
     pub(super) fn run_pause(
         &self,
