@@ -3,6 +3,7 @@
 #[cfg(all(test, loom))]
 mod loom;
 pub(crate) mod modelled;
+pub(crate) mod on_demand;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};

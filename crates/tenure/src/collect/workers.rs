@@ -10,13 +10,11 @@ mod guests;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use crate::faults::{Fault, Hooks};
 use crate::os::{self, PerProcess};
+use crate::sync::on_demand::IDLE_LIFE;
 use crate::sync::{Padded, abort_on_panic, lock_unshielded};
-
-const IDLE_LIFE: Duration = Duration::from_secs(1);
 
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 

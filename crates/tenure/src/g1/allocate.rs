@@ -277,14 +277,7 @@ impl RegionAllocator {
             return Ok(Vec::new());
         }
         let count = capacity.saturating_sub(memory.granules.committed_bytes()).div_ceil(regions.size());
-        let vacant = regions.indices().rev().filter(|&index| regions[index].kind() == RegionKind::Vacant);
-        let mut spans: Vec<Span> = vacant.take(count).map(|index| regions.span(index)).collect();
-        Span::coalesce(&mut spans);
-        for &span in &spans {
-            memory.commit_untouched(span)?;
-            sets.adopt(memory, regions, span);
-        }
-        Ok(spans)
+        sets.commit_vacant(memory, regions, count, true).collect()
     }
 
     /// The used part of every region that holds objects, in address order.

@@ -8,7 +8,7 @@
 //! Mutators that must wait for it join its steps as guests. It holds the lock until they have left.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::cycle::Cycle;
@@ -17,9 +17,9 @@ use crate::events::Cause;
 use crate::faults::{Fault, Rare};
 use crate::mutator::World;
 use crate::os::{self, Instant, PerProcess};
-use crate::sync::{Guard, abort_on_panic, lock, lock_unshielded, try_lock};
+use crate::sync::on_demand::OnDemandThread;
+use crate::sync::{Guard, abort_on_panic, lock, try_lock};
 
-const IDLE_LIFE: Duration = Duration::from_secs(1);
 /// How long the thread and a pause wait for each other before they sleep.
 const HAND_OVER: Duration = Duration::from_micros(100);
 
@@ -36,8 +36,7 @@ struct Shared {
 
 #[derive(Default)]
 struct Inbox {
-    orders: Mutex<Orders>,
-    changed: Condvar,
+    thread: OnDemandThread<Orders>,
     /// Whether the thread has a cycle to work on. Written under the cycle's lock.
     is_busy: AtomicBool,
 }
@@ -45,20 +44,13 @@ struct Inbox {
 #[derive(Default)]
 struct Orders {
     has_work: bool,
-    closing: bool,
-    /// Whether the thread will look here again.
-    is_alive: bool,
-    thread: Option<os::Thread>,
 }
 
 impl Inbox {
     /// Says whether there is work. If not, the thread must end.
     fn wait_for_work(&self) -> bool {
-        let is_idle = |orders: &mut Orders| !orders.has_work && !orders.closing;
-        let waited = self.changed.wait_timeout_while(lock_unshielded(&self.orders), IDLE_LIFE, is_idle);
-        let orders = &mut *waited.unwrap_or_else(PoisonError::into_inner).0;
-        orders.is_alive = std::mem::take(&mut orders.has_work);
-        orders.is_alive
+        let state = self.thread.wait_for_work(self.thread.lock(), |orders| orders.has_work);
+        state.is_some_and(|mut state| std::mem::take(&mut state.orders.has_work))
     }
 }
 
@@ -105,22 +97,16 @@ impl Background {
         if cycle.awaits_pause() {
             world.request_pause(Cause::Marking);
         } else if os::HAS_THREADS && cycle.has_background_work() {
-            let mut orders = lock_unshielded(&inbox.orders);
-            if !orders.is_alive {
-                let shared = Arc::clone(&self.0);
-                let spawn = || os::spawn(c"tenure-marker", move || abort_on_panic(|| shared.serve()));
-                let spawned = world.memory.hooks.attempt(Fault::MarkerStart, spawn);
-                if spawned.is_err() {
-                    cycle.do_without_background();
-                }
-                orders.is_alive = spawned.is_ok();
-                // A thread that is no longer alive has let go of the locks for good, and only needs reaping.
-                std::mem::replace(&mut orders.thread, spawned.ok()).into_iter().for_each(os::Thread::join);
+            let (mut state, shared) = (inbox.thread.lock(), Arc::clone(&self.0));
+            let spawn = || os::spawn(c"tenure-marker", move || abort_on_panic(|| shared.serve()));
+            let is_alive = state.ensure_alive(|| world.memory.hooks.attempt(Fault::MarkerStart, spawn));
+            if !is_alive {
+                cycle.do_without_background();
             }
-            orders.has_work = true;
-            inbox.is_busy.store(orders.is_alive && cycle.is_concurrent(), Relaxed);
-            drop((orders, cycle));
-            inbox.changed.notify_one();
+            state.orders.has_work = true;
+            inbox.is_busy.store(is_alive && cycle.is_concurrent(), Relaxed);
+            drop((state, cycle));
+            inbox.thread.changed.notify_one();
         }
     }
 }
@@ -128,13 +114,7 @@ impl Background {
 impl Drop for Background {
     fn drop(&mut self) {
         self.0.suspended.store(true, Relaxed);
-        let inbox = &*self.0.inbox;
-        let mut orders = lock_unshielded(&inbox.orders);
-        orders.closing = true;
-        let thread = orders.thread.take();
-        drop(orders);
-        inbox.changed.notify_one();
-        thread.into_iter().for_each(os::Thread::join);
+        self.0.inbox.thread.close();
         // In a forked child, the thread that it lacks keeps the cycle for ever. The drops must run outside the lock.
         let settlement = self.cycle().settlement.take();
         drop(settlement);

@@ -3,6 +3,8 @@
 //! The free list runs from low addresses to high. Eden is taken from the top and put back there, so a small one stays in
 //! the cache; old regions are taken from the bottom, which keeps long stretches free for humongous objects.
 
+use std::io;
+
 use crate::address::{Address, Span};
 use crate::events::{RegionSetReport, SpaceUsage};
 use crate::memory::{FreeList, Label, Memory, RegionIndex, RegionKind, RegionList, RegionSet, Regions, SetId};
@@ -126,14 +128,29 @@ impl Sets {
         if 2 * self.free.len() >= count {
             return;
         }
+        self.commit_vacant(memory, regions, count, takes_highest)
+            .flatten()
+            .for_each(|span| memory.granules.touch_soon(span));
+    }
+
+    /// Commits `count` vacant regions, the highest or else the lowest, and makes them free. Each step of the result does
+    /// that for one run of neighbours, which it leaves untouched.
+    pub fn commit_vacant(
+        &mut self,
+        memory: &Memory,
+        regions: &Regions,
+        count: usize,
+        takes_highest: bool,
+    ) -> impl Iterator<Item = io::Result<Span>> {
         let mut vacant = regions.indices().filter(|&index| regions[index].kind() == RegionKind::Vacant);
         let next = || if takes_highest { vacant.next_back() } else { vacant.next() };
         let mut spans: Vec<Span> = std::iter::from_fn(next).take(count).map(|index| regions.span(index)).collect();
         Span::coalesce(&mut spans);
-        for span in spans.into_iter().filter(|&span| memory.commit_untouched(span).is_ok()) {
+        spans.into_iter().map(move |span| {
+            memory.commit_untouched(span)?;
             self.adopt(memory, regions, span);
-            memory.granules.touch_soon(span);
-        }
+            Ok(span)
+        })
     }
 
     /// Commits whole huge pages if the heap wants those: the system gives none to memory that is only partly usable.

@@ -3,94 +3,65 @@
 //! It works from the far end of the latest request. A mutator that outruns it comes from the near end, and so they share
 //! the pages rather than clear the same ones twice.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, MutexGuard};
 
 use crate::address::Span;
 use crate::os::{self, HUGE_PAGE, PerProcess};
-use crate::sync::lock_unshielded;
-
-const IDLE_LIFE: Duration = Duration::from_secs(1);
+use crate::sync::on_demand::{OnDemandThread, ThreadState};
 
 /// Dropping it ends the thread.
 #[derive(Default)]
-pub(super) struct Toucher(PerProcess<Arc<Shared>>);
-
-#[derive(Default)]
-struct Shared {
-    orders: Mutex<Orders>,
-    changed: Condvar,
-}
+pub(super) struct Toucher(PerProcess<Arc<OnDemandThread<Orders>>>);
 
 #[derive(Default)]
 pub(super) struct Orders {
     pages: Vec<Span>,
     is_touching: bool,
-    is_closing: bool,
-    /// Whether the thread will look here again.
-    is_alive: bool,
-    thread: Option<os::Thread>,
 }
 
 impl Toucher {
     /// The span is committed. If no thread can be started, its pages are faulted in as they are used.
     pub fn request(&self, span: Span) {
-        let mut orders = lock_unshielded(&self.0.orders);
-        if !orders.is_alive {
-            let shared = Arc::clone(&self.0);
-            let thread = os::spawn(c"tenure-toucher", move || shared.serve()).ok();
-            orders.is_alive = thread.is_some();
-            std::mem::replace(&mut orders.thread, thread).into_iter().for_each(os::Thread::join);
-        }
-        if orders.is_alive {
-            orders.pages.extend(span.pieces(HUGE_PAGE));
+        let (mut state, thread) = (self.0.lock(), Arc::clone(&self.0));
+        if state.ensure_alive(|| os::spawn(c"tenure-toucher", move || serve(&thread))) {
+            state.orders.pages.extend(span.pieces(HUGE_PAGE));
             self.0.changed.notify_all();
         }
     }
 
     /// Keeps it from starting on another page. Each change to the process's mappings would wait for that.
-    pub fn hold(&self) -> MutexGuard<'_, Orders> {
-        lock_unshielded(&self.0.orders)
+    pub fn hold(&self) -> MutexGuard<'_, ThreadState<Orders>> {
+        self.0.lock()
     }
 
     /// Forgets the requests so far, and waits for the page in hand. It comes before memory is given back.
     pub fn cancel(&self) {
-        let mut orders = self.hold();
-        orders.pages.clear();
-        drop(self.0.changed.wait_while(orders, |orders| orders.is_touching));
+        let mut state = self.hold();
+        state.orders.pages.clear();
+        drop(self.0.changed.wait_while(state, |state| state.orders.is_touching));
     }
 }
 
 impl Drop for Toucher {
     fn drop(&mut self) {
-        let mut orders = self.hold();
-        orders.is_closing = true;
-        let thread = orders.thread.take();
-        drop(orders);
-        self.0.changed.notify_all();
-        thread.into_iter().for_each(os::Thread::join);
+        self.0.close();
     }
 }
 
-impl Shared {
-    fn serve(&self) {
-        os::work_in_background();
-        while let Some(page) = self.next_page() {
-            // It is only a hint.
-            let _ = os::populate(page.range());
-        }
+fn serve(thread: &OnDemandThread<Orders>) {
+    os::work_in_background();
+    while let Some(page) = next_page(thread) {
+        // It is only a hint.
+        let _ = os::populate(page.range());
     }
+}
 
-    /// `None` if the thread must end.
-    fn next_page(&self) -> Option<Span> {
-        let mut orders = lock_unshielded(&self.orders);
-        orders.is_touching = false;
-        self.changed.notify_all();
-        let is_idle = |orders: &mut Orders| orders.pages.is_empty() && !orders.is_closing;
-        let waited = self.changed.wait_timeout_while(orders, IDLE_LIFE, is_idle);
-        let orders = &mut *waited.unwrap_or_else(PoisonError::into_inner).0;
-        let page = orders.pages.pop().filter(|_| !orders.is_closing);
-        (orders.is_alive, orders.is_touching) = (page.is_some(), page.is_some());
-        page
-    }
+/// `None` if the thread must end.
+fn next_page(thread: &OnDemandThread<Orders>) -> Option<Span> {
+    let mut state = thread.lock();
+    state.orders.is_touching = false;
+    thread.changed.notify_all();
+    let mut state = thread.wait_for_work(state, |orders| !orders.pages.is_empty())?;
+    state.orders.is_touching = true;
+    state.orders.pages.pop()
 }

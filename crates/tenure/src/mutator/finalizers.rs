@@ -100,6 +100,8 @@ impl ReadyQueues {
     }
 
     /// Adds objects to those of their queues that have not lapsed. `local` runs the pause.
+    ///
+    /// It bypasses the staged objects, which a cycle may not be ready to publish.
     pub fn fill(&self, local: &Local, objects: Vec<(QueueId, Vec<ObjectRef>)>) {
         for (queue, objects) in objects {
             self.get(queue)

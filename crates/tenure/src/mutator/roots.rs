@@ -46,6 +46,11 @@ impl LocalRoots {
 }
 
 impl Local {
+    #[inline(always)]
+    fn take_free_root(&self) -> RootNode {
+        self.roots.pop().unwrap_or_else(|| self.refill_roots())
+    }
+
     #[cold]
     #[inline(never)]
     fn refill_roots(&self) -> RootNode {
@@ -137,7 +142,7 @@ impl<T: Trace<'static>> Rooted<T> {
 
     /// As `new`, for a pause between two walks. No evacuation need look at the value, which refers only to what is plainly old.
     pub(super) fn of_old(local: &Local, value: T) -> Self {
-        let node = local.roots.pop().unwrap_or_else(|| local.refill_roots());
+        let node = local.take_free_root();
         Self::fill(node, value, &Self::TYPE);
         Self(node, PhantomData)
     }
@@ -198,7 +203,7 @@ impl<T> Rooted<T> {
 
     #[inline(always)]
     fn of_type(local: &Local, value: T, root_type: &'static RootType) -> Self {
-        let node = local.roots.pop().unwrap_or_else(|| local.refill_roots());
+        let node = local.take_free_root();
         local.list_root(node);
         Self::fill(node, value, root_type);
         Self(node, PhantomData)

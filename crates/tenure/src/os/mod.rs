@@ -14,6 +14,8 @@ mod fork;
 mod identity;
 pub mod lasting;
 mod mapping;
+#[cfg(not(unix))]
+mod no_shared_file;
 mod poison;
 mod prefetch;
 mod sanitizers;
@@ -51,11 +53,14 @@ pub use fork::{
 };
 pub use identity::{current_thread, current_thread_id, is_on_own_stack, own_stack, stack_outlasts_fork, thread_key};
 pub use mapping::{Mapping, Placement};
+#[cfg(not(unix))]
+pub use no_shared_file::{SharedFile, shared_directory};
 pub use poison::set_poisoned;
 pub use prefetch::{CACHE_LINE, prefetch_read, prefetch_write};
 pub use sanitizers::has_race_detector;
 pub use stack::{CAN_SPILL_REGISTERS, Frames, any_words, materialize, read_any_word, with_registers_spilled};
 pub use system::outlet::{ATOMIC_WRITE, at_exit, join_writers, write_at_once};
+#[cfg(unix)]
 pub use system::shared_file::{SharedFile, shared_directory};
 pub use system::stream::{write_directly, write_some};
 pub use system::thread::without_cancellation;

@@ -1,4 +1,5 @@
-//! The JVM's tools find a Windows process's counters through a named section, which Tenure does not create.
+//! For a system on which no counters are published. WebAssembly cannot map a file, and the JVM's tools find a Windows
+//! process's counters through a named section, which Tenure does not create.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,7 +14,7 @@ pub fn shared_directory(_prefix: &str) -> io::Result<PathBuf> {
     Err(unsupported())
 }
 
-/// A mapped file that other processes read. There are none on Windows.
+/// A mapped file that other processes read. There are none here.
 pub enum SharedFile {}
 
 impl SharedFile {

@@ -112,41 +112,6 @@ pub mod outlet {
     pub fn at_exit(_handler: extern "C" fn()) {}
 }
 
-/// Files cannot be mapped.
-pub mod shared_file {
-    use std::io;
-    use std::path::{Path, PathBuf};
-    use std::sync::atomic::AtomicU64;
-
-    fn unsupported() -> io::Error {
-        io::Error::new(io::ErrorKind::Unsupported, "counters are published only on Linux and macOS")
-    }
-
-    pub fn shared_directory(_prefix: &str) -> io::Result<PathBuf> {
-        Err(unsupported())
-    }
-
-    pub enum SharedFile {}
-
-    impl SharedFile {
-        pub fn create(_directory: &Path, _name: &str, _contents: &[u8]) -> io::Result<SharedFile> {
-            Err(unsupported())
-        }
-
-        pub fn remove_stale(_directory: &Path) -> io::Result<()> {
-            Err(unsupported())
-        }
-
-        pub fn word(&self, _offset: usize) -> &AtomicU64 {
-            match *self {}
-        }
-
-        pub fn store_bytes(&self, _offset: usize, _bytes: &[u8]) {
-            match *self {}
-        }
-    }
-}
-
 pub mod thread {
     use std::ffi::CStr;
     use std::io;

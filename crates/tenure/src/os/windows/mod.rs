@@ -9,7 +9,6 @@ pub mod lasting;
 mod limits;
 mod loader;
 pub mod outlet;
-pub mod shared_file;
 pub mod stream;
 pub mod thread;
 
