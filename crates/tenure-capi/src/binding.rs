@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
-use tenure::__private::{Tie, thread_key, tie_of};
+use tenure::__private::{CallbackThread, callback_thread_of, thread_key};
 use tenure::raw::{self, Context, RootCallback};
 use tenure::{Heap, Mutator, Parked};
 
@@ -58,9 +58,9 @@ impl Binding {
     }
 
     /// For the thread that may use the state.
-    fn tie(&self) -> &Tie {
+    fn callback_thread(&self) -> &CallbackThread {
         // SAFETY: the state holds the mutator.
-        unsafe { tie_of(self.context) }
+        unsafe { callback_thread_of(self.context) }
     }
 
     /// If this thread, which is exiting, was the last to park the mutator: forgets its frames if the newest `is_dead`, and
@@ -76,14 +76,14 @@ impl Binding {
         if loses_frames {
             frames.store(null_mut(), Relaxed);
         }
-        self.tie().is_tied.fetch_and(!is_last_call, Relaxed);
-        self.tie().is_broken.fetch_or(loses_callback, Relaxed);
+        self.callback_thread().is_alive.fetch_and(!is_last_call, Relaxed);
+        self.callback_thread().is_lost.fetch_or(loses_callback, Relaxed);
         if loses_frames || loses_callback || state.may_be_read {
             // Entering waits out any pause or marker that is still reading this stack.
             let parked = state.parked.as_mut().expect("it is parked");
             state.may_be_read = parked.enter(|_| drop(state.root_callback.take_if(|_| loses_callback))).is_err();
             if !state.may_be_read {
-                self.tie().is_broken.store(false, Relaxed);
+                self.callback_thread().is_lost.store(false, Relaxed);
             }
         }
         self.holder.store(thread_key(), Release);
@@ -153,7 +153,7 @@ pub fn attach(heap: &Heap) -> Result<*mut Context> {
 
 pub fn detach(m: *mut Context) -> Result<()> {
     let (binding, state) = current(m)?;
-    binding.tie().is_tied.store(false, Relaxed);
+    binding.callback_thread().is_alive.store(false, Relaxed);
     CURRENT.set(null_mut());
     let state = std::mem::take(state);
     // SAFETY: it was current, so it is active, and its binding is the `Arc` from `attach`.
@@ -196,13 +196,13 @@ pub unsafe fn unpark(context: NonNull<Context>) -> Result<()> {
     let holder = binding.take()?;
     // SAFETY: this thread has taken it.
     let state = unsafe { &mut *binding.state.get() };
-    let refusal = if binding.tie().is_broken.load(Relaxed) {
+    let refusal = if binding.callback_thread().is_lost.load(Relaxed) {
         Error::new(Status::WrongThread, "the mutator's root callback belonged to a thread that this process lacks")
     } else {
         match state.parked.take().expect("it is parked").unpark() {
             Ok(mutator) => {
                 state.active = Some(mutator);
-                binding.tie().is_tied.store(state.root_callback.is_some(), Relaxed);
+                binding.callback_thread().is_alive.store(state.root_callback.is_some(), Relaxed);
                 CURRENT.set(context.as_ptr());
                 return Ok(());
             }
@@ -225,17 +225,17 @@ pub unsafe fn set_root_callback(
 ) -> Result<()> {
     let (binding, state) = current(m)?;
     let mutator = state.active.as_ref().expect("the current mutator is active");
-    // SAFETY: the tie lasts as long as the heap, and after that no callback is called.
-    let tie: &'static Tie = unsafe { tie_of(m) };
+    // SAFETY: the flags last as long as the heap, and after that no callback is called.
+    let callback_thread: &'static CallbackThread = unsafe { callback_thread_of(m) };
     state.root_callback = report.map(|report| {
         let unless_broken = move |scanner: &mut raw::Scanner<'_>| {
-            if !tie.is_broken.load(Relaxed) {
+            if !callback_thread.is_lost.load(Relaxed) {
                 report(scanner);
             }
         };
         // SAFETY: by the caller.
         (unsafe { RootCallback::new(mutator, unless_broken) }, data)
     });
-    binding.tie().is_tied.store(state.root_callback.is_some(), Relaxed);
+    binding.callback_thread().is_alive.store(state.root_callback.is_some(), Relaxed);
     Ok(())
 }

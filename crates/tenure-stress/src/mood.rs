@@ -25,7 +25,7 @@ pub enum Action {
     /// Allocates an object, and keeps the one that it displaces.
     Insert,
     /// Allocates bulk that nothing refers to.
-    Litter,
+    Garbage,
     /// Stores a second reference to an object.
     Copy,
     /// Stores a reference elsewhere, and clears the place that it came from.
@@ -47,8 +47,8 @@ impl Mood {
     }
 
     pub fn action(self, random: &mut Rng) -> Action {
-        use Action::{Clear, Copy, Hash, Insert, Litter, Move, Pin, Register, Replace, Spray, Trade};
-        let actions = [Replace, Insert, Litter, Copy, Move, Spray, Clear, Hash, Register, Pin, Trade];
+        use Action::{Clear, Copy, Garbage, Hash, Insert, Move, Pin, Register, Replace, Spray, Trade};
+        let actions = [Replace, Insert, Garbage, Copy, Move, Spray, Clear, Hash, Register, Pin, Trade];
         let weights = match self {
             Self::Churn => [100, 20, 200, 20, 50, 2, 10, 10, 1, 1, 20],
             Self::Hoard | Self::Squeeze => [0, 400, 0, 2, 10, 0, 0, 10, 0, 0, 5],

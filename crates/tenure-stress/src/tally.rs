@@ -261,7 +261,7 @@ impl Tally {
     fn follow_cycle(&self, report: &PauseReport) {
         let cycle = match report.kind {
             PauseKind::ConcurrentStart => Cycle::Marking,
-            // One that goes back to marking settles nothing.
+            // One that goes back to marking processes no references.
             PauseKind::Remark if has_phase(report, "Weak References") => Cycle::Remarked,
             PauseKind::Cleanup => Cycle::CleanedUp,
             PauseKind::Mixed | PauseKind::Full => Cycle::Idle,

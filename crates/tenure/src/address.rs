@@ -263,14 +263,14 @@ impl fmt::Debug for Span {
 /// Tells whether an address is one of a heap's, in two plain words that the fast paths can keep in registers.
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
-pub(crate) struct Territory {
+pub(crate) struct HeapBounds {
     /// The heap's first address and its size. Where it lies among other things: the address of its table of committed
-    /// granules, and the logarithm of their size.
+    /// regions, and the logarithm of their size.
     pub start: usize,
     pub size: usize,
 }
 
-impl Territory {
+impl HeapBounds {
     /// The heap is still alive.
     #[inline(always)]
     pub fn contains(self, address: Address) -> bool {
@@ -285,7 +285,7 @@ impl Territory {
 }
 
 /// For a heap that is in one piece.
-impl From<Span> for Territory {
+impl From<Span> for HeapBounds {
     fn from(span: Span) -> Self {
         Self { start: span.start.get(), size: span.len() }
     }

@@ -110,7 +110,7 @@ pub mod __private {
     // For the playground.
     pub use crate::inspect::region_map::RegionMap;
     // For the C library.
-    pub use crate::mutator::Tie;
+    pub use crate::mutator::CallbackThread;
     #[cfg(windows)]
     pub use crate::os::is_process_ending;
     pub use crate::os::{has_race_detector, is_on_own_stack, lasting, stay_loaded, thread_key, without_cancellation};
@@ -118,8 +118,8 @@ pub mod __private {
 
     /// # Safety
     /// The context is that of a mutator whose heap lasts for `'a`.
-    pub unsafe fn tie_of<'a>(context: *mut crate::raw::Context) -> &'a Tie {
+    pub unsafe fn callback_thread_of<'a>(context: *mut crate::raw::Context) -> &'a CallbackThread {
         // SAFETY: by the caller.
-        unsafe { &(*context.cast::<crate::mutator::Local>()).tie }
+        unsafe { &(*context.cast::<crate::mutator::Local>()).callback_thread }
     }
 }

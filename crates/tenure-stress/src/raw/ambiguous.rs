@@ -8,7 +8,7 @@ use super::registers;
 use super::words::Bank;
 use crate::tally::Happening;
 
-/// The sizes of cards, of landmarks' stretches, and of granules, as shifts.
+/// The sizes of cards, of the stretches of young starts, and of regions, as shifts.
 const BOUNDARIES: [u32; 7] = [8, 8, 14, 16, 17, 18, 20];
 const NUDGES: [i64; 9] = [-16, -9, -8, -1, 0, 0, 1, 7, 8];
 

@@ -122,14 +122,14 @@ unsafe extern "C" fn scan(object: Ref, scanner: Pointer, form: Pointer) {
 unsafe extern "C" fn scan_owned(object: Ref, scanner: Pointer, form: Pointer) {
     // SAFETY: the data is the object's form.
     unsafe {
-        let visits = (*form.cast::<Form>()).estate.iter().flat_map(|estate| estate.owned_slots(object));
+        let visits = (*form.cast::<Form>()).resources.iter().flat_map(|resources| resources.owned_slots(object));
         visits.for_each(|visit| report(scanner, visit));
     }
 }
 
 unsafe extern "C" fn destroy(object: Ref, form: Pointer) {
     // SAFETY: the data is the object's form.
-    unsafe { (*form.cast::<Form>()).estate.iter().for_each(|estate| estate.destroy(object)) }
+    unsafe { (*form.cast::<Form>()).resources.iter().for_each(|resources| resources.destroy(object)) }
 }
 
 unsafe extern "C" fn report_roots(scanner: Pointer, reported: Pointer) {
@@ -187,7 +187,7 @@ impl Binding for CMutator {
             scan: form.is_scanned.then_some(scan),
             scan_data: data,
             data,
-            destroy: form.estate.is_some().then_some(destroy),
+            destroy: form.resources.is_some().then_some(destroy),
             unions: unions.as_ptr(),
             element_unions: element_unions.as_ptr(),
             union_count: unions.len(),

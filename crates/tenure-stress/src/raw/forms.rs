@@ -6,8 +6,8 @@ use fastrand::Rng;
 use tenure::raw::Ref;
 
 use super::binding::Visit;
-use super::estate::{Estate, Owned, Register};
 use super::parts::{KINDS, Mix, Part, Site, Slot};
+use super::resources::{Owned, Register, Resources};
 
 /// The offset of an array's length, and of a weak object's key.
 pub const SECOND_WORD: usize = 8;
@@ -77,12 +77,12 @@ pub struct Form {
     pub is_aligned: bool,
     pub is_immovable: bool,
     /// If it has a destructor.
-    pub estate: Option<Estate>,
+    pub resources: Option<Resources>,
 }
 
 impl Form {
     fn new(shape: Shape, fields: Part, element: Part) -> Self {
-        Self { shape, fields, element, is_scanned: false, is_aligned: false, is_immovable: false, estate: None }
+        Self { shape, fields, element, is_scanned: false, is_aligned: false, is_immovable: false, resources: None }
     }
 
     /// The forms of a round. The first are plain arrays of each of [`KINDS`].
@@ -133,7 +133,7 @@ impl Form {
             Owned { owner_offset: self.fields.take(8, 8), pointer_offset: self.fields.take(8, 8), contents }
         });
         if owned.is_some() || repertoire.destructors && random.u8(..4) == 0 {
-            self.estate = Some(Estate { register, ticket_offset: self.fields.take(8, 8), owned });
+            self.resources = Some(Resources { register, ticket_offset: self.fields.take(8, 8), owned });
         }
     }
 
@@ -156,7 +156,7 @@ impl Form {
     }
 
     pub fn owned(&self) -> Option<&Owned> {
-        self.estate.as_ref()?.owned.as_ref()
+        self.resources.as_ref()?.owned.as_ref()
     }
 
     /// The numbers of an object's slots go to its fields, then to the memory that it owns, and then to its elements.

@@ -6,10 +6,10 @@ use fastrand::Rng;
 use tenure::raw::{Ref, Type};
 
 use super::binding::{Binding, bits_of, object_at};
-use super::estate::{Register, Ticket};
 use super::forms::{Form, SECOND_WORD};
 use super::model::{Edge, Entry, Id, Model};
 use super::object::Object;
+use super::resources::{Register, Ticket};
 use super::roots::{ROOTS, Roots};
 use super::tagging::Tagging;
 use super::words::Words;
@@ -42,7 +42,7 @@ pub struct Stage<'r, B: Binding> {
 }
 
 impl<B: Binding> Stage<'_, B> {
-    /// An object's form and stamp. Litter has the stamp 0.
+    /// An object's form and stamp. Garbage has the stamp 0.
     ///
     /// # Safety
     /// The heap has just given it.
@@ -122,7 +122,7 @@ impl<'r, B: Binding> Graph<'r, B> {
             key: None,
             hash: None,
             // SAFETY: by the caller.
-            ticket: form.estate.as_ref().map(|estate| unsafe { estate.endow(at) }),
+            ticket: form.resources.as_ref().map(|resources| unsafe { resources.initialize(at) }),
             is_registered: false,
             was_hidden: false,
         });

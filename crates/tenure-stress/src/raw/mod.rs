@@ -10,9 +10,9 @@
 
 #![allow(unsafe_code)]
 
-mod estate;
 mod forms;
 mod parts;
+mod resources;
 mod tagging;
 
 mod binding;

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::estate::Ticket;
 use super::forms::{Form, Shape};
+use super::resources::Ticket;
 pub use crate::slab::Id;
 use crate::slab::Slab;
 

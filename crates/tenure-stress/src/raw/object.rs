@@ -76,8 +76,8 @@ pub unsafe fn write_plain_bytes(at: Ref, entry: &Entry) -> bool {
 /// # Safety
 /// The reference is valid or pinned, and is the entry's.
 pub unsafe fn assert_intact(at: Ref, entry: &Entry) {
-    if let Some((estate, ticket)) = entry.form.estate.as_ref().zip(entry.ticket) {
-        assert_eq!(estate.register.destructions(ticket), 0, "{at:?} is alive, and has been destroyed");
+    if let Some((resources, ticket)) = entry.form.resources.as_ref().zip(entry.ticket) {
+        assert_eq!(resources.register.destructions(ticket), 0, "{at:?} is alive, and has been destroyed");
     }
     // SAFETY: by the caller.
     unsafe {

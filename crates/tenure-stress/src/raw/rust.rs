@@ -86,11 +86,11 @@ impl Binding for RustMutator {
             if form.is_scanned {
                 layout = layout.scan(|object, scanner| form.unlisted(object).for_each(|it| report(scanner, it)));
             }
-            if let Some(estate) = &form.estate {
-                layout = layout.destructor(|object| estate.destroy(object));
-                if let Some(owned) = &estate.owned {
+            if let Some(resources) = &form.resources {
+                layout = layout.destructor(|object| resources.destroy(object));
+                if let Some(owned) = &resources.owned {
                     layout = layout.scan_owned(owned.owner_offset, |object, scanner| {
-                        estate.owned_slots(object).for_each(|visit| report(scanner, visit));
+                        resources.owned_slots(object).for_each(|visit| report(scanner, visit));
                     });
                 }
             }

@@ -36,7 +36,7 @@ impl<B: Binding> Graph<'_, B> {
             Action::Replace => self.allocate(m, mood, false)?,
             Action::Insert if self.random.u8(..8) == 0 => self.allocate_batch(m, mood)?,
             Action::Insert => self.allocate(m, mood, true)?,
-            Action::Litter => self.litter(m, mood)?,
+            Action::Garbage => self.make_garbage(m, mood)?,
             Action::Copy if self.random.u8(..8) == 0 => self.copy_in_bulk(m),
             Action::Copy => {
                 let (value, to) = (self.some_object(m), self.some_place(m));
@@ -198,12 +198,12 @@ impl<B: Binding> Graph<'_, B> {
     }
 
     /// With conservative roots it has references, which a stale word can bring into play.
-    fn litter(&mut self, m: &mut B, mood: Mood) -> Result<(), Shortage> {
+    fn make_garbage(&mut self, m: &mut B, mood: Mood) -> Result<(), Shortage> {
         let (form, length) = self.recipe(mood);
         // SAFETY: the type is the heap's.
         let at = unsafe { m.alloc(&self.stage.types[form], length) }.ok_or(self.shortage(form, length))?;
         self.words.remember(&mut self.random, bits_of(Some(at)), self.stage.forms[form].size(length));
-        if self.stage.forms[form].estate.is_some() || self.stage.is_conservative && self.random.u8(..4) == 0 {
+        if self.stage.forms[form].resources.is_some() || self.stage.is_conservative && self.random.u8(..4) == 0 {
             // SAFETY: it has just been allocated.
             let (object, first) = (unsafe { self.adopt(m, at, form, length) }, self.some_object(m));
             self.furnish(m, object, first);

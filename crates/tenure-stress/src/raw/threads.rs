@@ -7,9 +7,9 @@ use tenure::raw::{Frame, SlotKind};
 use tenure::{Heap, Mutator};
 
 use super::binding::Binding;
-use super::estate::Register;
 use super::forms::Form;
 use super::graph::{Graph, Stage};
+use super::resources::Register;
 use super::roots::{HANDLE_ROOTS, ROOTS, push_frame, release_frames};
 use super::tagging::Tagging;
 use super::words::Bank;
@@ -22,7 +22,7 @@ const LONGEST_TURN: usize = 400;
 const ACCIDENTAL_PINS: u64 = 16;
 
 /// A graph, and between turns its mutator.
-struct Seat<'r, B: Binding> {
+struct ParkedGraph<'r, B: Binding> {
     graph: Graph<'r, B>,
     parked: Option<B::Parked>,
 }
@@ -46,7 +46,7 @@ fn run_with<B: Binding>(
     let (observed, heap) = (heap.clone(), B::adopt(heap));
     let graphs = program.threads + usize::from(program.threads > 1);
     let (percent, most_pins) = (random.usize(15..60), [0, 16, 500, 50_000][random.usize(..4)]);
-    let has_fixtures = most_pins > 0 || program.is_conservative || forms.iter().any(|form| form.is_immovable);
+    let has_pins_or_immovables = most_pins > 0 || program.is_conservative || forms.iter().any(|form| form.is_immovable);
     let stage = Stage::<B> {
         tally: program.tally,
         types: forms.iter().map(|form| B::define(&heap, form)).collect(),
@@ -56,30 +56,30 @@ fn run_with<B: Binding>(
         tagging,
         size: program.heap,
         budget: program.heap / 100 * percent / graphs,
-        has_room: percent < 25 && !has_fixtures && program.threads == 1 && !program.may_refuse_memory,
+        has_room: percent < 25 && !has_pins_or_immovables && program.threads == 1 && !program.may_refuse_memory,
         most_pins,
         graphs,
         is_conservative: program.is_conservative,
         // These two walk the heap, which a child cannot do if the fork has cut another thread short.
         may_fork: program.threads == 1 || !program.is_conservative && !program.is_checked,
     };
-    let seat = |number| {
+    let parked_graph = |number| {
         let mut m = B::attach(&stage.heap);
-        Mutex::new(Seat { graph: Graph::new(&mut m, &stage, number, random.fork()), parked: Some(m.park()) })
+        Mutex::new(ParkedGraph { graph: Graph::new(&mut m, &stage, number, random.fork()), parked: Some(m.park()) })
     };
-    let seats = Vec::from_iter((0..graphs).map(seat));
+    let parked_graphs = Vec::from_iter((0..graphs).map(parked_graph));
     let schedule = Schedule::draw(program, &mut random);
     schedule.on_each_thread(&mut random, |random| {
         while !schedule.is_over() {
-            let Ok(mut seat) = seats[random.usize(..graphs)].lock() else { return };
-            let Seat { graph, parked } = &mut *seat;
+            let Ok(mut parked_graph) = parked_graphs[random.usize(..graphs)].lock() else { return };
+            let ParkedGraph { graph, parked } = &mut *parked_graph;
             let waiting = parked.take().expect("it is parked between turns");
             *parked = Some(graph.with_words(Bank::Own, |graph| take_turn(graph, waiting, &schedule)));
         }
     });
 
-    for seat in seats {
-        let Seat { mut graph, parked } = seat.into_inner().expect("no thread has panicked");
+    for parked_graph in parked_graphs {
+        let ParkedGraph { mut graph, parked } = parked_graph.into_inner().expect("no thread has panicked");
         graph.with_words(Bank::Own, |graph| {
             let mut m = B::unpark(parked.expect("it is parked between turns"));
             graph.audit(&m);
@@ -92,7 +92,7 @@ fn run_with<B: Binding>(
     if random.u8(..4) != 0 {
         let collect = || {
             let mut m = B::attach(&stage.heap);
-            // What the first destroys in place holds its granules until the second.
+            // What the first destroys in place holds its regions until the second.
             let mut pins_met = || {
                 m.collect();
                 program.tally.last_pins()

@@ -12,7 +12,7 @@ use super::graph::Graph;
 use super::model::Id;
 use super::rust::Shared;
 
-/// The words of a bank. A graph may use only the first few, or in a small heap every granule would always have a pin.
+/// The words of a bank. A graph may use only the first few, or in a small heap every region would always have a pin.
 const BANK: usize = 96;
 /// How many past addresses a graph remembers.
 const MEMORY: usize = 2048;

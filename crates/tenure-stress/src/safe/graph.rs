@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use tenure::{FinalizationQueue, Gc, Mutator, Opaque, Pinned, Root};
 
-use super::commons::Commons;
 use super::model::{Id, Model};
+use super::shared_slots::SharedSlots;
 use super::slots::Edge;
-use super::tokens::{Mint, Witness};
+use super::tokens::{TokenIssuer, Witness};
 use crate::tally::Tally;
 
 /// What a round's graphs share.
 #[derive(Clone, Copy)]
 pub struct Stage<'r> {
     pub tally: &'r Tally,
-    pub mint: &'r Mint,
-    pub commons: &'r Commons,
+    pub issuer: &'r TokenIssuer,
+    pub shared_slots: &'r SharedSlots,
     pub threads: usize,
     /// Whether running out of memory must be explained by what the graph holds.
     pub judges_shortage: bool,

@@ -1,6 +1,6 @@
 //! Random programs over the safe API.
 //!
-//! Beside taking turns at the graphs, threads race, with no lock, on a *commons* of objects that prove their own
+//! Beside taking turns at the graphs, threads race, with no lock, on *shared slots*, with objects that prove their own
 //! integrity. Every drop is counted.
 
 mod tokens;
@@ -14,7 +14,7 @@ mod objects;
 mod model;
 mod recipes;
 
-mod commons;
+mod shared_slots;
 
 mod graph;
 

@@ -23,7 +23,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Whether it came from the commons. Others may hold it too, so the model cannot say when it dies.
+    /// Whether it came from the shared slots. Others may hold it too, so the model cannot say when it dies.
     pub fn is_shared(&self) -> bool {
         self.recipe.kind == Kind::Parcel && self.witness.is_none()
     }

@@ -10,7 +10,7 @@ use tenure::{
 use super::collections::{self, KeyedWeakly, Map, Vector};
 use super::parcel::{BRANCH_BYTES, Parcel, next_stamp};
 use super::slots::{Body, Choice, Edge, Slot, Sprawl, Value};
-use super::tokens::{Mint, Token, Witness};
+use super::tokens::{Token, TokenIssuer, Witness};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -111,12 +111,12 @@ impl Recipe {
     pub fn allocate<'m>(
         self,
         m: &'m Mutator,
-        mint: &Mint,
+        issuer: &TokenIssuer,
         edge: &dyn Fn(usize) -> Edge<'m>,
     ) -> Result<(Gc<'m, Opaque>, Option<Witness>), OutOfMemory> {
         let (Self { stamp, length, .. }, mut witness) = (self, None);
         let mut token = || {
-            let token = mint.issue();
+            let token = issuer.issue();
             witness = Some(token.witness());
             token
         };

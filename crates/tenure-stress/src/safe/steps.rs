@@ -8,7 +8,7 @@ use tenure::{FinalizationQueue, Gc, Mutator, OutOfMemory, ThreadBound};
 use super::graph::{Graph, Known, Pin, Place};
 use super::objects::{Kind, Recipe};
 use super::parcel::Parcel;
-use super::tokens::Homebody;
+use super::tokens::ThreadChecker;
 use crate::mood::{Action, Mood};
 use crate::tally::Happening;
 
@@ -32,10 +32,10 @@ impl Graph<'_> {
                 let keeps = matches!(action, Action::Insert);
                 self.with_room(m, recipe.bytes(), |graph, m| graph.create(m, root, recipe, keeps))?;
             }
-            Action::Litter => {
+            Action::Garbage => {
                 let bytes = self.random.usize(..4 * self.stage.portion);
                 let bytes = if self.one_in(2000) { self.random.usize(..self.stage.heap / 6) } else { bytes };
-                self.with_room(m, bytes, |graph, m| graph.litter(m, bytes))?;
+                self.with_room(m, bytes, |graph, m| graph.make_garbage(m, bytes))?;
             }
             Action::Copy => {
                 let (value, place) = (self.pick(m, root), self.wander(m, root));
@@ -115,7 +115,8 @@ impl Graph<'_> {
         let recipe = if recipe.kind.is_weak() && lacks_key { Recipe { kind: Kind::Empty, ..recipe } } else { recipe };
         let edge =
             |index: usize| *pool.get(if index < pool.len() { index } else { recipe.word(index) as usize % 16 })?;
-        let (object, witness) = recipe.allocate(m, self.stage.mint, &|index| edge(index).map(|known| known.object))?;
+        let (object, witness) =
+            recipe.allocate(m, self.stage.issuer, &|index| edge(index).map(|known| known.object))?;
         let edges = (0..recipe.edges()).map(|index| edge(index).map(|known| known.id)).collect();
         self.since_audit.new_bytes += recipe.bytes();
         Ok(Known { object, id: self.model.add(recipe, edges, witness) })
@@ -149,9 +150,9 @@ impl Graph<'_> {
         Ok(())
     }
 
-    fn litter(&mut self, m: &Mutator, bytes: usize) -> Result<(), OutOfMemory> {
+    fn make_garbage(&mut self, m: &Mutator, bytes: usize) -> Result<(), OutOfMemory> {
         if self.one_in(50) {
-            m.try_alloc(ThreadBound::new(m, Rc::new(Homebody(thread::current().id()))))?;
+            m.try_alloc(ThreadBound::new(m, Rc::new(ThreadChecker(thread::current().id()))))?;
         }
         let mut words = bytes / 8;
         while words > 2 {
@@ -227,9 +228,9 @@ impl Graph<'_> {
         })
     }
 
-    /// Trades on the commons, and sometimes keeps what it gets.
+    /// Trades with the shared slots, and sometimes keeps what it gets.
     fn trade(&mut self, m: &Mutator, root: usize) -> Result<(), OutOfMemory> {
-        let found = self.stage.commons.trade(m, self.stage.mint, &mut self.random)?;
+        let found = self.stage.shared_slots.trade(m, self.stage.issuer, &mut self.random)?;
         if let Some(parcel) = found.filter(|_| self.one_in(4)) {
             let Parcel { stamp, branches, .. } = *parcel;
             let recipe = Recipe { kind: Kind::Parcel, stamp, length: branches };

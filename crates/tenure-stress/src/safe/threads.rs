@@ -5,9 +5,9 @@ use std::sync::Mutex;
 use fastrand::Rng;
 use tenure::{Heap, Mutator};
 
-use super::commons::Commons;
 use super::graph::{Graph, Stage};
-use super::tokens::Mint;
+use super::shared_slots::SharedSlots;
+use super::tokens::TokenIssuer;
 use crate::large::Large;
 use crate::program::{Program, Schedule, elsewhere};
 use crate::symbols::Symbols;
@@ -30,22 +30,22 @@ struct Table<'r> {
 
 /// Runs the program, and drops the heap.
 pub fn run(program: &Program<'_>, heap: Heap, random: Rng) {
-    let mint = Mint::default();
-    play(program, &mint, heap, random);
-    program.tally.add(Happening::Dropped, mint.assert_all_dropped());
+    let issuer = TokenIssuer::default();
+    play(program, &issuer, heap, random);
+    program.tally.add(Happening::Dropped, issuer.assert_all_dropped());
 }
 
-fn play(program: &Program<'_>, mint: &Mint, heap: Heap, mut random: Rng) {
+fn play(program: &Program<'_>, issuer: &TokenIssuer, heap: Heap, mut random: Rng) {
     let mut mutator = heap.attach().expect("the thread is not active");
     let m = &mut mutator;
-    let mut attempts = std::iter::repeat_with(|| m.retry(|m| Commons::new(m, mint)));
-    let commons = attempts.find(|made| made.is_ok() || !program.may_refuse_memory).and_then(Result::ok);
-    let commons = commons.expect("an empty heap has room");
+    let mut attempts = std::iter::repeat_with(|| m.retry(|m| SharedSlots::new(m, issuer)));
+    let shared_slots = attempts.find(|made| made.is_ok() || !program.may_refuse_memory).and_then(Result::ok);
+    let shared_slots = shared_slots.expect("an empty heap has room");
     let graphs = program.threads + usize::from(program.threads > 1);
     let stage = Stage {
         tally: program.tally,
-        mint,
-        commons: &commons,
+        issuer,
+        shared_slots: &shared_slots,
         threads: program.threads,
         judges_shortage: program.threads == 1 && !program.may_refuse_memory && !program.is_conservative,
         is_conservative: program.is_conservative,
@@ -70,9 +70,9 @@ fn play(program: &Program<'_>, mint: &Mint, heap: Heap, mut random: Rng) {
     }
     graphs.iter_mut().for_each(|graph| graph.collect_and_audit(m));
     drop(graphs);
-    drop(commons);
+    drop(shared_slots);
     m.collect();
-    mint.assert_all_dropped();
+    issuer.assert_all_dropped();
     let usage = heap.statistics().usage;
     assert!(usage.used() <= Mutator::CREDIT && usage.external == 0, "nothing is reachable, and yet: {usage:?}");
 }

@@ -39,9 +39,9 @@ impl Witness {
 }
 
 /// A value that only this thread may drop.
-pub struct Homebody(pub ThreadId);
+pub struct ThreadChecker(pub ThreadId);
 
-impl Drop for Homebody {
+impl Drop for ThreadChecker {
     fn drop(&mut self) {
         assert_eq!(thread::current().id(), self.0, "thread-bound data was dropped on another thread");
     }
@@ -49,7 +49,7 @@ impl Drop for Homebody {
 
 /// A round's counters. They are never freed, so that a late drop has somewhere to count.
 #[derive(Default)]
-pub struct Mint(Mutex<Issued>);
+pub struct TokenIssuer(Mutex<Issued>);
 
 #[derive(Default)]
 struct Issued {
@@ -57,7 +57,7 @@ struct Issued {
     count: usize,
 }
 
-impl Mint {
+impl TokenIssuer {
     pub fn issue(&self) -> Token {
         let issued = &mut *self.0.lock().unwrap();
         let index = issued.count;
@@ -85,9 +85,9 @@ mod tests {
     #[test]
     #[should_panic(expected = "token 1 of 2 was not dropped exactly once")]
     fn a_token_that_is_never_dropped_is_noticed() {
-        let mint = Mint::default();
-        drop(mint.issue());
-        std::mem::forget(mint.issue());
-        mint.assert_all_dropped();
+        let issuer = TokenIssuer::default();
+        drop(issuer.issue());
+        std::mem::forget(issuer.issue());
+        issuer.assert_all_dropped();
     }
 }

@@ -9,16 +9,16 @@ use super::{Gc, Heap};
 use crate::error::{AlreadyActive, Need, OutOfMemory};
 use crate::events::Cause;
 use crate::heap::{Effort, Runtime};
-use crate::mutator::{Active, Barrier, CREDIT, Local, Tenancy};
+use crate::mutator::{Active, Admission, Barrier, CREDIT, Local};
 use crate::object::IdentityHashes;
 
 /// A mutator's state, and the handle that keeps its heap alive.
-struct Seat {
+struct Attachment {
     local: Arc<Local>,
     heap: Heap,
 }
 
-impl Drop for Seat {
+impl Drop for Attachment {
     fn drop(&mut self) {
         self.heap.0.note_activity();
         self.heap.0.drop_mail();
@@ -35,10 +35,10 @@ impl Drop for Seat {
 /// An active mutator holds up every collection until it reaches a [`safepoint`](Self::safepoint), so it should poll
 /// often, and wait for things only inside [`blocking`](Self::blocking).
 pub struct Mutator {
-    // It is dropped first, while the seat still keeps its state alive.
+    // It is dropped first, while the attachment still keeps its state alive.
     pub(crate) active: Active,
-    tenancy: Tenancy,
-    seat: Seat,
+    admission: Admission,
+    attachment: Attachment,
 }
 
 impl Mutator {
@@ -53,7 +53,7 @@ impl Mutator {
     /// The heap that it belongs to.
     pub fn heap(&self) -> &Heap {
         self.active.assert_at_home();
-        &self.seat.heap
+        &self.attachment.heap
     }
 
     #[inline(always)]
@@ -78,7 +78,7 @@ impl Mutator {
 
     pub(crate) fn runtime_and_active(&mut self) -> (&Runtime, &mut Active) {
         self.active.assert_at_home();
-        (&self.seat.heap.0, &mut self.active)
+        (&self.attachment.heap.0, &mut self.active)
     }
 
     /// Whether [`safepoint`](Self::safepoint) has work to do: one load.
@@ -237,10 +237,10 @@ impl Mutator {
     /// collect does the same if a `Drop` leaves the thread attached.
     pub fn blocking<R>(&mut self, work: impl FnOnce() -> R) -> R {
         self.runtime().note_activity();
-        self.seat.heap.0.see_off(&mut self.active);
+        self.attachment.heap.0.on_leave(&mut self.active);
         let result = self.active.blocking(work);
         let (runtime, active) = self.runtime_and_active();
-        runtime.welcome(active);
+        runtime.on_enter(active);
         result
     }
 
@@ -263,14 +263,14 @@ impl Mutator {
 
     /// Leaves the heap, until [`Parked::enter`] or [`Parked::unpark`].
     pub fn park(self) -> Parked {
-        let Self { mut active, tenancy, seat } = self;
-        seat.heap.0.see_off(&mut active);
+        let Self { mut active, admission, attachment } = self;
+        attachment.heap.0.on_leave(&mut active);
         active.local().copy_stack_words();
-        seat.heap.0.spare_credits.take_from(active.local());
-        drop((active, tenancy));
-        seat.heap.0.note_activity();
-        seat.heap.0.drop_mail();
-        Parked(Some(seat))
+        attachment.heap.0.spare_credits.take_from(active.local());
+        drop((active, admission));
+        attachment.heap.0.note_activity();
+        attachment.heap.0.drop_mail();
+        Parked(Some(attachment))
     }
 }
 
@@ -292,14 +292,14 @@ impl fmt::Debug for Mutator {
 /// A mutator that holds up no collection. It is `Send`, and is what async code keeps across `.await`.
 pub struct Parked(
     /// `None` only inside `enter`.
-    Option<Seat>,
+    Option<Attachment>,
 );
 
 impl Parked {
     pub(super) fn new(heap: Heap) -> Self {
         let local = heap.0.register();
         local.heap.get_or_init(|| Arc::<Runtime>::downgrade(&heap.0));
-        Self(Some(Seat { local, heap }))
+        Self(Some(Attachment { local, heap }))
     }
 
     /// Makes this thread active for the length of `work`: the way in from async code.
@@ -310,11 +310,11 @@ impl Parked {
     /// # Panics
     /// As [`Heap::attach`].
     pub fn enter<R>(&mut self, work: impl FnOnce(&mut Mutator) -> R) -> Result<R, AlreadyActive> {
-        struct Visit<'a> {
+        struct Repark<'a> {
             home: &'a mut Parked,
             mutator: Option<Mutator>,
         }
-        impl Drop for Visit<'_> {
+        impl Drop for Repark<'_> {
             fn drop(&mut self) {
                 if let Some(mutator) = self.mutator.take() {
                     *self.home = mutator.park();
@@ -322,8 +322,8 @@ impl Parked {
             }
         }
         let mutator = self.activate()?;
-        let mut visit = Visit { home: self, mutator: None };
-        Ok(work(visit.mutator.insert(mutator)))
+        let mut repark = Repark { home: self, mutator: None };
+        Ok(work(repark.mutator.insert(mutator)))
     }
 
     /// Makes this thread active.
@@ -338,13 +338,13 @@ impl Parked {
     }
 
     fn activate(&mut self) -> Result<Mutator, AlreadyActive> {
-        let seat = self.0.as_ref().expect("it is not entered");
-        let tenancy = seat.heap.0.world.owner.admit();
-        seat.heap.0.drop_mail();
-        // SAFETY: the seat owns the state and keeps the heap alive, and goes into the same `Mutator`.
-        let mut active = unsafe { Active::enter(&seat.local) }?;
-        active.arrive(|active| seat.heap.0.welcome(active));
-        Ok(Mutator { active, tenancy, seat: self.0.take().expect("it was there a moment ago") })
+        let attachment = self.0.as_ref().expect("it is not entered");
+        let admission = attachment.heap.0.world.owner.admit();
+        attachment.heap.0.drop_mail();
+        // SAFETY: the attachment owns the state, keeps the heap alive, and goes into the same `Mutator`.
+        let mut active = unsafe { Active::enter(&attachment.local) }?;
+        active.arrive(|active| attachment.heap.0.on_enter(active));
+        Ok(Mutator { active, admission, attachment: self.0.take().expect("it was there a moment ago") })
     }
 }
 

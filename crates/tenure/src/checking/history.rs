@@ -54,7 +54,7 @@ impl History {
         Span::at(Address::new(self.traps.start()), TRAPS * TRAP)
     }
 
-    /// Takes note of what a pause has found, and poisons what it has left behind in the granules that are `kept`.
+    /// Takes note of what a pause has found, and poisons what it has left behind in the regions that are `kept`.
     ///
     /// # Safety
     /// The pause is over but for this. It found `before` and has left `after`, and all three lists are in address order.
@@ -71,11 +71,11 @@ impl History {
         records.poisoned.clear();
         for &left in before.iter().filter(|resident| resident.span.overlaps_any(kept)) {
             let has_stayed = after.binary_search_by_key(&left.object, |resident| resident.object).is_ok();
-            if has_stayed || self.world.memory.graves.any_in(left.span) {
+            if has_stayed || self.world.memory.undropped.any_in(left.span) {
                 continue;
             }
             let poison = self.traps().start + records.trap_of(left.descriptor) * TRAP;
-            // The rest of the object is in granules that are inaccessible by now.
+            // The rest of the object is in regions that are inaccessible by now.
             let near = &kept[kept.partition_point(|run| run.end <= left.span.start)..];
             for span in near.iter().take_while(|run| run.start < left.span.end).map(|&run| left.span.within(run)) {
                 os::set_poisoned(span.range(), false);
@@ -98,7 +98,7 @@ impl History {
             // An aligned object comes with a filler on one side.
             let is_reused =
                 near.any(|resident| resident.descriptor.phase.is_some() || resident.span.overlaps_any(&[span]));
-            // SAFETY: its granule has been committed since the last pause.
+            // SAFETY: its region has been committed since the last pause.
             let mut words = unsafe { os::any_words((span.start + WORD).get()..span.end.get()) };
             if !is_reused && words.any(|word| word != poison.get() as u64) {
                 let name = descriptor.name();

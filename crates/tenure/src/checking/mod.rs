@@ -57,19 +57,19 @@ unsafe fn residents(spaces: &[Span]) -> Vec<Resident> {
 
 pub(crate) struct Checking {
     world: Arc<World>,
-    memory: Mutex<Books>,
+    memory: Mutex<State>,
     history: Arc<History>,
     shadow: Mutex<Shadow>,
 }
 
-struct Books {
+struct State {
     rotation: Rotation,
     /// The bytes that the last pause left, and those allocated since.
     live: usize,
     allocated: usize,
 }
 
-impl Books {
+impl State {
     fn eden(&self) -> usize {
         self.live.max(LEAST_EDEN)
     }
@@ -77,7 +77,7 @@ impl Books {
 
 impl Checking {
     pub fn new(world: Arc<World>) -> io::Result<Self> {
-        let memory = Mutex::new(Books { rotation: Rotation::new(&world.memory), live: 0, allocated: 0 });
+        let memory = Mutex::new(State { rotation: Rotation::new(&world.memory), live: 0, allocated: 0 });
         Ok(Self { history: History::new(Arc::clone(&world))?, shadow: Mutex::default(), memory, world })
     }
 
@@ -88,22 +88,22 @@ impl Checking {
         lock(&self.shadow).check(&self.world.memory.encoding, &std::mem::take(&mut lock(announcements)))
     }
 
-    /// Moves all that can move. Returns the granules in which something has stayed.
+    /// Moves all that can move. Returns the regions in which something has stayed.
     fn evacuate(&self, collection: &mut Collection<'_>) -> Vec<Span> {
         let memory = &self.world.memory;
-        let sources = lock(&self.memory).rotation.take_granules(memory);
+        let sources = lock(&self.memory).rotation.take_regions(memory);
         let evacuation = Evacuation {
             sources: &sources,
             referrers: &[],
             remembered: None,
             spaces: self,
             tenuring_threshold: 0,
-            // With nothing to spare, granules do not age.
+            // With nothing to spare, regions do not age.
             old_bytes: Some(self.world.max_heap()),
         };
         let kept: Vec<Span> = evacuation.run(collection).kept.iter().map(|run| run.span).collect();
         lock(&self.memory).rotation.close(memory, &kept);
-        collection.ledger.logs.cards.clear();
+        collection.carryover.logs.cards.clear();
         memory.old_holes.clear();
         // SAFETY: all that lived there has been copied.
         sources.iter().flat_map(|source| source.without(&kept)).for_each(|left| unsafe { memory.uncommit(left) });
@@ -113,13 +113,13 @@ impl Checking {
 
 impl Allocator for Checking {
     fn allocate(&self, least: usize, _desired: usize) -> Option<Grant> {
-        let books = &mut *lock(&self.memory);
-        if books.live + books.allocated + least > self.world.max_heap() {
+        let state = &mut *lock(&self.memory);
+        if state.live + state.allocated + least > self.world.max_heap() {
             return None;
         }
-        let span = books.rotation.allocate(&self.world.memory, Label::Young, least)?;
-        books.allocated += least;
-        if books.allocated > books.eden().min((self.world.max_heap() - books.live) / 2) {
+        let span = state.rotation.allocate(&self.world.memory, Label::Young, least)?;
+        state.allocated += least;
+        if state.allocated > state.eden().min((self.world.max_heap() - state.live) / 2) {
             self.world.request_pause(Cause::Allocation);
         }
         Some(Grant { span, took_lock: true })
@@ -154,12 +154,12 @@ impl Collector for Checking {
 
         let kept = self.evacuate(collection);
         let after = census(collection.pause);
-        // SAFETY: these are the objects that were there and that are, and the granules are still committed.
+        // SAFETY: these are the objects that were there and that are, and the regions are still committed.
         unsafe { self.history.record(&before, &after, &kept) };
         lock(&self.shadow).record(&self.world.memory.encoding, &after);
-        let books = &mut *lock(&self.memory);
-        (books.live, books.allocated) = (after.iter().map(|resident| resident.span.len()).sum(), 0);
-        (collection.report.survived, collection.report.promoted) = (books.live, 0);
+        let state = &mut *lock(&self.memory);
+        (state.live, state.allocated) = (after.iter().map(|resident| resident.span.len()).sum(), 0);
+        (collection.report.survived, collection.report.promoted) = (state.live, 0);
         (collection.has_judged_old, collection.spared_something) = (true, true);
         collection.end_phase(Phase::Resize);
         Ok(())
@@ -172,11 +172,11 @@ impl Collector for Checking {
     }
 
     fn usage(&self) -> Usage {
-        let (books, limit) = (lock(&self.memory), self.world.max_heap());
-        let room = books.eden().min(limit.saturating_sub(books.live)).max(books.allocated);
-        let eden = SpaceUsage { used: books.allocated, capacity: room, regions: 0 };
-        let survivor = SpaceUsage { used: books.live, capacity: books.live, regions: 0 };
-        Usage { eden, survivor, capacity: books.live + room, ..Usage::default() }
+        let (state, limit) = (lock(&self.memory), self.world.max_heap());
+        let room = state.eden().min(limit.saturating_sub(state.live)).max(state.allocated);
+        let eden = SpaceUsage { used: state.allocated, capacity: room, regions: 0 };
+        let survivor = SpaceUsage { used: state.live, capacity: state.live, regions: 0 };
+        Usage { eden, survivor, capacity: state.live + room, ..Usage::default() }
     }
 
     fn available(&self) -> usize {
@@ -189,7 +189,7 @@ impl Collector for Checking {
 
     fn verify(&self, pause: &Pause<'_>) -> Result<(), String> {
         let spaces = self.spaces(pause);
-        let stray = spaces.iter().find(|space| self.world.memory.granules.label_of(space.start) != Label::Young);
+        let stray = spaces.iter().find(|space| self.world.memory.region_table.label_of(space.start) != Label::Young);
         stray.map_or(Ok(()), |space| Err(format!("{space:?} holds objects, and is not young")))
     }
 }

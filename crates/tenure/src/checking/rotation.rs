@@ -8,7 +8,7 @@ use crate::os;
 const COMMIT_AHEAD: usize = 4 << 20;
 
 pub(super) struct Rotation {
-    /// The used part of each run of granules. Those in use are young, and the others have the label `Old`.
+    /// The used part of each run of regions. Those in use are young, and the others have the label `Old`.
     spaces: Vec<Span>,
     /// What is left of the last of them. The search for the next starts at its end.
     free: Span,
@@ -22,7 +22,7 @@ impl Rotation {
     pub fn allocate(&mut self, memory: &Memory, label: Label, bytes: usize) -> Option<Span> {
         if bytes > self.free.len() {
             let run = find_run(memory, self.free.end, bytes).or_else(|| find_run(memory, memory.span.start, bytes))?;
-            if !memory.granules.runs(run, false).is_empty() {
+            if !memory.region_table.runs(run, false).is_empty() {
                 memory.commit(Span::at(run.start, run.len() + COMMIT_AHEAD).within(memory.span)).ok()?;
             }
             memory.label(run, label);
@@ -42,15 +42,15 @@ impl Rotation {
         spaces
     }
 
-    /// Gives up the granules that are in use, for an evacuation.
-    pub fn take_granules(&mut self, memory: &Memory) -> Vec<Span> {
+    /// Gives up the regions that are in use, for an evacuation.
+    pub fn take_regions(&mut self, memory: &Memory) -> Vec<Span> {
         self.free.start = self.free.end;
-        let mut granules = self.spaces.drain(..).map(|space| space.align_outward(memory.granule())).collect();
-        Span::coalesce(&mut granules);
-        granules
+        let mut regions = self.spaces.drain(..).map(|space| space.align_outward(memory.region_size())).collect();
+        Span::coalesce(&mut regions);
+        regions
     }
 
-    /// Ends an evacuation. New objects get granules of their own, so that one which is pinned has few neighbours.
+    /// Ends an evacuation. New objects get regions of their own, so that one which is pinned has few neighbours.
     pub fn close(&mut self, memory: &Memory, kept: &[Span]) {
         self.free.start = self.free.end;
         self.spaces.extend(kept);
@@ -58,12 +58,12 @@ impl Rotation {
     }
 }
 
-/// The first unused granules from `start` that hold `bytes`.
+/// The first unused regions from `start` that hold `bytes`.
 fn find_run(memory: &Memory, start: Address, bytes: usize) -> Option<Span> {
     let mut run = Span::at(start, 0);
-    for granule in Span::new(start, memory.span.end).pieces(memory.granule()) {
-        let is_unused = memory.granules.label_of(granule.start) == Label::Old;
-        run = Span::new(if is_unused { run.start } else { granule.end }, granule.end);
+    for region in Span::new(start, memory.span.end).pieces(memory.region_size()) {
+        let is_unused = memory.region_table.label_of(region.start) == Label::Old;
+        run = Span::new(if is_unused { run.start } else { region.end }, region.end);
         if run.len() >= bytes {
             return Some(run);
         }

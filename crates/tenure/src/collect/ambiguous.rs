@@ -1,8 +1,8 @@
 //! Conservative roots: pinning whatever an ambiguous word points into, before a pause moves anything.
 //!
 //! 1. The words come from the members' stacks (see `mutator::native_stack`), and from ranges that root callbacks report.
-//! 2. They are sorted, and each is looked up by a short walk: from a landmark in young memory, and from the table of
-//!    starts in old. A word counts if it points anywhere into an object, or just past an array.
+//! 2. They are sorted, and each is looked up by a short walk: from a start that was recorded nearby, in the table for
+//!    young memory or in that for old. A word counts if it points anywhere into an object, or just past an array.
 //! 3. The objects are pinned until the next look at the same words. From here on the pause knows only of pins.
 //!
 //! A stale word may find a dead object. That is harmless if the object's references are still good, and they are:
@@ -26,7 +26,7 @@ use crate::sync::fatal;
 pub(crate) fn pin_ambiguous(collection: &mut Collection<'_>, collector: &dyn Collector) {
     let (world, pause, memory) = (&**collection.world, collection.pause, &collection.world.memory);
     let mut reported = Ranges { encoding: &memory.encoding, addresses: Vec::new(), words: 0 };
-    collection.ledger.reporters().for_each(|root| root.scan(&mut reported));
+    collection.carryover.reporters().for_each(|root| root.scan(&mut reported));
     let mut on_stacks = vec![Vec::new(); pause.members.len()];
     let members = pause.members.iter().zip(&mut on_stacks);
     let stack_words: usize = members.map(|((member, _), addresses)| member.stack_words(pause, addresses)).sum();
@@ -39,7 +39,7 @@ pub(crate) fn pin_ambiguous(collection: &mut Collection<'_>, collector: &dyn Col
     let spaces = collector.spaces_at(pause, &probes);
     let located = locate(memory, &spaces, &collector.unswept(pause), &probes);
 
-    let mut new = world.pins.replace_found(&mut collection.ledger.found, objects_at(&located, &reported.addresses));
+    let mut new = world.pins.replace_found(&mut collection.carryover.found, objects_at(&located, &reported.addresses));
     for ((member, _), addresses) in pause.members.iter().zip(&on_stacks) {
         new.append(&mut member.pin_found(pause, objects_at(&located, addresses)));
     }
@@ -73,12 +73,12 @@ fn locate(memory: &Memory, spaces: &[Span], unswept: &[Span], probes: &[Address]
     let (mut objects, mut walked) = (Vec::new(), Address::NULL);
     for &probe in probes {
         let Some(space) = (probe >= walked).then(|| Span::holder(spaces, probe)).flatten() else { continue };
-        if !memory.granules.is_committed(probe) {
+        if !memory.region_table.is_committed(probe) {
             continue;
         }
         let known = walked.max(space.start);
-        let near = if memory.granules.label_of(probe).is_young() {
-            memory.landmarks.as_ref().map_or(known, |landmarks| landmarks.before(probe, known))
+        let near = if memory.region_table.label_of(probe).is_young() {
+            memory.young_starts.as_ref().map_or(known, |young_starts| young_starts.before(probe, known))
         } else {
             memory.starts.before(probe.align_down(CARD), space.start).max(known)
         };

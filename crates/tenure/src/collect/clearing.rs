@@ -41,7 +41,7 @@ impl Clearing {
         Self {
             weak_objects: std::mem::take(&mut marking.findings.weak.plain).into_chunks(),
             ephemerons: std::mem::take(&mut lock_unshielded(&marking.waiting)),
-            holders: std::mem::take(&mut marking.findings.doubtful),
+            holders: std::mem::take(&mut marking.findings.weak_holders),
             ..Self::default()
         }
     }
@@ -101,7 +101,7 @@ impl Clearer<'_> {
             Ephemeron::Entry(entry) => {
                 self.looks += 1;
                 self.memory.hooks.count_if(Rare::EntryClearedConcurrently, || self.is_concurrent);
-                self.tables.settle(self.memory, entry);
+                self.tables.clear_if_dead(self.memory, entry);
             }
         }
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::carryover::{Carryover, Registrations};
 use super::forwarding::Forwarding;
-use super::ledger::{Ledger, Mortals};
-use super::{Graveyard, Queues, Referrer, Scope, Workers};
+use super::{PendingDrops, Queues, Referrer, Scope, Workers};
 use crate::address::{Address, Span};
 use crate::events::{Cause, PauseKind, PauseReport, Usage};
 use crate::mutator::{Allocator, Local, Pause, RootBlock, RootNode, World};
@@ -125,7 +125,7 @@ pub(crate) trait Collector: Allocator + Send + Sync {
         Vec::new()
     }
 
-    /// Checks the collector's own books.
+    /// Checks the collector's own state.
     fn verify(&self, pause: &Pause<'_>) -> Result<(), String>;
 
     /// Checks that the collector knows what it must about a reference to a live object. `from` is where it lies, unless
@@ -140,7 +140,7 @@ pub(crate) struct Engine {
     pub workers: Workers,
     pub queues: Queues,
     pub forwarding: Forwarding,
-    pub ledger: Ledger,
+    pub carryover: Carryover,
 }
 
 impl Engine {
@@ -150,7 +150,7 @@ impl Engine {
             forwarding: Forwarding::new(&world.memory)?,
             workers: Workers::new(options.workers, c"tenure-worker", options.hooks.clone()),
             queues: Queues::new(options.workers, options.task_queue_size),
-            ledger: Ledger::default(),
+            carryover: Carryover::default(),
         })
     }
 }
@@ -164,8 +164,8 @@ pub(crate) struct Collection<'a> {
     pub workers: &'a Workers,
     pub queues: &'a Queues,
     pub forwarding: &'a Forwarding,
-    pub ledger: &'a mut Ledger,
-    pub graveyard: &'a mut Graveyard,
+    pub carryover: &'a mut Carryover,
+    pub pending_drops: &'a mut PendingDrops,
     /// The bytes, in one piece, that the mutator is waiting for.
     pub need: usize,
     /// How long the mutators ran since the pause before.
@@ -196,11 +196,13 @@ impl Collection<'_> {
         if self.world.options.deterministic { Duration::from_nanos(work as u64 + 1) } else { measured }
     }
 
-    /// Files the finalizers and drops of the objects that have become old where they lie.
-    pub fn file_young_mortals(&mut self) {
-        let (Mortals { droppables, finalizables }, memory) = (&mut *lock(&self.ledger.mortals), &self.world.memory);
-        self.report.visits.drops += droppables.refile(self.workers, memory, Scope::Young(&[]), |object| object);
-        self.report.visits.finalizers += finalizables.refile(self.workers, memory, Scope::Young(&[]), |object| object);
+    /// Moves to the old side lists the finalizers and drops of the objects that have become old where they lie.
+    pub fn reinsert_young_registrations(&mut self) {
+        let (Registrations { droppables, finalizables }, memory) =
+            (&mut *lock(&self.carryover.registrations), &self.world.memory);
+        self.report.visits.drops += droppables.reinsert(self.workers, memory, Scope::Young(&[]), |object| object);
+        self.report.visits.finalizers +=
+            finalizables.reinsert(self.workers, memory, Scope::Young(&[]), |object| object);
     }
 
     /// The whole table of roots, as work items.

@@ -2,7 +2,8 @@
 //! Compressor, 2006). A new address comes from the bitmap and two small tables, never from the object, so headers stay
 //! whole and updating and moving fit in one pass over the heap.
 //!
-//! 1. **Mark**, and settle weak references. Pinned and immovable objects are then unmarked: what is unmarked does not move.
+//! 1. **Mark**, and process weak references. Pinned and immovable objects are then unmarked: what is unmarked does not
+//!    move.
 //! 2. **Count**, in parallel, the live bytes before each block of each unit. Where an object must keep its phase,
 //!    each gap is first made an even number of words. From here on the bitmap must not change.
 //! 3. **Place** the units (see `placement`).
@@ -11,11 +12,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::filed::Scope;
 use super::forwarding::Forwarding;
 use super::marker::{Findings, Marking};
 use super::mover::Mover;
 use super::placement::{Extent, Layout, Placer, Unit, obstacles};
+use super::side_list::Scope;
 use super::{Collection, Phase, Spill, least_young_memory};
 use crate::address::{Address, DOUBLE_WORD, Span, WORD};
 use crate::events::Cause;
@@ -70,7 +71,7 @@ impl Compaction {
         let (world, memory, forwarding) = (&**collection.world, &collection.world.memory, collection.forwarding);
         self.sources.iter_mut().for_each(|source| *source = source.align_outward(forwarding.unit()));
         Span::coalesce(&mut self.sources);
-        collection.ledger.forget_young(memory);
+        collection.carryover.forget_young(memory);
         memory.old_holes.clear();
         memory.batches.withdraw();
         // SAFETY: by the above.
@@ -98,8 +99,8 @@ impl Compaction {
         findings.crossing.sort_unstable();
         findings.phased_units.sort_unstable();
         findings.phased_units.dedup();
-        let graves = memory.graves.extents();
-        let immovable = [memory.foreign(), graves.clone()].concat();
+        let undropped = memory.undropped.extents();
+        let immovable = [memory.foreign(), undropped.clone()].concat();
         let mut in_the_way = obstacles(&pins, &immovable);
         let Counted { mut units, stuck } = self.count_units(collection, &findings, &in_the_way);
         if !stuck.is_empty() {
@@ -107,7 +108,7 @@ impl Compaction {
             pins.sort();
             in_the_way = obstacles(&pins, &immovable);
         }
-        let layout = self.plan(collection, &mut units, &pins, &graves, &in_the_way);
+        let layout = self.plan(collection, &mut units, &pins, &undropped, &in_the_way);
         collection.spared_something |= findings.kept_soft;
         for extent in &layout.extents {
             memory.label(extent.span, if extent.is_young { Label::Young } else { Label::Old });
@@ -125,7 +126,7 @@ impl Compaction {
         sweep_gaps(memory, &layout.gaps);
         memory.offer(&moved.holes);
         for &place in [&pinned, &moved].into_iter().flat_map(|moved| &moved.young_referrers) {
-            memory.cards.dirty(place, &mut collection.ledger.logs.cards);
+            memory.cards.dirty(place, &mut collection.carryover.logs.cards);
         }
         // SAFETY: the workers are done.
         unsafe { world.hashes.replace([moved.origins, pinned.origins]) };
@@ -148,7 +149,7 @@ impl Compaction {
         collection: &mut Collection<'_>,
         units: &mut [Unit],
         pins: &[Span],
-        graves: &[Span],
+        undropped: &[Span],
         obstacles: &[Span],
     ) -> Layout {
         let (world, memory, by_region) = (&**collection.world, &collection.world.memory, self.by_region);
@@ -156,8 +157,8 @@ impl Compaction {
         let staying = if may_waste { dense_prefix(memory, units) } else { 0 };
         collection.spared_something = staying > 0;
 
-        let (heap_start, granule) = (memory.span.start, memory.granule());
-        let mut placer = Placer { heap_start, granule, by_region, is_tight: false, pins, graves, obstacles };
+        let (heap_start, region_size) = (memory.span.start, memory.region_size());
+        let mut placer = Placer { heap_start, region_size, by_region, is_tight: false, pins, undropped, obstacles };
         let live = units.iter().map(|unit| unit.live).chain(pins.iter().map(|pin| pin.len())).sum::<usize>();
         let free = world.room_for_objects().saturating_sub(live).saturating_sub(collection.need);
         // Respecting regions wastes no more than it places.
@@ -199,7 +200,7 @@ impl Compaction {
             for piece in stretch.pieces(size) {
                 let Some(source) = hull_of(piece) else { continue };
                 let keeps_phase = phased.binary_search(&piece.start).is_ok();
-                let was_old = !is_torn && !memory.granules.label_of(piece.start).is_young();
+                let was_old = !is_torn && !memory.region_table.label_of(piece.start).is_young();
                 let unit = Unit { piece: piece.start, source, keeps_phase, was_old, ..Unit::default() };
                 units.push(Unit { live: forwarding.count(memory, &unit), ..unit });
             }
@@ -258,14 +259,18 @@ fn dense_prefix(memory: &Memory, units: &[Unit]) -> usize {
     staying
 }
 
-/// The bytes of the extents' granules.
+/// The bytes of the extents' regions.
 fn footprint(memory: &Memory, extents: &[Extent]) -> usize {
     let foreign = memory.foreign();
-    extents.iter().flat_map(|extent| extent.span.align_outward(memory.granule()).without(&foreign)).map(Span::len).sum()
+    extents
+        .iter()
+        .flat_map(|extent| extent.span.align_outward(memory.region_size()).without(&foreign))
+        .map(Span::len)
+        .sum()
 }
 
-/// Makes extents young that hold only graves, which the next young pause can then free. And if pins would otherwise
-/// leave the young generation too few granules, it gets those with the fewest.
+/// Makes extents young that hold only undropped objects, which the next young pause can then free. And if pins would
+/// otherwise leave the young generation too few regions, it gets those with the fewest.
 fn choose_young(world: &World, extents: &mut [Extent]) {
     let mut lack = (footprint(&world.memory, extents) + least_young_memory(world)).saturating_sub(world.max_heap());
     let mut eligible: Vec<&mut Extent> =
@@ -273,7 +278,7 @@ fn choose_young(world: &World, extents: &mut [Extent]) {
     eligible.sort_by_key(|extent| extent.pins);
     for extent in eligible {
         extent.is_young = extent.pins == 0 || lack > 0;
-        world.memory.hooks.count_if(Rare::StayersMadeYoung, || extent.is_young && extent.pins > 0);
+        world.memory.hooks.count_if(Rare::RetainedMadeYoung, || extent.is_young && extent.pins > 0);
         lack = lack.saturating_sub(extent.span.len());
     }
 }
@@ -287,8 +292,8 @@ fn sweep_gaps(memory: &Memory, gaps: &[Span]) {
         if memory.commit(gap).is_ok() {
             fill(gap);
         } else {
-            memory.granules.committed_parts(gap).for_each(fill);
-            memory.granules.runs(gap, false).iter().for_each(|refused| memory.starts.record_restart(refused.end));
+            memory.region_table.committed_parts(gap).for_each(fill);
+            memory.region_table.runs(gap, false).iter().for_each(|refused| memory.starts.record_restart(refused.end));
         }
     }
     sweep.offer();
@@ -309,7 +314,7 @@ fn update_outside(collection: &mut Collection<'_>, mover: &Mover<'_>) {
             });
         });
     let (listed, reporters): (Vec<_>, Vec<_>) = results.into_iter().unzip();
-    let logged = &mut collection.ledger.logs.roots;
+    let logged = &mut collection.carryover.logs.roots;
     listed.into_iter().for_each(|mut listed| logged.append(&mut listed));
 
     // Several frames and callbacks may name one slot, and forwarding it twice would lead to another object.
@@ -324,7 +329,7 @@ fn update_outside(collection: &mut Collection<'_>, mover: &Mover<'_>) {
 
     // SAFETY: the lists hold only live objects now, and this is where one has gone.
     let forward = |object: ObjectRef| unsafe { ObjectRef::new(forwarding.forward(memory, object.address())) };
-    let mortals = &mut *lock(&collection.ledger.mortals);
-    mortals.droppables.refile(workers, memory, Scope::All, forward);
-    mortals.finalizables.refile(workers, memory, Scope::All, forward);
+    let registrations = &mut *lock(&collection.carryover.registrations);
+    registrations.droppables.reinsert(workers, memory, Scope::All, forward);
+    registrations.finalizables.reinsert(workers, memory, Scope::All, forward);
 }

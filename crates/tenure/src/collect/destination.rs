@@ -25,8 +25,8 @@ pub(crate) trait Destinations: Sync {
     /// The used part of the old space around an address, unless that is being evacuated. Asked before any `allocate`.
     fn old_space_at(&self, address: Address) -> Option<Span>;
 
-    /// Whether an old space has grown round these evacuated granules, so that they cannot stay young.
-    fn is_inside_old_space(&self, _granules: Span) -> bool {
+    /// Whether an old space has grown round these evacuated regions, so that they cannot stay young.
+    fn is_inside_old_space(&self, _regions: Span) -> bool {
         false
     }
 }
@@ -35,7 +35,7 @@ pub(crate) trait Destinations: Sync {
 pub(super) struct PromotionBuffer {
     pub free: Span,
     is_hole: bool,
-    /// The start of the last memory that it obtained, which may be a landmark.
+    /// The start of the last memory that it obtained, which may be among the young starts.
     last_grant: Address,
     generation: Generation,
     /// The least that the generation has refused. Asking again would only contend for its lock.
@@ -79,7 +79,7 @@ impl PromotionBuffer {
         {
             return self.free.take(size);
         }
-        let buffer_size = (memory.granule() / 16).min(64 << 10);
+        let buffer_size = (memory.region_size() / 16).min(64 << 10);
         // An object gets memory of its own rather than waste much of a buffer.
         let is_direct = self.free.len() > buffer_size / 16 || size > buffer_size;
         if !is_direct {
@@ -88,8 +88,8 @@ impl PromotionBuffer {
         // Other workers are scanning cards.
         let request = Request { least: size, desired: if is_direct { size } else { buffer_size }, is_walked: true };
         let Some((mut granted, is_hole)) = self.obtain(memory, spaces, request) else {
-            let may_use_scraps = self.generation == Generation::Old && self.short_holes.accept_scraps();
-            if may_use_scraps && self.go_on_in_short_hole(memory, spaces, size) {
+            let may_use_tiny_holes = self.generation == Generation::Old && self.short_holes.accept_tiny_holes();
+            if may_use_tiny_holes && self.go_on_in_short_hole(memory, spaces, size) {
                 return self.free.take(size);
             }
             self.refused = size;

@@ -1,11 +1,11 @@
 //! An evacuating pause, from the point where a collector has labelled what is to move. It is a few stages, each a list
 //! of items that any worker may take:
 //!
-//! 1. The cards become runs (`card_runs`), and the pinned objects are made to stay (`stay`).
+//! 1. The cards become runs (`card_runs`), and the pinned objects are made to stay (`retention`).
 //! 2. The workers follow the roots, the pins and the cards, and copy what they reach (`evacuator`). If room runs out, a
 //!    further round scans what has stayed, and leaves everything else in place too.
-//! 3. Weak references, finalizers and drops are settled (`references`).
-//! 4. The granules in which something has stayed are swept (`stay`).
+//! 3. Weak references, finalizers and drops are processed (`references`).
+//! 4. The regions in which something has stayed are swept (`retention`).
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -14,11 +14,11 @@ use super::buffered::Buffered;
 use super::card_runs::{self, CardRun};
 use super::card_scan::{CardScanner, Straddlers};
 use super::closure::{Closure, Extensible, Seed, Sharing, Undecided};
-use super::evacuator::{Evacuator, Harvest, Plan};
-use super::filed::Scope;
+use super::evacuator::{Evacuator, Plan, WorkerOutput};
 use super::outside::{Finder, Holder};
 use super::remembered::{RememberedSet, RememberedSets};
-use super::stay::{self, Run};
+use super::retention::{self, Run};
+use super::side_list::Scope;
 use super::tracing::{Driver, run_together};
 use super::workers::Batches;
 use super::{Collection, Destinations, Phase, Queues, Workers, references};
@@ -39,11 +39,11 @@ const SLOT_WORK: usize = 8;
 
 /// A collector's orders for one evacuation.
 pub(crate) struct Evacuation<'a> {
-    /// What is in use of the granules that are labelled for it.
+    /// What is in use of the regions that are labelled for it.
     pub sources: &'a [Span],
     /// The remembered sets of the old ones among them.
     pub referrers: &'a [RememberedSet],
-    /// Where references into granules that are labelled `Remembered` go, if the collector has any.
+    /// Where references into regions that are labelled `Remembered` go, if the collector has any.
     pub remembered: Option<&'a RememberedSets>,
     pub spaces: &'a dyn Destinations,
     pub tenuring_threshold: u8,
@@ -73,14 +73,14 @@ pub(crate) struct Evacuated {
     pub bulk: Cost,
     /// The other roots and cells, and the side lists. They follow eden, whether their objects live or die.
     pub bookkeeping: Cost,
-    /// A target for each reference into a granule that is labelled `Counted`.
+    /// A target for each reference into a region that is labelled `Counted`.
     pub counted_references: Vec<Address>,
-    /// The granules among the sources that cannot be freed, in address order, and labelled for their age.
+    /// The regions among the sources that cannot be freed, in address order, and labelled for their age.
     pub kept: Vec<Run>,
 }
 
 impl Evacuated {
-    /// The effort that the young generation took, given the bytes that came from old granules.
+    /// The effort that the young generation took, given the bytes that came from old regions.
     pub fn young_work(&self, old_live: usize) -> usize {
         let slots = self.bulk.work + self.bookkeeping.work;
         self.copying.work.saturating_sub(old_live) + self.dirty_cards * CARD_WORK + slots
@@ -92,8 +92,8 @@ impl Evacuation<'_> {
         let (world, memory, workers) = (&**collection.world, &collection.world.memory, collection.workers);
         memory.young_holes.clear();
         let pins = world.pins.within(collection.pause, self.sources);
-        let mut stays = stay::hold(memory, &pins);
-        let logs = &mut collection.ledger.logs;
+        let mut retentions = retention::hold(memory, &pins);
+        let logs = &mut collection.carryover.logs;
         let remembered_cards = self.referrers.iter().map(|set| set.cards.as_slice());
         let runs = card_runs::gather(memory, workers, self.spaces, &logs.cards, remembered_cards);
         logs.cards.clear();
@@ -107,7 +107,7 @@ impl Evacuation<'_> {
         let Self { spaces, remembered, tenuring_threshold, .. } = self;
         let clears_soft = collection.report.cause == Cause::LastResort;
         let plan = Plan { world, spaces, remembered, tenuring_threshold, workers: workers.count(), clears_soft };
-        let stages = Stages { plan: &plan, workers, queues: collection.queues, harvests: Mutex::default() };
+        let stages = Stages { plan: &plan, workers, queues: collection.queues, outputs: Mutex::default() };
         let run_items: Vec<&[CardRun]> = runs.iter().flat_map(|runs| runs.chunks(128)).collect();
         let sources = Sources {
             is_long: runs.iter().map(Vec::len).sum::<usize>() >= MANY_RUNS || has_many_roots,
@@ -120,27 +120,27 @@ impl Evacuation<'_> {
         (weak, collection.report.workers) = stages.trace(|evacuator, driver| sources.follow(evacuator, driver));
         let tracing = collection.end_phase(Phase::Evacuate);
 
-        references::settle(collection, &stages, weak, Scope::Young(self.sources));
-        let settling = collection.end_phase(Phase::References);
+        references::process(collection, &stages, weak, Scope::Young(self.sources));
+        let processing = collection.end_phase(Phase::References);
 
-        let mut all = Harvest::default();
-        lock_unshielded(&stages.harvests).drain(..).for_each(|harvest| all.absorb(harvest));
-        collection.ledger.logs.cards.append(&mut all.cards);
+        let mut all = WorkerOutput::default();
+        lock_unshielded(&stages.outputs).drain(..).for_each(|output| all.absorb(output));
+        collection.carryover.logs.cards.append(&mut all.cards);
         all.shared_roots.iter().for_each(|root| root.list(&mut all.roots));
-        collection.ledger.logs.roots.append(&mut all.roots);
+        collection.carryover.logs.roots.append(&mut all.roots);
         // SAFETY: the workers are done, and have retired their buffers.
         unsafe {
-            memory.settle_holes();
+            memory.publish_cuts();
             all.headers.iter().flatten().for_each(|&header| object::fill(Span::at(header, WORD)));
         }
         memory.offer(&all.leftovers);
-        collection.report.evacuation_failed = all.stays.iter().any(|stay| stay.lacked_room);
-        stays.extend(all.stays.iter());
+        collection.report.evacuation_failed = all.retentions.iter().any(|retention| retention.lacked_room);
+        retentions.extend(all.retentions.iter());
         let cards: usize = collection.report.workers.iter().map(|worker| worker.cards).sum();
         let small_slots = all.slots.in_roots + all.slots.in_cells - all.slots.in_bulk;
         let bulk_slots = all.slots.in_bulk + collection.report.visits.ambiguous_words;
         let found = [cards * CARD_WORK, bulk_slots * SLOT_WORK, small_slots * SLOT_WORK];
-        let kept = stay::settle(collection, stays, self.spaces, self.old_bytes, found.iter().sum());
+        let kept = retention::sweep_regions(collection, retentions, self.spaces, self.old_bytes, found.iter().sum());
 
         let report = &mut collection.report;
         (report.survived, report.promoted) = (all.ages.iter().sum(), all.tenured);
@@ -160,7 +160,7 @@ impl Evacuation<'_> {
             copying: Cost { time: tracing.saturating_sub(finding), work: report.survived + all.tenured },
             card_scanning,
             bulk,
-            bookkeeping: Cost { time: small.time + settling, work: small.work },
+            bookkeeping: Cost { time: small.time + processing, work: small.work },
             counted_references: all.counted_references,
             kept,
         }
@@ -172,17 +172,17 @@ struct Stages<'a> {
     plan: &'a Plan<'a>,
     workers: &'a Workers,
     queues: &'a Queues,
-    harvests: Mutex<Vec<Harvest>>,
+    outputs: Mutex<Vec<WorkerOutput>>,
 }
 
 impl Stages<'_> {
     /// Runs `work` on each worker. Returns the weak objects that they have met, and their reports.
-    fn trace<const SETTLING: bool>(
+    fn trace<const PROCESSING: bool>(
         &self,
-        work: impl Fn(&mut Evacuator<'_, SETTLING>, &mut Driver<'_, '_>) + Sync,
+        work: impl Fn(&mut Evacuator<'_, PROCESSING>, &mut Driver<'_, '_>) + Sync,
     ) -> (Undecided, Vec<WorkerReport>) {
-        let (mut harvests, reports): (Vec<Harvest>, _) = self.round(false, work).into_iter().unzip();
-        let unscanned: Vec<ObjectRef> = harvests.iter_mut().flat_map(|harvest| harvest.unscanned.drain(..)).collect();
+        let (mut outputs, reports): (Vec<WorkerOutput>, _) = self.round(false, work).into_iter().unzip();
+        let unscanned: Vec<ObjectRef> = outputs.iter_mut().flat_map(|output| output.unscanned.drain(..)).collect();
         if !unscanned.is_empty() {
             self.plan.world.memory.hooks.count(Rare::SecondRound);
             let unscanned = Batches::new(&unscanned, 64);
@@ -190,27 +190,27 @@ impl Stages<'_> {
                 scan_in_place(&unscanned, evacuator, driver);
                 driver.finish(evacuator);
             });
-            harvests.extend(results.into_iter().map(|(harvest, _)| harvest));
+            outputs.extend(results.into_iter().map(|(output, _)| output));
         }
         let mut weak = Undecided::default();
-        harvests.iter_mut().for_each(|harvest| weak.append(&mut harvest.weak));
-        lock_unshielded(&self.harvests).append(&mut harvests);
+        outputs.iter_mut().for_each(|output| weak.append(&mut output.weak));
+        lock_unshielded(&self.outputs).append(&mut outputs);
         (weak, reports)
     }
 
-    fn round<const SETTLING: bool>(
+    fn round<const PROCESSING: bool>(
         &self,
         is_out_of_room: bool,
-        work: impl Fn(&mut Evacuator<'_, SETTLING>, &mut Driver<'_, '_>) + Sync,
-    ) -> Vec<(Harvest, WorkerReport)> {
+        work: impl Fn(&mut Evacuator<'_, PROCESSING>, &mut Driver<'_, '_>) + Sync,
+    ) -> Vec<(WorkerOutput, WorkerReport)> {
         run_together(self.workers, self.queues, &|| false, |queue, driver| {
             let mut evacuator = Evacuator::new(self.plan, queue, is_out_of_room);
             work(&mut evacuator, driver);
-            let (harvest, report) = (evacuator.finish(), &mut driver.report);
-            report.roots = harvest.slots.in_roots;
-            report.root_finding += harvest.finding_in_tasks;
-            report.tracing = report.tracing.saturating_sub(harvest.finding_in_tasks);
-            (harvest, *report)
+            let (output, report) = (evacuator.finish(), &mut driver.report);
+            report.roots = output.slots.in_roots;
+            report.root_finding += output.finding_in_tasks;
+            report.tracing = report.tracing.saturating_sub(output.finding_in_tasks);
+            (output, *report)
         })
     }
 }
@@ -218,7 +218,7 @@ impl Stages<'_> {
 impl Closure for Stages<'_> {
     #[inline]
     fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
-        Evacuator::<false>::survivor(self.plan.world.memory.granules.labels(), object)
+        Evacuator::<false>::survivor(self.plan.world.memory.region_table.labels(), object)
     }
 
     fn extend(&self, sharing: Sharing, seed: Seed<'_>) -> Undecided {
@@ -234,7 +234,7 @@ fn scan_in_place(objects: &Batches<'_, ObjectRef>, evacuator: &mut Evacuator<'_>
     }
 }
 
-/// Where the references into the evacuated granules come from.
+/// Where the references into the evacuated regions come from.
 struct Sources<'a> {
     /// Each lock is taken once, by the worker that has claimed it.
     roots: Batches<'a, Mutex<Vec<RootNode>>>,
@@ -270,7 +270,7 @@ impl Sources<'_> {
                     }
                     buffer.flush();
                     roots.retain(|root| root.is_listed());
-                    buffer.context.harvest.roots.add(roots);
+                    buffer.context.output.roots.add(roots);
                 }
             },
         );

@@ -1,4 +1,4 @@
-//! The evacuation loop: one worker's copying of live objects out of the granules that are labelled for it.
+//! The evacuation loop: one worker's copying of live objects out of the regions that are labelled for it.
 //!
 //! A task is a slot in the heap whose target is to be evacuated; the target was prefetched when the task was pushed.
 //!
@@ -8,8 +8,8 @@
 //! 3. The winner scans the copy, and pushes its slots.
 //! 4. If the slot is in old memory and its target stays young, its card is dirtied for the next pause.
 //!
-//! An object *stays* (see `stay`) if it is immovable, or if there is no room for a copy. While workers race, the scan of the
-//! latter is put off to a later round, because a loser could still be copying the object's body.
+//! An object *stays* (see `retention`) if it is immovable, or if there is no room for a copy. While workers race, the
+//! scan of the latter is put off to a later round, because a loser could still be copying the object's body.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +19,7 @@ use super::closure::{Ephemeron, Extensible, Undecided, WeakSlot};
 use super::destination::{Destinations, Generation, PromotionBuffer};
 use super::outside::{Finder, Holder, Sink, SlotCounts};
 use super::remembered::{Recorder, Referrer, RememberedSets};
-use super::stay::{self, Stay, Stays};
+use super::retention::{self, Retention, Retentions};
 use super::task::{Cursor, Queue, Sequence, Task};
 use super::tracing::{Driver, Tracing};
 use crate::address::{Address, Span, WORD};
@@ -52,7 +52,7 @@ pub(super) struct Plan<'a> {
 
 /// What one worker has to report.
 #[derive(Default)]
-pub(super) struct Harvest {
+pub(super) struct WorkerOutput {
     /// Bytes copied to the survivor space, by their new age.
     pub ages: [usize; MAX_AGE as usize + 1],
     /// Bytes copied to old memory.
@@ -61,11 +61,11 @@ pub(super) struct Harvest {
     /// Roots that the next young pause must scan: those of its own items, and those that it has had a part of.
     pub roots: Chunks<RootNode>,
     pub shared_roots: Vec<RootNode>,
-    /// A target for each reference into a granule that is labelled `Counted`.
+    /// A target for each reference into a region that is labelled `Counted`.
     pub counted_references: Vec<Address>,
     pub weak: Undecided,
     /// Where it has left objects in place, and those of them that have yet to be scanned.
-    pub stays: Stays,
+    pub retentions: Retentions,
     pub unscanned: Vec<ObjectRef>,
     /// What its buffers have left unused in old memory.
     pub leftovers: Vec<Span>,
@@ -77,7 +77,7 @@ pub(super) struct Harvest {
     cursors: Vec<Arc<Cursor>>,
 }
 
-impl Harvest {
+impl WorkerOutput {
     /// Adds what outlasts the trace.
     pub fn absorb(&mut self, mut other: Self) {
         self.ages.iter_mut().zip(other.ages).for_each(|(total, bytes)| *total += bytes);
@@ -86,7 +86,7 @@ impl Harvest {
         self.roots.append(&mut other.roots);
         self.shared_roots.append(&mut other.shared_roots);
         self.counted_references.append(&mut other.counted_references);
-        other.stays.iter().for_each(|stay| self.stays.add(stay));
+        other.retentions.iter().for_each(|retention| self.retentions.add(retention));
         self.leftovers.append(&mut other.leftovers);
         self.headers.append(&mut other.headers);
         self.slots.in_roots += other.slots.in_roots;
@@ -95,8 +95,8 @@ impl Harvest {
     }
 }
 
-/// `SETTLING` in the stages after the first, so that the first need not ask whether ephemerons wait.
-pub(super) struct Evacuator<'a, const SETTLING: bool = false> {
+/// `PROCESSING` in the stages after the first, so that the first need not ask whether ephemerons wait.
+pub(super) struct Evacuator<'a, const PROCESSING: bool = false> {
     queue: Queue<'a>,
     pub encoding: Encoding,
     pub labels: LabelView,
@@ -116,16 +116,16 @@ pub(super) struct Evacuator<'a, const SETTLING: bool = false> {
     recorder: Option<Recorder<'a>>,
     pub memory: &'a Memory,
     pub plan: &'a Plan<'a>,
-    pub harvest: Harvest,
+    pub output: WorkerOutput,
 }
 
-impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
+impl<'a, const PROCESSING: bool> Evacuator<'a, PROCESSING> {
     pub fn new(plan: &'a Plan<'a>, queue: Queue<'a>, is_out_of_room: bool) -> Self {
         let memory = &plan.world.memory;
         Self {
             queue,
             encoding: memory.encoding,
-            labels: memory.granules.labels(),
+            labels: memory.region_table.labels(),
             survivor: PromotionBuffer::new(Generation::Survivor),
             old: PromotionBuffer::new(Generation::Old),
             tenuring_threshold: plan.tenuring_threshold,
@@ -137,7 +137,7 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
             recorder: plan.remembered.map(Recorder::new),
             memory,
             plan,
-            harvest: Harvest::default(),
+            output: WorkerOutput::default(),
         }
     }
 
@@ -155,11 +155,11 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
         os::HAS_THREADS && self.is_shared
     }
 
-    pub fn finish(mut self) -> Harvest {
+    pub fn finish(mut self) -> WorkerOutput {
         self.survivor.retire(self.memory, self.plan.spaces);
         self.old.retire(self.memory, self.plan.spaces);
         self.old.short_holes.give_back(self.memory);
-        Harvest { leftovers: self.old.leftovers, headers: vec![self.old.headers], ..self.harvest }
+        WorkerOutput { leftovers: self.old.leftovers, headers: vec![self.old.headers], ..self.output }
     }
 
     /// Brings any slot up to date now, and returns its target if that is not plainly old.
@@ -188,7 +188,7 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
         if label == Label::Remembered {
             self.recorder.iter_mut().for_each(|recorder| recorder.record(target, Referrer::Root(root)));
         } else if label == Label::Counted {
-            self.harvest.counted_references.push(target);
+            self.output.counted_references.push(target);
         }
         label != Label::Remembered
     }
@@ -202,8 +202,8 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
                 }
             }
             Holder::Root(root) => {
-                if self.update_in_root(slot, root) && self.harvest.shared_roots.last() != Some(&root) {
-                    self.harvest.shared_roots.push(root);
+                if self.update_in_root(slot, root) && self.output.shared_roots.last() != Some(&root) {
+                    self.output.shared_roots.push(root);
                 }
             }
         }
@@ -224,10 +224,10 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
     fn remember(&mut self, place: Address, target: Address, label: Label) -> bool {
         let cards = &self.memory.cards;
         if label == Label::Counted {
-            self.harvest.counted_references.push(target);
+            self.output.counted_references.push(target);
         }
-        if label.is_watched() || cards.is(place, CardState::Young) {
-            cards.dirty(place, &mut self.harvest.cards);
+        if label.is_young_or_counted() || cards.is(place, CardState::Young) {
+            cards.dirty(place, &mut self.output.cards);
             return false;
         }
         self.recorder.iter_mut().for_each(|recorder| recorder.record_card(self.memory, place, target));
@@ -238,10 +238,10 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
     pub fn share_values(&mut self, values: Values, holder: Holder) -> bool {
         let cursor = Cursor::of_values(values, Some(holder), &mut self.queue, self.plan.workers);
         self.queued_values += if cursor.is_some() { values.count } else { 0 };
-        cursor.map(|cursor| self.harvest.cursors.push(cursor)).is_some()
+        cursor.map(|cursor| self.output.cursors.push(cursor)).is_some()
     }
 
-    /// The new address of an object in an evacuated granule.
+    /// The new address of an object in an evacuated region.
     #[inline(always)]
     fn evacuate<const SHARED: bool>(&mut self, object: ObjectRef) -> Address {
         let header = object.header();
@@ -302,9 +302,9 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
             return self.lose_race(object, winner, copy, generation);
         }
         if generation == Generation::Survivor {
-            self.harvest.ages[usize::from(header.age())] += copy.len();
+            self.output.ages[usize::from(header.age())] += copy.len();
         } else {
-            self.harvest.tenured += copy.len();
+            self.output.tenured += copy.len();
             self.memory.starts.record(copy.start, copy.len());
         }
         moved.scan(header.descriptor(), self);
@@ -313,7 +313,7 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
 
     #[inline(always)]
     fn note_alive(&mut self, object: ObjectRef) {
-        if SETTLING && let Some(newly_alive) = &mut self.newly_alive {
+        if PROCESSING && let Some(newly_alive) = &mut self.newly_alive {
             newly_alive.push(object);
         }
     }
@@ -383,21 +383,21 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
     #[cold]
     fn retain<const SHARED: bool>(&mut self, object: ObjectRef, seen: Header) -> Address {
         let (address, is_immovable) = (object.address(), seen.descriptor().placing == Placing::Immovable);
-        let retained = if is_immovable { stay::aged(seen) } else { seen }.with_retained(true);
+        let retained = if is_immovable { retention::aged(seen) } else { seen }.with_retained(true);
         if let Err(winner) = object.exchange_header(seen, retained) {
             return winner.forwardee().unwrap_or(address);
         }
         let span = Span::at(address, object.size(seen));
         self.memory.marks.mark::<SHARED>(address, span.len());
         self.note_alive(object);
-        let stay = if is_immovable {
-            Stay::of_fixture(self.memory, span, seen)
+        let retention = if is_immovable {
+            Retention::of_pinned_or_immovable(self.memory, span, seen)
         } else {
-            Stay::for_want_of_room(self.memory, span)
+            Retention::for_want_of_room(self.memory, span)
         };
-        self.harvest.stays.add(stay);
+        self.output.retentions.add(retention);
         if SHARED && !self.is_out_of_room && !is_immovable {
-            self.harvest.unscanned.push(object);
+            self.output.unscanned.push(object);
         } else {
             object.scan(seen.descriptor(), self);
         }
@@ -406,21 +406,21 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
 
     /// Whether the slot's target has yet to be found alive.
     #[inline]
-    fn is_in_doubt(&self, slot: Slot) -> bool {
+    fn may_be_dead(&self, slot: Slot) -> bool {
         slot.load(&self.encoding).is_some_and(|target| Self::survivor(self.labels, target).is_none())
     }
 
     /// Leaves a weak slot for after the trace if its target may be dead, and says whether it did.
     #[inline]
     pub fn put_off_slot(&mut self, slot: Slot, holder: Option<Holder>) -> bool {
-        self.is_in_doubt(slot).then(|| self.harvest.weak.slots.push(WeakSlot(slot, holder))).is_some()
+        self.may_be_dead(slot).then(|| self.output.weak.slots.push(WeakSlot(slot, holder))).is_some()
     }
 
     /// The same for an entry and its key.
     #[inline]
     pub fn put_off_entry(&mut self, entry: Entry) -> bool {
-        let is_in_doubt = entry.key().is_some_and(|key| self.is_in_doubt(key));
-        is_in_doubt.then(|| self.harvest.weak.ephemerons.push(Ephemeron::Entry(entry))).is_some()
+        let may_be_dead = entry.key().is_some_and(|key| self.may_be_dead(key));
+        may_be_dead.then(|| self.output.weak.ephemerons.push(Ephemeron::Entry(entry))).is_some()
     }
 
     /// Where a live object is now; `None` if it has not been found alive.
@@ -458,7 +458,7 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
             Some((Sequence::Values(values, Some(holder)), indices)) => {
                 let start = Instant::now();
                 Finder::run(self, holder, true, |finder| values.scan(indices, finder));
-                self.harvest.finding_in_tasks += start.elapsed();
+                self.output.finding_in_tasks += start.elapsed();
                 self.update_deferred();
                 return true;
             }
@@ -468,7 +468,7 @@ impl<'a, const SETTLING: bool> Evacuator<'a, SETTLING> {
     }
 }
 
-impl<'a, const SETTLING: bool> Sink<'a, SETTLING> for Evacuator<'a, SETTLING> {
+impl<'a, const PROCESSING: bool> Sink<'a, PROCESSING> for Evacuator<'a, PROCESSING> {
     #[inline(always)]
     fn evacuator(&mut self) -> &mut Self {
         self
@@ -483,7 +483,7 @@ impl<'a, const SETTLING: bool> Sink<'a, SETTLING> for Evacuator<'a, SETTLING> {
 /// A space that refuses an object of this size is as good as full.
 const SMALL_OBJECT: usize = 2048;
 
-impl<'a, const SETTLING: bool> Tracing<'a> for Evacuator<'a, SETTLING> {
+impl<'a, const PROCESSING: bool> Tracing<'a> for Evacuator<'a, PROCESSING> {
     #[inline(always)]
     fn queue(&mut self) -> &mut Queue<'a> {
         &mut self.queue
@@ -518,7 +518,7 @@ impl<'a, const SETTLING: bool> Tracing<'a> for Evacuator<'a, SETTLING> {
     }
 }
 
-impl<const SETTLING: bool> Visitor for Evacuator<'_, SETTLING> {
+impl<const PROCESSING: bool> Visitor for Evacuator<'_, PROCESSING> {
     #[inline(always)]
     fn slot(&mut self, slot: Slot) {
         let Some(target) = slot.load(&self.encoding).map(ObjectRef::address) else { return };
@@ -541,8 +541,8 @@ impl<const SETTLING: bool> Visitor for Evacuator<'_, SETTLING> {
     }
 
     fn weak(&mut self, object: ObjectRef, descriptor: &Descriptor) {
-        if (descriptor.kind == Kind::Weak || self.plan.clears_soft) && self.is_in_doubt(object.key_slot()) {
-            self.harvest.weak.add(object, descriptor);
+        if (descriptor.kind == Kind::Weak || self.plan.clears_soft) && self.may_be_dead(object.key_slot()) {
+            self.output.weak.add(object, descriptor);
         } else {
             object.scan_weak_strongly(descriptor, self);
         }
@@ -563,7 +563,7 @@ impl<const SETTLING: bool> Visitor for Evacuator<'_, SETTLING> {
     #[inline]
     fn elements(&mut self, array: ObjectRef, descriptor: &Descriptor) {
         match Cursor::of_array(array, descriptor, &mut self.queue, self.plan.workers) {
-            Some(cursor) => self.harvest.cursors.push(cursor),
+            Some(cursor) => self.output.cursors.push(cursor),
             None => array.scan_elements(descriptor, 0..array.length(), self),
         }
     }
@@ -586,7 +586,7 @@ impl<'a> Extensible<'a> for Evacuator<'a, true> {
     }
 
     fn undecided(&mut self) -> &mut Undecided {
-        &mut self.harvest.weak
+        &mut self.output.weak
     }
 
     fn set_shared(&mut self, is_shared: bool) {

@@ -19,7 +19,7 @@ pub(crate) struct Forwarding {
 
 impl Forwarding {
     pub fn new(memory: &Memory) -> io::Result<Self> {
-        let unit = (memory.granule() / 32).min(256 << 10);
+        let unit = (memory.region_size() / 32).min(256 << 10);
         let (bases, offsets) = (SideTable::new(memory.span, unit)?, SideTable::new(memory.span, BLOCK)?);
         Ok(Self { bases, offsets, reaches: Reaches::new(memory, unit)? })
     }

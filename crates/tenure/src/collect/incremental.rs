@@ -27,7 +27,7 @@ pub(crate) struct IncrementalMarking {
     pub shares_marks: bool,
     /// Lists that the cycle is done with. Freeing one may have the system allocator give back megabytes, so that is left
     /// for a time when no pause can be kept waiting.
-    pub litter: Vec<Box<dyn Send>>,
+    pub spent_lists: Vec<Box<dyn Send>>,
     pub(super) findings: Findings,
     pub(super) waiting: Mutex<Waiting>,
 }
@@ -39,7 +39,7 @@ impl IncrementalMarking {
             queues,
             spill: Spill::new(&world),
             shares_marks: false,
-            litter: Vec::new(),
+            spent_lists: Vec::new(),
             findings: Findings::default(),
             waiting: Mutex::default(),
             world,
@@ -51,7 +51,7 @@ impl IncrementalMarking {
         Marking {
             world,
             spill,
-            workers: workers.seats(),
+            workers: workers.capacity(),
             clears_soft: false,
             is_concurrent,
             shares_marks: self.shares_marks,
@@ -89,7 +89,7 @@ impl IncrementalMarking {
     fn trace(&mut self, Turn { workers, is_concurrent, should_yield }: Turn<'_>) -> (bool, Vec<WorkerReport>) {
         let marking = self.marking(workers, is_concurrent);
         let waiting = Some(&self.waiting).filter(|waiting| !lock_unshielded(waiting).is_empty());
-        // A guest may come hundreds of times, and the step must be quick to end.
+        // An assisting mutator may come hundreds of times, and the step must be quick to end.
         let findings = Mutex::new(Findings::default());
         let results = run_together(workers, &self.queues, should_yield, |queue, driver| {
             let mut marker = Marker::<true>::new(marking, queue);

@@ -4,9 +4,9 @@ use std::sync::Mutex;
 
 use super::ambiguous::require_conservative_roots;
 use super::closure::{Closure, Extensible, Seed, Sharing, Undecided};
-use super::filed::Scope;
 use super::marker::{Findings, Marker, Marking};
-use super::weak::{Unsettled, WeakObjects};
+use super::side_list::Scope;
+use super::weak::{DeadWeakSlots, WeakObjects};
 use super::workers::Batches;
 use super::{Collection, Phase, Queues, Workers, eden_for_work, references, run_together};
 use crate::address::Span;
@@ -99,7 +99,7 @@ impl Marking<'_> {
         collection.end_phase(Phase::Mark);
         let weak = std::mem::take(&mut findings.weak);
         let marked = Marked::<false>::new(self, collection, findings);
-        references::settle(collection, &marked, weak, Scope::All);
+        references::process(collection, &marked, weak, Scope::All);
         collection.has_judged_old = true;
         collection.end_phase(Phase::References);
         std::mem::take(&mut lock_unshielded(&marked.findings))
@@ -107,13 +107,14 @@ impl Marking<'_> {
 
     /// Decides about the weak references that a cycle has found, and about those of the root callbacks.
     pub(super) fn decide_weak(self, collection: &mut Collection<'_>, findings: Findings) {
-        let Findings { mut weak, mut doubtful, .. } = findings;
+        let Findings { mut weak, mut weak_holders, .. } = findings;
         let marked = Marked::<true>::new(self, collection, Findings::default());
-        let unsettled = &mut Unsettled { closure: &marked, encoding: &self.world.memory.encoding, found: &mut weak };
-        doubtful.sort_unstable();
-        doubtful.dedup();
-        doubtful.into_iter().for_each(|object| object.scan(object.header().descriptor(), unsettled));
-        collection.ledger.reporters().for_each(|root| root.scan(unsettled));
+        let dead_slots =
+            &mut DeadWeakSlots { closure: &marked, encoding: &self.world.memory.encoding, found: &mut weak };
+        weak_holders.sort_unstable();
+        weak_holders.dedup();
+        weak_holders.into_iter().for_each(|object| object.scan(object.header().descriptor(), dead_slots));
+        collection.carryover.reporters().for_each(|root| root.scan(dead_slots));
         collection.report.visits.weak_references += WeakObjects::decide(&marked, self.world, false, weak);
     }
 }

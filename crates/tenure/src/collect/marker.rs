@@ -5,10 +5,10 @@
 //! others, and the stack never holds a leaf or the same object twice. When it gets too deep, it spills.
 //! In a heap that fits in the cache there are no misses to overlap, and a full collection marks each object at once.
 //!
-//! The concurrent marker differs in three ways. It ignores objects above their granule's mark limit, which are alive
+//! The concurrent marker differs in three ways. It ignores objects above their region's mark limit, which are alive
 //! by definition. It takes the references that mutators logged. And it reads a lock cell only under its lock, which it
-//! never waits for: an object whose cell is taken is left to the remark pause. One with a weak slot in doubt is looked
-//! at again when marking has ended.
+//! never waits for: an object whose cell is taken is left to the remark pause. One with a weak slot whose target is
+//! unmarked is looked at again when marking has ended.
 
 use std::sync::{Arc, Mutex};
 
@@ -69,7 +69,7 @@ pub(crate) struct Findings {
     contended: Vec<ObjectRef>,
     pub(super) long_cells: Vec<LongCell>,
     /// In a cycle, marked objects with a weak slot whose target was not, and those with such an entry.
-    pub(super) doubtful: Vec<ObjectRef>,
+    pub(super) weak_holders: Vec<ObjectRef>,
     pub(super) weak_tables: Vec<ObjectRef>,
     cursors: Vec<Arc<Cursor>>,
     /// For a compaction, the immovable objects, and the units in which an object must keep its phase.
@@ -86,7 +86,7 @@ impl Findings {
         self.weak.append(&mut other.weak);
         self.contended.append(&mut other.contended);
         self.long_cells.append(&mut other.long_cells);
-        self.doubtful.append(&mut other.doubtful);
+        self.weak_holders.append(&mut other.weak_holders);
         self.weak_tables.append(&mut other.weak_tables);
         self.cursors.append(&mut other.cursors);
         self.immovable.append(&mut other.immovable);
@@ -107,9 +107,9 @@ impl Findings {
     }
 }
 
-/// One worker's marker. `SNAPSHOT` for a concurrent cycle, in its pauses too; `SETTLING` in the stages that settle
+/// One worker's marker. `SNAPSHOT` for a concurrent cycle, in its pauses too; `PROCESSING` in the stages that process
 /// weak references, so that the trace before them need not ask whether ephemerons wait.
-pub(crate) struct Marker<'a, const SNAPSHOT: bool, const SETTLING: bool = false> {
+pub(crate) struct Marker<'a, const SNAPSHOT: bool, const PROCESSING: bool = false> {
     queue: Queue<'a>,
     encoding: Encoding,
     marks: &'a Bitmap,
@@ -122,8 +122,8 @@ pub(crate) struct Marker<'a, const SNAPSHOT: bool, const SETTLING: bool = false>
     is_spilling: bool,
     pub(super) is_in_cache: bool,
     found_contended_cell: bool,
-    found_doubt: bool,
-    found_doubtful_entry: bool,
+    found_undecided_slot: bool,
+    found_undecided_entry: bool,
     newly_alive: Option<Vec<ObjectRef>>,
     waiting: Option<&'a Mutex<Waiting>>,
     /// A compaction's unit: the marker reports the objects that cross a multiple of this.
@@ -132,7 +132,7 @@ pub(crate) struct Marker<'a, const SNAPSHOT: bool, const SETTLING: bool = false>
     findings: Findings,
 }
 
-impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLING> {
+impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROCESSING> {
     pub fn new(marking: Marking<'a>, queue: Queue<'a>) -> Self {
         let memory = &marking.world.memory;
         Self {
@@ -146,8 +146,8 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
             window: Window::new(),
             unchecked: Window::new(),
             found_contended_cell: false,
-            found_doubt: false,
-            found_doubtful_entry: false,
+            found_undecided_slot: false,
+            found_undecided_entry: false,
             newly_alive: None,
             waiting: None,
             unit: marking.reaches.map_or(0, Reaches::unit),
@@ -279,7 +279,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
         if !SNAPSHOT && start.get() ^ (start + size).get() >= self.unit {
             self.findings.crossing.push(Span::at(start, size));
         }
-        if (SETTLING || SNAPSHOT)
+        if (PROCESSING || SNAPSHOT)
             && let Some(newly_alive) = &mut self.newly_alive
         {
             newly_alive.push(object);
@@ -301,7 +301,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
     }
 
     #[inline]
-    fn is_in_doubt(&self, slot: Slot) -> bool {
+    fn may_be_dead(&self, slot: Slot) -> bool {
         slot.load(&self.encoding).is_some_and(|target| !self.is_alive(target.address()))
     }
 
@@ -331,10 +331,10 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
     }
 
     fn note_for_remark(&mut self, object: ObjectRef) {
-        if std::mem::take(&mut self.found_doubt) && self.findings.doubtful.last() != Some(&object) {
-            self.findings.doubtful.push(object);
+        if std::mem::take(&mut self.found_undecided_slot) && self.findings.weak_holders.last() != Some(&object) {
+            self.findings.weak_holders.push(object);
         }
-        if std::mem::take(&mut self.found_doubtful_entry) {
+        if std::mem::take(&mut self.found_undecided_entry) {
             self.findings.weak_tables.push(object);
         }
         if std::mem::take(&mut self.found_contended_cell) && self.findings.contended.last() != Some(&object) {
@@ -359,7 +359,7 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Marker<'a, SNAPSHOT, SETTLI
     }
 }
 
-impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Tracing<'a> for Marker<'a, SNAPSHOT, SETTLING> {
+impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Tracing<'a> for Marker<'a, SNAPSHOT, PROCESSING> {
     #[inline(always)]
     fn queue(&mut self) -> &mut Queue<'a> {
         &mut self.queue
@@ -412,8 +412,8 @@ impl<'a, const SNAPSHOT: bool, const SETTLING: bool> Tracing<'a> for Marker<'a, 
 /// A marker that knows at compile time whether it is alone, and the reach of the object that it scans.
 struct Scanner<'s, M, const SHARED: bool>(&'s mut M, Reach<'s>);
 
-impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
-    for Scanner<'_, Marker<'_, SNAPSHOT, SETTLING>, SHARED>
+impl<const SNAPSHOT: bool, const PROCESSING: bool, const SHARED: bool> Visitor
+    for Scanner<'_, Marker<'_, SNAPSHOT, PROCESSING>, SHARED>
 {
     #[inline(always)]
     fn slot(&mut self, slot: Slot) {
@@ -442,9 +442,9 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
 
     fn entry(&mut self, entry: Entry) {
         self.1.give_up();
-        if entry.key().is_some_and(|key| self.0.is_in_doubt(key)) {
+        if entry.key().is_some_and(|key| self.0.may_be_dead(key)) {
             self.0.findings.weak.ephemerons.push(Ephemeron::Entry(entry));
-            self.0.found_doubtful_entry = SNAPSHOT && !SETTLING;
+            self.0.found_undecided_entry = SNAPSHOT && !PROCESSING;
         } else {
             entry.slots().for_each(|slot| self.slot(slot));
         }
@@ -497,7 +497,7 @@ impl<const SNAPSHOT: bool, const SETTLING: bool, const SHARED: bool> Visitor
     }
 }
 
-impl<const SNAPSHOT: bool, const SETTLING: bool> Visitor for Marker<'_, SNAPSHOT, SETTLING> {
+impl<const SNAPSHOT: bool, const PROCESSING: bool> Visitor for Marker<'_, SNAPSHOT, PROCESSING> {
     fn slot(&mut self, slot: Slot) {
         if let Some(object) = slot.load(&self.encoding) {
             self.reach(object);
@@ -505,9 +505,9 @@ impl<const SNAPSHOT: bool, const SETTLING: bool> Visitor for Marker<'_, SNAPSHOT
     }
 
     fn weak_slot(&mut self, slot: Slot) {
-        match self.is_in_doubt(slot) {
+        match self.may_be_dead(slot) {
             // It may lie in owned memory, which a mutator can move before marking ends.
-            true if SNAPSHOT && !SETTLING => self.found_doubt = true,
+            true if SNAPSHOT && !PROCESSING => self.found_undecided_slot = true,
             true => self.findings.weak.slots.push(WeakSlot(slot, None)),
             false => {}
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::evacuator::{Evacuator, Harvest, Plan};
-use super::ledger::Ledger;
+use super::carryover::Carryover;
+use super::evacuator::{Evacuator, Plan, WorkerOutput};
 use super::marker::{Marker, Marking};
 use super::{Destinations, Generation, Queues, Spill, Tracing, Workers, run_together};
 use crate::Field;
@@ -20,15 +20,15 @@ const NAME: TypeName = TypeName::Rust(|| "model");
 static NUMBER: Descriptor = Descriptor::fixed(NAME, Kind::Strong, WORD, Part::of::<u64>());
 static HOLDER: Descriptor = Descriptor::fixed(NAME, Kind::Strong, WORD, Part::of::<[Field<'static, u64>; 3]>());
 
-fn granule(memory: &Memory, index: usize) -> Span {
-    Span::at(memory.span.start + index * memory.granule(), memory.granule())
+fn region(memory: &Memory, index: usize) -> Span {
+    Span::at(memory.span.start + index * memory.region_size(), memory.region_size())
 }
 
-/// A heap whose first granule is old, and whose second is young.
+/// A heap whose first region is old, and whose second is young.
 fn world() -> Arc<World> {
     let memory = Memory::for_test(1 << 20);
     memory.commit(memory.span).unwrap();
-    memory.label(granule(&memory, 1), Label::Young);
+    memory.label(region(&memory, 1), Label::Young);
     Arc::new(World::new(Options::from_flags("-Xmx1m"), memory))
 }
 
@@ -65,30 +65,30 @@ impl Destinations for OwnSpace<'_> {
     }
 }
 
-/// Updates `slot` as one of several workers, with `room` to copy to. Returns the harvest and the bytes of the objects
+/// Updates `slot` as one of several workers, with `room` to copy to. Returns its output and the bytes of the objects
 /// that it has left there. A copy that lost as the first of its buffer must have become a filler.
-fn evacuate(world: &World, slot: Slot, room: Span) -> (Harvest, usize) {
+fn evacuate(world: &World, slot: Slot, room: Span) -> (WorkerOutput, usize) {
     let (spaces, queues) = (OwnSpace(&world.memory, Space::default()), Queues::new(1, 2));
     spaces.1.reset(room);
     let plan = Plan { world, spaces: &spaces, remembered: None, tenuring_threshold: 1, workers: 2, clears_soft: false };
     let mut evacuator = Evacuator::<false>::new(&plan, queues.join(0).unwrap(), false);
     evacuator.work::<true>(0);
     evacuator.update_in_heap(slot);
-    let harvest = evacuator.finish();
+    let output = evacuator.finish();
     // SAFETY: the worker has retired its buffers, so its space is walkable.
-    (harvest, unsafe { object::objects(spaces.1.used()) }.map(|(_, _, size)| size).sum())
+    (output, unsafe { object::objects(spaces.1.used()) }.map(|(_, _, size)| size).sum())
 }
 
 /// Two workers reach one young object from old slots on different cards.
 fn race_to_forward(has_room: [bool; 2]) {
     let world = world();
     let memory = &world.memory;
-    let object = place(granule(memory, 1).start, &NUMBER, &[42]);
+    let object = place(region(memory, 1).start, &NUMBER, &[42]);
     let slots = [0, 4096].map(|at| slot_of(place(memory.span.start + at, &HOLDER, &[object.address().get(), 0, 0]), 0));
-    let rooms = [0, 1].map(|worker| granule(memory, 2 + worker));
-    let labels = memory.granules.labels();
+    let rooms = [0, 1].map(|worker| region(memory, 2 + worker));
+    let labels = memory.region_table.labels();
     for room in rooms {
-        // SAFETY: this is the granule's entry in the table of labels.
+        // SAFETY: this is the region's entry in the table of labels.
         unsafe { watch::<u8>(Address::new(labels.biased_base.wrapping_add(room.start.get() >> labels.shift))) };
     }
     let workers = [0, 1].map(|worker| {
@@ -161,7 +161,7 @@ fn mark(world: &World, is_concurrent: bool) {
 fn what_a_mutator_overwrites_reaches_the_marker_by_a_full_buffer_or_at_the_remark() {
     model(|| {
         let world = world();
-        let (memory, old) = (&world.memory, granule(&world.memory, 0));
+        let (memory, old) = (&world.memory, region(&world.memory, 0));
         let [garbage, numbers @ ..] = [0, 1, 2, 3].map(|index| place(old.start + index * 16, &NUMBER, &[index]));
         let holder = place(old.start + 64, &HOLDER, &numbers.map(|number| number.address().get()));
         watch_marks(memory, old.start);
@@ -185,9 +185,9 @@ fn what_a_mutator_overwrites_reaches_the_marker_by_a_full_buffer_or_at_the_remar
 
         world.safepoints.enter(remarker.id);
         let Stop::Stopped(pause) = world.safepoints.stop(remarker.id, Duration::MAX) else { unreachable!() };
-        let mut ledger = Ledger::default();
-        pause.members.iter().for_each(|(member, _)| member.hand_over(&pause, &mut ledger.logs));
-        ledger.book(&world);
+        let mut carryover = Carryover::default();
+        pause.members.iter().for_each(|(member, _)| member.hand_over(&pause, &mut carryover.logs));
+        carryover.absorb_logs(&world);
         mark(&world, false);
         assert_eq!(numbers.map(|number| memory.marks.is_marked(number.address())), [true; 3]);
         assert!(!memory.marks.is_marked(garbage.address()));
@@ -200,7 +200,7 @@ fn what_a_mutator_overwrites_reaches_the_marker_by_a_full_buffer_or_at_the_remar
 fn a_dead_weak_slot_is_never_read_and_a_store_to_it_is_never_lost() {
     model(|| {
         let world = world();
-        let (memory, old) = (&world.memory, granule(&world.memory, 0));
+        let (memory, old) = (&world.memory, region(&world.memory, 0));
         let [dead, alive] = [0, 1].map(|index| place(old.start + index * 16, &NUMBER, &[index]));
         let slot = slot_of(place(old.start + 64, &HOLDER, &[dead.address().get(), 0, 0]), 0);
         memory.marks.mark::<false>(alive.address(), 16);

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
 
 use super::forwarding::Forwarding;
 use super::placement::Unit;
-use super::stay::least_hole;
+use super::retention::least_hole;
 use super::task::{Queue, Task};
 use super::workers::Batches;
 use super::{Collection, Tracing, run_together};
@@ -62,7 +62,7 @@ pub(super) struct Mover<'a> {
     pins: &'a [Span],
     has_young: bool,
     /// The lowest address of an object that moves or is left young, if there is one.
-    first_unsettled: Option<Address>,
+    first_affected: Option<Address>,
 }
 
 impl<'a> Mover<'a> {
@@ -92,14 +92,14 @@ impl<'a> Mover<'a> {
             segments.push(Segment { units, waits: AtomicUsize::new(waits), waiters: 0..0 });
         }
         let first_moved = units.iter().find(|unit| unit.moves()).map(|unit| unit.source.start);
-        let (has_young, first_unsettled) = (first_young.is_some(), first_moved.into_iter().chain(first_young).min());
-        Self { world, memory: &world.memory, forwarding, segments, pins, has_young, first_unsettled }
+        let (has_young, first_affected) = (first_young.is_some(), first_moved.into_iter().chain(first_young).min());
+        Self { world, memory: &world.memory, forwarding, segments, pins, has_young, first_affected }
     }
 
     /// Whether a unit's objects need a visit: for their slots, their hashes, or the record of where they start.
     pub fn must_update(&self, unit: &Unit) -> bool {
-        let unsettled = self.first_unsettled.unwrap_or(self.memory.span.end.align_up(self.forwarding.unit()));
-        unit.moves() || !unit.was_old || unit.keeps_phase || self.forwarding.reaches.of(unit.piece).covers(unsettled)
+        let affected = self.first_affected.unwrap_or(self.memory.span.end.align_up(self.forwarding.unit()));
+        unit.moves() || !unit.was_old || unit.keeps_phase || self.forwarding.reaches.of(unit.piece).covers(affected)
     }
 
     pub fn run(&self, collection: &Collection<'_>) -> Moved {
@@ -141,7 +141,7 @@ impl<'a> Mover<'a> {
             slot.redirect(&self.memory.encoding, new);
             return false;
         }
-        self.has_young && self.memory.granules.label_of(old) != Label::Old
+        self.has_young && self.memory.region_table.label_of(old) != Label::Old
     }
 
     #[inline(never)]

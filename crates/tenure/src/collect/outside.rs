@@ -43,8 +43,8 @@ impl SlotCounts {
 }
 
 /// Where a finder puts the slots that need work.
-pub(super) trait Sink<'a, const SETTLING: bool> {
-    fn evacuator(&mut self) -> &mut Evacuator<'a, SETTLING>;
+pub(super) trait Sink<'a, const PROCESSING: bool> {
+    fn evacuator(&mut self) -> &mut Evacuator<'a, PROCESSING>;
 
     fn put(&mut self, slot: Slot, holder: Holder);
 }
@@ -67,22 +67,22 @@ impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, RootNode)>])> Sink<'a,
 }
 
 /// Finds the slots of one holder whose targets are not plainly old, and prefetches those.
-pub(super) struct Finder<'s, S, const SETTLING: bool> {
+pub(super) struct Finder<'s, S, const PROCESSING: bool> {
     sink: &'s mut S,
     holder: Holder,
     slots: usize,
 }
 
-impl<'s, 'a, S: Sink<'a, SETTLING>, const SETTLING: bool> Finder<'s, S, SETTLING> {
+impl<'s, 'a, S: Sink<'a, PROCESSING>, const PROCESSING: bool> Finder<'s, S, PROCESSING> {
     #[inline]
     pub fn run(sink: &'s mut S, holder: Holder, is_part_of_more: bool, scan: impl FnOnce(&mut Self)) {
         let mut finder = Self { sink, holder, slots: 0 };
         scan(&mut finder);
-        finder.sink.evacuator().harvest.slots.add(holder, finder.slots, is_part_of_more);
+        finder.sink.evacuator().output.slots.add(holder, finder.slots, is_part_of_more);
     }
 }
 
-impl<'a, S: Sink<'a, SETTLING>, const SETTLING: bool> Visitor for Finder<'_, S, SETTLING> {
+impl<'a, S: Sink<'a, PROCESSING>, const PROCESSING: bool> Visitor for Finder<'_, S, PROCESSING> {
     #[inline(always)]
     fn slot(&mut self, slot: Slot) {
         self.slots += 1;

@@ -42,10 +42,10 @@ impl Unit {
     }
 }
 
-/// Granules that are in use after a compaction, and share no object with others.
+/// Regions that are in use after a compaction, and share no object with others.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Extent {
-    /// Walkable. It ends with its last granule, unless it is large or is the one that grows.
+    /// Walkable. It ends with its last region, unless it is large or is the one that grows.
     pub span: Span,
     /// Whether its regions go together, because an object is too large for half of one, or crosses the end of one.
     pub is_large: bool,
@@ -57,7 +57,7 @@ pub(crate) struct Extent {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Item {
-    Graves,
+    Undropped,
     Unit,
     Pin,
 }
@@ -65,15 +65,15 @@ enum Item {
 #[derive(Clone, Copy)]
 pub(super) struct Placer<'a> {
     pub heap_start: Address,
-    pub granule: usize,
-    /// Whether granules are regions, which can be freed one by one if objects respect them. Otherwise all units go in
+    pub region_size: usize,
+    /// Whether regions are to be freed one by one, so that objects must respect them. Otherwise all units go in
     /// one extent, which grows from its last object.
     pub by_region: bool,
     /// Whether objects cross the ends of regions, where respecting those would waste much.
     pub is_tight: bool,
     /// All in address order.
     pub pins: &'a [Span],
-    pub graves: &'a [Span],
+    pub undropped: &'a [Span],
     /// The [`obstacles`] that those two make, and whatever is foreign to the heap.
     pub obstacles: &'a [Span],
 }
@@ -83,13 +83,14 @@ pub(super) struct Placer<'a> {
 pub(super) struct Layout {
     /// In address order.
     pub extents: Vec<Extent>,
-    /// What lies between their objects. Each begins with its extent or after a live object, and so not inside a grave.
+    /// What lies between their objects. Each begins with its extent or after a live object, and so not inside an
+    /// undropped one.
     pub gaps: Vec<Span>,
 }
 
 /// What nothing may move into, in address order.
-pub(super) fn obstacles(pins: &[Span], graves: &[Span]) -> Vec<Span> {
-    let mut obstacles = [pins, graves].concat();
+pub(super) fn obstacles(pins: &[Span], undropped: &[Span]) -> Vec<Span> {
+    let mut obstacles = [pins, undropped].concat();
     Span::coalesce(&mut obstacles);
     obstacles
 }
@@ -103,7 +104,7 @@ impl Placer<'_> {
         for unit in &mut units[staying..] {
             let mut at = cursor;
             unit.destination = loop {
-                let fresh = at.align_up(self.granule);
+                let fresh = at.align_up(self.region_size);
                 let wants_fresh = is_in_large_run || self.is_large(Span::at(unit.in_phase_from(at), unit.live));
                 let is_cheap = !self.is_tight || fresh - at <= (fresh - run_start) / TIGHT_WASTE;
                 if fresh == at || wants_fresh && is_cheap && fresh <= unit.source.start {
@@ -114,7 +115,7 @@ impl Placer<'_> {
                 match obstacles.first().filter(|obstacle| obstacle.start < at + unit.live) {
                     None => break Some(at).filter(|&at| prepare(Span::at(at, unit.live))),
                     Some(obstacle) if obstacle.end <= unit.source.start => {
-                        (at, run_start) = (obstacle.end, obstacle.start.align_down(self.granule));
+                        (at, run_start) = (obstacle.end, obstacle.start.align_down(self.region_size));
                         is_in_large_run = self.ends_with_large_pin(*obstacle);
                     }
                     Some(_) => break None,
@@ -126,7 +127,8 @@ impl Placer<'_> {
     }
 
     fn is_large(&self, span: Span) -> bool {
-        self.by_region && (span.len() > self.granule / 2 || span.align_outward(self.granule).len() > self.granule)
+        self.by_region
+            && (span.len() > self.region_size / 2 || span.align_outward(self.region_size).len() > self.region_size)
     }
 
     fn ends_with_large_pin(&self, obstacle: Span) -> bool {
@@ -137,7 +139,7 @@ impl Placer<'_> {
     pub fn lay_out(&self, units: &[Unit]) -> Layout {
         let mut items: Vec<(Span, Item)> = units.iter().map(|unit| (unit.target(), Item::Unit)).collect();
         items.extend(self.pins.iter().map(|&pin| (pin, Item::Pin)));
-        items.extend(self.graves.iter().map(|&graves| (graves, Item::Graves)));
+        items.extend(self.undropped.iter().map(|&undropped| (undropped, Item::Undropped)));
         items.sort_by_key(|&(span, item)| (span.start, item));
         let (mut layout, mut rest) = (Layout::default(), &items[..]);
         if !self.by_region {
@@ -145,13 +147,17 @@ impl Placer<'_> {
             rest = self.add_extent(&mut layout, Span::new(self.heap_start, top), rest, true);
         }
         while let Some((first, _)) = rest.first() {
-            rest =
-                self.add_extent(&mut layout, Span::new(first.start.align_down(self.granule), first.end), rest, false);
+            rest = self.add_extent(
+                &mut layout,
+                Span::new(first.start.align_down(self.region_size), first.end),
+                rest,
+                false,
+            );
         }
         layout
     }
 
-    /// Adds the extent that covers `least`, and every item that shares a granule with it. Returns the other items.
+    /// Adds the extent that covers `least`, and every item that shares a region with it. Returns the other items.
     fn add_extent<'i>(
         &self,
         layout: &mut Layout,
@@ -162,14 +168,14 @@ impl Placer<'_> {
         let mut extent = Extent { span: least, has_units: grows, ..Extent::default() };
         let (mut live_end, mut count) = (least.start, 0);
         while let Some(&(span, item)) =
-            items.get(count).filter(|(span, _)| span.start < extent.span.end.align_up(self.granule))
+            items.get(count).filter(|(span, _)| span.start < extent.span.end.align_up(self.region_size))
         {
             count += 1;
             extent.span.end = extent.span.end.max(span.end);
             extent.has_units |= item == Item::Unit;
             extent.pins += usize::from(item == Item::Pin);
-            if item == Item::Graves {
-                extent.is_large |= self.by_region && span.len() > self.granule;
+            if item == Item::Undropped {
+                extent.is_large |= self.by_region && span.len() > self.region_size;
                 continue;
             }
             extent.is_large |= self.is_large(span);
@@ -179,7 +185,7 @@ impl Placer<'_> {
             live_end = live_end.max(span.end);
         }
         if !grows && !extent.is_large {
-            extent.span.end = extent.span.end.align_up(self.granule);
+            extent.span.end = extent.span.end.align_up(self.region_size);
         }
         if live_end < extent.span.end {
             layout.gaps.push(Span::new(live_end, extent.span.end));
@@ -199,11 +205,11 @@ mod tests {
 
     const BY_REGION: Placer<'_> = Placer {
         heap_start: Address::new(1024),
-        granule: 1024,
+        region_size: 1024,
         by_region: true,
         is_tight: false,
         pins: &[],
-        graves: &[],
+        undropped: &[],
         obstacles: &[],
     };
     const IN_ONE_RUN: Placer<'_> = Placer { by_region: false, ..BY_REGION };
@@ -212,7 +218,7 @@ mod tests {
     fn place(placer: Placer<'_>, units: &[(usize, usize, usize)]) -> (Vec<Span>, Layout) {
         let unit = |&(start, end, live)| Unit { source: span(start, end), live, ..Unit::default() };
         let mut units: Vec<Unit> = units.iter().map(unit).collect();
-        Placer { obstacles: &obstacles(placer.pins, placer.graves), ..placer }.place(&mut units, 0, |_| true);
+        Placer { obstacles: &obstacles(placer.pins, placer.undropped), ..placer }.place(&mut units, 0, |_| true);
         (units.iter().map(Unit::target).collect(), placer.lay_out(&units))
     }
 
@@ -221,7 +227,7 @@ mod tests {
     }
 
     #[test]
-    fn units_slide_round_a_pin_and_one_beyond_them_keeps_its_granule() {
+    fn units_slide_round_a_pin_and_one_beyond_them_keeps_its_region() {
         let pins = &[span(1200, 1240), span(9000, 9008)];
         let (targets, layout) = place(Placer { pins, ..IN_ONE_RUN }, &[(2000, 2200, 104), (3000, 3200, 104)]);
         assert_eq!(targets, [span(1024, 1128), span(1240, 1344)]);
@@ -237,8 +243,8 @@ mod tests {
     }
 
     #[test]
-    fn nothing_moves_into_graves_and_no_gap_begins_inside_them() {
-        let placer = Placer { graves: &[span(2048, 3072)], ..BY_REGION };
+    fn nothing_moves_into_undropped_regions_and_no_gap_begins_inside_them() {
+        let placer = Placer { undropped: &[span(2048, 3072)], ..BY_REGION };
         let units = [(1024, 1424, 400), (1424, 1824, 400), (2104, 2200, 96), (2304, 2704, 400), (4096, 4200, 104)];
         let (targets, layout) = place(placer, &units);
         assert_eq!(targets[2..], [span(1824, 1920), span(2304, 2704), span(3072, 3176)]);

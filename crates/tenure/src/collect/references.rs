@@ -4,21 +4,21 @@
 //! 2. The objects that are registered for finalization are judged, all before any is revived, so that objects which die
 //!    together are queued together.
 //! 3. The unreachable ones are traced and queued, and step 1 is repeated for the weak objects that only they reach.
-//! 4. What is still unreachable and needs dropping goes to the graveyard.
+//! 4. What is still unreachable and needs dropping joins the pending drops.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use super::closure::{Closure, Sharing, Undecided};
-use super::filed::{Filed, MANY_CHUNKS, Scope};
+use super::side_list::{MANY_CHUNKS, Scope, SideList};
 use super::weak::WeakObjects;
 use super::workers::Batches;
-use super::{Collection, Graveyard};
+use super::{Collection, PendingDrops};
 use crate::mutator::{Chunks, Finalizable, QueueId, World};
 use crate::object::ObjectRef;
 use crate::sync::{lock, lock_unshielded};
 
-pub(super) fn settle(collection: &mut Collection<'_>, closure: &impl Closure, weak: Undecided, scope: Scope<'_>) {
+pub(super) fn process(collection: &mut Collection<'_>, closure: &impl Closure, weak: Undecided, scope: Scope<'_>) {
     let world = &**collection.world;
     let is_amid_marking = matches!(scope, Scope::Young(_)) && world.snapshot.cycle().is_some();
     let decide = |weak| WeakObjects::decide(closure, world, is_amid_marking, weak);
@@ -28,18 +28,18 @@ pub(super) fn settle(collection: &mut Collection<'_>, closure: &impl Closure, we
         let weak = revive(collection, closure, &unreachable);
         collection.report.visits.weak_references += decide(weak);
     }
-    bury_droppables(collection, closure, scope);
+    judge_droppables(collection, closure, scope);
 }
 
 /// What one worker has found of the registrations for finalization.
 #[derive(Default)]
-pub(super) struct Verdicts {
-    alive: Filed<Finalizable>,
+pub(super) struct FinalizerVerdicts {
+    alive: SideList<Finalizable>,
     /// The objects that are to join each queue that has been met; `None` if it has lapsed.
     queues: BTreeMap<QueueId, Option<Chunks<ObjectRef>>>,
 }
 
-impl Verdicts {
+impl FinalizerVerdicts {
     /// Says whether any of the registrations has ended.
     #[inline]
     pub fn judge(
@@ -55,11 +55,11 @@ impl Verdicts {
             survivor(*object).map(|alive| *object = alive).ok_or_else(|| due.push(*object)).is_ok()
         });
         let has_ended = chunk.len() < count;
-        self.alive.file(&world.memory, chunk);
+        self.alive.insert(&world.memory, chunk);
         has_ended
     }
 
-    pub fn deliver(self, alive: &mut Filed<Finalizable>, unreachable: &mut Vec<(QueueId, Vec<ObjectRef>)>) {
+    pub fn deliver(self, alive: &mut SideList<Finalizable>, unreachable: &mut Vec<(QueueId, Vec<ObjectRef>)>) {
         alive.absorb(self.alive);
         for (queue, due) in self.queues {
             unreachable.extend(due.into_iter().flat_map(Chunks::into_chunks).map(|chunk| (queue, chunk)));
@@ -67,17 +67,17 @@ impl Verdicts {
     }
 }
 
-/// Files the registrations of live objects again, and returns the others by queue.
+/// Puts back the registrations of live objects, and returns the others by queue.
 fn judge_finalizables(
     collection: &mut Collection<'_>,
     closure: &impl Closure,
     scope: Scope<'_>,
 ) -> Vec<(QueueId, Vec<ObjectRef>)> {
-    let (world, list) = (&**collection.world, &mut lock(&collection.ledger.mortals).finalizables);
+    let (world, list) = (&**collection.world, &mut lock(&collection.carryover.registrations).finalizables);
     let (chunks, mut unreachable) = (list.take(scope), Vec::new());
     collection.report.visits.finalizers += chunks.iter().map(Vec::len).sum::<usize>();
     let is_long = chunks.len() >= MANY_CHUNKS;
-    let verdicts = collection.workers.consume(chunks, is_long, |verdicts: &mut Verdicts, chunk| {
+    let verdicts = collection.workers.consume(chunks, is_long, |verdicts: &mut FinalizerVerdicts, chunk| {
         verdicts.judge(world, chunk, |object| closure.survivor(object));
     });
     verdicts.into_iter().for_each(|verdicts| verdicts.deliver(list, &mut unreachable));
@@ -101,14 +101,15 @@ fn revive(collection: &Collection<'_>, closure: &impl Closure, objects: &[(Queue
 
 /// What one worker has found of the objects that need dropping.
 #[derive(Default)]
-pub(super) struct Burials {
-    alive: Filed<ObjectRef>,
-    graveyard: Graveyard,
+pub(super) struct DropVerdicts {
+    alive: SideList<ObjectRef>,
+    pending_drops: PendingDrops,
     dead: Vec<ObjectRef>,
 }
 
-impl Burials {
-    /// Buries those that have no `survivor`, which nothing can reach any more. Says whether there were any.
+impl DropVerdicts {
+    /// Makes pending drops of those that have no `survivor`, which nothing can reach any more. Says whether there were
+    /// any.
     #[inline]
     pub fn judge(
         &mut self,
@@ -116,33 +117,33 @@ impl Burials {
         mut chunk: Vec<ObjectRef>,
         survivor: impl Fn(ObjectRef) -> Option<ObjectRef>,
     ) -> bool {
-        let Self { alive, graveyard, dead } = self;
+        let Self { alive, pending_drops, dead } = self;
         chunk.retain_mut(|object| {
             survivor(*object).map(|alive| *object = alive).ok_or_else(|| dead.push(*object)).is_ok()
         });
         let has_dead = !dead.is_empty();
         // When all have died, the chunk's own memory lists them.
-        let mut buried = if chunk.is_empty() { std::mem::take(&mut chunk) } else { Vec::new() };
-        buried.append(dead);
-        alive.file(&world.memory, chunk);
+        let mut all_dead = if chunk.is_empty() { std::mem::take(&mut chunk) } else { Vec::new() };
+        all_dead.append(dead);
+        alive.insert(&world.memory, chunk);
         // SAFETY: they are dead, each is in one entry only, and no other pause or walk is running.
-        unsafe { graveyard.bury(world, buried) };
+        unsafe { pending_drops.add(world, all_dead) };
         has_dead
     }
 
-    pub fn deliver(self, alive: &mut Filed<ObjectRef>, graveyard: &mut Graveyard) {
+    pub fn deliver(self, alive: &mut SideList<ObjectRef>, pending_drops: &mut PendingDrops) {
         alive.absorb(self.alive);
-        graveyard.append(self.graveyard);
+        pending_drops.append(self.pending_drops);
     }
 }
 
-fn bury_droppables(collection: &mut Collection<'_>, closure: &impl Closure, scope: Scope<'_>) {
-    let (world, list) = (collection.world, &mut lock(&collection.ledger.mortals).droppables);
+fn judge_droppables(collection: &mut Collection<'_>, closure: &impl Closure, scope: Scope<'_>) {
+    let (world, list) = (collection.world, &mut lock(&collection.carryover.registrations).droppables);
     let chunks = list.take(scope);
     collection.report.visits.drops += chunks.iter().map(Vec::len).sum::<usize>();
     let is_long = chunks.len() >= MANY_CHUNKS;
-    let burials = collection.workers.consume(chunks, is_long, |burials: &mut Burials, chunk| {
-        burials.judge(world, chunk, |object| closure.survivor(object));
+    let verdicts = collection.workers.consume(chunks, is_long, |verdicts: &mut DropVerdicts, chunk| {
+        verdicts.judge(world, chunk, |object| closure.survivor(object));
     });
-    burials.into_iter().for_each(|burials| burials.deliver(list, collection.graveyard));
+    verdicts.into_iter().for_each(|verdicts| verdicts.deliver(list, collection.pending_drops));
 }

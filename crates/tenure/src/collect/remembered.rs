@@ -1,6 +1,6 @@
-//! Remembered sets: for an old granule that is to be evacuated, the cards and the roots that may refer into it.
+//! Remembered sets: for an old region that is to be evacuated, the cards and the roots that may refer into it.
 //!
-//! Granules take turns at a few locks. A worker gathers references for each lock apart, and adds them in batches.
+//! Regions take turns at a few locks. A worker gathers references for each lock apart, and adds them in batches.
 
 use std::sync::Mutex;
 
@@ -21,7 +21,7 @@ pub(crate) enum Referrer {
     Root(RootNode),
 }
 
-/// One granule's set. It may hold duplicates, and referrers that no longer are.
+/// One region's set. It may hold duplicates, and referrers that no longer are.
 #[derive(Default)]
 pub(crate) struct RememberedSet {
     pub(super) cards: Vec<Card>,
@@ -33,7 +33,7 @@ impl RememberedSet {
         self.cards.len() + self.roots.len()
     }
 
-    /// Says whether the set is still worth having. One with too many referrers would cost more than its granule frees,
+    /// Says whether the set is still worth having. One with too many referrers would cost more than its region frees,
     /// in pause time and in memory.
     #[inline]
     fn add(&mut self, referrer: Referrer, limit: usize) -> bool {
@@ -58,7 +58,7 @@ impl RememberedSet {
 #[derive(Default)]
 struct Shard {
     sets: Vec<Option<RememberedSet>>,
-    /// The granules whose sets have been dropped for their size.
+    /// The regions whose sets have been dropped for their size.
     overflowed: Vec<u32>,
 }
 
@@ -72,23 +72,23 @@ pub(crate) struct RememberedSets {
 
 impl RememberedSets {
     pub fn new(memory: &Memory) -> Self {
-        let limit = if memory.hooks.strikes(Fault::RememberedLimit) { 16 } else { 2 * memory.granule() / CARD };
-        Self { shards: Box::default(), heap_start: memory.span.start, shift: memory.granule().ilog2(), limit }
+        let limit = if memory.hooks.strikes(Fault::RememberedLimit) { 16 } else { 2 * memory.region_size() / CARD };
+        Self { shards: Box::default(), heap_start: memory.span.start, shift: memory.region_size().ilog2(), limit }
     }
 
     #[inline(always)]
-    fn granule_of(&self, address: Address) -> usize {
+    fn region_of(&self, address: Address) -> usize {
         (address - self.heap_start) >> self.shift
     }
 
     fn with_set<R>(&self, address: Address, work: impl FnOnce(&mut Option<RememberedSet>) -> R) -> R {
-        let granule = self.granule_of(address);
-        let sets = &mut lock(&self.shards[granule % SHARDS]).sets;
-        sets.resize_with(sets.len().max(granule / SHARDS + 1), || None);
-        work(&mut sets[granule / SHARDS])
+        let region = self.region_of(address);
+        let sets = &mut lock(&self.shards[region % SHARDS]).sets;
+        sets.resize_with(sets.len().max(region / SHARDS + 1), || None);
+        work(&mut sets[region / SHARDS])
     }
 
-    /// Gives the granule at `address` an empty set.
+    /// Gives the region at `address` an empty set.
     pub fn open(&self, address: Address) {
         self.with_set(address, |set| *set = Some(RememberedSet::default()));
     }
@@ -102,7 +102,7 @@ impl RememberedSets {
         self.with_set(address, |set| set.as_ref().map(RememberedSet::len))
     }
 
-    /// Whether the granule of `target` has a set, and that lacks the referrer.
+    /// Whether the region of `target` has a set, and that lacks the referrer.
     pub fn lacks(&self, target: Address, referrer: Referrer) -> bool {
         self.with_set(target, |set| {
             set.as_ref().is_some_and(|set| match referrer {
@@ -112,20 +112,20 @@ impl RememberedSets {
         })
     }
 
-    /// The granules that have lost their sets since the last call.
+    /// The regions that have lost their sets since the last call.
     pub fn take_overflowed(&self) -> Vec<Address> {
-        let granules = self.shards.iter().flat_map(|shard| std::mem::take(&mut lock(shard).overflowed));
-        granules.map(|granule| self.heap_start + ((granule as usize) << self.shift)).collect()
+        let regions = self.shards.iter().flat_map(|shard| std::mem::take(&mut lock(shard).overflowed));
+        regions.map(|region| self.heap_start + ((region as usize) << self.shift)).collect()
     }
 
     #[inline(never)]
     fn add(&self, shard: usize, references: &mut Vec<(u32, Referrer)>) {
         let Shard { sets, overflowed } = &mut *lock(&self.shards[shard]);
-        for (granule, referrer) in references.drain(..) {
-            if let Some(entry) = sets.get_mut(granule as usize / SHARDS)
+        for (region, referrer) in references.drain(..) {
+            if let Some(entry) = sets.get_mut(region as usize / SHARDS)
                 && entry.take_if(|set| !set.add(referrer, self.limit)).is_some()
             {
-                overflowed.push(granule);
+                overflowed.push(region);
             }
         }
     }
@@ -144,18 +144,18 @@ impl<'a> Recorder<'a> {
 
     #[inline]
     pub fn record(&mut self, target: Address, referrer: Referrer) {
-        let granule = self.sets.granule_of(target);
-        let batch = &mut self.batches[granule % SHARDS];
-        // Neighbouring slots tend to refer to the same granule.
-        if batch.last() != Some(&(granule as u32, referrer)) {
-            batch.push((granule as u32, referrer));
+        let region = self.sets.region_of(target);
+        let batch = &mut self.batches[region % SHARDS];
+        // Neighbouring slots tend to refer to the same region.
+        if batch.last() != Some(&(region as u32, referrer)) {
+            batch.push((region as u32, referrer));
             if batch.len() == BATCH {
-                self.sets.add(granule % SHARDS, batch);
+                self.sets.add(region % SHARDS, batch);
             }
         }
     }
 
-    /// Records a reference from the card of `place`. A granule need not remember itself.
+    /// Records a reference from the card of `place`. A region need not remember itself.
     #[inline]
     pub fn record_card(&mut self, memory: &Memory, place: Address, target: Address) {
         if (place.get() ^ target.get()) >> self.sets.shift != 0 {

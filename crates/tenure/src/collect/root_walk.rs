@@ -60,9 +60,9 @@ impl RootWalk {
     ) {
         let (number, is_long, pending) = (self.number, self.pending.len() >= MANY_ITEMS, Mutex::new(&mut self.pending));
         let claim = || lock_unshielded(&pending).pop();
-        workers.run(|_, crew| {
+        workers.run(|_, recruiter| {
             if is_long {
-                crew.recruit();
+                recruiter.recruit();
             }
             let mut slices = Slices::new(new_reader(), should_yield);
             while let Some(mut item) = claim() {

@@ -27,7 +27,7 @@ pub(crate) fn eden_for_work(work: usize, threads: usize) -> usize {
     (in_cache * threads.max(1)).max(work.saturating_mul(EDEN_PER_WORK))
 }
 
-/// The memory that pinned objects may not take from the young generation by making their granules old.
+/// The memory that pinned objects may not take from the young generation by making their regions old.
 pub(crate) fn least_young_memory(world: &World) -> usize {
     (2 * eden_for_work(0, 1)).min(world.max_heap() / 4)
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tenure_taskqueue::Termination;
 
 use super::task::{Queue, Queues};
-use super::workers::{Crew, Workers};
+use super::workers::{Recruiter, Workers};
 use crate::events::{QueueReport, WorkerReport};
 use crate::os::{self, Instant};
 
@@ -34,7 +34,7 @@ pub(crate) trait Tracing<'q> {
 /// A worker's place in a trace.
 pub(crate) struct Driver<'a, 'c> {
     workers: &'a Workers,
-    crew: Option<&'a mut Crew<'c>>,
+    recruiter: Option<&'a mut Recruiter<'c>>,
     is_shared: bool,
     slices: usize,
     should_yield: &'a (dyn Fn() -> bool + Sync),
@@ -49,15 +49,15 @@ impl Driver<'_, '_> {
 
     /// Calls the helpers now, for work that is known to be long.
     pub fn go_shared(&mut self) {
-        if let Some(crew) = self.crew.take_if(|crew| crew.can_recruit()) {
+        if let Some(recruiter) = self.recruiter.take_if(|recruiter| recruiter.can_recruit()) {
             self.is_shared = true;
-            crew.recruit();
+            recruiter.recruit();
         }
     }
 
     /// Gives up the means of calling the helpers.
     pub fn stay_alone(&mut self) {
-        self.crew = None;
+        self.recruiter = None;
     }
 
     /// Works until its own queue is empty, and says whether it got there without having to yield.
@@ -99,15 +99,15 @@ impl Driver<'_, '_> {
                 self.go_shared();
                 continue;
             }
-            // Waiting for more could outlast its visit.
-            if Workers::is_guest() {
+            // Waiting for more could outlast the assist.
+            if Workers::is_assisting() {
                 break false;
             }
             let offered = Instant::now();
             let outcome = queue.offer_termination(self.should_yield);
             idle += offered.elapsed();
-            // A guest has abandoned the round by leaving, and a helper that followed could not come back.
-            if outcome == Termination::Exited && queue.index() > 0 && self.workers.has_had_guests() {
+            // An assisting mutator has abandoned the round by leaving, and a helper that followed could not come back.
+            if outcome == Termination::Exited && queue.index() > 0 && self.workers.has_had_assists() {
                 std::thread::yield_now();
             } else if outcome != Termination::WorkAppeared {
                 break outcome == Termination::Finished;
@@ -136,11 +136,11 @@ pub(crate) fn run_together<'q, R: Send>(
     trace: impl Fn(Queue<'q>, &mut Driver<'_, '_>) -> R + Sync,
 ) -> Vec<R> {
     queues.reset();
-    let results = workers.run(|index, crew| {
+    let results = workers.run(|index, recruiter| {
         let queue = queues.join(index)?;
         let mut driver = Driver {
             workers,
-            crew: Some(crew),
+            recruiter: Some(recruiter),
             is_shared: index > 0,
             slices: 0,
             should_yield,

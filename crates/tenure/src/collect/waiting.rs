@@ -1,8 +1,9 @@
 //! The ephemerons that a cycle has met before their keys, so that it needs no pause to follow a chain of them.
 //!
-//! While any wait, each worker reports the objects that it marks. A key is marked before that report, and an ephemeron is
-//! filed only if its key is unmarked, both under one lock. So either the look finds the mark, or the report finds the
-//! ephemeron. A mutator may change the key of a weak table's entry meanwhile, but it then logs the key that it replaces.
+//! While any wait, each worker reports the objects that it marks. A key is marked before that report, and an ephemeron
+//! is indexed only if its key is unmarked, both under one lock. So either the look finds the mark, or the report finds
+//! the ephemeron. A mutator may change the key of a weak table's entry meanwhile, but it then logs the key that it
+//! replaces.
 
 use std::collections::BTreeMap;
 

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::chains::ByKey;
 use super::closure::{Closure, Ephemeron, Extension, Sharing, Undecided, WeakSlot};
-use super::filed::MANY_CHUNKS;
+use super::side_list::MANY_CHUNKS;
 use super::workers::Batches;
 use crate::mutator::{Chunks, World};
 use crate::object::{Encoding, Entry, ObjectRef, Slot, Values, Visitor};
@@ -206,19 +206,19 @@ impl<'a, C: Closure> WeakObjects<'a, C> {
 }
 
 /// Finds the weak slots that a concurrent marking has passed over. Their places could change until now.
-pub(super) struct Unsettled<'a, C> {
+pub(super) struct DeadWeakSlots<'a, C> {
     pub closure: &'a C,
     pub encoding: &'a Encoding,
     pub found: &'a mut Undecided,
 }
 
-impl<C: Closure> Unsettled<'_, C> {
+impl<C: Closure> DeadWeakSlots<'_, C> {
     fn is_dead(&self, slot: Slot) -> bool {
         slot.load(self.encoding).is_some_and(|target| self.closure.survivor(target).is_none())
     }
 }
 
-impl<C: Closure> Visitor for Unsettled<'_, C> {
+impl<C: Closure> Visitor for DeadWeakSlots<'_, C> {
     fn slot(&mut self, _: Slot) {}
 
     fn weak_slot(&mut self, slot: Slot) {

@@ -5,7 +5,7 @@
 //! created on first need and leave after a second of idleness: a small or idle heap has none, nor has a forked
 //! child. Worker 0 starts only one, and each new thread starts the next two.
 
-mod guests;
+mod assists;
 
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -19,13 +19,13 @@ use crate::sync::{Padded, abort_on_panic, lock_unshielded};
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
 #[derive(Default)]
-struct Board {
+struct JobState {
     /// The open job. It is taken down, and its helpers waited for, before the borrow behind it ends.
     job: Option<Job<'static>>,
     /// The indices that it has handed out, worker 0's included.
     joined: usize,
-    /// Those that guests have.
-    guests: Vec<usize>,
+    /// Those that assisting mutators have.
+    assisting: Vec<usize>,
     /// Threads that are waiting for a job or running one.
     threads: usize,
     handles: Vec<os::Thread>,
@@ -34,8 +34,8 @@ struct Board {
 
 #[derive(Default)]
 struct Shared {
-    board: Mutex<Board>,
-    /// Helpers and guests inside the job, and whether there is one. Written under the lock.
+    state: Mutex<JobState>,
+    /// Helpers and assisting mutators inside the job, and whether there is one. Written under the lock.
     running: AtomicUsize,
     is_open: AtomicBool,
     /// Whether worker 0 is waiting for them to leave.
@@ -47,9 +47,9 @@ struct Shared {
 pub(crate) struct Workers {
     shared: PerProcess<Arc<Shared>>,
     count: usize,
-    /// The same with guests, and whether one has asked since the last job.
-    seats: usize,
-    expects_guests: AtomicBool,
+    /// The same with assisting mutators, and whether one has asked since the last job.
+    capacity: usize,
+    expects_assists: AtomicBool,
     /// Set by worker 0, for a pause that is too short for helpers.
     is_alone: AtomicBool,
     name: &'static CStr,
@@ -57,15 +57,15 @@ pub(crate) struct Workers {
 }
 
 /// Worker 0's means of calling the others.
-pub(crate) struct Crew<'a> {
+pub(crate) struct Recruiter<'a> {
     workers: &'a Workers,
     job: Option<Job<'a>>,
 }
 
 impl Workers {
     pub fn new(count: usize, name: &'static CStr, hooks: Hooks) -> Self {
-        let (expects_guests, is_alone) = Default::default();
-        Self { shared: PerProcess::default(), count, seats: count, expects_guests, is_alone, name, hooks }
+        let (expects_assists, is_alone) = Default::default();
+        Self { shared: PerProcess::default(), count, capacity: count, expects_assists, is_alone, name, hooks }
     }
 
     /// Runs `work`, in which no job calls a helper if `is_alone`.
@@ -81,22 +81,22 @@ impl Workers {
     }
 
     /// Runs `job` as worker 0, and as each helper that it recruits. Returns their results, worker 0's first.
-    pub fn run<R: Send>(&self, job: impl Fn(usize, &mut Crew<'_>) -> R + Sync) -> Vec<R> {
+    pub fn run<R: Send>(&self, job: impl Fn(usize, &mut Recruiter<'_>) -> R + Sync) -> Vec<R> {
         abort_on_panic(|| {
             let results = Mutex::new(Vec::new());
             let help = |index| {
-                let result = job(index, &mut Crew { workers: self, job: None });
+                let result = job(index, &mut Recruiter { workers: self, job: None });
                 if index < self.count {
                     lock_unshielded(&results).push(result);
                 }
             };
-            let has_helpers = os::HAS_THREADS && self.seats > 1 && !self.is_alone.load(Relaxed);
-            let mut crew = Crew { workers: self, job: has_helpers.then_some(&help) };
-            let own = job(0, &mut crew);
-            if has_helpers && crew.job.is_none() {
+            let has_helpers = os::HAS_THREADS && self.capacity > 1 && !self.is_alone.load(Relaxed);
+            let mut recruiter = Recruiter { workers: self, job: has_helpers.then_some(&help) };
+            let own = job(0, &mut recruiter);
+            if has_helpers && recruiter.job.is_none() {
                 self.close_job();
             }
-            self.expects_guests.store(false, Relaxed);
+            self.expects_assists.store(false, Relaxed);
             std::iter::once(own).chain(results.into_inner().unwrap_or_else(PoisonError::into_inner)).collect()
         })
     }
@@ -109,9 +109,9 @@ impl Workers {
         step: impl Fn(&mut S, &T) + Sync,
     ) -> Vec<S> {
         let batches = Batches::new(items, 1);
-        self.run(|_, crew| {
+        self.run(|_, recruiter| {
             if is_long && items.len() > 1 {
-                crew.recruit();
+                recruiter.recruit();
             }
             let mut state = S::default();
             while let Some([item]) = batches.claim() {
@@ -147,15 +147,15 @@ impl Workers {
         for _ in (0..200).take_while(|_| is_running()) {
             std::thread::yield_now();
         }
-        drop(shared.finished.wait_while(shared.board(), |_| is_running()));
+        drop(shared.finished.wait_while(shared.state(), |_| is_running()));
         shared.is_closing_job.store(false, Relaxed);
     }
 }
 
-impl Crew<'_> {
-    /// Whether there are helpers that have not been called, or guests that wait to be.
+impl Recruiter<'_> {
+    /// Whether there are helpers that have not been called, or mutators that wait to assist.
     pub fn can_recruit(&self) -> bool {
-        os::HAS_THREADS && self.job.is_some() && (self.workers.count > 1 || self.workers.expects_guests.load(Relaxed))
+        os::HAS_THREADS && self.job.is_some() && (self.workers.count > 1 || self.workers.expects_assists.load(Relaxed))
     }
 
     /// Wakes the helpers. If a thread cannot be started, the others do its share.
@@ -165,81 +165,81 @@ impl Crew<'_> {
         // SAFETY: only the lifetime changes, and `run` calls `close_job` before it ends, or aborts.
         shared.post(Some(unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) }));
         shared.posted.notify_all();
-        Shared::start_one(shared, Team { count: *count, name, hooks: hooks.clone() });
+        Shared::start_one(shared, HelperSetup { count: *count, name, hooks: hooks.clone() });
     }
 }
 
 /// What a thread needs to start others.
 #[derive(Clone)]
-struct Team {
+struct HelperSetup {
     count: usize,
     name: &'static CStr,
     hooks: Hooks,
 }
 
 impl Shared {
-    fn board(&self) -> MutexGuard<'_, Board> {
-        lock_unshielded(&self.board)
+    fn state(&self) -> MutexGuard<'_, JobState> {
+        lock_unshielded(&self.state)
     }
 
     fn post(&self, job: Option<Job<'static>>) {
-        let board = &mut *self.board();
-        (board.job, board.joined) = (job, 1);
+        let state = &mut *self.state();
+        (state.job, state.joined) = (job, 1);
         self.is_open.store(job.is_some(), Relaxed);
     }
 
     /// Runs the open job without the lock.
-    fn help<'a>(&'a self, board: MutexGuard<'a, Board>, job: Job<'_>, index: usize) -> MutexGuard<'a, Board> {
+    fn help<'a>(&'a self, state: MutexGuard<'a, JobState>, job: Job<'_>, index: usize) -> MutexGuard<'a, JobState> {
         self.running.fetch_add(1, Relaxed);
-        drop(board);
+        drop(state);
         abort_on_panic(|| job(index));
-        let board = self.board();
-        if self.running.fetch_sub(1, Relaxed) == 1 && board.job.is_none() {
+        let state = self.state();
+        if self.running.fetch_sub(1, Relaxed) == 1 && state.job.is_none() {
             self.finished.notify_one();
         }
-        board
+        state
     }
 
     /// Starts a helper, if one is missing.
-    fn start_one(this: &Arc<Self>, team: Team) {
-        let mut board = this.board();
-        if board.threads + 1 >= team.count || board.closing {
+    fn start_one(this: &Arc<Self>, setup: HelperSetup) {
+        let mut state = this.state();
+        if state.threads + 1 >= setup.count || state.closing {
             return;
         }
-        board.threads += 1;
-        board.handles.retain(|handle| !handle.is_finished());
-        drop(board);
-        let (shared, own) = (Arc::clone(this), team.clone());
+        state.threads += 1;
+        state.handles.retain(|handle| !handle.is_finished());
+        drop(state);
+        let (shared, own) = (Arc::clone(this), setup.clone());
         let serve = move || {
             (0..2).for_each(|_| Self::start_one(&shared, own.clone()));
             shared.serve(own.count);
         };
-        match team.hooks.attempt(Fault::WorkerStart, || os::spawn(team.name, serve)) {
-            Ok(handle) => this.board().handles.push(handle),
-            Err(_) => this.board().threads -= 1,
+        match setup.hooks.attempt(Fault::WorkerStart, || os::spawn(setup.name, serve)) {
+            Ok(handle) => this.state().handles.push(handle),
+            Err(_) => this.state().threads -= 1,
         }
     }
 
     fn serve(&self, count: usize) {
-        let mut board = self.board();
+        let mut state = self.state();
         loop {
-            let is_idle = |board: &mut Board| !board.closing && (board.job.is_none() || board.joined == count);
-            board = self.posted.wait_timeout_while(board, IDLE_LIFE, is_idle).unwrap_or_else(PoisonError::into_inner).0;
-            let Some(job) = board.job.filter(|_| board.joined < count) else { break };
-            let index = board.joined;
-            board.joined += 1;
-            board = self.help(board, job, index);
+            let is_idle = |state: &mut JobState| !state.closing && (state.job.is_none() || state.joined == count);
+            state = self.posted.wait_timeout_while(state, IDLE_LIFE, is_idle).unwrap_or_else(PoisonError::into_inner).0;
+            let Some(job) = state.job.filter(|_| state.joined < count) else { break };
+            let index = state.joined;
+            state.joined += 1;
+            state = self.help(state, job, index);
         }
-        board.threads -= 1;
+        state.threads -= 1;
     }
 }
 
 impl Drop for Workers {
     fn drop(&mut self) {
-        self.shared.board().closing = true;
+        self.shared.state().closing = true;
         self.shared.posted.notify_all();
         // A thread lists those that it starts before it ends.
-        std::iter::from_fn(|| self.shared.board().handles.pop()).for_each(os::Thread::join);
+        std::iter::from_fn(|| self.shared.state().handles.pop()).for_each(os::Thread::join);
     }
 }
 
@@ -269,7 +269,7 @@ mod tests {
     fn a_job_that_recruits_nobody_starts_no_thread() {
         let workers = Workers::new(4, c"test", Hooks::default());
         assert_eq!(workers.run(|index, _| index), [0]);
-        assert_eq!(workers.shared.board().handles.len(), 0);
+        assert_eq!(workers.shared.state().handles.len(), 0);
     }
 
     #[test]
@@ -277,8 +277,8 @@ mod tests {
         let workers = Workers::new(4, c"test", Hooks::default());
         for _ in 0..20 {
             let everyone = std::sync::Barrier::new(4);
-            let mut indices = workers.run(|index, crew| {
-                crew.recruit();
+            let mut indices = workers.run(|index, recruiter| {
+                recruiter.recruit();
                 everyone.wait();
                 index
             });

@@ -12,7 +12,7 @@ use crate::address::{Address, Span, WORD};
 use crate::collect::{Destinations, Generation};
 use crate::events::{Cause, SpaceUsage, Usage};
 use crate::faults::Rare;
-use crate::memory::{Holes, Label, RegionIndex, RegionKind, Regions, Request, Tally};
+use crate::memory::{HeapRegions, Holes, Label, RegionIndex, RegionKind, Request, Tally};
 use crate::mutator::{CREDIT, Grant, World};
 use crate::os;
 use crate::sync::{Guard, Padded, lock};
@@ -45,7 +45,7 @@ pub(super) struct Allocated {
 
 pub(super) struct RegionAllocator {
     world: Arc<World>,
-    regions: Regions,
+    regions: HeapRegions,
     sets: Padded<Mutex<Sets>>,
     /// One for each NUMA node.
     eden: Vec<Current>,
@@ -61,10 +61,10 @@ pub(super) struct RegionAllocator {
 }
 
 impl RegionAllocator {
-    pub fn new(world: Arc<World>, regions: Regions) -> Self {
+    pub fn new(world: Arc<World>, regions: HeapRegions) -> Self {
         Self {
             sets: Padded(Mutex::new(Sets::new(&regions))),
-            eden: (0..world.memory.granules.nodes.len().max(1)).map(|_| Current::default()).collect(),
+            eden: (0..world.memory.region_table.nodes.len().max(1)).map(|_| Current::default()).collect(),
             survivor: Current::default(),
             old: Current::default(),
             eden_used: Padded::default(),
@@ -76,7 +76,7 @@ impl RegionAllocator {
         }
     }
 
-    pub fn regions(&self) -> &Regions {
+    pub fn regions(&self) -> &HeapRegions {
         &self.regions
     }
 
@@ -115,7 +115,7 @@ impl RegionAllocator {
                 self.allocate_old(Request { is_walked: self.is_old_walked.load(Relaxed), ..request })
             })?;
         let bytes = grant.span.len();
-        if memory.granules.label_of(grant.span.start).is_young() {
+        if memory.region_table.label_of(grant.span.start).is_young() {
             self.eden_used.fetch_add(bytes, Relaxed);
         } else {
             self.count_old(bytes, if is_large { fresh } else { 0 });
@@ -181,7 +181,7 @@ impl RegionAllocator {
     fn allocate_in_eden(&self, request: Request) -> Option<(Grant, usize)> {
         let (memory, Request { least, desired, .. }) = (&self.world.memory, request);
         self.allocate_in_hole(&memory.young_holes, request.for_buffer()).or_else(|| {
-            let node = memory.granules.current_node();
+            let node = memory.region_table.current_node();
             let node_wanted = (self.eden.len() > 1).then_some(node);
             self.allocate_in(&self.eden[node], Label::Young, least, desired, |sets| {
                 sets.take(memory, &self.regions, RegionKind::Eden, node_wanted)
@@ -271,12 +271,12 @@ impl RegionAllocator {
     pub fn commit_up_to(&self, capacity: usize) -> io::Result<Vec<Span>> {
         let (memory, regions, mut sets) = (&self.world.memory, &self.regions, self.sets());
         if os::SHARES_ADDRESS_SPACE {
-            // What is annexed is lost to Rust's allocator for good, so only a size that was asked for is taken ahead.
+            // What is taken is lost to Rust's allocator for good, so only a size that was asked for is taken ahead.
             let wanted = capacity.min(self.world.options.kept_heap).min(memory.limit);
-            while memory.granules.committed_bytes() < wanted && sets.annex(memory, regions, 1).is_some() {}
+            while memory.region_table.committed_bytes() < wanted && sets.commit_run(memory, regions, 1).is_some() {}
             return Ok(Vec::new());
         }
-        let count = capacity.saturating_sub(memory.granules.committed_bytes()).div_ceil(regions.size());
+        let count = capacity.saturating_sub(memory.region_table.committed_bytes()).div_ceil(regions.size());
         sets.commit_vacant(memory, regions, count, true).collect()
     }
 
@@ -384,6 +384,6 @@ impl Destinations for RegionDestinations<'_> {
         let RegionAllocator { world, regions, .. } = self.allocator;
         let region = &regions[regions.holder_of(address)];
         let is_old = matches!(region.kind(), RegionKind::Old | RegionKind::Humongous);
-        (is_old && world.memory.granules.label_of(address) != Label::Evacuating).then(|| region.space.used())
+        (is_old && world.memory.region_table.label_of(address) != Label::Evacuating).then(|| region.space.used())
     }
 }

@@ -5,7 +5,7 @@
 //! is started when there is work and leaves when there has been none for a while, so an idle heap has none. A forked
 //! child starts its own at its first pause.
 //!
-//! Mutators that must wait for it join its steps as guests. It holds the lock until they have left.
+//! Mutators that must wait for it assist in its steps. It holds the lock until they have left.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -58,7 +58,7 @@ impl Background {
     pub fn new(world: Arc<World>, cycle: Cycle) -> Self {
         let workers =
             Workers::new(world.options.concurrent_workers.max(1), c"tenure-marker", world.options.hooks.clone())
-                .with_seats(world.options.workers);
+                .with_capacity(world.options.workers);
         let (cycle, suspended) = (Mutex::new(cycle), AtomicBool::new(false));
         Self(Arc::new(Shared { world, cycle, workers, suspended, inbox: PerProcess::default() }))
     }
@@ -79,8 +79,8 @@ impl Background {
     }
 
     /// Helps with the current step. The calling thread is in no pause's way.
-    pub fn attend(&self, until: Instant) {
-        self.0.workers.attend(until);
+    pub fn assist(&self, until: Instant) {
+        self.0.workers.assist(until);
     }
 
     pub fn suspend(&self) {
@@ -116,8 +116,8 @@ impl Drop for Background {
         self.0.suspended.store(true, Relaxed);
         self.0.inbox.thread.close();
         // In a forked child, the thread that it lacks keeps the cycle for ever. The drops must run outside the lock.
-        let settlement = self.cycle().settlement.take();
-        drop(settlement);
+        let reference_processor = self.cycle().reference_processor.take();
+        drop(reference_processor);
     }
 }
 
@@ -148,12 +148,12 @@ impl Shared {
             is_suspended() || os::fork_is_pending() || self.workers.is_time_to_leave()
         };
         let turn = Turn { workers: &self.workers, is_concurrent: true, should_yield: &should_yield };
-        let litter = cycle.advance_beside_mutators(turn);
+        let spent_lists = cycle.advance_beside_mutators(turn);
         self.inbox.is_busy.store(cycle.is_concurrent(), Relaxed);
         if cycle.awaits_pause() {
             self.world.request_pause(Cause::Marking);
         }
-        drop((cycle, litter));
+        drop((cycle, spent_lists));
         true
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::address::{Address, Span};
 use crate::collect::{Referrer, RememberedSet, RememberedSets};
 use crate::faults::Rare;
-use crate::memory::{Card, Label, Lot};
+use crate::memory::{Card, HoleSet, Label};
 use crate::mutator::World;
 use crate::object::CellCard;
 
@@ -21,7 +21,7 @@ pub(super) struct Candidate {
     pub live: usize,
     pub dead: usize,
     /// It lends them only if it is given up.
-    pub holes: Lot,
+    pub holes: HoleSet,
 }
 
 impl Candidate {
@@ -142,7 +142,7 @@ impl Candidates {
     pub fn would_miss(&self, from: Referrer, target: Address) -> bool {
         let memory = &self.world.memory;
         let is_found_anyway = |card: Card| {
-            memory.cards.span_of(card).start.align_down(memory.granule()) == target.align_down(memory.granule())
+            memory.cards.span_of(card).start.align_down(memory.region_size()) == target.align_down(memory.region_size())
                 || self.taken_cells.iter().any(|cell| memory.cards.card_of(cell.address()) == card)
         };
         !matches!(from, Referrer::Card(card) if is_found_anyway(card)) && self.sets.lacks(target, from)
@@ -159,9 +159,9 @@ mod tests {
     fn a_candidate_lends_its_holes_only_once_it_is_given_up() {
         let world = Arc::new(World::new(Options::default(), Memory::for_test(2 << 20)));
         let (memory, mut candidates) = (&world.memory, Candidates::new(Arc::clone(&world)));
-        let region = Span::at(memory.span.start, memory.granule());
+        let region = Span::at(memory.span.start, memory.region_size());
         let hole = Span::at(region.start, 4096);
-        let holes = Lot::batched(&[hole]);
+        let holes = HoleSet::batched(&[hole]);
         candidates.choose(vec![Candidate { region, live: 0, dead: region.len(), holes }], 0);
         assert_eq!(memory.lent_old(), 0);
         candidates.give_up(region.start);

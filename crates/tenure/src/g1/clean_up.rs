@@ -10,7 +10,7 @@ use super::candidates::Candidate;
 use crate::address::{Address, Span};
 use crate::collect::Turn;
 use crate::faults::Rare;
-use crate::memory::{Lot, RegionIndex, RegionKind};
+use crate::memory::{HoleSet, RegionIndex, RegionKind};
 use crate::mutator::World;
 
 /// The regions between two looks at whether to yield.
@@ -24,7 +24,7 @@ const WORTH_LENDING: usize = 32;
 pub(super) struct Scrubbed {
     pub space: Span,
     pub dead: usize,
-    pub holes: Lot,
+    pub holes: HoleSet,
 }
 
 impl Scrubbed {
@@ -36,7 +36,7 @@ impl Scrubbed {
 
 /// Which regions the policy wants evacuated.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Appetite {
+pub(super) struct EvacuationCriteria {
     /// Live bytes: a region with fewer than the first is taken in any case, and none with more than the second.
     pub cheap: usize,
     pub dearest: usize,
@@ -48,16 +48,16 @@ pub(super) struct Appetite {
 
 /// What is left in the old generation.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Remains {
+pub(super) struct OldUsage {
     pub regions: usize,
     pub live: usize,
     /// In gaps that are too short to be of use.
     pub wasted: usize,
 }
 
-impl Appetite {
+impl EvacuationCriteria {
     /// The bytes of regions that should be gained. It is nothing until the need is clear, as any evacuation takes a walk.
-    fn deficit(self, Remains { regions, live, wasted }: Remains) -> usize {
+    fn deficit(self, OldUsage { regions, live, wasted }: OldUsage) -> usize {
         let (free, room) = (self.capacity.saturating_sub(regions), self.capacity.saturating_sub(live));
         let wanted = self.reserve + (room as f64 * self.free_share) as usize;
         let for_regions = if free < wanted / 2 { (wanted + self.reserve).max(room / 4) - free } else { 0 };
@@ -75,8 +75,8 @@ pub(super) struct CleanUp {
     /// Those that have yet to be dealt with: the wholly dead, and the others.
     dead: Vec<Span>,
     mixed: Vec<Scrubbed>,
-    /// Those with graves, which wait for the clean-up pause. Their drops have usually run by then.
-    buried: Option<Vec<Scrubbed>>,
+    /// Those with undropped objects, which wait for the clean-up pause. Their drops have usually run by then.
+    awaiting_drops: Option<Vec<Scrubbed>>,
     /// The emptiest first, and how many of those are proposed, once that is decided.
     sparse: Vec<Candidate>,
     proposed: Option<usize>,
@@ -86,15 +86,15 @@ pub(super) struct CleanUp {
 
 impl CleanUp {
     /// For the pause before scrubbing.
-    pub fn begin(allocator: &RegionAllocator, appetite: Appetite, is_concurrent: bool) -> Self {
+    pub fn begin(allocator: &RegionAllocator, criteria: EvacuationCriteria, is_concurrent: bool) -> Self {
         // What is alive is not known yet, so it is taken to be half of the heap.
-        let guess = Remains { regions: allocator.sets().old_capacity(), live: appetite.capacity / 2, wasted: 0 };
-        let may_want_regions = appetite.cheap > 0 || appetite.deficit(guess) > 0;
+        let guess = OldUsage { regions: allocator.sets().old_capacity(), live: criteria.capacity / 2, wasted: 0 };
+        let may_want_regions = criteria.cheap > 0 || criteria.deficit(guess) > 0;
         Self {
             filling: allocator.filling(),
             may_want_regions,
             is_concurrent,
-            buried: Some(Vec::new()),
+            awaiting_drops: Some(Vec::new()),
             ..Self::default()
         }
     }
@@ -105,8 +105,8 @@ impl CleanUp {
             self.dead.push(scrubbed.space);
         } else {
             leave_snapshot(world, scrubbed.space);
-            if let Some(buried) = self.waiting_list(world, scrubbed.space).filter(|_| !is_run) {
-                return buried.push(scrubbed);
+            if let Some(awaiting_drops) = self.waiting_list(world, scrubbed.space).filter(|_| !is_run) {
+                return awaiting_drops.push(scrubbed);
             }
             let is_dense = scrubbed.dead < scrubbed.space.len() / 4;
             let is_reused = match (scrubbed.lends_one_part_in(2), self.may_want_regions) {
@@ -131,9 +131,11 @@ impl CleanUp {
         }
     }
 
-    /// Where to put a region off, if it has graves and there is a later time.
+    /// Where to put a region off, if it has undropped objects and there is a later time.
     fn waiting_list(&mut self, world: &World, space: Span) -> Option<&mut Vec<Scrubbed>> {
-        self.buried.as_mut().filter(|_| world.memory.graves.any_in(space.align_outward(world.memory.granule())))
+        self.awaiting_drops
+            .as_mut()
+            .filter(|_| world.memory.undropped.any_in(space.align_outward(world.memory.region_size())))
     }
 
     fn keep(&mut self, world: &World, Scrubbed { space, dead, holes }: Scrubbed) {
@@ -143,32 +145,40 @@ impl CleanUp {
     }
 
     /// Goes on until all is done or it must yield, and says which. Every region has been scrubbed.
-    pub fn advance(&mut self, world: &World, allocator: &RegionAllocator, appetite: Appetite, turn: Turn<'_>) -> bool {
+    pub fn advance(
+        &mut self,
+        world: &World,
+        allocator: &RegionAllocator,
+        criteria: EvacuationCriteria,
+        turn: Turn<'_>,
+    ) -> bool {
         while !(turn.should_yield)() {
-            if (0..STEP).try_for_each(|_| self.step(world, allocator, appetite)).is_break() {
+            if (0..STEP).try_for_each(|_| self.step(world, allocator, criteria)).is_break() {
                 return true;
             }
         }
         false
     }
 
-    fn step(&mut self, world: &World, allocator: &RegionAllocator, appetite: Appetite) -> ControlFlow<()> {
+    fn step(&mut self, world: &World, allocator: &RegionAllocator, criteria: EvacuationCriteria) -> ControlFlow<()> {
         if let Some(space) = self.dead.pop() {
             match self.waiting_list(world, space) {
-                Some(buried) => buried.push(Scrubbed { space, dead: space.len(), holes: Lot::default() }),
+                Some(awaiting_drops) => {
+                    awaiting_drops.push(Scrubbed { space, dead: space.len(), holes: HoleSet::default() })
+                }
                 None => self.free(world, allocator, space),
             }
         } else if let Some(scrubbed) = self.mixed.pop() {
             let live = scrubbed.space.len() - scrubbed.dead;
-            let region = scrubbed.space.align_outward(world.memory.granule());
-            if live < appetite.dearest && self.is_closed(world, allocator, scrubbed.space) && !world.pins.any_in(region)
+            let region = scrubbed.space.align_outward(world.memory.region_size());
+            if live < criteria.dearest && self.is_closed(world, allocator, scrubbed.space) && !world.pins.any_in(region)
             {
                 self.sparse.push(Candidate { region, live, dead: scrubbed.dead, holes: scrubbed.holes });
             } else {
                 self.keep(world, scrubbed);
             }
         } else if self.proposed.is_none() {
-            self.proposed = Some(self.propose(allocator, appetite));
+            self.proposed = Some(self.propose(allocator, criteria));
         } else if let Some(spared) = (Some(self.sparse.len()) > self.proposed).then(|| self.sparse.pop()).flatten() {
             self.keep(world, Scrubbed { space: spared.region, dead: spared.dead, holes: spared.holes });
         } else {
@@ -183,7 +193,7 @@ impl CleanUp {
         regions[index].kind() == RegionKind::Old
             && self.filling != Some(index)
             && regions[index].space.used() == space
-            && !world.memory.graves.any_in(regions.extent(index))
+            && !world.memory.undropped.any_in(regions.extent(index))
     }
 
     fn free(&mut self, world: &World, allocator: &RegionAllocator, space: Span) {
@@ -192,31 +202,36 @@ impl CleanUp {
         if memory.is_in_snapshot(space.start) {
             leave_snapshot(world, space);
             let is_run = regions[regions.index_of(space.start)].kind() == RegionKind::Humongous;
-            if is_run && !memory.graves.any_in(space) || self.is_closed(world, allocator, space) {
+            if is_run && !memory.undropped.any_in(space) || self.is_closed(world, allocator, space) {
                 allocator.free(space.start);
             } else {
-                self.keep(world, Scrubbed { space, dead: space.len(), holes: Lot::unbatched(vec![space]) });
+                self.keep(world, Scrubbed { space, dead: space.len(), holes: HoleSet::unbatched(vec![space]) });
             }
         }
     }
 
-    fn propose(&mut self, allocator: &RegionAllocator, appetite: Appetite) -> usize {
+    fn propose(&mut self, allocator: &RegionAllocator, criteria: EvacuationCriteria) -> usize {
         self.sparse.sort_unstable_by_key(|candidate| (candidate.live, candidate.region));
         let regions = allocator.sets().old_capacity();
         let sum = |of: fn(&Candidate) -> usize| self.sparse.iter().map(of).sum::<usize>();
         let live = regions.saturating_sub(self.dead_bytes + sum(Candidate::garbage));
         let wasted = self.wasted + sum(|candidate| candidate.garbage() - candidate.holes.usable_bytes());
-        let (deficit, mut gain) = (appetite.deficit(Remains { regions, live, wasted }), 0);
+        let (deficit, mut gain) = (criteria.deficit(OldUsage { regions, live, wasted }), 0);
         let is_wanted = |candidate: &&Candidate| {
             gain += candidate.garbage();
-            gain - candidate.garbage() < deficit || candidate.live < appetite.cheap
+            gain - candidate.garbage() < deficit || candidate.live < criteria.cheap
         };
         self.sparse.iter().take_while(is_wanted).count()
     }
 
     /// For the clean-up pause. Returns the regions that are worth evacuating, and the dead bytes in the others that remain.
-    pub fn finish(mut self, world: &World, allocator: &RegionAllocator, appetite: Appetite) -> (Vec<Candidate>, usize) {
-        for scrubbed in self.buried.take().unwrap_or_default() {
+    pub fn finish(
+        mut self,
+        world: &World,
+        allocator: &RegionAllocator,
+        criteria: EvacuationCriteria,
+    ) -> (Vec<Candidate>, usize) {
+        for scrubbed in self.awaiting_drops.take().unwrap_or_default() {
             self.proposed = None;
             if scrubbed.dead == scrubbed.space.len() {
                 self.dead.push(scrubbed.space);
@@ -224,7 +239,7 @@ impl CleanUp {
                 self.mixed.push(scrubbed);
             }
         }
-        while self.step(world, allocator, appetite).is_continue() {}
+        while self.step(world, allocator, criteria).is_continue() {}
         (self.sparse, self.dead_bytes)
     }
 }
@@ -239,10 +254,10 @@ mod tests {
 
     #[test]
     fn evacuation_is_wanted_when_free_regions_run_short_or_most_of_the_room_is_wasted() {
-        let appetite = Appetite { capacity: 1000, reserve: 30, ..Appetite::default() };
-        let deficit = |regions, wasted| appetite.deficit(Remains { regions, live: 400, wasted });
+        let criteria = EvacuationCriteria { capacity: 1000, reserve: 30, ..EvacuationCriteria::default() };
+        let deficit = |regions, wasted| criteria.deficit(OldUsage { regions, live: 400, wasted });
         assert_eq!([deficit(980, 200), deficit(990, 200), deficit(900, 450)], [0, 140, 300]);
-        let for_eden = Appetite { free_share: 0.5, ..appetite };
-        assert_eq!(for_eden.deficit(Remains { regions: 900, live: 400, wasted: 0 }), 260);
+        let for_eden = EvacuationCriteria { free_share: 0.5, ..criteria };
+        assert_eq!(for_eden.deficit(OldUsage { regions: 900, live: 400, wasted: 0 }), 260);
     }
 }

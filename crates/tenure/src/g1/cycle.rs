@@ -6,7 +6,7 @@
 //! 2. **Marking**, concurrent, from the roots and the pins (`outside`). It ends when the queues and the mutators' full buffers are empty.
 //! 3. **Remark**, a pause. It drains the rest of the buffers. If they lead to much more marking, the cycle goes back to
 //!    step 2; each further attempt gets twice the time, up to what the goal allows. Then weak references, finalizers and
-//!    drops are *settled*: in this pause if they are few, or else concurrently, in stages that each end in another
+//!    drops are *processed*: in this pause if they are few, or else concurrently, in stages that each end in another
 //!    remark. The last withdraws the snapshot's holes, since scrubbing finds them again.
 //! 4. **Scrubbing**, concurrent. Dead objects become fillers, so that nothing refers to the regions about to be freed.
 //! 5. **Freeing**, concurrent. Dead regions are freed, and the others lend their holes, but for any that the policy
@@ -22,15 +22,15 @@ use std::time::Duration;
 
 use super::allocate::RegionAllocator;
 use super::candidates::Candidates;
-use super::clean_up::{Appetite, CleanUp};
+use super::clean_up::{CleanUp, EvacuationCriteria};
+use super::heap_state::HeapState;
 use super::outside;
 use super::policy::{Policy, marking_time};
-use super::situation::Situation;
 use super::step::Step;
 use super::surplus::Surplus;
 use super::walks::{Stretch, Walk};
 use crate::address::{Address, Span};
-use crate::collect::{self, Collection, CycleChange, IncrementalMarking, Referrer, RootWalk, Settlement, Turn};
+use crate::collect::{self, Collection, CycleChange, IncrementalMarking, ReferenceProcessor, Referrer, RootWalk, Turn};
 use crate::events::Visits;
 use crate::faults::Rare;
 use crate::memory::{Label, RegionKind};
@@ -51,7 +51,7 @@ const ROOT_BYTES: usize = 32;
 pub(super) enum Phase {
     Idle,
     Marking,
-    Settling,
+    ProcessingReferences,
     AwaitingRemark,
     Scrubbing,
     Freeing,
@@ -70,14 +70,14 @@ pub(super) struct Cycle {
     pending: Vec<Stretch>,
     clean_up: CleanUp,
     /// What the policy wants of the clean-up.
-    pub appetite: Appetite,
+    pub criteria: EvacuationCriteria,
     /// The background thread sees to it while the cycle has nothing for that.
     surplus: Surplus,
     /// For marking, and again for rebuilding.
     roots: RootWalk,
     marking: IncrementalMarking,
     /// From the end of marking until scrubbing.
-    pub settlement: Option<Settlement>,
+    pub reference_processor: Option<ReferenceProcessor>,
     /// The cycles so far, and this one's remarks.
     number: u64,
     remarks: u32,
@@ -93,10 +93,10 @@ impl Cycle {
             candidates: Candidates::new(Arc::clone(&world)),
             pending: Vec::new(),
             clean_up: CleanUp::default(),
-            appetite: Appetite::default(),
+            criteria: EvacuationCriteria::default(),
             roots: RootWalk::default(),
             marking: IncrementalMarking::new(Arc::clone(&world)),
-            settlement: None,
+            reference_processor: None,
             number: 0,
             remarks: 0,
             world,
@@ -108,16 +108,16 @@ impl Cycle {
     }
 
     /// The heap, as the policy sees it.
-    pub fn situation(&self, threads: usize) -> Situation {
+    pub fn heap_state(&self, threads: usize) -> HeapState {
         let Self { world, allocator, .. } = self;
         let available = allocator.unowed();
         let (sets, has_candidates) = (allocator.sets(), !self.candidates.is_empty());
         let has_young = sets.eden.len() + sets.survivor.len() > 0;
-        Situation {
+        HeapState {
             old: sets.old_capacity(),
             unfilled: allocator.unfilled_old(),
             supply: world.memory.supply(),
-            scraps: world.usable_scraps(),
+            tiny_holes: world.usable_tiny_holes(),
             survivors: sets.survivor.set().totals().used,
             available,
             threads,
@@ -128,7 +128,10 @@ impl Cycle {
     }
 
     fn has_concurrent_work(&self) -> bool {
-        matches!(self.phase, Phase::Marking | Phase::Settling | Phase::Scrubbing | Phase::Freeing | Phase::Rebuilding)
+        matches!(
+            self.phase,
+            Phase::Marking | Phase::ProcessingReferences | Phase::Scrubbing | Phase::Freeing | Phase::Rebuilding
+        )
     }
 
     /// Whether its current step is the background thread's.
@@ -160,11 +163,11 @@ impl Cycle {
     }
 
     /// Whether the cycle may still read a humongous run. It never queues an object without references, and a logged
-    /// reference to a freed one is ignored, since its mark limit has gone. But settling may be about to revive any, and
-    /// the entry of a weak table may be waiting for a key that has been replaced to be marked.
+    /// reference to a freed one is ignored, since its mark limit has gone. But reference processing may be about to
+    /// revive any, and the entry of a weak table may be waiting for a key that has been replaced to be marked.
     pub fn needs(&self, run: Span) -> bool {
         let is_in_snapshot = self.world.memory.is_in_snapshot(run.start);
-        is_in_snapshot && (self.settlement.is_some() || !self.world.snapshot.weak_tables.is_empty())
+        is_in_snapshot && (self.reference_processor.is_some() || !self.world.snapshot.weak_tables.is_empty())
             || (is_in_snapshot || self.phase == Phase::Rebuilding) && has_references(run)
     }
 
@@ -187,7 +190,7 @@ impl Cycle {
     pub fn unscrubbed(&self) -> Vec<Span> {
         let mut spaces = match self.phase {
             Phase::Scrubbing if !self.pending.is_empty() => self.pending.iter().map(|stretch| stretch.space).collect(),
-            _ if self.phase == Phase::Scrubbing || self.settlement.is_some() => self.snapshot().collect(),
+            _ if self.phase == Phase::Scrubbing || self.reference_processor.is_some() => self.snapshot().collect(),
             _ => Vec::new(),
         };
         Span::coalesce(&mut spaces);
@@ -201,7 +204,7 @@ impl Cycle {
             memory.mark_limits.over(used).for_each(|limit| limit.set(used.end));
             snapshot += used.len();
         }
-        let now = self.situation(collection.pause.running);
+        let now = self.heap_state(collection.pause.running);
         // Beside a few holes, the marker would pay more for sharing the marks with the mutators than those are worth.
         if memory.lent_old() < snapshot / FEW_HOLES && !world.is_fragmented.load(Relaxed) {
             memory.old_holes.clear();
@@ -209,8 +212,8 @@ impl Cycle {
         }
         self.marking.shares_marks = memory.lent_old() > 0;
         self.roots = outside::take_snapshot(collection);
-        // Settling looks only at what is filed as old, and some objects may just have stayed in place.
-        collection.file_young_mortals();
+        // Reference processing looks only at the old side lists, and some objects may just have stayed in place.
+        collection.reinsert_young_registrations();
         (self.number, self.remarks) = (self.number + 1, 0);
         world.snapshot.set_cycle(Some(self.number));
 
@@ -236,23 +239,25 @@ impl Cycle {
             Phase::Marking => {
                 (outside::log(world, &mut self.roots, turn) && self.marking.advance(turn).0, Phase::AwaitingRemark)
             }
-            Phase::Settling => {
-                let advance = |settlement: &mut Settlement| settlement.advance(&mut self.marking, turn, visits);
-                (self.settlement.as_mut().is_none_or(advance), Phase::AwaitingRemark)
+            Phase::ProcessingReferences => {
+                let advance = |reference_processor: &mut ReferenceProcessor| {
+                    reference_processor.advance(&mut self.marking, turn, visits)
+                };
+                (self.reference_processor.as_mut().is_none_or(advance), Phase::AwaitingRemark)
             }
             Phase::Scrubbing => {
                 walk.scrub(self.allocator.regions(), &mut self.clean_up);
                 (self.pending.is_empty(), Phase::Freeing)
             }
             Phase::Freeing => {
-                (self.clean_up.advance(world, &self.allocator, self.appetite, turn), Phase::AwaitingCleanup)
+                (self.clean_up.advance(world, &self.allocator, self.criteria, turn), Phase::AwaitingCleanup)
             }
             Phase::Rebuilding if self.candidates.is_empty() => {
                 (self.pending, self.roots) = Default::default();
                 (true, Phase::Idle)
             }
             Phase::Rebuilding => {
-                outside::file(world, &mut self.roots, self.candidates.sets(), turn);
+                outside::remember_roots(world, &mut self.roots, self.candidates.sets(), turn);
                 let taken = walk.rebuild(self.candidates.sets());
                 self.candidates.note_taken_cells(taken);
                 self.candidates.prune();
@@ -275,7 +280,7 @@ impl Cycle {
         } else {
             self.surplus.give_back_some();
         }
-        std::mem::take(&mut self.marking.litter)
+        std::mem::take(&mut self.marking.spent_lists)
     }
 
     /// Has the heap shrink towards `capacity`: on the background thread if there can be one.
@@ -306,22 +311,26 @@ impl Cycle {
             collection.end_phase(Step::Marking);
         }
         if self.is_inside_pauses || self.phase == Phase::Idle {
-            self.marking.litter.clear();
+            self.marking.spent_lists.clear();
         }
-        self.settlement.iter_mut().for_each(|settlement| settlement.hand_over_drops(collection));
+        self.reference_processor
+            .iter_mut()
+            .for_each(|reference_processor| reference_processor.hand_over_drops(collection));
     }
 
     pub fn remark(&mut self, collection: &mut Collection<'_>) {
         // The first remark is over, or has given up, before a helper could arrive.
-        collection.workers.alone_if(self.remarks == 0 && !self.is_inside_pauses, || self.mark_and_settle(collection));
+        collection
+            .workers
+            .alone_if(self.remarks == 0 && !self.is_inside_pauses, || self.mark_and_process_references(collection));
     }
 
-    fn mark_and_settle(&mut self, collection: &mut Collection<'_>) {
+    fn mark_and_process_references(&mut self, collection: &mut Collection<'_>) {
         let (world, hooks) = (&**collection.world, &collection.world.memory.hooks);
         let should_yield = &self.pause_deadline(collection, (!self.is_inside_pauses).then_some(self.remarks));
         let turn = Turn { workers: collection.workers, is_concurrent: false, should_yield };
-        let mut settlement = if let Some(settlement) = self.settlement.take() {
-            settlement
+        let mut reference_processor = if let Some(reference_processor) = self.reference_processor.take() {
+            reference_processor
         } else {
             self.marking.log_contended();
             let is_finished;
@@ -333,25 +342,25 @@ impl Cycle {
                 return;
             }
             self.remarks = 0;
-            Settlement::begin(collection, &mut self.marking)
+            ReferenceProcessor::begin(collection, &mut self.marking)
         };
-        if settlement.conclude(collection, &mut self.marking, turn) {
+        if reference_processor.conclude(collection, &mut self.marking, turn) {
             // Scrubbing will find these holes again, along with their dead neighbours.
             world.memory.old_holes.retain(|hole| !world.memory.is_in_snapshot(hole));
-            self.marking.litter.push(Box::new(world.memory.batches.withdraw()));
-            self.clean_up = CleanUp::begin(&self.allocator, self.appetite, !self.is_inside_pauses);
+            self.marking.spent_lists.push(Box::new(world.memory.batches.withdraw()));
+            self.clean_up = CleanUp::begin(&self.allocator, self.criteria, !self.is_inside_pauses);
             self.phase = Phase::Scrubbing;
         } else {
-            hooks.count(Rare::SettlingUnfinished);
-            (self.phase, self.settlement) = (Phase::Settling, Some(settlement));
+            hooks.count(Rare::ReferencesUnfinished);
+            (self.phase, self.reference_processor) = (Phase::ProcessingReferences, Some(reference_processor));
         }
         collection.end_phase(collect::Phase::References);
     }
 
     pub fn clean_up(&mut self, collection: &mut Collection<'_>, policy: &mut Policy) {
-        let (sparse, dead) = std::mem::take(&mut self.clean_up).finish(&self.world, &self.allocator, self.appetite);
+        let (sparse, dead) = std::mem::take(&mut self.clean_up).finish(&self.world, &self.allocator, self.criteria);
         self.candidates.choose(sparse, policy.capacity());
-        let now = self.situation(collection.pause.running);
+        let now = self.heap_state(collection.pause.running);
         let [occupied, filled] = [now.occupied(), now.filled()].map(|it| it.saturating_sub(self.candidates.garbage()));
         let modelled_time = self.world.options.deterministic.then(|| Duration::from_nanos(occupied as u64));
         policy.note_cycle_end(occupied, filled.saturating_sub(dead).min(occupied), modelled_time);
@@ -372,7 +381,10 @@ impl Cycle {
         world.snapshot.set_cycle(None);
         while world.pins.next_of_snapshot().is_some() {}
         self.marking.clear();
-        self.settlement.take().into_iter().for_each(|settlement| settlement.abort(collection));
+        self.reference_processor
+            .take()
+            .into_iter()
+            .for_each(|reference_processor| reference_processor.abort(collection));
         for (_, used) in self.old_spaces().filter(|(_, used)| memory.is_in_snapshot(used.start)) {
             memory.marks.clear(used);
             memory.mark_limits.over(used).for_each(|limit| limit.set(Address::NULL));
@@ -390,7 +402,7 @@ impl Cycle {
         if marks_are_complete && memory.is_unmarked_in_snapshot(target) {
             return Err("marking has missed it".into());
         }
-        let is_tracked = self.phase == Phase::Idle && memory.granules.label_of(target) == Label::Remembered;
+        let is_tracked = self.phase == Phase::Idle && memory.region_table.label_of(target) == Label::Remembered;
         match from.filter(|&from| is_tracked && self.candidates.would_miss(from, target)) {
             Some(from) => Err(format!("its region's remembered set lacks {from:?}")),
             None => Ok(()),

@@ -33,8 +33,8 @@ pub(super) fn collect(
     Span::coalesce(&mut emptied);
     emptied.into_iter().for_each(|span| sets.release(memory, regions, span));
     memory
-        .granules
-        .runs(memory.granules.reach(), true)
+        .region_table
+        .runs(memory.region_table.reach(), true)
         .into_iter()
         .for_each(|committed| sets.adopt(memory, regions, committed));
     allocator.forget_freed(&mut sets);
@@ -51,7 +51,8 @@ pub(super) fn collect(
     drop(sets);
 
     let time = collection.clocked(collection.started.elapsed(), compacted.live());
-    policy.note_full(cycle.situation(collection.pause.running), time, collection.need);
-    let excess = memory.granules.committed_bytes().saturating_sub(policy.capacity().next_multiple_of(regions.size()));
+    policy.note_full(cycle.heap_state(collection.pause.running), time, collection.need);
+    let excess =
+        memory.region_table.committed_bytes().saturating_sub(policy.capacity().next_multiple_of(regions.size()));
     allocator.sets().shrink_by(memory, regions, excess);
 }

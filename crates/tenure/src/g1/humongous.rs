@@ -37,21 +37,21 @@ pub(super) fn reclaim(
             memory.label(run, Label::Old);
             continue;
         }
-        let mortals = &mut *lock(&collection.ledger.mortals);
-        let is_held = || world.pins.any_in(run) || mortals.finalizables.has_old_in(run) || cycle.needs(run);
+        let registrations = &mut *lock(&collection.carryover.registrations);
+        let is_held = || world.pins.any_in(run) || registrations.finalizables.has_old_in(run) || cycle.needs(run);
         let is_dead = first == end && !is_held();
-        for dead in is_dead.then(|| mortals.droppables.take_old(run)).into_iter().flatten() {
+        for dead in is_dead.then(|| registrations.droppables.take_old(run)).into_iter().flatten() {
             collection.report.visits.drops += dead.len();
             // SAFETY: nothing refers to them.
-            unsafe { collection.graveyard.bury(world, dead) };
+            unsafe { collection.pending_drops.add(world, dead) };
         }
-        // A barrier may have logged it, and the marker must ignore that even while the run is still a grave.
+        // A barrier may have logged it, and the marker must ignore that even while it still awaits its drop.
         if is_dead && memory.mark_limits.at(run.start).get() != Address::NULL {
             memory.hooks.count(Rare::ReclaimDuringMarking);
             memory.marks.clear(run);
             memory.mark_limits.over(run).for_each(|limit| limit.set(Address::NULL));
         }
-        if !is_dead || memory.graves.any_in(run) {
+        if !is_dead || memory.undropped.any_in(run) {
             sets.counted.push((index, rent));
             continue;
         }

@@ -16,6 +16,7 @@ mod candidates;
 mod clean_up;
 mod cycle;
 mod full;
+mod heap_state;
 mod humongous;
 mod outside;
 mod policy;
@@ -26,7 +27,6 @@ mod properties;
 mod sets;
 #[cfg(all(test, target_pointer_width = "64"))]
 mod simulation;
-mod situation;
 mod step;
 mod surplus;
 mod trigger;
@@ -46,7 +46,7 @@ use self::young::YoungPause;
 use crate::address::{Address, Span};
 use crate::collect::{self, Collection, Collector, OldCollection, PausePlan, Referrer, Shortfall};
 use crate::events::{Cause, PauseKind, Usage};
-use crate::memory::{Regions, Request};
+use crate::memory::{HeapRegions, Request};
 use crate::mutator::{Allocator, CREDIT, Grant, Pause, World};
 use crate::object::ObjectRef;
 use crate::os::Instant;
@@ -71,7 +71,7 @@ pub(crate) struct G1 {
 
 impl G1 {
     pub fn new(world: Arc<World>) -> io::Result<Self> {
-        let allocator = Arc::new(RegionAllocator::new(Arc::clone(&world), Regions::new(&world.memory)?));
+        let allocator = Arc::new(RegionAllocator::new(Arc::clone(&world), HeapRegions::new(&world.memory)?));
         let policy = Policy::new(&world.options, world.max_heap(), allocator.regions().size());
         let g1 = Self {
             background: Background::new(Arc::clone(&world), Cycle::new(Arc::clone(&world), Arc::clone(&allocator))),
@@ -88,12 +88,12 @@ impl G1 {
 
     /// Sets the triggers for the interval until the next young pause.
     fn plan_interval(&self, cycle: &mut Cycle, policy: &mut Policy, threads: usize) {
-        let interval = policy.plan_interval(cycle.situation(threads));
+        let interval = policy.plan_interval(cycle.heap_state(threads));
         let (Interval::Eden(bytes) | Interval::Pretenured(bytes)) = interval;
         self.allocator.set_target(bytes);
         self.world.pretenuring.allow(matches!(interval, Interval::Pretenured(_)).then_some(bytes));
         self.world.allow_cards(policy.card_limit());
-        cycle.appetite = policy.appetite();
+        cycle.criteria = policy.criteria();
         cycle.shrink_towards(policy.capacity());
     }
 
@@ -101,7 +101,7 @@ impl G1 {
     /// Returns the bytes after which it would like to be called again.
     fn pace(&self, policy: &mut Policy, bytes: usize, is_old: bool) -> usize {
         let mut holes = self.world.memory.supply();
-        holes[0] += self.world.usable_scraps();
+        holes[0] += self.world.usable_tiny_holes();
         let (delay, next) = policy.delay_for(bytes, is_old, self.allocator.unowed(), holes).unzip();
         delay.inspect(|&delay| self.world.slow_down(delay));
         next.unwrap_or(usize::MAX)
@@ -224,7 +224,7 @@ impl Collector for G1 {
 
     fn assist(&self, until: Instant) -> bool {
         let start = Instant::now();
-        self.background.attend(until);
+        self.background.assist(until);
         let time = Some(start.elapsed()).filter(|&time| time >= SHORTEST_ASSIST);
         time.inspect(|&time| lock(&self.policy).note_assist(time)).is_some()
     }
@@ -253,7 +253,7 @@ impl Collector for G1 {
         self.allocator.sets().shrink_by(
             memory,
             self.allocator.regions(),
-            memory.granules.committed_bytes().saturating_sub(keep),
+            memory.region_table.committed_bytes().saturating_sub(keep),
         );
     }
 

@@ -8,7 +8,7 @@ use crate::object::{Slot, Visitor};
 
 /// Takes the snapshot of the roots and the pins. No remembered set exists, and no other walk is in use.
 pub(super) fn take_snapshot(collection: &mut Collection<'_>) -> RootWalk {
-    let (world, listed) = (&**collection.world, &mut collection.ledger.logs.roots);
+    let (world, listed) = (&**collection.world, &mut collection.carryover.logs.roots);
     // SAFETY: by the caller.
     unsafe { world.roots.trim(collection.pause) };
     // Queueing objects for finalization has made roots.
@@ -33,30 +33,30 @@ pub(super) fn log(world: &World, walk: &mut RootWalk, turn: Turn<'_>) -> bool {
     walk.is_over()
 }
 
-/// Files roots in the remembered sets of the regions that they refer into. An evacuation files those that it skips.
-pub(super) fn file(world: &World, walk: &mut RootWalk, sets: &RememberedSets, turn: Turn<'_>) {
-    let new = || Filer { memory: &world.memory, recorder: Recorder::new(sets), root: None };
+/// Adds roots to the remembered sets of the regions that they refer into. An evacuation adds those that it skips.
+pub(super) fn remember_roots(world: &World, walk: &mut RootWalk, sets: &RememberedSets, turn: Turn<'_>) {
+    let new = || RootRecorder { memory: &world.memory, recorder: Recorder::new(sets), root: None };
     walk.advance(world, turn, new);
 }
 
-struct Filer<'a> {
+struct RootRecorder<'a> {
     memory: &'a Memory,
     recorder: Recorder<'a>,
     root: Option<RootNode>,
 }
 
-impl Visitor for Filer<'_> {
+impl Visitor for RootRecorder<'_> {
     #[inline]
     fn slot(&mut self, slot: Slot) {
         if let Some((target, root)) = slot.target(&self.memory.encoding).zip(self.root)
-            && self.memory.granules.label_of(target) == Label::Remembered
+            && self.memory.region_table.label_of(target) == Label::Remembered
         {
             self.recorder.record(target, Referrer::Root(root));
         }
     }
 }
 
-impl RootReader for Filer<'_> {
+impl RootReader for RootRecorder<'_> {
     fn turn_to(&mut self, root: RootNode) {
         self.root = Some(root);
     }

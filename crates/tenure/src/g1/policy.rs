@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use super::clean_up::Appetite;
+use super::clean_up::EvacuationCriteria;
+use super::heap_state::HeapState;
 use super::predictor::{Predictor, Sample};
 use super::pretenuring::{Evidence, Pretenuring};
-use super::situation::Situation;
 use super::trigger::{Trigger, reserve};
 use crate::average::Average;
 use crate::collect::{HeapSizer, Tenuring, eden_for_work, smallest_eden};
@@ -19,8 +19,8 @@ use crate::os::Instant;
 const AIM: f64 = 0.7;
 /// The share of a mixed pause that is planned for the young generation.
 const YOUNG_SHARE_OF_MIXED: f64 = 0.3;
-/// The bytes that are pretenured between two pauses, for each second of the goal, and at most. Those pauses only file new
-/// roots, finalizers and drops, so this trades their length in the worst case against their number.
+/// The bytes that are pretenured between two pauses, for each second of the goal, and at most. Those pauses only take
+/// in new roots, finalizers and drops, so this trades their length in the worst case against their number.
 const PRETENURED_PER_SECOND: f64 = 8e9;
 const MOST_PRETENURED: usize = 32 << 20;
 /// The mutators are paced to overdraw the heap's size by a quarter and this, during one cycle.
@@ -67,7 +67,7 @@ pub(super) struct Policy {
     /// The old generation's growth for each byte allocated, while there is an eden.
     promotion: Average,
     /// The heap when the interval began.
-    planned: Situation,
+    planned: HeapState,
     /// How long the mutators have been asked to wait in it.
     waited: Duration,
     wants_marking: bool,
@@ -90,7 +90,7 @@ impl Policy {
             eden: 0,
             eden_is_capped: false,
             promotion: Average::new(0.0, 0.3),
-            planned: Situation::default(),
+            planned: HeapState::default(),
             waited: Duration::ZERO,
             wants_marking: false,
             is_marking_demanded: false,
@@ -136,7 +136,7 @@ impl Policy {
     }
 
     /// Plans the interval, and decides whether the pause that ends it starts marking.
-    pub fn plan_interval(&mut self, now: Situation) -> Interval {
+    pub fn plan_interval(&mut self, now: HeapState) -> Interval {
         self.planned = now;
         if !now.is_marking {
             self.trigger.note_idle();
@@ -178,14 +178,14 @@ impl Policy {
     }
 
     /// Wants a cycle if the old generation may grow by no more than `growth` before one, and returns by how much it may.
-    fn plan_cycle(&mut self, now: Situation, rate: f64, young: usize, growth: usize) -> usize {
+    fn plan_cycle(&mut self, now: HeapState, rate: f64, young: usize, growth: usize) -> usize {
         let distance = self.trigger.plan(now, self.capacity(), rate, young);
         self.wants_marking |= distance <= growth;
         distance
     }
 
     /// The largest eden that leaves room for its survivors.
-    fn eden_that_fits(&self, now: Situation) -> usize {
+    fn eden_that_fits(&self, now: HeapState) -> usize {
         // The heap's size is a budget that a pause may overdraw; its limit is not.
         let budget = self.capacity().saturating_sub(now.old + now.survivors).max(eden_for_work(0, now.threads));
         let room = budget.min(now.available.saturating_sub(now.survivors + self.reserve()).max(now.available / 2));
@@ -194,17 +194,17 @@ impl Policy {
         ((room + holes) / (1.0 + survival)).min(room / 1.15) as usize
     }
 
-    fn usable_holes(&self, now: Situation) -> f64 {
+    fn usable_holes(&self, now: HeapState) -> f64 {
         now.holes() as f64 * (1.0 - self.trigger.unfitting()) / 2.0
     }
 
-    fn eden_in_time(&self, now: Situation) -> usize {
+    fn eden_in_time(&self, now: HeapState) -> usize {
         // Eden is small even before the mixed pauses, since references to candidates dirty cards unforeseen.
         let time = self.aim() * if now.has_candidates { YOUNG_SHARE_OF_MIXED } else { 1.0 };
         self.predictor.eden_within(time, now.survivors, now.has_candidates).max(self.region / 4)
     }
 
-    fn pretenured_between_pauses(&self, now: Situation) -> usize {
+    fn pretenured_between_pauses(&self, now: HeapState) -> usize {
         let by_goal = (self.options.pause_goal.as_secs_f64() * PRETENURED_PER_SECOND) as usize;
         let by_bookkeeping = (self.aim() / self.predictor.bookkeeping(1.0) * 4.0) as usize;
         // A cycle that has no thread needs the pauses.
@@ -217,7 +217,7 @@ impl Policy {
     }
 
     /// Which regions the running cycle should leave to mixed pauses.
-    pub fn appetite(&self) -> Appetite {
+    pub fn criteria(&self) -> EvacuationCriteria {
         let dearest = self.region / 100 * self.options.mixed_live_threshold_percent;
         let (cheap, capacity, free_share) = if self.is_marking_demanded {
             (dearest, self.capacity(), 0.0)
@@ -227,11 +227,11 @@ impl Policy {
         } else {
             (self.region / 2, self.capacity(), 0.75)
         };
-        Appetite { cheap, dearest, capacity, free_share, reserve: reserve(capacity, self.region) }
+        EvacuationCriteria { cheap, dearest, capacity, free_share, reserve: reserve(capacity, self.region) }
     }
 
     /// Whether eden should give way to pretenuring, but for probes. Mixed pauses need cards, and so an eden.
-    pub fn is_pretenuring(&self, now: Situation) -> bool {
+    pub fn is_pretenuring(&self, now: HeapState) -> bool {
         self.pretenuring.is_on() && self.options.tlab.enabled && !now.has_candidates
     }
 
@@ -257,7 +257,7 @@ impl Policy {
     }
 
     /// Says, of one candidate after another, whether the pause has time and room for its live bytes and cards.
-    pub fn mixed_budget(&self, eden: usize, dirty_cards: usize, now: Situation) -> impl FnMut(usize, usize) -> bool {
+    pub fn mixed_budget(&self, eden: usize, dirty_cards: usize, now: HeapState) -> impl FnMut(usize, usize) -> bool {
         let predictor = &self.predictor;
         let young = eden as f64 * predictor.survival() + now.survivors as f64;
         let for_young = predictor.copying(young, true)
@@ -302,7 +302,7 @@ impl Policy {
     }
 
     /// Learns from an interval in which the mutators allocated, and which added `growth` to the old generation.
-    pub fn note_interval(&mut self, allocated: usize, growth: usize, time: Duration, now: Situation) {
+    pub fn note_interval(&mut self, allocated: usize, growth: usize, time: Duration, now: HeapState) {
         // Otherwise a late cycle would make the mutators look slow, and so the next one later still.
         self.heap.note_allocation(allocated, time.saturating_sub(std::mem::take(&mut self.waited)).max(time / 8));
         self.pretenuring.note_allocation(allocated);
@@ -317,7 +317,7 @@ impl Policy {
         self.trigger.is_put_off()
     }
 
-    pub fn note_cycle_start(&mut self, snapshot: Situation, is_concurrent: bool) {
+    pub fn note_cycle_start(&mut self, snapshot: HeapState, is_concurrent: bool) {
         self.trigger.note_start(snapshot, is_concurrent, false);
         self.wants_marking = false;
     }
@@ -340,11 +340,11 @@ impl Policy {
     }
 
     /// The mixed pauses must wait for a walk of the old generation, which is taken to be as slow as marking it.
-    pub fn note_rebuild_start(&mut self, now: Situation, is_concurrent: bool) {
+    pub fn note_rebuild_start(&mut self, now: HeapState, is_concurrent: bool) {
         self.trigger.note_start(now, is_concurrent, true);
     }
 
-    pub fn note_full(&mut self, now: Situation, time: Duration, need: usize) {
+    pub fn note_full(&mut self, now: HeapState, time: Duration, need: usize) {
         self.heap.resize(now.old, time, need);
         self.tenuring.forget_survivors();
         self.trigger.note_full(now.occupied());
@@ -388,8 +388,8 @@ mod tests {
         assert_eq!(marking_time(Duration::from_nanos(1), Duration::from_millis(1), Some(0)), LEAST_MARKING);
     }
 
-    fn with_old(old: usize) -> Situation {
-        Situation { old, available: HEAP - old, threads: 1, is_all_old: true, ..Situation::default() }
+    fn with_old(old: usize) -> HeapState {
+        HeapState { old, available: HEAP - old, threads: 1, is_all_old: true, ..HeapState::default() }
     }
 
     /// Runs an interval. If it has an eden, its pause copies `survival` of that at 1 ns a byte.
@@ -430,7 +430,7 @@ mod tests {
     fn mutators_that_outrun_the_marker_are_paced_by_the_heaps_size_and_not_by_its_limit() {
         let bytes_between_waits = |old: usize| {
             let mut policy = Policy::new(&Options::from_flags("-Xms256m -Xmx8g"), 8 << 30, 4 * MIB);
-            policy.note_cycle_start(Situation { old: 1 << 40, ..Situation::default() }, true);
+            policy.note_cycle_start(HeapState { old: 1 << 40, ..HeapState::default() }, true);
             policy.delay_for(8 * MIB, true, (8 << 30) - old, Supply::default()).unwrap().1
         };
         assert!(bytes_between_waits(100 * MIB) > 8 * bytes_between_waits(400 * MIB));

@@ -5,13 +5,13 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
+use super::heap_state::HeapState;
 use super::policy::{self, Policy};
 use super::predictor::Sample;
 use super::sets::Sets;
-use super::situation::Situation;
 use crate::address::{Span, WORD};
 use crate::collect::smallest_eden;
-use crate::memory::{Memory, RegionIndex, RegionKind, Regions};
+use crate::memory::{HeapRegions, Memory, RegionIndex, RegionKind};
 use crate::options::Options;
 
 const REGION: usize = 64 << 10;
@@ -33,7 +33,7 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
-fn release(sets: &mut Sets, memory: &Memory, regions: &Regions, extent: Span) {
+fn release(sets: &mut Sets, memory: &Memory, regions: &HeapRegions, extent: Span) {
     let first = regions.index_of(extent.start);
     match regions[first].kind() {
         RegionKind::Eden => sets.eden.remove(regions, first),
@@ -77,7 +77,7 @@ proptest! {
     #[test]
     fn each_region_has_one_owner_and_a_request_fails_only_without_room(steps in prop::collection::vec(step(), 0..100)) {
         let memory = Memory::for_test(32 * REGION);
-        let regions = Regions::new(&memory).unwrap();
+        let regions = HeapRegions::new(&memory).unwrap();
         let (mut sets, mut held) = (Sets::new(&regions), Vec::<Span>::new());
         let is_free = |held: &[Span], index: RegionIndex| !held.iter().any(|span| span.covers(regions.span(index)));
         for step in steps {
@@ -109,8 +109,8 @@ proptest! {
             held.extend(taken);
             let held_regions = held.iter().map(|span| span.len() / REGION).sum::<usize>();
             prop_assert_eq!(sets.available() + held_regions, regions.count());
-            prop_assert_eq!(memory.granules.committed_bytes(), (held_regions + sets.free.len()) * REGION);
-            prop_assert!(held.iter().all(|&span| memory.granules.runs(span, false).is_empty()));
+            prop_assert_eq!(memory.region_table.committed_bytes(), (held_regions + sets.free.len()) * REGION);
+            prop_assert!(held.iter().all(|&span| memory.region_table.runs(span, false).is_empty()));
             prop_assert_eq!(sets.verify(&memory, &regions), Ok(()));
         }
     }
@@ -126,8 +126,8 @@ proptest! {
         let (mut policy, mut is_marking) = (Policy::new(&options, limit, REGION), false);
         for Interval { old, allocated, survivors, cards, threads, times, has_candidates, failed } in history {
             let (old, [mutator_time, card_time, copy_time, bookkeeping_time, fixed_time]) = (old.index(limit + 1), times);
-            let now = Situation { old, available: limit - old, threads, is_marking, has_candidates, ..Situation::default() };
-            let interval = policy.plan_interval(Situation { is_all_old: !has_candidates, ..now });
+            let now = HeapState { old, available: limit - old, threads, is_marking, has_candidates, ..HeapState::default() };
+            let interval = policy.plan_interval(HeapState { is_all_old: !has_candidates, ..now });
             let (policy::Interval::Eden(eden) | policy::Interval::Pretenured(eden), least) = (interval, smallest_eden(threads));
             prop_assert!((least..=now.available.max(least)).contains(&eden), "{interval:?} in {now:?}");
             prop_assert!(!has_candidates || interval == policy::Interval::Eden(eden));

@@ -7,7 +7,7 @@ use std::io;
 
 use crate::address::{Address, Span};
 use crate::events::{RegionSetReport, SpaceUsage};
-use crate::memory::{FreeList, Label, Memory, RegionIndex, RegionKind, RegionList, RegionSet, Regions, SetId};
+use crate::memory::{FreeList, HeapRegions, Label, Memory, RegionIndex, RegionKind, RegionList, RegionSet, SetId};
 use crate::os;
 
 pub(super) struct Sets {
@@ -30,7 +30,7 @@ pub(super) struct Sets {
 }
 
 impl Sets {
-    pub fn new(regions: &Regions) -> Self {
+    pub fn new(regions: &HeapRegions) -> Self {
         Self {
             free: FreeList::default(),
             eden: RegionList::new(SetId::Eden),
@@ -55,7 +55,7 @@ impl Sets {
         self.old.totals().capacity + self.humongous.totals().capacity
     }
 
-    pub fn recount(&mut self, regions: &Regions) {
+    pub fn recount(&mut self, regions: &HeapRegions) {
         for index in self.uncounted.drain(..) {
             match regions[index].kind() {
                 RegionKind::Eden => self.eden.recount(regions, index),
@@ -66,7 +66,7 @@ impl Sets {
     }
 
     /// Takes every young region out of its set.
-    pub fn take_young(&mut self, regions: &Regions) -> Vec<RegionIndex> {
+    pub fn take_young(&mut self, regions: &HeapRegions) -> Vec<RegionIndex> {
         self.kept_young = 0;
         std::iter::from_fn(|| self.survivor.pop_front(regions).or_else(|| self.eden.pop_front(regions))).collect()
     }
@@ -77,15 +77,15 @@ impl Sets {
     }
 
     /// Frees the regions under `span`, which are in no set.
-    pub fn release(&mut self, memory: &Memory, regions: &Regions, span: Span) {
+    pub fn release(&mut self, memory: &Memory, regions: &HeapRegions, span: Span) {
         self.free.add(regions, make_free(memory, regions, span));
     }
 
     /// Puts the vacant regions of the committed `span` on the free list.
-    pub fn adopt(&mut self, memory: &Memory, regions: &Regions, span: Span) {
+    pub fn adopt(&mut self, memory: &Memory, regions: &HeapRegions, span: Span) {
         for index in regions.under(span).filter(|&index| regions[index].kind() == RegionKind::Vacant) {
-            if let Some(&node) = memory.granules.nodes.get(node_of(memory, regions, index)) {
-                memory.granules.place(regions.span(index), Some(node));
+            if let Some(&node) = memory.region_table.nodes.get(node_of(memory, regions, index)) {
+                memory.region_table.place(regions.span(index), Some(node));
             }
             self.vacant -= 1;
             self.release(memory, regions, regions.span(index));
@@ -96,7 +96,7 @@ impl Sets {
     pub fn take(
         &mut self,
         memory: &Memory,
-        regions: &Regions,
+        regions: &HeapRegions,
         kind: RegionKind,
         node: Option<usize>,
     ) -> Option<RegionIndex> {
@@ -104,9 +104,9 @@ impl Sets {
         let is_eden = kind == RegionKind::Eden;
         let index = match self.free.iter_from(regions, is_eden).take(64).find(is_near) {
             Some(index) => index,
-            None if os::SHARES_ADDRESS_SPACE => regions.index_of(self.annex(memory, regions, 1)?),
+            None if os::SHARES_ADDRESS_SPACE => regions.index_of(self.commit_run(memory, regions, 1)?),
             None => {
-                let is_vacant = |&index: &RegionIndex| !memory.granules.is_committed(regions.span(index).start);
+                let is_vacant = |&index: &RegionIndex| !memory.region_table.is_committed(regions.span(index).start);
                 let mut vacant =
                     regions.indices().filter(|index| self.vacant > 0 && is_near(index) && is_vacant(index));
                 let fresh = if is_eden { vacant.next_back() } else { vacant.next() };
@@ -123,14 +123,14 @@ impl Sets {
     }
 
     /// Has some vacant regions made ready when few are free: the highest, or else the lowest.
-    fn commit_ahead(&mut self, memory: &Memory, regions: &Regions, takes_highest: bool) {
-        let count = (memory.granules.lead() / regions.size()).min(self.vacant);
+    fn commit_ahead(&mut self, memory: &Memory, regions: &HeapRegions, takes_highest: bool) {
+        let count = (memory.region_table.lead() / regions.size()).min(self.vacant);
         if 2 * self.free.len() >= count {
             return;
         }
         self.commit_vacant(memory, regions, count, takes_highest)
             .flatten()
-            .for_each(|span| memory.granules.touch_soon(span));
+            .for_each(|span| memory.region_table.touch_soon(span));
     }
 
     /// Commits `count` vacant regions, the highest or else the lowest, and makes them free. Each step of the result does
@@ -138,7 +138,7 @@ impl Sets {
     pub fn commit_vacant(
         &mut self,
         memory: &Memory,
-        regions: &Regions,
+        regions: &HeapRegions,
         count: usize,
         takes_highest: bool,
     ) -> impl Iterator<Item = io::Result<Span>> {
@@ -154,13 +154,13 @@ impl Sets {
     }
 
     /// Commits whole huge pages if the heap wants those: the system gives none to memory that is only partly usable.
-    fn commit(&mut self, memory: &Memory, regions: &Regions, span: Span) -> bool {
+    fn commit(&mut self, memory: &Memory, regions: &HeapRegions, span: Span) -> bool {
         let mut commit = |index| {
             let is_committed = memory.commit(regions.span(index)).is_ok();
             is_committed.then(|| self.adopt(memory, regions, regions.span(index))).is_some()
         };
         let is_committed = regions.under(span).all(&mut commit);
-        if is_committed && memory.granules.has_huge_pages() {
+        if is_committed && memory.region_table.has_huge_pages() {
             let pages = span.align_outward(os::HUGE_PAGE).within(memory.span);
             regions.under(pages).for_each(|index| _ = commit(index));
         }
@@ -168,18 +168,21 @@ impl Sets {
     }
 
     /// Makes `count` neighbouring regions the heap's, as free ones, and returns their start.
-    pub fn annex(&mut self, memory: &Memory, regions: &Regions, count: usize) -> Option<Address> {
+    pub fn commit_run(&mut self, memory: &Memory, regions: &HeapRegions, count: usize) -> Option<Address> {
         let bytes = count.checked_mul(regions.size())?;
-        memory.annex(bytes..=bytes, Address::NULL).inspect(|&run| self.adopt(memory, regions, run)).map(|run| run.start)
+        memory
+            .commit_anywhere(bytes..=bytes, Address::NULL)
+            .inspect(|&run| self.adopt(memory, regions, run))
+            .map(|run| run.start)
     }
 
-    fn commit_any(&mut self, memory: &Memory, regions: &Regions) -> Option<RegionIndex> {
+    fn commit_any(&mut self, memory: &Memory, regions: &HeapRegions) -> Option<RegionIndex> {
         let vacant = regions.indices().find(|&index| regions[index].kind() == RegionKind::Vacant);
         vacant.filter(|&index| self.commit(memory, regions, regions.span(index)))
     }
 
     /// Makes a region that is in no set one of `kind` that holds `used`.
-    fn enlist(&mut self, regions: &Regions, used: Span, kind: RegionKind) {
+    fn enlist(&mut self, regions: &HeapRegions, used: Span, kind: RegionKind) {
         let index = regions.index_of(used.start);
         regions[index].set_kind(kind);
         regions[index].space.occupy(used, regions.span(index).end);
@@ -191,12 +194,12 @@ impl Sets {
     }
 
     /// Puts a region whose objects have stayed in place back in eden, or in the old generation.
-    pub fn enlist_used(&mut self, regions: &Regions, used: Span, is_young: bool) {
+    pub fn enlist_used(&mut self, regions: &HeapRegions, used: Span, is_young: bool) {
         self.enlist(regions, used, if is_young { RegionKind::Eden } else { RegionKind::Old });
     }
 
     /// Makes regions that are in no set a humongous run that holds `used`.
-    pub fn enlist_humongous(&mut self, regions: &Regions, used: Span) {
+    pub fn enlist_humongous(&mut self, regions: &HeapRegions, used: Span) {
         let first = regions.index_of(used.start);
         regions.under(used).for_each(|index| regions[index].continue_run(first));
         regions[first].set_kind(RegionKind::Humongous);
@@ -205,7 +208,7 @@ impl Sets {
     }
 
     /// Finds the lowest stretch of available regions that holds `bytes`, and makes it a humongous run.
-    pub fn take_run(&mut self, memory: &Memory, regions: &Regions, bytes: usize) -> Option<Span> {
+    pub fn take_run(&mut self, memory: &Memory, regions: &HeapRegions, bytes: usize) -> Option<Span> {
         let count = bytes.div_ceil(regions.size());
         // Committed regions come first, so that the heap does not grow while it has room.
         let find = |is_usable: fn(RegionKind) -> bool| {
@@ -223,12 +226,12 @@ impl Sets {
             }
             // Given back, the free regions may join others into a piece that is long enough, and make way for it.
             (self.available() >= count).then(|| self.shrink_by(memory, regions, usize::MAX))?;
-            self.annex(memory, regions, count).map(|start| Span::at(start, bytes))
+            self.commit_run(memory, regions, count).map(|start| Span::at(start, bytes))
         })?;
         self.commit(memory, regions, run).then_some(())?;
         regions.under(run).for_each(|index| self.free.remove(regions, index));
         if free.is_none() {
-            memory.granules.touch_soon(run);
+            memory.region_table.touch_soon(run);
         }
         os::set_poisoned(run.range(), false);
         self.enlist_humongous(regions, run);
@@ -237,14 +240,16 @@ impl Sets {
     }
 
     /// Uncommits up to `bytes` of free regions.
-    pub fn shrink_by(&mut self, memory: &Memory, regions: &Regions, bytes: usize) {
+    pub fn shrink_by(&mut self, memory: &Memory, regions: &HeapRegions, bytes: usize) {
         let lowest = self.free.iter_from(regions, false).take(bytes / regions.size());
         let mut spare: Vec<Span> = lowest.map(|index| regions.span(index)).collect();
         Span::coalesce(&mut spare);
         for span in spare {
             // SAFETY: free regions hold nothing.
             unsafe { memory.uncommit(span) };
-            for index in regions.under(span).filter(|&index| !memory.granules.is_committed(regions.span(index).start)) {
+            for index in
+                regions.under(span).filter(|&index| !memory.region_table.is_committed(regions.span(index).start))
+            {
                 self.free.remove(regions, index);
                 regions[index].set_kind(RegionKind::Vacant);
                 self.vacant += 1;
@@ -258,7 +263,7 @@ impl Sets {
             .into()
     }
 
-    pub fn verify(&self, memory: &Memory, regions: &Regions) -> Result<(), String> {
+    pub fn verify(&self, memory: &Memory, regions: &HeapRegions) -> Result<(), String> {
         self.free.verify(regions)?;
         [&self.eden, &self.survivor].into_iter().try_for_each(|list| list.verify(regions))?;
         [&self.old, &self.humongous].into_iter().try_for_each(|set| set.verify(regions))?;
@@ -272,7 +277,7 @@ impl Sets {
             ));
         }
         for index in regions.indices().filter(|&index| !regions[index].space.used().is_empty()) {
-            let (kind, label) = (regions[index].kind(), memory.granules.label_of(regions.span(index).start));
+            let (kind, label) = (regions[index].kind(), memory.region_table.label_of(regions.span(index).start));
             let fits = match kind {
                 RegionKind::Eden | RegionKind::Survivor => label == Label::Young,
                 RegionKind::Old => matches!(label, Label::Old | Label::Remembered),
@@ -289,11 +294,11 @@ impl Sets {
 
 /// Makes a list of the regions under `span`, which are in no set, as free ones. A young region keeps its label and its
 /// cards, for its next turn as eden.
-fn make_free(memory: &Memory, regions: &Regions, span: Span) -> RegionList {
+fn make_free(memory: &Memory, regions: &HeapRegions, span: Span) -> RegionList {
     let mut list = RegionList::new(SetId::Free);
     for index in regions.under(span) {
         let span = regions.span(index);
-        if memory.granules.label_of(span.start) != Label::Young {
+        if memory.region_table.label_of(span.start) != Label::Young {
             memory.label(span, Label::Old);
         }
         memory.mark_limits.at(span.start).set(Address::NULL);
@@ -305,6 +310,6 @@ fn make_free(memory: &Memory, regions: &Regions, span: Span) -> RegionList {
 }
 
 /// The position, among the heap's nodes, of the one that a region is bound to. Nodes take turns, a huge page at least.
-fn node_of(memory: &Memory, regions: &Regions, index: RegionIndex) -> usize {
-    regions.span(index).start.get() / regions.size().max(os::HUGE_PAGE) % memory.granules.nodes.len().max(1)
+fn node_of(memory: &Memory, regions: &HeapRegions, index: RegionIndex) -> usize {
+    regions.span(index).start.get() / regions.size().max(os::HUGE_PAGE) % memory.region_table.nodes.len().max(1)
 }

@@ -1,8 +1,8 @@
 //! The policy against programs of many shapes and phases, beside the best that any fixed setting would have done.
 
+use super::heap_state::HeapState;
 use super::policy::{Interval, Policy};
 use super::predictor::Sample;
-use super::situation::Situation;
 use crate::collect::programs::*;
 use crate::options::Options;
 
@@ -38,9 +38,9 @@ impl Model {
         (live as f64 * MARK, self.old - live)
     }
 
-    fn situation(&self) -> Situation {
+    fn heap_state(&self) -> HeapState {
         assert!(self.old < HEAP, "the heap has overflowed");
-        Situation { old: self.old, available: HEAP - self.old, threads: 1, is_all_old: true, ..Situation::default() }
+        HeapState { old: self.old, available: HEAP - self.old, threads: 1, is_all_old: true, ..HeapState::default() }
     }
 }
 
@@ -72,7 +72,7 @@ fn adaptive(phases: &[Shape], goal: u64) -> Vec<f64> {
     let run_phase = |&shape: &Shape| {
         let (mut total, start) = (0, model.time);
         while total < PHASE {
-            let interval = policy.plan_interval(Situation { is_marking: cycle.is_some(), ..model.situation() });
+            let interval = policy.plan_interval(HeapState { is_marking: cycle.is_some(), ..model.heap_state() });
             let (allocated, promoted) = model.run(shape, interval);
             if let Interval::Eden(eden) = interval {
                 let (copied, copy_time) = (promoted, nanos(promoted as f64 * COPY));
@@ -80,9 +80,9 @@ fn adaptive(phases: &[Shape], goal: u64) -> Vec<f64> {
                     Sample { eden, eden_survivors: copied, copied, work: copied, copy_time, ..Sample::default() };
                 policy.note_evacuation(Sample { fixed_time: nanos(FIXED_PAUSE), ..sample }, [0; 16], copied, 0);
             }
-            policy.note_interval(allocated, promoted, nanos(allocated as f64 * PROGRAM), model.situation());
+            policy.note_interval(allocated, promoted, nanos(allocated as f64 * PROGRAM), model.heap_state());
             if policy.wants_marking() {
-                policy.note_cycle_start(model.situation(), true);
+                policy.note_cycle_start(model.heap_state(), true);
                 let (time, dead) = model.mark(shape);
                 cycle = Some((model.time + time * (1.0 - INTERFERENCE), time, dead));
             }

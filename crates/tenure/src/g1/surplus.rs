@@ -26,7 +26,7 @@ impl Surplus {
 
     /// Takes it to be all that is free beyond `capacity`, if that is much.
     pub fn measure(&mut self, capacity: usize) {
-        let (committed, region) = (self.world.memory.granules.committed_bytes(), self.allocator.regions().size());
+        let (committed, region) = (self.world.memory.region_table.committed_bytes(), self.allocator.regions().size());
         let is_oversized = committed > capacity / 4 * 5 + 4 * region;
         self.bytes =
             if is_oversized { (committed - capacity).min(self.allocator.sets().free.len() * region) } else { 0 };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::situation::Situation;
+use super::heap_state::HeapState;
 use crate::average::Average;
 use crate::memory::Supply;
 use crate::mutator::CREDIT;
@@ -15,8 +15,8 @@ const LEEWAY: f64 = 1.25;
 const WORTH_ASSISTING: Duration = Duration::from_millis(1);
 
 const TIERS: usize = size_of::<Supply>() / size_of::<usize>();
-/// The seconds for each byte that allocating in scraps takes, over allocating in longer holes.
-const SCRAP_COST: f64 = 0.3e-9;
+/// The seconds for each byte that allocating in tiny holes takes, over allocating in longer holes.
+const TINY_HOLE_COST: f64 = 0.3e-9;
 /// What scrubbing a byte costs, over marking one.
 const SCRUBBING: f64 = 0.125;
 /// Beside cycles that follow one another, mutators take this many cycles' time to fill the heap once: two, since each keeps
@@ -34,7 +34,7 @@ pub(super) fn reserve(limit: usize, region: usize) -> usize {
 struct Running {
     started: Instant,
     /// The old generation then, and the work that is expected.
-    snapshot: Situation,
+    snapshot: HeapState,
     work: f64,
     /// Whether it advances while the mutators wait.
     is_concurrent: bool,
@@ -86,8 +86,8 @@ pub(super) struct Trigger {
     relief_cost: Average,
     /// What the old generation came down to in the last cycle or full collection.
     settled: usize,
-    /// The most scraps that it has had since, filling which adds nothing to that.
-    scraps: usize,
+    /// The most bytes of tiny holes that it has had since, filling which adds nothing to that.
+    tiny_holes: usize,
     /// What that found alive, and the share of the old generation's growth that has lately added to it.
     live: usize,
     lasting: Average,
@@ -112,7 +112,7 @@ impl Trigger {
             cycle_cost: Average::new(0.25e-9, 0.5),
             relief_cost: Average::new(0.25e-9, 0.5),
             settled: 0,
-            scraps: 0,
+            tiny_holes: 0,
             live: 0,
             lasting: Average::new(1.0, 0.75),
             running: None,
@@ -148,7 +148,8 @@ impl Trigger {
         self.cycle_cost.mean() * self.work(capacity)
     }
 
-    /// What a cycle can reclaim at best. What the last one did would be less for having been late, or for its scraps.
+    /// What a cycle can reclaim at best. What the last one did would be less for having been late, or for its tiny
+    /// holes.
     fn room(&self, capacity: usize) -> f64 {
         capacity.saturating_sub(self.live + self.live / 8 + self.reserve.min(capacity / 32)).max(self.region) as f64
     }
@@ -168,7 +169,7 @@ impl Trigger {
 
     /// Whether the next cycle had better run inside one pause. That keeps the goal, takes all the cores, and reclaims what
     /// would be allocated beside a concurrent one. So it wins if the mutators would lose a core, or wait for long.
-    fn prefers_pause(&self, now: Situation, capacity: usize, rate: f64) -> bool {
+    fn prefers_pause(&self, now: HeapState, capacity: usize, rate: f64) -> bool {
         let beside = self.cycle_time(capacity);
         let (inside, filling) = (beside / self.speed_up.mean(), self.room(capacity) / rate);
         let is_in_time = self.is_adaptive && self.cycle_cost.samples() > 0 && inside < self.goal.as_secs_f64() / 2.0;
@@ -178,16 +179,18 @@ impl Trigger {
 
     /// Decides how the next cycle should run, if the old generation grows at `rate` bytes a second, and the young one
     /// needs `young` bytes. Returns by how much the old one may grow first.
-    pub fn plan(&mut self, now: Situation, capacity: usize, rate: f64, young: usize) -> usize {
-        let (occupied, growth) =
-            (now.occupied(), now.occupied().saturating_sub(self.settled) + self.scraps.saturating_sub(now.scraps));
+    pub fn plan(&mut self, now: HeapState, capacity: usize, rate: f64, young: usize) -> usize {
+        let (occupied, growth) = (
+            now.occupied(),
+            now.occupied().saturating_sub(self.settled) + self.tiny_holes.saturating_sub(now.tiny_holes),
+        );
         // The heap's size is a budget, and the reserve may lie beyond it.
         let free = (capacity + self.reserve).saturating_sub(now.old).min(now.available) + now.unfilled;
         let (mut supply, prefers_pause) = (now.supply, self.prefers_pause(now, capacity, rate));
         self.is_put_off = prefers_pause;
-        if prefers_pause && self.cycle_time(capacity) > SCRAP_COST * (growth + self.spare(free, supply)) as f64 {
+        if prefers_pause && self.cycle_time(capacity) > TINY_HOLE_COST * (growth + self.spare(free, supply)) as f64 {
             // The last of them fit few objects, and the others would eat into the reserve.
-            supply[0] += now.scraps.saturating_sub(self.scraps / 3);
+            supply[0] += now.tiny_holes.saturating_sub(self.tiny_holes / 3);
         }
         let spare = self.spare(free, supply);
         // A cycle that comes too soon after the last has little to find.
@@ -203,13 +206,13 @@ impl Trigger {
     }
 
     /// Learns from an interval in which the old generation has grown by `growth`.
-    pub fn note_growth(&mut self, growth: usize, before: Situation, after: Situation) {
-        self.scraps = self.scraps.max(before.scraps);
+    pub fn note_growth(&mut self, growth: usize, before: HeapState, after: HeapState) {
+        self.tiny_holes = self.tiny_holes.max(before.tiny_holes);
         self.running.iter_mut().for_each(|running| running.growth += growth);
         if self.running.as_ref().is_some_and(|running| running.has_withdrawn) {
             return;
         }
-        let holes = |now: Situation, tier: usize| now.supply.get(tier).copied().unwrap_or(0);
+        let holes = |now: HeapState, tier: usize| now.supply.get(tier).copied().unwrap_or(0);
         let drawn = |tier| (after.filled() + holes(before, tier)).saturating_sub(before.filled() + holes(after, tier));
         // A credit is taken after each pause, and comes back in the next.
         let credits = 2 * CREDIT * after.threads.max(1);
@@ -220,7 +223,7 @@ impl Trigger {
         }
     }
 
-    pub fn note_start(&mut self, snapshot: Situation, is_concurrent: bool, has_marked: bool) {
+    pub fn note_start(&mut self, snapshot: HeapState, is_concurrent: bool, has_marked: bool) {
         let (started, work) = (Instant::now(), self.work(snapshot.occupied()));
         self.is_put_off = false;
         self.running = Some(Running {
@@ -257,7 +260,7 @@ impl Trigger {
         marked: usize,
         modelled_time: Option<Duration>,
     ) -> Option<(Duration, usize)> {
-        (self.settled, self.scraps) = (occupied, 0);
+        (self.settled, self.tiny_holes) = (occupied, 0);
         // Once the short holes are gone, nothing else would correct these.
         self.draw.iter_mut().filter(|draw| draw.samples() > 0).for_each(|draw| draw.sample(draw.mean() / 2.0));
         let running = self.running.take()?;
@@ -287,7 +290,7 @@ impl Trigger {
     }
 
     pub fn note_full(&mut self, occupied: usize) {
-        (self.settled, self.scraps, self.live, self.running) = (occupied, 0, occupied, None);
+        (self.settled, self.tiny_holes, self.live, self.running) = (occupied, 0, occupied, None);
         self.is_put_off = false;
     }
 
@@ -339,10 +342,10 @@ mod tests {
     }
 
     /// A heap with 100 MiB alive, and with short holes.
-    fn beside(holes: usize) -> Situation {
+    fn beside(holes: usize) -> HeapState {
         let (mut supply, old) = (Supply::default(), 100 * MIB + holes);
         supply[0] = holes;
-        Situation { old, supply, available: HEAP - old, ..Default::default() }
+        HeapState { old, supply, available: HEAP - old, ..Default::default() }
     }
 
     fn threshold(trigger: &mut Trigger, holes: usize) -> usize {
@@ -360,7 +363,7 @@ mod tests {
     fn holes_count_as_room_unless_the_objects_do_not_fit_them() {
         let mut trigger = trigger(Some(1));
         assert!(threshold(&mut trigger, 800 * MIB) > 950);
-        trigger.note_growth(MIB, beside(800 * MIB), Situation { old: 901 * MIB, ..beside(800 * MIB) });
+        trigger.note_growth(MIB, beside(800 * MIB), HeapState { old: 901 * MIB, ..beside(800 * MIB) });
         assert!(threshold(&mut trigger, 800 * MIB) < 250);
     }
 
@@ -370,10 +373,10 @@ mod tests {
             let flags = format!("-XX:MaxGCPauseMillis={goal} -XX:ParallelGCThreads=4 -XX:ConcGCThreads=1");
             let mut trigger = Trigger::new(&Options::from_flags(&flags), HEAP, MIB);
             for _ in 0..2 {
-                trigger.note_start(Situation { old: HEAP, ..beside(0) }, true, false);
+                trigger.note_start(HeapState { old: HEAP, ..beside(0) }, true, false);
                 trigger.note_cycle_end(HEAP / 2, HEAP / 2, Some(Duration::from_millis(200)));
             }
-            trigger.prefers_pause(Situation { threads, ..beside(0) }, HEAP, rate)
+            trigger.prefers_pause(HeapState { threads, ..beside(0) }, HEAP, rate)
         };
         assert!(prefers_pause(200, 4, 1e8) && prefers_pause(200, 1, 2e10));
         assert!(!prefers_pause(200, 1, 1e8) && !prefers_pause(50, 4, 5e9));
@@ -383,7 +386,7 @@ mod tests {
     fn a_cycle_that_was_put_off_for_a_pause_gets_one_and_the_next_is_judged_anew_by_what_both_kinds_cost() {
         let flags = "-XX:MaxGCPauseMillis=200 -XX:ParallelGCThreads=4 -XX:ConcGCThreads=1";
         let mut trigger = Trigger::new(&Options::from_flags(flags), HEAP, MIB);
-        let full = Situation { old: HEAP, ..beside(0) };
+        let full = HeapState { old: HEAP, ..beside(0) };
         for _ in 0..2 {
             trigger.note_start(full, true, false);
             trigger.note_cycle_end(HEAP / 2, HEAP / 2, Some(Duration::from_millis(200)));
@@ -403,7 +406,7 @@ mod tests {
     #[test]
     fn a_few_old_objects_start_no_cycle_in_a_heap_of_two_regions() {
         let mut trigger = Trigger::new(&Options::default(), 2000 * MIB, 4 * MIB);
-        let now = Situation { old: 4 * MIB, unfilled: 3 * MIB, available: 2000 * MIB, ..Default::default() };
+        let now = HeapState { old: 4 * MIB, unfilled: 3 * MIB, available: 2000 * MIB, ..Default::default() };
         assert_eq!(trigger.plan(now, 8 * MIB, 1e9, 0), 3 * MIB);
     }
 

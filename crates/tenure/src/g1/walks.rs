@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use super::clean_up::{CleanUp, Scrubbed};
 use crate::address::{Address, Span};
 use crate::collect::{Recorder, RememberedSets, Turn};
-use crate::memory::{Label, Lot, Memory, RegionKind, Regions, SHORTEST_BATCHED, SMALLEST_HOLE};
+use crate::memory::{HeapRegions, HoleSet, Label, Memory, RegionKind, SHORTEST_BATCHED, SMALLEST_HOLE};
 use crate::mutator::World;
 use crate::object::{self, CellCard, Descriptor, EachSlot, LockedCell, ObjectRef, Slot, Traced, Visitor};
 use crate::os;
@@ -58,9 +58,9 @@ impl Walk<'_> {
     ) {
         let (is_long, pending) = (self.pending.len() >= MANY_STRETCHES, Mutex::new(self.pending));
         let claim = || lock_unshielded(&pending).pop();
-        self.turn.workers.run(|_, crew| {
+        self.turn.workers.run(|_, recruiter| {
             if is_long {
-                crew.recruit();
+                recruiter.recruit();
             }
             let mut state = new();
             while let Some(mut stretch) = claim() {
@@ -76,7 +76,7 @@ impl Walk<'_> {
     }
 
     /// Sweeps by the marks, and clears them.
-    pub fn scrub(self, regions: &Regions, clean_up: &mut CleanUp) {
+    pub fn scrub(self, regions: &HeapRegions, clean_up: &mut CleanUp) {
         let (world, memory, clean_up) = (self.world, &self.world.memory, Mutex::new(clean_up));
         let step = |edges: &mut Vec<Address>, stretch: &mut Stretch| {
             // A young pause may have freed a humongous run since.
@@ -111,7 +111,7 @@ impl Walk<'_> {
             if memory.is_in_snapshot(space.start) {
                 memory.marks.clear(space);
                 let is_run = regions[regions.index_of(space.start)].kind() == RegionKind::Humongous;
-                let holes = if has_pins || is_run { Lot::unbatched(holes) } else { Lot::batched(&holes) };
+                let holes = if has_pins || is_run { HoleSet::unbatched(holes) } else { HoleSet::batched(&holes) };
                 lock_unshielded(&clean_up).add(world, Scrubbed { space, dead, holes }, is_run);
             }
         };
@@ -164,7 +164,7 @@ impl Rebuilder<'_> {
     #[inline(always)]
     fn record(&mut self, slot: Slot, place: Address) {
         if let Some(target) = slot.load(&self.memory.encoding).map(ObjectRef::address)
-            && self.memory.granules.label_of(target) == Label::Remembered
+            && self.memory.region_table.label_of(target) == Label::Remembered
         {
             self.recorder.record_card(self.memory, place, target);
         }

@@ -2,10 +2,10 @@
 
 use super::allocate::{Allocated, RegionAllocator, RegionDestinations};
 use super::cycle::Cycle;
+use super::heap_state::HeapState;
 use super::humongous;
 use super::policy::Policy;
 use super::predictor::Sample;
-use super::situation::Situation;
 use super::step::Step;
 use crate::address::Span;
 use crate::collect::{Collection, Cost, Evacuated, Evacuation, Run, Shortfall, promote_in_place};
@@ -22,20 +22,20 @@ pub(super) struct YoungPause<'a, 'c> {
 }
 
 impl YoungPause<'_, '_> {
-    fn situation(&self) -> Situation {
-        self.cycle.situation(self.collection.pause.running)
+    fn heap_state(&self) -> HeapState {
+        self.cycle.heap_state(self.collection.pause.running)
     }
 
     pub fn run(mut self) -> Result<(), Shortfall> {
-        let (before, Allocated { eden, old }) = (self.situation(), self.allocator.allocated());
+        let (before, Allocated { eden, old }) = (self.heap_state(), self.allocator.allocated());
         let (world, cause) = (&**self.collection.world, self.collection.report.cause);
         let (was_pretenuring, pretenured) = (world.pretenuring.is_on(), world.pretenuring.take_count());
         let mutator_time = self.collection.clocked(self.collection.mutator_time, eden + old + pretenured);
-        self.cycle.candidates.dirty_taken_cells(&mut self.collection.ledger.logs.cards);
+        self.cycle.candidates.dirty_taken_cells(&mut self.collection.carryover.logs.cards);
 
         // Promoting in place looks at no reference, so it cannot keep remembered sets; nor does it find what is dead.
         let may_stay = matches!(cause, Cause::Allocation | Cause::LargeAllocation | Cause::DirtyCards);
-        let has_no_time = self.policy.lacks_time_for(self.collection.ledger.logs.cards.len());
+        let has_no_time = self.policy.lacks_time_for(self.collection.carryover.logs.cards.len());
         let stays = was_pretenuring || may_stay && has_no_time && !before.has_candidates;
         if !stays {
             self.collection.workers.alone_if(self.policy.is_short_probe(), || self.evacuate(eden, before));
@@ -46,12 +46,12 @@ impl YoungPause<'_, '_> {
         if cause == Cause::Idle {
             self.policy.end_pretenuring();
         }
-        if stays || self.policy.is_pretenuring(self.situation()) {
+        if stays || self.policy.is_pretenuring(self.heap_state()) {
             self.promote_in_place();
         }
         self.collection.report.promoted += pretenured;
 
-        let (after, promoted) = (self.situation(), self.collection.report.promoted);
+        let (after, promoted) = (self.heap_state(), self.collection.report.promoted);
         self.policy.note_interval(eden + old + pretenured, promoted + old, mutator_time, after);
         if self.collection.report.kind == PauseKind::ConcurrentStart {
             self.cycle.start(self.collection, self.policy);
@@ -75,13 +75,13 @@ impl YoungPause<'_, '_> {
         sets.counted.drain(..).for_each(|(index, _)| memory.label(regions.extent(index), Label::Old));
     }
 
-    fn evacuate(&mut self, eden: usize, before: Situation) {
+    fn evacuate(&mut self, eden: usize, before: HeapState) {
         let (collection, allocator) = (&mut *self.collection, self.allocator);
         let (memory, regions, kind) = (&collection.world.memory, allocator.regions(), collection.report.kind);
         let mut sources: Vec<Span> = allocator.take_young().into_iter().map(|index| regions.span(index)).collect();
         let (mut referrers, mut old_live) = (Vec::new(), 0);
         if kind == PauseKind::Mixed {
-            let budget = self.policy.mixed_budget(eden, collection.ledger.logs.cards.len(), before);
+            let budget = self.policy.mixed_budget(eden, collection.carryover.logs.cards.len(), before);
             for (candidate, set) in self.cycle.candidates.take(budget) {
                 allocator.sets().old.remove(regions, regions.index_of(candidate.region.start));
                 memory.label(candidate.region, Label::Evacuating);

@@ -10,7 +10,7 @@ use crate::mutator::Active;
 use crate::os::{self, Instant};
 
 /// How long it works between two looks at whether it may go on.
-const VISIT: Duration = Duration::from_micros(250);
+const ASSIST_SLICE: Duration = Duration::from_micros(250);
 /// With nothing to do, it stays awake if it has no longer to wait than the first, since a sleep would overshoot that.
 /// Otherwise it leaves its core to the collector. The others are how soon it then tries again.
 const AWAKE: Duration = Duration::from_micros(250);
@@ -33,7 +33,7 @@ impl Runtime {
             while !is_over() {
                 let now = Instant::now();
                 let left = deadline.and_then(|deadline| deadline.checked_duration_since(now)).unwrap_or(Duration::MAX);
-                if self.collector().assist(now + left.min(VISIT)) {
+                if self.collector().assist(now + left.min(ASSIST_SLICE)) {
                     self.world.memory.hooks.count(Rare::Assisted);
                 } else if left <= AWAKE {
                     os::spin_until(left.min(SPIN), || false);

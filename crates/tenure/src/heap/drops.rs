@@ -1,9 +1,9 @@
 //! The drops that pauses have found and that have not finished: who runs them, and when.
 //!
-//! A pause's graveyard is *admitted* before the mutators resume, so the next pause always knows that it may still hold
-//! memory. As a rule it becomes a [`Batch`], which the thread that ran the pause drops at once. It *waits* instead
-//! while the host holds drops, or if that thread may be holding a lock that it did not expect drops under. The next
-//! safepoint runs whatever waits and is not held.
+//! A pause's pending drops are *admitted* before the mutators resume, so the next pause always knows that they may
+//! still hold memory. As a rule they become a [`Batch`], which the thread that ran the pause drops at once. They *wait*
+//! instead while the host holds drops, or if that thread may be holding a lock that it did not expect drops under. The
+//! next safepoint runs whatever waits and is not held.
 //!
 //! Drops run inactive and outside the lock, since they may wait for anything and may use the heap themselves.
 
@@ -12,9 +12,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::Runtime;
-use super::reducer::WORTH_WATCHING;
-use super::timer::Host;
-use crate::collect::Graveyard;
+use super::reducer::WORTH_MONITORING;
+use super::timer::HeapPointer;
+use crate::collect::PendingDrops;
 use crate::mutator::{Active, Home};
 use crate::os::{self, Instant};
 use crate::sync::lock;
@@ -24,8 +24,8 @@ const WAIT_STEP: Duration = Duration::from_micros(200);
 
 #[derive(Default)]
 pub(crate) struct Drops {
-    books: Mutex<Books>,
-    /// Whether a graveyard waits. Written under the lock, to spare the others from taking it.
+    state: Mutex<State>,
+    /// Whether any drops wait. Written under the lock, to spare the others from taking it.
     has_waiting: AtomicBool,
     /// The host's holds.
     holds: AtomicUsize,
@@ -34,8 +34,8 @@ pub(crate) struct Drops {
 }
 
 #[derive(Default)]
-struct Books {
-    waiting: Vec<(Ticket, Graveyard)>,
+struct State {
+    waiting: Vec<(Ticket, PendingDrops)>,
     /// The oldest ticket of each batch, and the thread that runs it.
     running: Vec<(Ticket, Runner)>,
     next_ticket: Ticket,
@@ -61,14 +61,14 @@ impl Runner {
     }
 }
 
-/// Graveyards are numbered as they are admitted.
+/// Each pause's drops get a number as they are admitted.
 pub(super) type Ticket = u64;
 
-/// Graveyards on their way to being dropped, which dropping it does.
+/// Pending drops that a thread has taken. Dropping it runs them.
 pub(super) struct Batch<'a> {
     drops: &'a Drops,
     ticket: Ticket,
-    graveyards: Vec<Graveyard>,
+    pending: Vec<PendingDrops>,
 }
 
 impl Drops {
@@ -99,54 +99,54 @@ impl Drops {
         self.holds.fetch_add(1, Relaxed);
     }
 
-    /// Takes charge of a graveyard. It comes back as a batch, unless it is empty or has to wait.
-    pub(super) fn admit(&self, graveyard: Graveyard, may_run_now: bool) -> Option<Batch<'_>> {
-        if graveyard.is_empty() {
+    /// Takes charge of pending drops. They come back as a batch, unless there are none or they have to wait.
+    pub(super) fn admit(&self, pending_drops: PendingDrops, may_run_now: bool) -> Option<Batch<'_>> {
+        if pending_drops.is_empty() {
             return None;
         }
-        let mut books = lock(&self.books);
-        let ticket = books.next_ticket;
-        books.next_ticket += 1;
+        let mut state = lock(&self.state);
+        let ticket = state.next_ticket;
+        state.next_ticket += 1;
         if may_run_now && self.may_run() {
-            books.running.push((ticket, Runner::this()));
-            return Some(Batch { drops: self, ticket, graveyards: vec![graveyard] });
+            state.running.push((ticket, Runner::this()));
+            return Some(Batch { drops: self, ticket, pending: vec![pending_drops] });
         }
-        books.waiting.push((ticket, graveyard));
+        state.waiting.push((ticket, pending_drops));
         self.has_waiting.store(true, Relaxed);
         None
     }
 
     /// Everything that waits, held or not, if this thread may drop it.
     pub(super) fn take_waiting(&self) -> Option<Batch<'_>> {
-        let mut books = lock(&self.books);
-        let ticket = books.waiting.first().filter(|_| self.home.is_here())?.0;
-        books.running.push((ticket, Runner::this()));
+        let mut state = lock(&self.state);
+        let ticket = state.waiting.first().filter(|_| self.home.is_here())?.0;
+        state.running.push((ticket, Runner::this()));
         self.has_waiting.store(false, Relaxed);
-        let graveyards = std::mem::take(&mut books.waiting).into_iter().map(|(_, graveyard)| graveyard).collect();
-        Some(Batch { drops: self, ticket, graveyards })
+        let pending = std::mem::take(&mut state.waiting).into_iter().map(|(_, pending_drops)| pending_drops).collect();
+        Some(Batch { drops: self, ticket, pending })
     }
 
     /// If any drops are unfinished, a ticket that comes after all of them.
     pub(super) fn unfinished(&self) -> Option<Ticket> {
-        let books = lock(&self.books);
-        (!books.waiting.is_empty() || !books.running.is_empty()).then_some(books.next_ticket)
+        let state = lock(&self.state);
+        (!state.waiting.is_empty() || !state.running.is_empty()).then_some(state.next_ticket)
     }
 
     /// Whether another thread can be expected to finish drops from before `ticket`. This thread's own batch is further
     /// up its stack, and held drops will be run only if the host has a thread for that.
     fn are_left_to_others(&self, ticket: Ticket) -> bool {
-        let books = lock(&self.books);
-        books.running.iter().any(|&(oldest, thread)| oldest < ticket && thread.is_another())
-            || books.waiting.first().is_some_and(|&(oldest, _)| oldest < ticket)
-                && books.runner.is_some_and(Runner::is_another)
+        let state = lock(&self.state);
+        state.running.iter().any(|&(oldest, thread)| oldest < ticket && thread.is_another())
+            || state.waiting.first().is_some_and(|&(oldest, _)| oldest < ticket)
+                && state.runner.is_some_and(Runner::is_another)
                 && !self.may_run()
     }
 }
 
 impl Drop for Batch<'_> {
     fn drop(&mut self) {
-        self.graveyards.clear();
-        lock(&self.drops.books).running.retain(|&(ticket, _)| ticket != self.ticket);
+        self.pending.clear();
+        lock(&self.drops.state).running.retain(|&(ticket, _)| ticket != self.ticket);
     }
 }
 
@@ -159,7 +159,7 @@ impl Runtime {
 
     /// Makes the values of the roots that went while inactive wait, and says whether there were any.
     pub(super) fn admit_orphans(&self, active: &Active) -> bool {
-        let mut orphans = Graveyard::default();
+        let mut orphans = PendingDrops::default();
         orphans.root_values = self.world.roots.take_orphans(active.local());
         let has_any = !orphans.is_empty();
         self.drops.admit(orphans, false);
@@ -199,7 +199,7 @@ impl Runtime {
         if !self.drops.home.is_here() {
             return;
         }
-        lock(&self.drops.books).runner = Some(Runner::this());
+        lock(&self.drops.state).runner = Some(Runner::this());
         drop(self.drops.take_waiting());
         drop(self.world.mailbox.take());
     }
@@ -207,11 +207,11 @@ impl Runtime {
     /// Ends one of the host's holds.
     pub fn release_drops(&self) {
         if self.drops.holds.fetch_sub(1, Relaxed) == 1 {
-            lock(&self.drops.books).runner = None;
+            lock(&self.drops.state).runner = None;
             if self.drops.are_waiting() {
                 self.world.safepoints.raise_polls();
                 // There may never be another safepoint.
-                self.note_growth(WORTH_WATCHING);
+                self.note_growth(WORTH_MONITORING);
             }
         }
     }
@@ -224,7 +224,7 @@ impl Runtime {
 
     /// Waits for the drops of pauses that the library ran by itself, which the program cannot know of.
     pub(super) fn wait_for_own_drops(&self, active: &mut Active) {
-        if self.was_ever_watched() && !Host::of(self).is_being_visited_here() {
+        if self.was_ever_scheduled() && !HeapPointer::of(self).is_borrowed_here() {
             self.wait_while_dropping(active, || self.is_dropper_at_work());
         }
     }

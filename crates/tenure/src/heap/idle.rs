@@ -15,9 +15,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::Runtime;
-use super::reducer::{Reading, Reducer, Task, WORTH_WATCHING};
+use super::reducer::{Reading, Reducer, Task, WORTH_MONITORING};
 use super::survey::survey;
-use super::timer::{self, Host};
+use super::timer::{self, HeapPointer};
 use crate::collect::{Collection, CycleChange, OldCollection, PausePlan, Phase};
 use crate::events::{Cause, PauseKind, Usage};
 use crate::mutator::Active;
@@ -41,18 +41,18 @@ const MOST_REMINDERS: u32 = 10;
 const RELEASING_REQUESTS: u32 = 4;
 
 /// One heap's part in all this.
-pub(super) struct Watch {
+pub(super) struct Monitor {
     state: Mutex<State>,
     /// Whether anything may have died since the last reading.
     has_run: AtomicBool,
     /// Whether the next safepoint should take a step.
     is_due: AtomicBool,
-    /// Whether the timer should be visiting, and the bytes that have been allocated while it had no appointment.
+    /// Whether the timer should be ticking, and the bytes that have been allocated while no tick was scheduled.
     wants_timer: AtomicBool,
-    unwatched: AtomicUsize,
-    /// One more than the fork generation in which it has an appointment; 0 for none.
-    booked_in: AtomicU64,
-    was_ever_booked: AtomicBool,
+    unmonitored: AtomicUsize,
+    /// One more than the fork generation in which a tick is scheduled; 0 for none.
+    scheduled_in: AtomicU64,
+    was_ever_scheduled: AtomicBool,
     dropper: Mutex<Dropper>,
 }
 
@@ -72,8 +72,8 @@ struct State {
     awaits_drops: bool,
     /// After a stop has failed, when to try again.
     blocked_until: Duration,
-    /// The visits in a row at which active mutators had not taken the step that was due.
-    ignored_visits: u32,
+    /// The ticks in a row at which active mutators had not taken the step that was due.
+    ignored_ticks: u32,
     /// When a run of requested collections began, and their number.
     requests: (Duration, u32),
 }
@@ -94,7 +94,7 @@ enum Step {
     None,
 }
 
-impl Watch {
+impl Monitor {
     pub fn new(options: &Options, is_concurrent: bool) -> Self {
         let state = State {
             reducer: Reducer::new(
@@ -111,7 +111,7 @@ impl Watch {
             has_marked: false,
             awaits_drops: false,
             blocked_until: Duration::ZERO,
-            ignored_visits: 0,
+            ignored_ticks: 0,
             requests: (Duration::ZERO, 0),
         };
         Self {
@@ -119,9 +119,9 @@ impl Watch {
             has_run: AtomicBool::new(false),
             is_due: AtomicBool::new(false),
             wants_timer: AtomicBool::new(false),
-            unwatched: AtomicUsize::new(0),
-            booked_in: AtomicU64::new(0),
-            was_ever_booked: AtomicBool::new(false),
+            unmonitored: AtomicUsize::new(0),
+            scheduled_in: AtomicU64::new(0),
+            was_ever_scheduled: AtomicBool::new(false),
             dropper: Mutex::default(),
         }
     }
@@ -132,7 +132,7 @@ impl Watch {
     }
 }
 
-/// What the mutators tell the watch.
+/// What the mutators tell the monitor.
 impl Runtime {
     fn gives_back_unasked(&self) -> bool {
         self.world.options.uncommit_delay.is_some() && self.world.options.kept_heap < self.world.max_heap()
@@ -141,48 +141,48 @@ impl Runtime {
     /// Notes that objects may die. The caller has a handle to the heap.
     #[inline]
     pub fn note_activity(&self) {
-        let watch = &self.watch;
-        if !watch.has_run.load(Relaxed) {
-            watch.has_run.store(true, Relaxed);
+        let monitor = &self.monitor;
+        if !monitor.has_run.load(Relaxed) {
+            monitor.has_run.store(true, Relaxed);
         }
         if os::HAS_THREADS
-            && watch.wants_timer.load(Relaxed)
-            && watch.booked_in.load(Relaxed) != os::fork_generation() + 1
+            && monitor.wants_timer.load(Relaxed)
+            && monitor.scheduled_in.load(Relaxed) != os::fork_generation() + 1
         {
-            self.book_timer();
+            self.schedule_tick();
         }
     }
 
     /// Counts memory that has been handed out, until there is enough for the timer to look after.
     #[inline]
     pub(super) fn note_growth(&self, bytes: usize) {
-        let watch = &self.watch;
+        let monitor = &self.monitor;
         if os::HAS_THREADS
-            && watch.booked_in.load(Relaxed) != os::fork_generation() + 1
+            && monitor.scheduled_in.load(Relaxed) != os::fork_generation() + 1
             && self.gives_back_unasked()
             && !self.world.options.deterministic
-            && watch.unwatched.fetch_add(bytes, Relaxed) + bytes >= WORTH_WATCHING
-            && !Host::of(self).is_being_visited_here()
+            && monitor.unmonitored.fetch_add(bytes, Relaxed) + bytes >= WORTH_MONITORING
+            && !HeapPointer::of(self).is_borrowed_here()
         {
-            watch.wants_timer.store(true, Relaxed);
-            self.book_timer();
+            monitor.wants_timer.store(true, Relaxed);
+            self.schedule_tick();
         }
     }
 
     #[cold]
-    fn book_timer(&self) {
-        let (watch, generation) = (&self.watch, os::fork_generation() + 1);
+    fn schedule_tick(&self) {
+        let (monitor, generation) = (&self.monitor, os::fork_generation() + 1);
         if let Some(period) = self.world.options.uncommit_delay
-            && watch.booked_in.swap(generation, Relaxed) != generation
+            && monitor.scheduled_in.swap(generation, Relaxed) != generation
         {
-            watch.was_ever_booked.store(true, Relaxed);
+            monitor.was_ever_scheduled.store(true, Relaxed);
             // SAFETY: only a handle's owner gets here.
-            unsafe { timer::book(self, period) };
+            unsafe { timer::schedule(self, period) };
         }
     }
 
-    pub(super) fn was_ever_watched(&self) -> bool {
-        os::HAS_THREADS && self.watch.was_ever_booked.load(Relaxed)
+    pub(super) fn was_ever_scheduled(&self) -> bool {
+        os::HAS_THREADS && self.monitor.was_ever_scheduled.load(Relaxed)
     }
 
     /// Brings the clock up to date, and gives the reducer a reading. `usage` is for a pause, which freezes the totals.
@@ -199,8 +199,8 @@ impl Runtime {
             allocated,
             held: usage.used() - usage.eden.used + usage.external,
             external: usage.external,
-            committed: self.world.memory.granules.committed_bytes(),
-            has_run: self.watch.has_run.swap(false, Relaxed),
+            committed: self.world.memory.region_table.committed_bytes(),
+            has_run: self.monitor.has_run.swap(false, Relaxed),
         };
         if std::mem::replace(&mut state.fork_generation, os::fork_generation()) != state.fork_generation {
             state.reducer.note_fork(reading);
@@ -216,10 +216,10 @@ impl Runtime {
 /// What rides on a pause.
 impl Runtime {
     /// For the end of every pause that has succeeded.
-    pub(super) fn tend_in_pause(&self, collection: &mut Collection<'_>, plan: PausePlan) {
+    pub(super) fn reduce_in_pause(&self, collection: &mut Collection<'_>, plan: PausePlan) {
         let (kind, cause) = (collection.report.kind, collection.report.cause);
         let is_request = kind == PauseKind::Full && cause == Cause::Requested;
-        let state = &mut *lock(&self.watch.state);
+        let state = &mut *lock(&self.monitor.state);
         if !self.gives_back_unasked() && !is_request && state.offer.is_none() {
             return;
         }
@@ -235,7 +235,7 @@ impl Runtime {
         let before = if cause == Cause::Idle { 0 } else { collection.report.before.used() };
         state.reducer.note_pause(needed.max(before), cause == Cause::Idle);
 
-        let has_found_much = collection.has_judged_old || state.reducer.touched() >= WORTH_WATCHING;
+        let has_found_much = collection.has_judged_old || state.reducer.touched() >= WORTH_MONITORING;
         if plan.empties_eden {
             let is_looking = state.reducer.task() == Some(Task::Look);
             if is_looking {
@@ -243,7 +243,7 @@ impl Runtime {
             }
             let is_collecting = matches!(state.reducer.task(), Some(Task::Collect { .. }));
             if is_collecting && (is_looking || cause != Cause::Idle) {
-                self.watch.is_due.store(self.gives_back_unasked(), Relaxed);
+                self.monitor.is_due.store(self.gives_back_unasked(), Relaxed);
             }
             if is_request && state.admits_request() {
                 self.release(state, collection, self.world.options.kept_heap, None);
@@ -252,7 +252,7 @@ impl Runtime {
                 self.release(state, collection, keep, has_goal.then(|| self.deadline(state, collection.started)));
             }
         }
-        if has_found_much && !collection.graveyard.is_empty() {
+        if has_found_much && !collection.pending_drops.is_empty() {
             state.reducer.note_drops();
         }
     }
@@ -279,8 +279,8 @@ impl Runtime {
     fn release(&self, state: &mut State, collection: &mut Collection<'_>, keep: usize, deadline: Option<Instant>) {
         let (world, collector, pause) = (&self.world, self.collector(), collection.pause);
         let deadline = deadline.filter(|_| !world.options.deterministic);
-        let step = if deadline.is_some() { RELEASE_STEP.max(world.memory.granule()) } else { usize::MAX };
-        let mut target = world.memory.granules.committed_bytes();
+        let step = if deadline.is_some() { RELEASE_STEP.max(world.memory.region_size()) } else { usize::MAX };
+        let mut target = world.memory.region_table.committed_bytes();
         while target > keep {
             target = target.saturating_sub(step).max(keep);
             collector.give_back(pause, target);
@@ -313,8 +313,8 @@ impl State {
 /// Pauses of its own.
 impl Runtime {
     /// For a safepoint.
-    pub(super) fn tend_if_due(&self, active: &mut Active) {
-        if self.watch.is_due() && self.watch.is_due.swap(false, Relaxed) {
+    pub(super) fn reduce_if_due(&self, active: &mut Active) {
+        if self.monitor.is_due() && self.monitor.is_due.swap(false, Relaxed) {
             self.take_step(active, true);
         }
     }
@@ -322,7 +322,7 @@ impl Runtime {
     /// Runs the pause that the task needs next.
     fn take_step(&self, active: &mut Active, may_drop: bool) -> Step {
         let (collector, goal) = (self.collector(), self.world.options.pause_goal);
-        let mut state = lock(&self.watch.state);
+        let mut state = lock(&self.monitor.state);
         let Some(task) = state.reducer.task() else { return Step::None };
         let limit = state.offer.map_or(goal, |end| end.saturating_duration_since(Instant::now()));
         let is_full = match (task, collector.old_collection()) {
@@ -342,7 +342,7 @@ impl Runtime {
         if self.pause_if_easy(active, is_full, cause, STEP.min(limit / 2), may_drop) {
             return Step::Taken;
         }
-        let state = &mut *lock(&self.watch.state);
+        let state = &mut *lock(&self.monitor.state);
         state.blocked_until = state.now + state.reducer.period();
         Step::None
     }
@@ -351,10 +351,10 @@ impl Runtime {
     pub(super) fn use_idle_time(&self, active: &mut Active, time: Duration) -> bool {
         let time = time.min(Duration::from_secs(24 * 60 * 60));
         let end = Instant::now() + time;
-        let mut state = lock(&self.watch.state);
+        let mut state = lock(&self.monitor.state);
         // The host need not really wait for as long as it has offered.
         (state.offer, state.now, state.progress) = (Some(end), state.now + time, state.progress + time);
-        self.watch.has_run.store(true, Relaxed);
+        self.monitor.has_run.store(true, Relaxed);
         self.take_reading(&mut state, None);
         if time >= state.reducer.period() {
             state.reducer.expect_quiet();
@@ -371,7 +371,7 @@ impl Runtime {
         if step == Step::None && self.has_time_for_young_pause(end) {
             self.pause_if_easy(active, false, Cause::Idle, STEP.min(time / 2), true);
         }
-        let state = &mut *lock(&self.watch.state);
+        let state = &mut *lock(&self.monitor.state);
         state.offer = None;
         let is_settling = state.reducer.task().is_none() && state.reducer.is_unsettled();
         !time.is_zero() && (step != Step::None || is_settling && state.now >= state.blocked_until)
@@ -389,61 +389,61 @@ impl Runtime {
 /// The library's own threads.
 impl Runtime {
     /// Does what is due, and says when to come again.
-    pub(super) fn receive_timer(&self) -> Option<Duration> {
-        let (world, watch) = (&self.world, &self.watch);
-        // What is allocated after the reading must be counted by the mutators, in case this visit is the last.
-        watch.booked_in.store(0, Relaxed);
-        watch.unwatched.store(0, Relaxed);
+    pub(super) fn tick(&self) -> Option<Duration> {
+        let (world, monitor) = (&self.world, &self.monitor);
+        // What is allocated after the reading must be counted by the mutators, in case this tick is the last.
+        monitor.scheduled_in.store(0, Relaxed);
+        monitor.unmonitored.store(0, Relaxed);
         let is_in_use = AtomicBool::new(false);
         world.safepoints.for_each_running(|_| is_in_use.store(true, Relaxed));
         let step = if is_in_use.into_inner() { self.nudge_mutators() } else { self.stand_in_for_mutators() };
 
-        let state = lock(&watch.state);
+        let state = lock(&monitor.state);
         let next = match (step, state.reducer.task()) {
             (Step::Taken, Some(Task::Collect { live: Some(_) })) => Some(Duration::from_millis(1)),
             (Step::Taken | Step::Awaited, Some(_)) => Some(STEP.min(world.options.pause_goal)),
             _ if self.drops.are_due() => Some(state.reducer.period()),
             _ => state.reducer.next_reading(),
         };
-        watch.wants_timer.store(next.is_some(), Relaxed);
+        monitor.wants_timer.store(next.is_some(), Relaxed);
         if next.is_some() {
-            watch.booked_in.store(os::fork_generation() + 1, Relaxed);
+            monitor.scheduled_in.store(os::fork_generation() + 1, Relaxed);
         } else {
-            watch.unwatched.fetch_add(state.reducer.touched(), Relaxed);
+            monitor.unmonitored.fetch_add(state.reducer.touched(), Relaxed);
         }
         next
     }
 
     fn read_for_timer(&self) -> bool {
-        let state = &mut *lock(&self.watch.state);
+        let state = &mut *lock(&self.monitor.state);
         self.take_reading(state, None);
         state.reducer.wants_pause() && state.now >= state.blocked_until && state.offer.is_none()
     }
 
     fn nudge_mutators(&self) -> Step {
-        self.watch.has_run.store(true, Relaxed);
+        self.monitor.has_run.store(true, Relaxed);
         if !self.read_for_timer() {
             return Step::None;
         }
-        let was_ignored = self.watch.is_due.swap(true, Relaxed);
+        let was_ignored = self.monitor.is_due.swap(true, Relaxed);
         self.world.safepoints.raise_polls();
-        let ignored = &mut lock(&self.watch.state).ignored_visits;
+        let ignored = &mut lock(&self.monitor.state).ignored_ticks;
         *ignored = if was_ignored { ignored.saturating_add(1) } else { 0 };
         if *ignored > MOST_REMINDERS { Step::None } else { Step::Awaited }
     }
 
     fn stand_in_for_mutators(&self) -> Step {
         let local = self.register();
-        // SAFETY: the state is ours until it is unregistered, and the heap outlives the visit.
+        // SAFETY: the state is ours until it is unregistered, and the heap outlives the tick.
         let step = unsafe { Active::enter(&local) }.map_or(Step::None, |mut active| {
             if self.admit_orphans(&active) {
-                self.watch.has_run.store(true, Relaxed);
+                self.monitor.has_run.store(true, Relaxed);
             }
             if !self.read_for_timer() {
                 return Step::None;
             }
-            self.watch.is_due.store(false, Relaxed);
-            lock(&self.watch.state).ignored_visits = 0;
+            self.monitor.is_due.store(false, Relaxed);
+            lock(&self.monitor.state).ignored_ticks = 0;
             self.take_step(&mut active, false)
         });
         self.unregister(&local);
@@ -455,12 +455,12 @@ impl Runtime {
 
     /// Starts the thread, unless it is still at work, and gives it a moment, so that many heaps do not have one each.
     fn start_dropper(&self) {
-        let (host, mut dropper) = (Host::of(self), lock(&self.watch.dropper));
+        let (heap, mut dropper) = (HeapPointer::of(self), lock(&self.monitor.dropper));
         if dropper.is_forbidden || dropper.thread.as_ref().is_some_and(|thread| !thread.is_finished()) {
             return;
         }
         // SAFETY: the end of the lease joins this thread.
-        let run = move || drop(unsafe { host.visit(Runtime::run_waiting_drops) });
+        let run = move || drop(unsafe { heap.borrow(Runtime::run_waiting_drops) });
         let finished = std::mem::replace(&mut dropper.thread, os::spawn(c"tenure-dropper", run).ok());
         drop(dropper);
         finished.into_iter().for_each(os::Thread::join);
@@ -469,17 +469,18 @@ impl Runtime {
             os::sleep(NAP.min(started.elapsed()));
         }
         // Until it is joined, a thread keeps its stack.
-        let finished = lock(&self.watch.dropper).thread.take_if(|thread| thread.is_finished());
+        let finished = lock(&self.monitor.dropper).thread.take_if(|thread| thread.is_finished());
         finished.into_iter().for_each(os::Thread::join);
     }
 
     /// Whether the thread is running drops.
     pub(super) fn is_dropper_at_work(&self) -> bool {
-        lock(&self.watch.dropper).thread.as_ref().is_some_and(|thread| !thread.is_finished())
+        lock(&self.monitor.dropper).thread.as_ref().is_some_and(|thread| !thread.is_finished())
     }
 
     pub(super) fn join_dropper(&self) {
-        let dropper = std::mem::replace(&mut *lock(&self.watch.dropper), Dropper { thread: None, is_forbidden: true });
+        let dropper =
+            std::mem::replace(&mut *lock(&self.monitor.dropper), Dropper { thread: None, is_forbidden: true });
         dropper.thread.into_iter().for_each(os::Thread::join);
     }
 }

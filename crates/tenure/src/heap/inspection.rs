@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Runtime;
 use super::pause::{Attempt, Order};
-use crate::collect::Graveyard;
+use crate::collect::PendingDrops;
 use crate::error::{OutOfMemory, SafepointTimedOut};
 use crate::events::{Cause, Event};
 use crate::inspect::dump;
@@ -49,9 +49,9 @@ impl Runtime {
             lock(&self.pauses).is_amid_cycle() || world.is_torn.load(Relaxed) || world.options.checks_roots_and_barriers
         };
         let drain = |pause: &Pause<'_>, local: &Local| {
-            let ledger = &mut lock(&self.pauses).engine.ledger;
-            pause.members.iter().for_each(|(member, _)| member.hand_over_finalizables(pause, &mut ledger.logs));
-            world.ready_queues.fill(local, vec![(queue, ledger.take_registered(world, queue))]);
+            let carryover = &mut lock(&self.pauses).engine.carryover;
+            pause.members.iter().for_each(|(member, _)| member.hand_over_finalizables(pause, &mut carryover.logs));
+            world.ready_queues.fill(local, vec![(queue, carryover.take_registered(world, queue))]);
         };
         active.stoppable(|active| self.while_stopped(active, must_collect, drain))
     }
@@ -69,9 +69,9 @@ impl Runtime {
             let (must_collect, work) = steps.take().expect("only the last attempt runs");
             if must_collect() {
                 let order = Order { is_full: true, cause: Cause::Inspection, need: CREDIT };
-                let mut graveyard = Graveyard::default();
-                self.run_pause(pause, local, order, &mut graveyard);
-                batch = self.drops.admit(graveyard, true);
+                let mut pending_drops = PendingDrops::default();
+                self.run_pause(pause, local, order, &mut pending_drops);
+                batch = self.drops.admit(pending_drops, true);
             }
             work(pause, local)
         };
@@ -83,7 +83,7 @@ impl Runtime {
             }
         };
         self.run_batch(active, batch);
-        self.welcome(active);
+        self.on_enter(active);
         active.refresh();
         result
     }

@@ -26,7 +26,7 @@ use std::time::Duration;
 use super::Runtime;
 use super::drops::{Batch, Ticket};
 use super::pause::{Attempt, Order};
-use crate::collect::{Graveyard, OldCollection, PausePlan};
+use crate::collect::{OldCollection, PausePlan, PendingDrops};
 use crate::error::{OutOfMemory, Reason};
 use crate::events::{Cause, Event};
 use crate::faults::{Fault, Rare};
@@ -40,7 +40,7 @@ const LEAST_FREE: usize = 50;
 /// And one part in this many where objects can be put, and more than a credit: the ends of G1's regions are free, but of
 /// no use.
 const LEAST_USABLE: usize = 400;
-/// A credit is scattered only over holes that are one part in this many of the limit. Fewer are the dregs of a full heap.
+/// A credit is scattered only over holes that are one part in this many of the limit. Any full heap has a few.
 const LEAST_SCATTERED: usize = 32;
 /// How often to wait for drops that free nothing, and for drops whose memory other threads take first.
 const FRUITLESS_WAITS: u32 = 3;
@@ -70,7 +70,7 @@ impl Demand {
 
 /// What one stop of the world came to.
 #[derive(Clone, Copy)]
-struct Stopover {
+struct StopOutcome {
     /// Of the last pause that ran in it.
     was_full: bool,
     has_judged_old: bool,
@@ -84,7 +84,7 @@ struct Stopover {
     /// The count of external bytes that had been given up by then.
     released: usize,
     /// Whether it has left many dead objects in the heap, to be dropped there.
-    has_graves: bool,
+    has_undropped: bool,
     /// The drops, its own among them, that were unfinished during it.
     drops: Option<Ticket>,
 }
@@ -149,28 +149,28 @@ impl Runtime {
             }
             world.memory.hooks.delay(Fault::HandshakeDelay);
             // Rung 2, or with an order for a full collection rung 3, or for the last resort rung 5.
-            let collect = |pause: &Pause<'_>| self.stop_over(pause, local, demand);
-            let (stopover, batch) = match self.stop_the_world(local, world.options.safepoint_timeout, collect) {
+            let collect = |pause: &Pause<'_>| self.collect_for_demand(pause, local, demand);
+            let (stop, batch) = match self.stop_the_world(local, world.options.safepoint_timeout, collect) {
                 Attempt::Ran(result) => result,
                 Attempt::Yielded if demand.insists => continue,
                 Attempt::Yielded => return Ok(()),
                 Attempt::TimedOut(threads) => return self.put_off(local, need, threads),
             };
-            if demand.avoids_drops && stopover.has_credit {
+            if demand.avoids_drops && stop.has_credit {
                 return Ok(());
             }
             // The memory of what is dropped in place comes back only at another collection.
-            let has_freed_graves = stopover.has_graves && batch.is_some();
+            let has_dropped_in_place = stop.has_undropped && batch.is_some();
             self.run_batch(active, batch);
 
-            let was_full = stopover.was_full;
-            let next_cause = if let Some(cause) = self.plan_ahead(&stopover, cause) {
+            let was_full = stop.was_full;
+            let next_cause = if let Some(cause) = self.plan_ahead(&stop, cause) {
                 // On to rung 3, ahead of need.
                 cause
-            } else if was_full && has_freed_graves && !std::mem::replace(&mut has_repeated, true) {
+            } else if was_full && has_dropped_in_place && !std::mem::replace(&mut has_repeated, true) {
                 // Rung 3 or 5 once more, for the memory that the drops have let go of.
                 cause
-            } else if self.meets(&stopover, demand, cycles_awaited > 0) {
+            } else if self.meets(&stop, demand, cycles_awaited > 0) {
                 // This rung was enough.
                 return Ok(());
             } else if !was_full {
@@ -178,13 +178,13 @@ impl Runtime {
                 Cause::Allocation
             } else {
                 // Rung 4.
-                match self.await_drops(active, &stopover, demand, &mut waits) {
-                    Ok(()) if self.has_room_now(active.local(), &stopover, demand) => return Ok(()),
+                match self.await_drops(active, &stop, demand, &mut waits) {
+                    Ok(()) if self.has_room_now(active.local(), &stop, demand) => return Ok(()),
                     // Back to rung 5 or 3, whichever it came from.
                     Ok(()) if cause == Cause::LastResort => cause,
                     Ok(()) => Cause::Allocation,
                     // On to rung 5.
-                    Err(_) if stopover.spared_something && cause != Cause::LastResort => Cause::LastResort,
+                    Err(_) if stop.spared_something && cause != Cause::LastResort => Cause::LastResort,
                     // Rung 6.
                     Err(reason) => {
                         let requested = if demand.external > 0 { demand.external } else { need };
@@ -213,41 +213,44 @@ impl Runtime {
     ) -> bool {
         let (local, order) = (active.local(), Order { is_full, cause, need: CREDIT });
         let collect = |pause: &Pause<'_>| {
-            let mut graveyard = Graveyard::default();
-            (self.collect_for_credit(pause, local, order, &mut graveyard), self.drops.admit(graveyard, may_drop))
+            let mut pending_drops = PendingDrops::default();
+            (
+                self.collect_for_credit(pause, local, order, &mut pending_drops),
+                self.drops.admit(pending_drops, may_drop),
+            )
         };
-        let (stopover, batch) = match self.stop_the_world(local, timeout, collect) {
+        let (stop, batch) = match self.stop_the_world(local, timeout, collect) {
             Attempt::Ran(result) => result,
             Attempt::Yielded => return true,
             Attempt::TimedOut(_) => return false,
         };
         self.run_batch(active, batch);
-        self.rearm_external(&stopover);
+        self.rearm_external(&stop);
         true
     }
 
-    fn rearm_external(&self, stopover: &Stopover) {
-        self.world.external.rearm(self.world.max_heap().saturating_sub(stopover.used), stopover.has_judged_old);
+    fn rearm_external(&self, stop: &StopOutcome) {
+        self.world.external.rearm(self.world.max_heap().saturating_sub(stop.used), stop.has_judged_old);
     }
 
     /// Rung 4, after a full collection. If another is pointless, the error is what holds the memory.
     fn await_drops(
         &self,
         active: &mut Active,
-        stopover: &Stopover,
+        stop: &StopOutcome,
         demand: Demand,
         waits: &mut Waits,
     ) -> Result<(), Reason> {
         let world = &self.world;
-        if stopover.drops.is_some_and(|ticket| !self.wait_for_drops(active, ticket)) {
+        if stop.drops.is_some_and(|ticket| !self.wait_for_drops(active, ticket)) {
             return Err(Reason::SlowDrops);
         }
         // A token that is being added meanwhile can make the count run backwards.
-        let released = world.external.released().wrapping_sub(stopover.released).cast_signed().max(0).cast_unsigned();
-        let in_use = stopover.used + stopover.external.saturating_sub(released);
+        let released = world.external.released().wrapping_sub(stop.released).cast_signed().max(0).cast_unsigned();
+        let in_use = stop.used + stop.external.saturating_sub(released);
         let wanted = (demand.order.need + world.max_heap() / LEAST_FREE).saturating_add(demand.external);
         // Other threads may have taken what the drops freed, or what was free already.
-        let has_changed = released > 0 || world.external.bytes() > stopover.external;
+        let has_changed = released > 0 || world.external.bytes() > stop.external;
         if has_changed && in_use.saturating_add(wanted) <= world.max_heap() {
             waits.lost += 1;
         } else if self.drops.are_held_back() {
@@ -256,7 +259,7 @@ impl Runtime {
             waits.fruitless = if in_use < waits.least_in_use { 0 } else { waits.fruitless + 1 };
         }
         waits.least_in_use = waits.least_in_use.min(in_use);
-        if (stopover.drops.is_some() || has_changed) && waits.fruitless < FRUITLESS_WAITS && waits.lost < LOST_RACES {
+        if (stop.drops.is_some() || has_changed) && waits.fruitless < FRUITLESS_WAITS && waits.lost < LOST_RACES {
             Ok(())
         } else if demand.external > 0 {
             Err(Reason::External)
@@ -266,44 +269,44 @@ impl Runtime {
     }
 
     /// Whether drops have made room for the demand, so that it needs no further collection.
-    fn has_room_now(&self, local: &Local, stopover: &Stopover, demand: Demand) -> bool {
-        self.meets(&Stopover { has_credit: true, ..*stopover }, demand, false)
+    fn has_room_now(&self, local: &Local, stop: &StopOutcome, demand: Demand) -> bool {
+        self.meets(&StopOutcome { has_credit: true, ..*stop }, demand, false)
             && local.secure_credit(self, demand.order.need)
     }
 
     /// Once a pause's drops have run, the cause of a full collection that will soon be needed, demand or no demand.
-    fn plan_ahead(&self, stopover: &Stopover, cause: Cause) -> Option<Cause> {
-        let (world, was_full) = (&self.world, stopover.was_full);
-        let (external, room) = (world.external.bytes(), world.max_heap().saturating_sub(stopover.used));
+    fn plan_ahead(&self, stop: &StopOutcome, cause: Cause) -> Option<Cause> {
+        let (world, was_full) = (&self.world, stop.was_full);
+        let (external, room) = (world.external.bytes(), world.max_heap().saturating_sub(stop.used));
         let wants_old_collection = !was_full && world.external.wants_old_collection();
-        self.rearm_external(stopover);
+        self.rearm_external(stop);
         if wants_old_collection && (external > room / 2 || !self.collector().schedule_old_collection()) {
             return Some(Cause::ExternalMemory);
         }
         let is_for_room = !is_voluntary(cause) && cause != Cause::Marking;
-        let free = self.for_large_requests(stopover.available);
+        let free = self.for_large_requests(stop.available);
         (is_for_room && self.headroom.wants_full_collection(free, was_full)).then_some(Cause::LargeAllocation)
     }
 
     /// Whether a stop and its drops have met the demand. `has_waited` if a cycle has been run to its end for that.
-    fn meets(&self, stopover: &Stopover, demand: Demand, has_waited: bool) -> bool {
+    fn meets(&self, stop: &StopOutcome, demand: Demand, has_waited: bool) -> bool {
         let (limit, external) = (self.world.max_heap(), self.world.external.bytes());
-        let free = limit.saturating_sub(stopover.used + external);
+        let free = limit.saturating_sub(stop.used + external);
         let is_starved = self.world.options.overhead_limit
-            && (stopover.was_full || has_waited)
+            && (stop.was_full || has_waited)
             && !is_voluntary(demand.order.cause)
-            && (!stopover.can_allocate_freely
+            && (!stop.can_allocate_freely
                 || free < limit / LEAST_FREE
-                || stopover.available.saturating_sub(external) < (limit / LEAST_USABLE).max(CREDIT * 3 / 2));
-        stopover.has_credit && !is_starved && free.saturating_sub(demand.order.need) >= demand.external
+                || stop.available.saturating_sub(external) < (limit / LEAST_USABLE).max(CREDIT * 3 / 2));
+        stop.has_credit && !is_starved && free.saturating_sub(demand.order.need) >= demand.external
     }
 
-    fn stop_over(&self, pause: &Pause<'_>, local: &Local, demand: Demand) -> (Stopover, Option<Batch<'_>>) {
+    fn collect_for_demand(&self, pause: &Pause<'_>, local: &Local, demand: Demand) -> (StopOutcome, Option<Batch<'_>>) {
         // Drops go on during a pause, and what they let go of after it has read the roots it still finds alive.
-        let (earlier_drops, mut graveyard) = (self.drops.unfinished(), Graveyard::default());
-        let stopover = self.collect_for_credit(pause, local, demand.order, &mut graveyard);
-        let batch = self.drops.admit(graveyard, !(demand.avoids_drops && stopover.has_credit));
-        (Stopover { drops: self.drops.unfinished().or(earlier_drops), ..stopover }, batch)
+        let (earlier_drops, mut pending_drops) = (self.drops.unfinished(), PendingDrops::default());
+        let stop = self.collect_for_credit(pause, local, demand.order, &mut pending_drops);
+        let batch = self.drops.admit(pending_drops, !(demand.avoids_drops && stop.has_credit));
+        (StopOutcome { drops: self.drops.unfinished().or(earlier_drops), ..stop }, batch)
     }
 
     /// Runs the pause, and a full collection after it if it leaves the heap in need of one.
@@ -312,16 +315,16 @@ impl Runtime {
         pause: &Pause<'_>,
         local: &Local,
         order: Order,
-        graveyard: &mut Graveyard,
-    ) -> Stopover {
+        pending_drops: &mut PendingDrops,
+    ) -> StopOutcome {
         *lock(&self.retry_stop_at) = None;
-        let mut outcome = self.run_pause(pause, local, order, graveyard);
+        let mut outcome = self.run_pause(pause, local, order, pending_drops);
         if outcome.as_ref().is_some_and(|outcome| outcome.result.is_err()) {
             outcome = self.run_pause(
                 pause,
                 local,
                 Order { is_full: true, cause: Cause::EvacuationFailure, ..order },
-                graveyard,
+                pending_drops,
             );
         }
         let (available, usage) = (self.collector().available(), self.usage());
@@ -334,12 +337,12 @@ impl Runtime {
         }
         // A step of a concurrent cycle leaves eden as full as it was, so an evacuation has yet to be tried.
         if !has_credit && outcome.as_ref().is_none_or(|outcome| !outcome.plan.empties_eden) {
-            return self.collect_for_credit(pause, local, Order { cause: Cause::Allocation, ..order }, graveyard);
+            return self.collect_for_credit(pause, local, Order { cause: Cause::Allocation, ..order }, pending_drops);
         }
-        Stopover {
+        StopOutcome {
             was_full,
             has_judged_old: outcome.as_ref().is_some_and(|outcome| outcome.has_judged_old),
-            has_graves: graveyard.holds_heap_memory(),
+            has_undropped: pending_drops.holds_heap_memory(),
             spared_something: outcome.is_some_and(|outcome| outcome.spared_something),
             has_credit,
             can_allocate_freely: self.collector().can_allocate_freely(),
@@ -361,8 +364,9 @@ impl Runtime {
             let others_lack_one = holes.iter().all(|holes| holes.longest() < CREDIT)
                 && self.collector().available() < in_holes + memory.batches.bytes() + CREDIT;
             let is_much_free = !was_full || in_holes >= world.max_heap() / LEAST_SCATTERED;
-            let has_fixtures = || world.has_immovables.load(Relaxed) || world.pins.any_in(memory.granules.reach());
-            let is_fragmented = (!has_piece || others_lack_one) && is_much_free && has_fixtures();
+            let has_pins_or_immovables =
+                || world.has_immovables.load(Relaxed) || world.pins.any_in(memory.region_table.reach());
+            let is_fragmented = (!has_piece || others_lack_one) && is_much_free && has_pins_or_immovables();
             world.is_fragmented.store(is_fragmented, Relaxed);
         }
         local.secure_credit(self, need)

@@ -20,7 +20,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use self::drops::Drops;
 use self::headroom::Headroom;
-use self::idle::Watch;
+use self::idle::Monitor;
 use self::observers::Observers;
 use self::pause::PauseState;
 pub(crate) use self::safepoint::Effort;
@@ -49,7 +49,7 @@ pub(crate) struct Runtime {
     pub drops: Drops,
     pub spare_credits: SpareCredits,
     headroom: Headroom,
-    watch: Watch,
+    monitor: Monitor,
     /// Taken only when the heap is dropped.
     collector: Option<Box<dyn Collector>>,
     /// Locked by whoever runs a pause.
@@ -85,7 +85,7 @@ impl Runtime {
         let observers = Observers::open(&world, created, usage, collector.region_size()).map_err(BuildError::Output)?;
         Ok(Self {
             _forks: os::Participation::new(Arc::<World>::downgrade(&world)),
-            watch: Watch::new(&world.options, collector.is_concurrent()),
+            monitor: Monitor::new(&world.options, collector.is_concurrent()),
             drops: Drops::new(world.owner.home),
             profiler: world.options.profile_interval.map(|_| Profiler::default()),
             world,
@@ -224,11 +224,11 @@ impl Drop for Runtime {
         drop(self.drops.take_waiting());
         // This also ends concurrent marking, which could be reading what is about to be dropped.
         self.collector = None;
-        let ledger = &mut self.pauses.get_mut().unwrap_or_else(PoisonError::into_inner).engine.ledger;
-        self.world.safepoints.members().iter().for_each(|local| local.drain_logs(&mut ledger.logs));
-        let new = std::mem::take(&mut ledger.logs.droppables).into_chunks();
-        let filed = lock(&ledger.mortals).droppables.take(Scope::All);
-        for object in filed.into_iter().chain(new).flatten() {
+        let carryover = &mut self.pauses.get_mut().unwrap_or_else(PoisonError::into_inner).engine.carryover;
+        self.world.safepoints.members().iter().for_each(|local| local.drain_logs(&mut carryover.logs));
+        let new = std::mem::take(&mut carryover.logs.droppables).into_chunks();
+        let listed = lock(&carryover.registrations).droppables.take(Scope::All);
+        for object in listed.into_iter().chain(new).flatten() {
             // SAFETY: with the last handle and mutator gone, no object can be reached again.
             unsafe { drop_object(object, object.header(), self.world.owner.home) };
         }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{Runtime, commit_budget};
-use crate::collect::{Collection, CycleChange, Engine, Graveyard, PausePlan, Phase, Shortfall, pin_ambiguous};
+use crate::collect::{Collection, CycleChange, Engine, PausePlan, PendingDrops, Phase, Shortfall, pin_ambiguous};
 use crate::events::{Cause, Event, PauseReport};
 use crate::inspect::region_map::RegionMap;
 use crate::inspect::verify::verify;
@@ -94,13 +94,13 @@ impl Runtime {
         pause: &Pause<'_>,
         local: &Local,
         order: Order,
-        graveyard: &mut Graveyard,
+        pending_drops: &mut PendingDrops,
     ) -> Option<Outcome> {
         let (started, collector) = (Instant::now(), self.collector());
         collector.suspend(pause);
         let is_full = order.is_full || self.world.is_torn.load(Relaxed);
         let plan = if is_full { Some(PausePlan::FULL) } else { collector.plan(pause, order.cause) };
-        let outcome = plan.map(|plan| self.collect(pause, local, order, plan, started, graveyard));
+        let outcome = plan.map(|plan| self.collect(pause, local, order, plan, started, pending_drops));
         self.world.withdraw_request();
         collector.resume(pause);
         outcome
@@ -113,7 +113,7 @@ impl Runtime {
         order: Order,
         plan: PausePlan,
         started: Instant,
-        graveyard: &mut Graveyard,
+        pending_drops: &mut PendingDrops,
     ) -> Outcome {
         let (world, state, cause) = (&self.world, &mut *lock(&self.pauses), order.cause);
         let PausePlan { kind, empties_eden } = plan;
@@ -122,15 +122,15 @@ impl Runtime {
         world.pauses.fetch_add(1, Relaxed);
         state.mutator_time += started.saturating_duration_since(state.last_ended);
 
-        let Engine { workers, queues, forwarding, ledger } = &mut state.engine;
+        let Engine { workers, queues, forwarding, carryover } = &mut state.engine;
         // These may add to its logs.
         self.profiler.iter().for_each(|profiler| profiler.begin_pause(pause, local));
-        graveyard.root_values.extend(world.roots.take_orphans(local));
-        pause.members.iter().for_each(|(member, _)| member.hand_over(pause, &mut ledger.logs));
+        pending_drops.root_values.extend(world.roots.take_orphans(local));
+        pause.members.iter().for_each(|(member, _)| member.hand_over(pause, &mut carryover.logs));
         let mut root_copies = world.roots.hold_still(pause);
-        ledger.logs.roots.append(&mut root_copies);
-        let is_torn = world.mend_tear(pause, &mut ledger.logs);
-        ledger.book(world);
+        carryover.logs.roots.append(&mut root_copies);
+        let is_torn = world.mend_tear(pause, &mut carryover.logs);
+        carryover.absorb_logs(world);
         let before = self.usage();
         self.observers.freeze(before);
         let mut collection = Collection {
@@ -140,8 +140,8 @@ impl Runtime {
             workers,
             queues,
             forwarding,
-            ledger,
-            graveyard,
+            carryover,
+            pending_drops,
             need: order.need,
             mutator_time: if empties_eden { std::mem::take(&mut state.mutator_time) } else { Duration::ZERO },
             is_torn,
@@ -156,13 +156,15 @@ impl Runtime {
         self.map_regions(pause, &mut collection.report);
         collection.end_phase(Phase::RetireBuffers);
         self.verify_if(world.options.verify_before && !is_torn, "before", &mut collection);
-        if let Some(landmarks) = world.memory.landmarks.as_ref().filter(|_| os::CAN_SPILL_REGISTERS && empties_eden) {
+        if let Some(young_starts) =
+            world.memory.young_starts.as_ref().filter(|_| os::CAN_SPILL_REGISTERS && empties_eden)
+        {
             pin_ambiguous(&mut collection, self.collector());
-            landmarks.forget_all();
+            young_starts.forget_all();
         }
         let result = self.collector().collect(&mut collection);
         if result.is_ok() && !world.options.checks_roots_and_barriers {
-            self.tend_in_pause(&mut collection, plan);
+            self.reduce_in_pause(&mut collection, plan);
         }
         if world.options.pre_touch && self.collector().usage().capacity > before.capacity {
             // What the system refuses now is asked for again when it is needed.

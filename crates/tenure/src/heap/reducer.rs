@@ -18,9 +18,9 @@ const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
 /// A heap that has allocated less than this since it last gave everything back is not worth watching.
-pub(super) const WORTH_WATCHING: usize = 512 * KIB;
+pub(super) const WORTH_MONITORING: usize = 512 * KIB;
 /// Nor is one whose objects take less than this, once it has.
-const WORTH_WATCHING_AT_REST: usize = MIB;
+const WORTH_MONITORING_AT_REST: usize = MIB;
 /// A program that allocates less than this in a period is quiet.
 const QUIET: u64 = MIB as u64;
 /// One that allocates more bytes than this in a second is busy.
@@ -189,7 +189,7 @@ impl Reducer {
         } else {
             // Its data can die without any allocation, and even without any mutator.
             let periods = if self.is_stale { 1 } else { MOST_PERIODS / 2 };
-            (self.latest.held > self.floor.max(WORTH_WATCHING_AT_REST)).then(|| self.period * periods)
+            (self.latest.held > self.floor.max(WORTH_MONITORING_AT_REST)).then(|| self.period * periods)
         }
     }
 
@@ -200,12 +200,12 @@ impl Reducer {
 
     /// Whether a quiet period would give memory back.
     pub fn is_unsettled(&self) -> bool {
-        let has_touched = self.has_dropped || self.touched() >= WORTH_WATCHING.max(self.latest.held / 16);
+        let has_touched = self.has_dropped || self.touched() >= WORTH_MONITORING.max(self.latest.held / 16);
         has_touched && self.latest.committed > self.floor || self.has_grown()
     }
 
     fn has_grown(&self) -> bool {
-        self.latest.held > self.floor.max(self.reduced + (self.reduced / 8).max(WORTH_WATCHING))
+        self.latest.held > self.floor.max(self.reduced + (self.reduced / 8).max(WORTH_MONITORING))
     }
 
     /// Whether it has grown, and not at a steady rate that will bring a collection on by itself.

@@ -86,7 +86,7 @@ impl Runtime {
 
     /// Gives its credit to a mutator that has just become active. If memory is out, its next safepoint says so.
     #[inline]
-    pub fn welcome(&self, active: &mut Active) {
+    pub fn on_enter(&self, active: &mut Active) {
         if !active.local().has_credit(CREDIT) || self.world.options.checks_roots_and_barriers {
             self.provide_credit(active);
         }
@@ -95,7 +95,7 @@ impl Runtime {
 
     /// For a mutator that is about to become inactive. In the debugging mode, what it uses meanwhile must be pinned.
     #[inline]
-    pub fn see_off(&self, active: &mut Active) {
+    pub fn on_leave(&self, active: &mut Active) {
         if self.world.options.checks_roots_and_barriers && active.is_at_home() {
             self.provide_credit(active);
         }
@@ -129,7 +129,7 @@ impl Runtime {
     #[inline]
     fn note_presence(&self, active: &Active) {
         self.note_activity();
-        if self.drops.are_due() || self.watch.is_due() {
+        if self.drops.are_due() || self.monitor.is_due() {
             active.local().raise_poll();
         }
     }
@@ -156,7 +156,7 @@ impl Runtime {
             let is_full = cause == Cause::Stress && world.pauses.load(Relaxed).is_multiple_of(STRESS_PAUSES_PER_FULL);
             self.climb(active, Demand { order: Order { is_full, cause, need }, ..Demand::of_credit(need) })?;
         }
-        self.tend_if_due(active);
+        self.reduce_if_due(active);
         let wish = active.local().intentions.wish.take();
         if wish > 0
             && let Ok(both) = self.credit_for(need.saturating_add(wish))

@@ -41,10 +41,10 @@ fn side_lists_take_a_lock_for_thousands_of_entries() {
                 weak.borrow_mut(m).push(Weak::new(m, object));
             }
         });
-        let settling = locks_during(|| m.collect_young());
+        let processing = locks_during(|| m.collect_young());
         assert!(
-            queue.len() == count && registering < count / 1000 && settling < count / 250,
-            "{registering}, {settling}"
+            queue.len() == count && registering < count / 1000 && processing < count / 250,
+            "{registering}, {processing}"
         );
     });
 }

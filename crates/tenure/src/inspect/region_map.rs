@@ -1,4 +1,4 @@
-//! What each granule of a heap holds, for the playground's picture. It is no part of the API.
+//! What each region of a heap holds, for the playground's picture. It is no part of the API.
 
 use crate::address::Span;
 use crate::memory::Memory;
@@ -27,15 +27,15 @@ pub struct MappedRegion {
 impl RegionMap {
     /// `spaces` are the used parts of the heap, in address order.
     pub(crate) fn new(memory: &Memory, spaces: &[Span]) -> Self {
-        let (granules, region_size) = (&memory.granules, memory.granule());
-        let committed = granules.runs(granules.reach(), true).into_iter().flat_map(|run| run.pieces(region_size));
-        let regions = committed.map(|granule| {
-            let near = &spaces[spaces.partition_point(|space| space.end <= granule.start)..];
-            let near = &near[..near.partition_point(|space| space.start < granule.end)];
+        let (table, region_size) = (&memory.region_table, memory.region_size());
+        let committed = table.runs(table.reach(), true).into_iter().flat_map(|run| run.pieces(region_size));
+        let regions = committed.map(|region| {
+            let near = &spaces[spaces.partition_point(|space| space.end <= region.start)..];
+            let near = &near[..near.partition_point(|space| space.start < region.end)];
             MappedRegion {
-                address: granule.start.get(),
-                used: near.iter().map(|space| space.within(granule).len()).sum(),
-                is_young: granules.label_of(granule.start).is_young(),
+                address: region.start.get(),
+                used: near.iter().map(|space| space.within(region).len()).sum(),
+                is_young: table.label_of(region.start).is_young(),
                 is_in_run: near.iter().any(|space| space.len() > region_size),
             }
         });

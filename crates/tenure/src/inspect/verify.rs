@@ -4,7 +4,7 @@
 //! 2. Every reference that the roots reach is to the start of an object.
 //! 3. A pause would find each of those that it must: its root is listed, or its card is dirty and logged.
 //! 4. Every hole is one filler, of its generation.
-//! 5. The collector's own books are right.
+//! 5. The collector's own state is consistent.
 
 use std::collections::HashSet;
 
@@ -25,7 +25,7 @@ pub(crate) fn verify(collection: &Collection<'_>, collector: &dyn Collector) -> 
         collector,
         objects: bitmap()?,
         reached: bitmap()?,
-        logged_cards: collection.ledger.logs.cards.iter().copied().collect(),
+        logged_cards: collection.carryover.logs.cards.iter().copied().collect(),
         unscanned: Vec::new(),
         fault: None,
     };
@@ -58,7 +58,8 @@ fn verify_holes(memory: &Memory, spans: &[Span]) -> Result<(), String> {
             .find(|pair| pair[0].end > pair[1].start)
             .map_or(Ok(()), |pair| Err(format!("the holes {pair:?} overlap")))?;
         for hole in holes {
-            let is_in_a_space = hole.without(spans).next().is_none() && memory.granules.label_of(hole.start) == label;
+            let is_in_a_space =
+                hole.without(spans).next().is_none() && memory.region_table.label_of(hole.start) == label;
             // SAFETY: checked to be in a space; only the header is read.
             if !(is_in_a_space && unsafe { ObjectRef::new(hole.start) }.header().filler_size() == Some(hole.len())) {
                 return Err(format!("the hole {hole:?} is not one filler in a space that is labelled {label:?}"));
@@ -101,10 +102,10 @@ impl Verifier<'_> {
             }
             self.objects.mark::<false>(object.address(), WORD);
         }
-        let is_young = memory.granules.label_of(span.start).is_young();
+        let is_young = memory.region_table.label_of(span.start).is_young();
         for card in span.pieces(CARD).map(|card| card.start) {
-            if memory.cards.is(card, CardState::Young) != memory.granules.label_of(card).is_young() {
-                return Err(format!("the card at {card:?} disagrees with its granule's label"));
+            if memory.cards.is(card, CardState::Young) != memory.region_table.label_of(card).is_young() {
+                return Err(format!("the card at {card:?} disagrees with its region's label"));
             }
             if !is_young {
                 let start = memory.starts.before(card, span.start);
@@ -125,9 +126,9 @@ impl Verifier<'_> {
         }
         let unvisited = self.unvisited(place)?;
         // A counted object need not count itself.
-        let is_own = matches!(place, Place::Slot(slot) if slot.get() ^ address.get() < memory.granule());
-        let label = memory.granules.label_of(address);
-        if let Some(referrer) = unvisited.filter(|_| label.is_watched() && (label.is_young() || !is_own)) {
+        let is_own = matches!(place, Place::Slot(slot) if slot.get() ^ address.get() < memory.region_size());
+        let label = memory.region_table.label_of(address);
+        if let Some(referrer) = unvisited.filter(|_| label.is_young_or_counted() && (label.is_young() || !is_own)) {
             return Err(format!("that is young or counted, and the next pause would not look at {referrer:?}"));
         }
         self.collector.verify_reference(unvisited, target)?;

@@ -11,7 +11,7 @@ use crate::object::{self, Descriptor, Encoding, Kind, ObjectRef};
 
 /// The stretches of memory that hold objects, each walkable, in address order.
 pub(super) fn walkable_spans(memory: &Memory, spaces: Vec<Span>) -> Vec<Span> {
-    spaces.into_iter().flat_map(|space| memory.granules.committed_parts(space)).collect()
+    spaces.into_iter().flat_map(|space| memory.region_table.committed_parts(space)).collect()
 }
 
 /// The objects of a stopped heap, and what keeps them alive.

@@ -14,7 +14,7 @@ use crate::sync::lock;
 
 /// A shorter gap would take an eighth of its size to list, and hold an object or two.
 pub(crate) const SHORTEST_BATCHED: usize = 64;
-/// Shorter holes are *scraps*, which cost more time than marking again would. They are used once all else is gone.
+/// Shorter holes are *tiny*, and cost more time than marking again would. They are used once all else is gone.
 const SHORTEST_GOOD: usize = 256;
 /// From this length on, a hole goes to [`Holes`](super::Holes), which can cut it.
 pub(crate) const LONG_HOLE: usize = 32 << 10;
@@ -33,7 +33,7 @@ const fn class_of(length: usize) -> usize {
     (length / SHORTEST_BATCHED).ilog2() as usize
 }
 
-/// About how much of a class's bytes small objects can use. Few fit the shortest scraps.
+/// About how much of a class's bytes small objects can use. Few fit the shortest tiny holes.
 fn usable(class: usize, bytes: usize) -> usize {
     [bytes / 4, bytes / 4 * 3].get(class).copied().unwrap_or(bytes)
 }
@@ -66,31 +66,31 @@ struct Batch {
 
 /// Holes that have been sorted, so that lending them takes a moment.
 #[derive(Default)]
-pub(crate) struct Lot {
+pub(crate) struct HoleSet {
     batches: Vec<Batch>,
     unbatched: Vec<Span>,
 }
 
-impl Lot {
+impl HoleSet {
     /// `holes` are in address order.
     pub fn batched(holes: &[Span]) -> Self {
-        let (mut lot, mut open) = (Self::default(), [const { (Vec::new(), 0) }; CLASSES]);
+        let (mut set, mut open) = (Self::default(), [const { (Vec::new(), 0) }; CLASSES]);
         for &hole in holes.iter().rev() {
             let class = class_of(hole.len());
             let Some((holes, bytes)) = open.get_mut(class) else {
-                lot.unbatched.push(hole);
+                set.unbatched.push(hole);
                 continue;
             };
             holes.push(Hole::new(hole));
             *bytes += hole.len();
             if *bytes >= BATCH_BYTES {
-                lot.batches.push(Batch { holes: holes.clone(), class, bytes: std::mem::take(bytes) });
+                set.batches.push(Batch { holes: holes.clone(), class, bytes: std::mem::take(bytes) });
                 holes.clear();
             }
         }
         let rest = open.into_iter().enumerate().filter(|(_, (_, bytes))| *bytes > 0);
-        lot.batches.extend(rest.map(|(class, (holes, bytes))| Batch { holes: holes.as_slice().into(), class, bytes }));
-        lot
+        set.batches.extend(rest.map(|(class, (holes, bytes))| Batch { holes: holes.as_slice().into(), class, bytes }));
+        set
     }
 
     /// For holes that a credit may have to be scattered over.
@@ -104,7 +104,7 @@ impl Lot {
     }
 }
 
-/// The bytes of the holes that are lent, scraps aside: of all, of those from twice the least length on, and so on.
+/// The bytes of the holes that are lent, tiny ones aside: of all, of those from twice the least length on, and so on.
 pub(crate) type Supply = [usize; CLASSES - FIRST_GOOD_CLASS + 1];
 
 /// The batches that no thread has taken.
@@ -171,8 +171,8 @@ impl Default for HoleCache {
 }
 
 impl HoleCache {
-    /// Has it use scraps from now on, and says whether that is new.
-    pub fn accept_scraps(&mut self) -> bool {
+    /// Has it use tiny holes from now on, and says whether that is new.
+    pub fn accept_tiny_holes(&mut self) -> bool {
         std::mem::take(&mut self.first_class) > 0
     }
 
@@ -247,13 +247,13 @@ impl HoleCache {
 }
 
 impl Memory {
-    /// Lends the holes of the granule at `start`, on the terms of [`offer`](Self::offer).
-    pub fn lend(&self, start: Address, lot: Lot) {
-        if self.granules.label_of(start) != Label::Old || self.graves.any_in(Span::at(start, 1)) {
+    /// Lends the holes of the region at `start`, on the terms of [`offer`](Self::offer).
+    pub fn lend(&self, start: Address, set: HoleSet) {
+        if self.region_table.label_of(start) != Label::Old || self.undropped.any_in(Span::at(start, 1)) {
             return;
         }
-        self.batches.add(lot.batches);
-        self.offer(&lot.unbatched);
+        self.batches.add(set.batches);
+        self.offer(&set.unbatched);
     }
 
     pub fn supply(&self) -> Supply {
@@ -264,8 +264,9 @@ impl Memory {
         supply
     }
 
-    /// About how many bytes can be put in scraps, if the share `long` of them is in objects that the shortest do not hold.
-    pub fn usable_scraps(&self, long: f64) -> usize {
+    /// About how many bytes can be put in tiny holes, if the share `long` of them is in objects that the shortest do
+    /// not hold.
+    pub fn usable_tiny_holes(&self, long: f64) -> usize {
         let [shortest, others] = [0, 1].map(|class| self.batches.bytes[class].load(Relaxed));
         (shortest + others).min((others as f64 / long.max(1e-3)) as usize) / 4 * 3
     }
@@ -284,17 +285,17 @@ mod tests {
     fn lending(lengths: &[usize]) -> Memory {
         let memory = Memory::for_test(64 << 20);
         let holes = lengths.iter().zip(0..).map(|(&length, index)| Span::at(memory.span.start + (index << 16), length));
-        memory.lend(memory.span.start, Lot::batched(&Vec::from_iter(holes)));
+        memory.lend(memory.span.start, HoleSet::batched(&Vec::from_iter(holes)));
         memory
     }
 
     #[test]
-    fn an_object_gets_a_hole_of_the_lowest_class_that_will_do_and_scraps_come_last() {
+    fn an_object_gets_a_hole_of_the_lowest_class_that_will_do_and_tiny_ones_come_last() {
         let (memory, mut cache) = (lending(&[4096, 64, 1040, 304, LONG_HOLE]), HoleCache::default());
         assert_eq!(memory.supply().map(|bytes| bytes - LONG_HOLE), [5440, 5136, 5136, 4096, 4096, 0, 0, 0]);
         let taken = [1040, 24, 24, 24].map(|size| cache.take(&memory, size).map(Span::len));
         assert_eq!(taken, [Some(1040), Some(304), Some(4096), None]);
-        assert!(cache.accept_scraps() && !cache.accept_scraps());
+        assert!(cache.accept_tiny_holes() && !cache.accept_tiny_holes());
         assert_eq!(cache.take(&memory, 24).map(Span::len), Some(64));
     }
 

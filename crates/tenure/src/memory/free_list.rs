@@ -1,6 +1,6 @@
 //! The free regions, linked in address order. A bitmap finds the place of those that join, so it never needs sorting.
 
-use super::{RegionIndex, RegionList, Regions, SetId};
+use super::{HeapRegions, RegionIndex, RegionList, SetId};
 
 pub(crate) struct FreeList {
     list: RegionList,
@@ -28,7 +28,7 @@ fn position(index: RegionIndex) -> (usize, u64) {
 
 impl FreeList {
     /// Adds neighbouring regions, which are linked in address order.
-    pub fn add(&mut self, regions: &Regions, neighbours: RegionList) {
+    pub fn add(&mut self, regions: &HeapRegions, neighbours: RegionList) {
         let Some(first) = neighbours.iter_from(regions, false).next() else { return };
         for (word, bit) in neighbours.iter_from(regions, false).map(position) {
             self.members.resize(self.members.len().max(word + 1), 0);
@@ -44,13 +44,13 @@ impl FreeList {
         words.rfind(|&(_, bits)| bits != 0).map(|(word, bits)| RegionIndex(word as u32 * 64 + bits.ilog2()))
     }
 
-    pub fn remove(&mut self, regions: &Regions, index: RegionIndex) {
+    pub fn remove(&mut self, regions: &HeapRegions, index: RegionIndex) {
         self.list.remove(regions, index);
         let (word, bit) = position(index);
         self.members[word] &= !bit;
     }
 
-    pub fn verify(&self, regions: &Regions) -> Result<(), String> {
+    pub fn verify(&self, regions: &HeapRegions) -> Result<(), String> {
         self.list.verify(regions)?;
         let is_in_order = self.list.iter_from(regions, false).is_sorted();
         if is_in_order { Ok(()) } else { Err(format!("{}: its members are out of order", self.list.set())) }
@@ -65,7 +65,7 @@ mod tests {
     #[test]
     fn regions_that_come_and_go_in_any_order_are_listed_by_address() {
         let memory = Memory::for_test(256 << 20);
-        let (regions, mut free) = (Regions::new(&memory).unwrap(), FreeList::default());
+        let (regions, mut free) = (HeapRegions::new(&memory).unwrap(), FreeList::default());
         regions.indices().for_each(|index| regions[index].set_kind(RegionKind::Free));
         let add = |free: &mut FreeList, indices: std::ops::Range<u32>| {
             let mut neighbours = RegionList::new(SetId::Free);

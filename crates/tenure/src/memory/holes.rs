@@ -1,6 +1,6 @@
 //! Free memory between objects that stay where they are.
 //!
-//! A hole is one filler. Memory is cut from its end, and its header is left alone until a pause *settles* the cut:
+//! A hole is one filler. Memory is cut from its end, and its header is left alone until a pause *publishes* the cut:
 //!
 //! ```text
 //! [object][filler ........................................][object]
@@ -28,7 +28,7 @@ pub(crate) const SMALLEST_HOLE: usize = 2 * WORD;
 pub(crate) struct Request {
     pub least: usize,
     pub desired: usize,
-    /// Whether the memory round the hole may be walked before the next pause settles it.
+    /// Whether the memory round the hole may be walked before the next pause publishes the cut.
     pub is_walked: bool,
 }
 
@@ -48,7 +48,7 @@ struct Lists {
     /// The length and start of each hole, by the power of two below the length.
     classes: Vec<BinaryHeap<(usize, Address)>>,
     bytes: usize,
-    /// What each unsettled cut has left of its hole.
+    /// What each unpublished cut has left of its hole.
     cuts: Vec<Span>,
 }
 

@@ -1,41 +1,41 @@
 //! The heap's address range, the tables beside it, and the spaces and regions that it is cut into.
 
-mod annex;
 mod batches;
 mod bitmap;
 mod cards;
+mod discontiguous;
 mod free_list;
-mod granules;
-mod graves;
+mod heap_region;
 mod holes;
-mod landmarks;
+mod page_toucher;
 #[cfg(test)]
 mod properties;
-mod region;
 mod region_set;
+mod region_table;
 mod space;
 mod starts;
 mod sweep;
 mod table;
-mod toucher;
+mod undropped;
+mod young_starts;
 
 use std::io;
 use std::sync::atomic::AtomicU8;
 
-pub(crate) use batches::{Batches, HoleCache, LONG_HOLE, Lot, SHORTEST_BATCHED, Supply};
+pub(crate) use batches::{Batches, HoleCache, HoleSet, LONG_HOLE, SHORTEST_BATCHED, Supply};
 pub(crate) use bitmap::{BLOCK, Bitmap};
 pub(crate) use cards::{CARD, CARD_SHIFT, Card, CardState, CardTable, Reasons};
 pub(crate) use free_list::FreeList;
-pub(crate) use granules::{Granules, Label, LabelView};
-pub(crate) use graves::Graves;
+pub(crate) use heap_region::{HeapRegions, RegionIndex, RegionKind};
 pub(crate) use holes::{BUFFER_HOLE, Holes, Request, SMALLEST_HOLE};
-use landmarks::Landmarks;
-pub(crate) use region::{RegionIndex, RegionKind, Regions};
 pub(crate) use region_set::{RegionList, RegionSet, SetId, Tally};
+pub(crate) use region_table::{Label, LabelView, RegionTable};
 pub(crate) use space::Space;
 pub(crate) use starts::ObjectStarts;
 pub(crate) use sweep::Sweep;
 pub(crate) use table::{SideTable, Zeroed};
+pub(crate) use undropped::UndroppedRegions;
+use young_starts::YoungStarts;
 
 use crate::address::{Address, AtomicAddress, Span, WORD};
 use crate::faults::{Hooks, Rare};
@@ -50,34 +50,34 @@ const MIB: usize = 1 << 20;
 const LEAST_ROTATION: usize = (if usize::BITS > 32 { 4096 } else { 128 }) * MIB;
 /// The highest limit. With 32 bits, sums of sizes must not wrap, and the host needs addresses too.
 const LARGEST_LIMIT: usize = if usize::BITS > 32 { usize::MAX / 2 } else { 2048 * MIB };
-/// The largest granule of a heap that grows one at a time from nothing, in memory that is never given back.
-const ANNEXED_GRANULE: usize = 256 << 10;
+/// The largest region of a heap that grows one at a time from nothing, in memory that is never given back.
+const DISCONTIGUOUS_REGION: usize = 256 << 10;
 
 /// One heap's memory.
 pub(crate) struct Memory {
     pub span: Span,
     /// The bytes that objects may take: all of the span, unless the checking collector rotates through it, or it is
-    /// shared (see `annex`).
+    /// shared (see `discontiguous`).
     pub limit: usize,
     /// Whether the limit is lower than the options asked for, by more than rounding.
     pub is_cut: bool,
     pub encoding: Encoding,
-    pub granules: Granules,
+    pub region_table: RegionTable,
     pub cards: CardTable,
     /// For the checking collector, cards that stay clean, so that every barrier takes its slow path.
     pub decoy_cards: Option<SideTable<AtomicU8>>,
     pub starts: ObjectStarts,
     /// With conservative roots.
-    pub landmarks: Option<Landmarks>,
+    pub young_starts: Option<YoungStarts>,
     pub marks: Bitmap,
-    /// For each granule, where the objects end that concurrent marking must visit. Null outside a cycle.
+    /// For each region, where the objects end that concurrent marking must visit. Null outside a cycle.
     pub mark_limits: SideTable<AtomicAddress>,
     /// The gaps between objects that have stayed in place, in young memory and in old.
     pub young_holes: Holes,
     pub old_holes: Holes,
     /// The short ones that scrubbing has found.
     pub batches: Batches,
-    pub graves: Graves,
+    pub undropped: UndroppedRegions,
     pub hooks: Hooks,
 }
 
@@ -101,38 +101,38 @@ impl Memory {
     fn reserve_exactly(limit: usize, options: &Options, tags: TagScheme) -> io::Result<Self> {
         // The options check the region size only under G1, and only against the limit that was asked for.
         let given = options.region_size.filter(|size| limit / size >= MIN_REGIONS);
-        let granule = given.unwrap_or_else(|| default_granule(limit, options));
-        let mut bytes = (limit / granule).max(1) * granule;
+        let region_size = given.unwrap_or_else(|| default_region_size(limit, options));
+        let mut bytes = (limit / region_size).max(1) * region_size;
         if bytes == NARROW_REACH {
-            bytes -= granule;
+            bytes -= region_size;
         }
         let (range, alignment) = if os::SHARES_ADDRESS_SPACE {
-            (os::SHARED_RANGE - granule, granule)
+            (os::SHARED_RANGE - region_size, region_size)
         } else {
-            (bytes, granule.max(os::HUGE_PAGE))
+            (bytes, region_size.max(os::HUGE_PAGE))
         };
         let mut mapping = Mapping::reserve(range, alignment)?.for_objects();
         if options.checks_roots_and_barriers {
             mapping.close_all_runs();
         }
         let span = Span::at(Address::new(mapping.start()), range);
-        let granules = Granules::new(mapping, span, granule, options)?;
+        let region_table = RegionTable::new(mapping, span, region_size, options)?;
         Ok(Self {
             span,
             limit: if options.checks_roots_and_barriers { bytes.min(options.max_heap) } else { bytes },
             is_cut: limit < options.max_heap,
-            encoding: Encoding::new(span.start - granule, granules.territory(), tags, options.tagged_offset),
-            granules,
+            encoding: Encoding::new(span.start - region_size, region_table.bounds(), tags, options.tagged_offset),
+            region_table,
             cards: CardTable::new(span)?,
             decoy_cards: options.checks_roots_and_barriers.then(|| SideTable::new(span, CARD)).transpose()?,
             starts: ObjectStarts::new(span)?,
-            landmarks: options.conservative_roots.then(|| Landmarks::new(span)).transpose()?,
+            young_starts: options.conservative_roots.then(|| YoungStarts::new(span)).transpose()?,
             marks: Bitmap::new(span)?,
-            mark_limits: SideTable::new(span, granule)?,
+            mark_limits: SideTable::new(span, region_size)?,
             young_holes: Holes::default(),
             old_holes: Holes::default(),
             batches: Batches::default(),
-            graves: Graves::new(granule),
+            undropped: UndroppedRegions::new(region_size),
             hooks: options.hooks.clone(),
         })
     }
@@ -148,15 +148,15 @@ impl Memory {
         (self.span.end - self.encoding.base) as u64 <= (WORD as u64) << 32
     }
 
-    /// The size of a granule: the unit of committing and labelling, and G1's region.
+    /// The size of a region: the unit of committing and labelling, and what G1 frees.
     #[inline(always)]
-    pub fn granule(&self) -> usize {
-        self.granules.size()
+    pub fn region_size(&self) -> usize {
+        self.region_table.size()
     }
 
-    /// Whether the granule is one that the running cycle has yet to finish with.
-    pub fn is_in_snapshot(&self, granule: Address) -> bool {
-        self.mark_limits.at(granule).get() != Address::NULL
+    /// Whether the region is one that the running cycle has yet to finish with.
+    pub fn is_in_snapshot(&self, region: Address) -> bool {
+        self.mark_limits.at(region).get() != Address::NULL
     }
 
     /// Whether the running cycle has to decide about the object, and has not found it alive.
@@ -196,41 +196,41 @@ impl Memory {
     /// Takes note of the start of memory that has just been allocated.
     #[inline(always)]
     pub fn note_allocation(&self, start: Address) {
-        // Marking may free old memory, and eden take it, before the landmarks are next forgotten.
-        if let Some(landmarks) = &self.landmarks
-            && self.granules.label_of(start).is_young()
+        // Marking may free old memory, and eden take it, before the young starts are next forgotten.
+        if let Some(young_starts) = &self.young_starts
+            && self.region_table.label_of(start).is_young()
         {
-            landmarks.record(start);
+            young_starts.record(start);
         }
     }
 
-    /// Labels the granules under `span`, and keeps their cards in step.
+    /// Labels the regions under `span`, and keeps their cards in step.
     pub fn label(&self, span: Span, label: Label) {
-        for granule in span.align_outward(self.granule()).pieces(self.granule()) {
-            if self.granules.relabel(granule.start, label).is_young() != label.is_young() {
-                self.cards.fill(granule, if label.is_young() { CardState::Young } else { CardState::Clean });
+        for region in span.align_outward(self.region_size()).pieces(self.region_size()) {
+            if self.region_table.relabel(region.start, label).is_young() != label.is_young() {
+                self.cards.fill(region, if label.is_young() { CardState::Young } else { CardState::Clean });
             }
         }
     }
 
-    /// Gives back the granules that lie wholly in `span`.
+    /// Gives back the regions that lie wholly in `span`.
     ///
     /// # Safety
     /// They hold no object.
     pub unsafe fn uncommit(&self, span: Span) {
-        let size = self.granule();
+        let size = self.region_size();
         let (start, end) = (span.start.align_up(size), span.end.align_down(size));
         let mut spare: Vec<Span> = Span::new(start.min(end), end)
             .pieces(size)
-            .filter(|&granule| self.granules.is_committed(granule.start))
+            .filter(|&region| self.region_table.is_committed(region.start))
             .collect();
         Span::coalesce(&mut spare);
         for run in spare {
             self.hooks.count(Rare::Uncommit);
             // SAFETY: by the caller nothing lives there.
-            unsafe { self.granules.uncommit(run) };
-            for granule in run.pieces(size) {
-                self.granules.relabel(granule.start, Label::Old);
+            unsafe { self.region_table.uncommit(run) };
+            for region in run.pieces(size) {
+                self.region_table.relabel(region.start, Label::Old);
             }
             self.cards.discard(run);
             self.starts.discard(run);
@@ -244,7 +244,7 @@ impl Memory {
         Span::coalesce(&mut spaces);
         let mut start = self.span.start;
         for kept in spaces.into_iter().chain([Span::at(self.span.end, 0)]) {
-            let free = self.granules.committed_parts(Span::new(start, kept.start));
+            let free = self.region_table.committed_parts(Span::new(start, kept.start));
             free.for_each(|part| os::set_poisoned(part.range(), true));
             start = kept.end;
         }
@@ -265,11 +265,11 @@ fn share_of_quota(left: usize, options: &Options) -> usize {
     }
 }
 
-/// About 2048 granules of 1 to 32 MiB, as HotSpot has regions; smaller ones where a heap would have fewer than 32.
+/// About 2048 regions of 1 to 32 MiB, as in HotSpot; smaller ones where a heap would have fewer than 32.
 ///
 /// A mixed pause takes at least one region, whatever it costs. So a short goal keeps G1's regions small, for as long as
 /// that makes no more than `MOST_REGIONS`.
-fn default_granule(heap: usize, options: &Options) -> usize {
+fn default_region_size(heap: usize, options: &Options) -> usize {
     const MOST_REGIONS: usize = 1 << 15;
     const BYTES_PER_SECOND_OF_GOAL: f64 = (160 * MIB) as f64;
     let mut preferred = (heap / 2048).next_power_of_two();
@@ -277,7 +277,7 @@ fn default_granule(heap: usize, options: &Options) -> usize {
         let in_time = (options.pause_goal.as_secs_f64() * BYTES_PER_SECOND_OF_GOAL) as usize;
         preferred = preferred.min(1 << in_time.max(1).ilog2()).max((heap / MOST_REGIONS).next_power_of_two());
     }
-    let preferred = if os::SHARES_ADDRESS_SPACE { ANNEXED_GRANULE } else { preferred.clamp(MIB, 32 * MIB) };
+    let preferred = if os::SHARES_ADDRESS_SPACE { DISCONTIGUOUS_REGION } else { preferred.clamp(MIB, 32 * MIB) };
     preferred.min(1 << (heap / 32).ilog2()).max(64 << 10)
 }
 
@@ -286,7 +286,7 @@ impl Memory {
     pub fn for_test(bytes: usize) -> Self {
         let memory = Self::reserve_exactly(bytes, &Options::default(), TagScheme::default()).unwrap();
         // Tests pick their own addresses.
-        let span = memory.annex(memory.limit..=memory.limit, Address::NULL).unwrap_or(memory.span);
+        let span = memory.commit_anywhere(memory.limit..=memory.limit, Address::NULL).unwrap_or(memory.span);
         Self { span, ..memory }
     }
 }
@@ -296,15 +296,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn granules_follow_the_heap_size() {
+    fn regions_follow_the_heap_size() {
         let sizes =
-            [1, 16, 32, 2048, 3072, 8192, 1 << 20].map(|mib| default_granule(mib * MIB, &Options::default()) >> 10);
+            [1, 16, 32, 2048, 3072, 8192, 1 << 20].map(|mib| default_region_size(mib * MIB, &Options::default()) >> 10);
         assert_eq!(sizes, [64, 512, 1024, 1024, 2048, 4096, 32768]);
     }
 
     #[test]
     fn a_short_goal_keeps_the_regions_of_g1_small_but_not_countless() {
-        let mib = |gib: usize, flags| default_granule(gib << 30, &Options::from_flags(flags)) / MIB;
+        let mib = |gib: usize, flags| default_region_size(gib << 30, &Options::from_flags(flags)) / MIB;
         assert_eq!([16, 128].map(|gib| mib(gib, "-XX:MaxGCPauseMillis=10")), [1, 4]);
         assert_eq!(mib(16, "-XX:MaxGCPauseMillis=10 -XX:+UseParallelGC"), 8);
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use super::{Memory, RegionIndex, RegionKind, RegionList, Regions, SetId, Tally};
+use super::{HeapRegions, Memory, RegionIndex, RegionKind, RegionList, SetId, Tally};
 use crate::address::{Span, WORD};
 
 const HEAP: usize = 1 << 20;
@@ -32,7 +32,7 @@ proptest! {
     #[test]
     fn region_lists_behave_as_queues_and_keep_their_totals(steps in prop::collection::vec(list_step(), 0..80)) {
         let memory = Memory::for_test(HEAP);
-        let regions = Regions::new(&memory).unwrap();
+        let regions = HeapRegions::new(&memory).unwrap();
         regions.indices().for_each(|index| regions[index].set_kind(RegionKind::Eden));
         let mut lists = [(); 2].map(|()| RegionList::new(SetId::Eden));
         let mut models: [VecDeque<RegionIndex>; 2] = Default::default();

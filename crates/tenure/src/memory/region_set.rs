@@ -7,7 +7,7 @@ use std::fmt;
 use std::ops::{AddAssign, SubAssign};
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{RegionIndex, Regions};
+use super::{HeapRegions, RegionIndex};
 use crate::address::WORD;
 use crate::events::RegionSetReport;
 
@@ -39,7 +39,7 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    fn of(regions: &Regions, index: RegionIndex) -> Self {
+    fn of(regions: &HeapRegions, index: RegionIndex) -> Self {
         let capacity = regions.extent(index).len();
         let used = regions[index].counted_words.load(Relaxed) as usize * WORD;
         Self { length: 1, regions: capacity / regions.size(), capacity, used }
@@ -79,7 +79,7 @@ impl RegionSet {
         self.totals
     }
 
-    pub fn add(&mut self, regions: &Regions, index: RegionIndex) {
+    pub fn add(&mut self, regions: &HeapRegions, index: RegionIndex) {
         let region = &regions[index];
         let holder = region.set.swap(self.id as u8, Relaxed);
         assert!(holder == 0, "{self}: {index:?} is added, but is already in set {holder}");
@@ -87,14 +87,14 @@ impl RegionSet {
         self.totals += Tally::of(regions, index);
     }
 
-    pub fn remove(&mut self, regions: &Regions, index: RegionIndex) {
+    pub fn remove(&mut self, regions: &HeapRegions, index: RegionIndex) {
         let mut proxy = Tally::default();
         self.remove_with_proxy(regions, index, &mut proxy);
         self.update_from_proxy(proxy);
     }
 
     /// Removes a member without writing to the set, so that workers can do it at once. Its figures go to `proxy`.
-    pub fn remove_with_proxy(&self, regions: &Regions, index: RegionIndex, proxy: &mut Tally) {
+    pub fn remove_with_proxy(&self, regions: &HeapRegions, index: RegionIndex, proxy: &mut Tally) {
         let holder = regions[index].set.swap(0, Relaxed);
         assert!(holder == self.id as u8, "{self}: {index:?} is removed, but is in set {holder}");
         *proxy += Tally::of(regions, index);
@@ -105,18 +105,18 @@ impl RegionSet {
     }
 
     /// Counts what has been allocated in a member since it was added.
-    pub fn recount(&mut self, regions: &Regions, index: RegionIndex) {
+    pub fn recount(&mut self, regions: &HeapRegions, index: RegionIndex) {
         self.remove(regions, index);
         self.add(regions, index);
     }
 
-    pub fn members<'a>(&self, regions: &'a Regions) -> impl Iterator<Item = RegionIndex> + use<'a> {
+    pub fn members<'a>(&self, regions: &'a HeapRegions) -> impl Iterator<Item = RegionIndex> + use<'a> {
         let id = self.id as u8;
         regions.indices().filter(move |&index| regions[index].set.load(Relaxed) == id)
     }
 
     /// Checks the totals against the regions themselves.
-    pub fn verify(&self, regions: &Regions) -> Result<(), String> {
+    pub fn verify(&self, regions: &HeapRegions) -> Result<(), String> {
         let mut found = Tally::default();
         for index in self.members(regions) {
             if format!("{:?}", regions[index].kind()) != self.id.name() {
@@ -160,18 +160,18 @@ impl RegionList {
         &self.set
     }
 
-    pub fn recount(&mut self, regions: &Regions, index: RegionIndex) {
+    pub fn recount(&mut self, regions: &HeapRegions, index: RegionIndex) {
         self.set.recount(regions, index);
     }
 
-    pub fn push_back(&mut self, regions: &Regions, index: RegionIndex) {
+    pub fn push_back(&mut self, regions: &HeapRegions, index: RegionIndex) {
         self.set.add(regions, index);
         self.link(regions, self.back, Some(index));
         self.link(regions, Some(index), None);
     }
 
     /// Moves all of `other` in after a member, or with `None` to the front.
-    pub fn splice_after(&mut self, regions: &Regions, previous: Option<RegionIndex>, other: Self) {
+    pub fn splice_after(&mut self, regions: &HeapRegions, previous: Option<RegionIndex>, other: Self) {
         assert!(self.set.id == other.set.id, "{}: cannot take over {}", self.set, other.set);
         if other.front.is_some() {
             let next = previous.map_or(self.front, |previous| regions[previous].next.get());
@@ -181,17 +181,17 @@ impl RegionList {
         }
     }
 
-    pub fn pop_front(&mut self, regions: &Regions) -> Option<RegionIndex> {
+    pub fn pop_front(&mut self, regions: &HeapRegions) -> Option<RegionIndex> {
         self.front.inspect(|&index| self.remove(regions, index))
     }
 
-    pub fn remove(&mut self, regions: &Regions, index: RegionIndex) {
+    pub fn remove(&mut self, regions: &HeapRegions, index: RegionIndex) {
         self.set.remove(regions, index);
         self.link(regions, regions[index].previous.get(), regions[index].next.get());
     }
 
     /// Makes `second` follow `first`; `None` stands for an end of the list.
-    fn link(&mut self, regions: &Regions, first: Option<RegionIndex>, second: Option<RegionIndex>) {
+    fn link(&mut self, regions: &HeapRegions, first: Option<RegionIndex>, second: Option<RegionIndex>) {
         match first {
             Some(first) => regions[first].next.set(second),
             None => self.front = second,
@@ -203,13 +203,13 @@ impl RegionList {
     }
 
     /// The members from the front, or from the back.
-    pub fn iter_from<'a>(&self, regions: &'a Regions, back: bool) -> impl Iterator<Item = RegionIndex> + use<'a> {
+    pub fn iter_from<'a>(&self, regions: &'a HeapRegions, back: bool) -> impl Iterator<Item = RegionIndex> + use<'a> {
         let step = move |&index: &RegionIndex| if back { &regions[index].previous } else { &regions[index].next }.get();
         std::iter::successors(if back { self.back } else { self.front }, step)
     }
 
     /// Checks the totals and the links against the regions themselves.
-    pub fn verify(&self, regions: &Regions) -> Result<(), String> {
+    pub fn verify(&self, regions: &HeapRegions) -> Result<(), String> {
         self.set.verify(regions)?;
         let (mut previous, mut length) = (None, 0);
         for index in self.iter_from(regions, false).take(self.len() + 1) {
@@ -231,9 +231,9 @@ mod tests {
     use crate::address::Span;
     use crate::memory::{Memory, RegionKind};
 
-    fn regions_of(kind: RegionKind) -> (Memory, Regions) {
+    fn regions_of(kind: RegionKind) -> (Memory, HeapRegions) {
         let memory = Memory::for_test(2 << 20);
-        let regions = Regions::new(&memory).unwrap();
+        let regions = HeapRegions::new(&memory).unwrap();
         regions.indices().for_each(|index| regions[index].set_kind(kind));
         (memory, regions)
     }

@@ -94,7 +94,7 @@ impl Space {
             if limit.above(top) < least {
                 return None;
             }
-            let new_end = limit.min(limit.min(top.beyond(desired)).align_up(memory.granule())).max(end);
+            let new_end = limit.min(limit.min(top.beyond(desired)).align_up(memory.region_size())).max(end);
             memory.commit(Span::new(end, new_end)).ok()?;
             memory.label(Span::new(end, new_end), label);
             self.end.store(new_end, Release);
@@ -138,8 +138,11 @@ mod tests {
         let space = space_of(&memory);
         assert_eq!(space.allocate(8, 8), None);
         let first = space.allocate_growing(&memory, Label::Young, 8, 64).unwrap();
-        assert_eq!((first, memory.granules.committed_bytes()), (Span::at(memory.span.start, 64), memory.granule()));
-        assert_eq!(memory.granules.label_of(first.start), Label::Young);
+        assert_eq!(
+            (first, memory.region_table.committed_bytes()),
+            (Span::at(memory.span.start, 64), memory.region_size())
+        );
+        assert_eq!(memory.region_table.label_of(first.start), Label::Young);
         assert_eq!(space.allocate_growing(&memory, Label::Young, 2 << 20, 2 << 20), None);
         assert_eq!(space.allocate_growing(&memory, Label::Young, 1 << 20, 4 << 20).unwrap().end, memory.span.end);
         assert_eq!((space.free(), space.used()), (0, memory.span));

@@ -32,7 +32,7 @@ impl<'a> Sweep<'a> {
         }
         // SAFETY: by the caller.
         unsafe {
-            if self.memory.granules.label_of(gap.start).is_young() {
+            if self.memory.region_table.label_of(gap.start).is_young() {
                 self.memory.fill(gap)
             } else {
                 self.memory.fill_old(gap)
@@ -76,7 +76,7 @@ impl Memory {
     unsafe fn fill(&self, gap: Span) {
         // SAFETY: by the caller.
         unsafe { object::fill(gap) };
-        if cfg!(tenure_asan) && !self.graves.any_in(gap) {
+        if cfg!(tenure_asan) && !self.undropped.any_in(gap) {
             os::set_poisoned(Span::new(gap.start + WORD, gap.end).range(), true);
         }
     }
@@ -98,7 +98,8 @@ impl Memory {
     /// and so is one that may cover an object which has yet to be dropped.
     pub fn offer(&self, holes: &[Span]) {
         let offer = |to: &Holes, label| {
-            let is_lent = |hole: &Span| self.granules.label_of(hole.start) == label && !self.graves.any_in(*hole);
+            let is_lent =
+                |hole: &Span| self.region_table.label_of(hole.start) == label && !self.undropped.any_in(*hole);
             to.add(holes.iter().copied().filter(is_lent));
         };
         offer(&self.old_holes, Label::Old);
@@ -109,7 +110,7 @@ impl Memory {
     ///
     /// # Safety
     /// A pause is running, nothing is walking, and all that was cut has been filled with objects or fillers.
-    pub unsafe fn settle_holes(&self) {
+    pub unsafe fn publish_cuts(&self) {
         for mut rests in [&self.young_holes, &self.old_holes].map(Holes::take_rests) {
             // Of the cuts from one hole, the last left the least.
             rests.sort_unstable();

@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
-use super::{Barrier, CREDIT, Local, Tenancy, World};
+use super::{Admission, Barrier, CREDIT, Local, World};
 use crate::error::AlreadyActive;
 use crate::faults::Fault;
 use crate::object::Confinement;
@@ -60,7 +60,7 @@ pub(crate) struct Active {
 struct Displaced {
     /// It is active too, so that no pause reads its frames as they unwind.
     own: NonNull<Local>,
-    _tenancy: Tenancy,
+    _admission: Admission,
     _other_heap: Arc<dyn Send + Sync>,
 }
 
@@ -192,7 +192,7 @@ impl Active {
         stand_in.retire_buffers();
         let own = std::mem::replace(&mut self.local, NonNull::from(&*stand_in));
         STAND_INS.set(Some((self.local, STAND_INS.get().map_or(1, |(_, count)| count + 1))));
-        self.displaced = Some(Box::new(Displaced { own, _tenancy: world.owner.join(), _other_heap: heap }));
+        self.displaced = Some(Box::new(Displaced { own, _admission: world.owner.join(), _other_heap: heap }));
         self.confinement = world.owner.confinement;
     }
 }

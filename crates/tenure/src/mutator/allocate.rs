@@ -86,7 +86,7 @@ impl Local {
 
     fn allocate_shared(&self, allocator: &dyn Allocator, size: usize) -> Option<Address> {
         let (tlab, world) = (&self.tlab, self.world());
-        let largest_buffer = world.memory.granule() / 2;
+        let largest_buffer = world.memory.region_size() / 2;
         let has_young_buffers = world.options.tlab.enabled && !world.pretenuring.is_on();
         if !has_young_buffers || size > largest_buffer / 2 || tlab.sizer.borrow_mut().keeps(tlab.free()) {
             let grant = self.obtain(allocator, size, size)?;
@@ -109,7 +109,7 @@ impl Local {
         let grant = allocator.allocate(least, desired);
         match grant {
             None => self.world().request_pause(Cause::Allocation),
-            Some(Grant { span, .. }) if !self.world().memory.granules.label_of(span.start).is_young() => {
+            Some(Grant { span, .. }) if !self.world().memory.region_table.label_of(span.start).is_young() => {
                 self.logs.borrow_mut().old_allocations.push(span);
             }
             Some(_) => {}

@@ -4,8 +4,8 @@
 //! could move the only reference to an object from a slot that the marker has yet to scan into one that it has passed.
 //!
 //! **After a store**, the slot's own card is dirtied and logged if all of these hold:
-//! 1. The slot and the value are in different granules. Those are emptied whole, so none need know of its own references.
-//!    Most stores between new objects leave here, having read no table.
+//! 1. The slot and the value are in different regions. Those are emptied whole, so none need know of its own
+//!    references. Most stores between new objects leave here, having read no table.
 //! 2. The slot is in the heap. It may be on the stack, where nothing can move before it dies.
 //! 3. Its card is clean. Young cards never are; a dirty one is logged already.
 //! 4. The value's label is not `Old`. No pause short of a full collection needs to find such a reference.
@@ -15,7 +15,7 @@
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use super::{Local, World};
-use crate::address::{Address, Territory};
+use crate::address::{Address, HeapBounds};
 use crate::events::Cause;
 use crate::faults::Fault;
 use crate::memory::{CARD_SHIFT, CardState, Label, LabelView, SideTable};
@@ -32,12 +32,12 @@ const CARD_BATCH: usize = 256;
 pub(crate) struct Barrier {
     /// What narrow references count from; it lies just below the heap.
     pub base: Address,
-    pub heap: Territory,
+    pub heap: HeapBounds,
     pub cards: usize,
     pub labels: LabelView,
     pub is_marking: bool,
     pub allows_narrow: bool,
-    /// Addresses that differ only below this are in one granule. It is 0 where every store must be announced.
+    /// Addresses that differ only below this are in one region. It is 0 where every store must be announced.
     nearness: u32,
 }
 
@@ -48,10 +48,10 @@ impl Barrier {
             base: memory.encoding.base,
             heap: memory.encoding.heap,
             cards: memory.decoy_cards.as_ref().map_or(memory.cards.base(), SideTable::base),
-            labels: memory.granules.labels(),
+            labels: memory.region_table.labels(),
             is_marking: world.snapshot.needs_barrier() || world.announcements.is_some(),
             allows_narrow: memory.allows_narrow(),
-            nearness: if world.announcements.is_some() { 0 } else { memory.granule() as u32 },
+            nearness: if world.announcements.is_some() { 0 } else { memory.region_size() as u32 },
         }
     }
 

@@ -30,13 +30,13 @@ pub(crate) struct Intentions {
 pub(crate) struct SpareCredits {
     pub mutators: AtomicUsize,
     /// Threads are dealt out over these, so that entering and parking share no lock.
-    shelves: [Shelf; 32],
+    shards: [Shard; 32],
 }
 
 /// The number of pauses so far, and the spares, which the next one voids.
 #[derive(Default)]
 #[repr(align(128))]
-struct Shelf(Mutex<(u64, Vec<Spare>)>);
+struct Shard(Mutex<(u64, Vec<Spare>)>);
 
 /// Each is a filler.
 struct Spare {
@@ -46,8 +46,8 @@ struct Spare {
 
 impl SpareCredits {
     fn with_spares<R>(&self, local: &Local, work: impl FnOnce(&mut Vec<Spare>) -> R) -> R {
-        let shelf = &self.shelves[os::thread_key() as usize % self.shelves.len()];
-        let ((pauses, spares), now) = (&mut *lock(&shelf.0), local.world().pauses.load(Relaxed));
+        let shard = &self.shards[os::thread_key() as usize % self.shards.len()];
+        let ((pauses, spares), now) = (&mut *lock(&shard.0), local.world().pauses.load(Relaxed));
         if std::mem::replace(pauses, now) != now {
             spares.clear();
         }

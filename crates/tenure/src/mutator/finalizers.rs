@@ -111,7 +111,7 @@ impl ReadyQueues {
 
     /// As `fill`, for what a cycle has found, to be published later. The next pause need not scan these objects' roots.
     pub fn stage(&self, local: &Local, queue: QueueId, objects: &[ObjectRef]) {
-        let is_old = |object: &ObjectRef| local.world().memory.granules.label_of(object.address()) == Label::Old;
+        let is_old = |object: &ObjectRef| local.world().memory.region_table.label_of(object.address()) == Label::Old;
         let root = |objects: Vec<ObjectRef>| {
             if objects.iter().all(is_old) { Rooted::of_old(local, objects) } else { Rooted::new(local, objects) }
         };

@@ -19,11 +19,11 @@ use crate::os::{self, Motion, Participant};
 
 /// How the C library learns that a mutator's root callback has lost its thread, whose stack it may have been reading.
 #[derive(Debug, Default)]
-pub struct Tie {
+pub struct CallbackThread {
     /// Whether the mutator has a callback, and the thread that last ran on it is alive.
-    pub is_tied: AtomicBool,
+    pub is_alive: AtomicBool,
     /// Set in a child that lacks that thread.
-    pub is_broken: AtomicBool,
+    pub is_lost: AtomicBool,
 }
 
 impl Participant for World {
@@ -59,7 +59,7 @@ impl Participant for World {
                 local.stack.hide_frames();
             }
             if was_running || !os::stack_outlasts_fork(thread) {
-                local.strand();
+                local.lose_thread();
             }
         });
         if is_unwalkable.get() {
@@ -69,13 +69,13 @@ impl Participant for World {
 }
 
 impl Local {
-    fn strand(&self) {
+    fn lose_thread(&self) {
         // Most are parked tasks with nothing to lose, and a write would copy their pages.
         if self.has_frames_on_thread.get() && self.frames.get() != Address::NULL {
             self.frames.set(Address::NULL);
         }
-        if self.tie.is_tied.load(Relaxed) {
-            self.tie.is_broken.store(true, Relaxed);
+        if self.callback_thread.is_alive.load(Relaxed) {
+            self.callback_thread.is_lost.store(true, Relaxed);
         }
     }
 
@@ -96,7 +96,7 @@ impl World {
         let is_torn = self.is_torn.swap(false, Relaxed);
         if is_torn {
             let memory = &self.memory;
-            let cards = memory.granules.committed_parts(memory.span).flat_map(|part| part.pieces(CARD));
+            let cards = memory.region_table.committed_parts(memory.span).flat_map(|part| part.pieces(CARD));
             let dirty = cards.filter(|card| memory.cards.is(card.start, CardState::Dirty));
             dirty.for_each(|card| memory.cards.set(card.start, CardState::Clean));
             let nodes = self.roots.blocks(pause).into_iter().flat_map(RootBlock::nodes);

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use super::credit::Intentions;
-use super::fork::Tie;
+use super::fork::CallbackThread;
 use super::native_stack::NativeStack;
 use super::pretenure::OldBuffers;
 use super::roots::LocalRoots;
@@ -87,7 +87,7 @@ pub(crate) struct Local {
     pub heap: OnceCell<Weak<dyn Send + Sync>>,
     /// Whether its frames, if any, would go with the thread that last ran on it.
     pub(super) has_frames_on_thread: Cell<bool>,
-    pub tie: Tie,
+    pub callback_thread: CallbackThread,
     /// The root that stands for `frames`, once they have been used.
     pub shadow_stack: OnceCell<Rooted<Reporter>>,
     /// Whether other threads may store in its frames' slots while it is inactive, so that every pause must scan them.
@@ -141,7 +141,7 @@ impl Local {
             world: NonNull::from(world),
             heap: OnceCell::new(),
             has_frames_on_thread: Cell::new(false),
-            tie: Tie::default(),
+            callback_thread: CallbackThread::default(),
             shadow_stack: OnceCell::new(),
             has_shared_frames: Cell::new(false),
             stack: NativeStack::default(),

@@ -25,7 +25,7 @@ impl Visitor for CardDirtier<'_> {
     #[inline(always)]
     fn slot(&mut self, slot: Slot) {
         let memory = self.memory;
-        if slot.target(&memory.encoding).is_some_and(|target| memory.granules.label_of(target) != Label::Old) {
+        if slot.target(&memory.encoding).is_some_and(|target| memory.region_table.label_of(target) != Label::Old) {
             memory.cards.dirty(slot.address(), self.log);
         }
     }
@@ -39,7 +39,7 @@ impl Local {
     /// Takes note of memory that has just been allocated for one large object.
     pub(super) fn note_large_object(&self, memory: Span) {
         let world = self.world();
-        if !world.memory.granules.label_of(memory.start).is_young() && !world.pretenuring.is_on() {
+        if !world.memory.region_table.label_of(memory.start).is_young() && !world.pretenuring.is_on() {
             self.logs.borrow_mut().new_arrays.push(memory);
         }
     }

@@ -43,20 +43,20 @@ pub(crate) struct Owner {
     pub confinement: Confinement,
     pub home: Home,
     /// The thread that is in a movable heap.
-    tenant: Arc<AtomicU64>,
+    occupant: Arc<AtomicU64>,
 }
 
-/// One mutator's stay. In a movable heap, it keeps other threads out.
-pub(crate) struct Tenancy(Option<Arc<AtomicU64>>);
+/// One mutator's time in the heap. In a movable heap, it keeps other threads out.
+pub(crate) struct Admission(Option<Arc<AtomicU64>>);
 
-/// A tenant is a thread's number, above the count of its mutators that are not parked.
-const STAYS: u64 = 1 << 24;
+/// An occupant is a thread's number, above the count of its mutators that are not parked.
+const ADMISSIONS: u64 = 1 << 24;
 
 impl Owner {
     /// For a heap that this thread is creating.
     pub fn new(confinement: Confinement) -> Self {
         let home = Home(if confinement == Confinement::OneThread { this_thread() } else { NOBODY });
-        Self { confinement, home, tenant: Arc::default() }
+        Self { confinement, home, occupant: Arc::default() }
     }
 
     /// Lets this thread in, for as long as the result lasts.
@@ -65,35 +65,35 @@ impl Owner {
     /// If the heap belongs to another thread.
     #[inline]
     #[track_caller]
-    pub fn admit(&self) -> Tenancy {
+    pub fn admit(&self) -> Admission {
         assert!(self.home.is_here(), "a local heap was entered by a thread other than the one that built it");
-        Tenancy((self.confinement == Confinement::OneAtATime).then(|| {
-            let mine = this_thread() * STAYS;
-            let enter = |tenant| match tenant % STAYS {
+        Admission((self.confinement == Confinement::OneAtATime).then(|| {
+            let mine = this_thread() * ADMISSIONS;
+            let enter = |occupant| match occupant % ADMISSIONS {
                 0 => Some(mine + 1),
-                stays => (tenant - stays == mine && stays < STAYS / 2).then_some(tenant + 1),
+                admissions => (occupant - admissions == mine && admissions < ADMISSIONS / 2).then_some(occupant + 1),
             };
-            // Acquire pairs with the release as the last tenant left.
-            let is_admitted = self.tenant.fetch_update(Acquire, Relaxed, enter).is_ok();
+            // Acquire pairs with the release as the last occupant left.
+            let is_admitted = self.occupant.fetch_update(Acquire, Relaxed, enter).is_ok();
             assert!(is_admitted, "a movable heap was entered while another thread was in it");
-            Arc::clone(&self.tenant)
+            Arc::clone(&self.occupant)
         }))
     }
 
     /// As `admit`, for a thread that is in the heap already.
-    pub fn join(&self) -> Tenancy {
-        Tenancy((self.confinement == Confinement::OneAtATime).then(|| {
-            self.tenant.fetch_add(1, Relaxed);
-            Arc::clone(&self.tenant)
+    pub fn join(&self) -> Admission {
+        Admission((self.confinement == Confinement::OneAtATime).then(|| {
+            self.occupant.fetch_add(1, Relaxed);
+            Arc::clone(&self.occupant)
         }))
     }
 }
 
-impl Drop for Tenancy {
+impl Drop for Admission {
     #[inline]
     fn drop(&mut self) {
-        if let Some(tenant) = &self.0 {
-            tenant.fetch_sub(1, Release);
+        if let Some(occupant) = &self.0 {
+            occupant.fetch_sub(1, Release);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The objects that must stay where they are, filed by granule, so that a pause looks only at those in its way.
+//! The objects that must stay where they are, kept by region, so that a pause looks only at those in its way.
 //!
 //! Marking has to see the pins as they were when it began, and reads them while the mutators run. So a shard that it has
 //! yet to read keeps a list of the pins that have gone since.
@@ -13,7 +13,7 @@ use crate::address::{Address, Span};
 use crate::object::ObjectRef;
 use crate::sync::{Padded, lock};
 
-/// Granules take turns at this many locks.
+/// Regions take turns at this many locks.
 const SHARDS: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -37,16 +37,16 @@ struct Shard {
 
 pub(crate) struct Pins {
     shards: [Padded<Shard>; SHARDS],
-    granule: usize,
+    region_size: usize,
 }
 
 impl Pins {
-    pub(super) fn new(granule: usize) -> Self {
-        Self { shards: Default::default(), granule }
+    pub(super) fn new(region_size: usize) -> Self {
+        Self { shards: Default::default(), region_size }
     }
 
     fn shard(&self, address: Address) -> &Shard {
-        &self.shards[(address.get() >> self.granule.trailing_zeros()) % SHARDS]
+        &self.shards[(address.get() >> self.region_size.trailing_zeros()) % SHARDS]
     }
 
     /// The caller is active, or has the object pinned already.
@@ -111,22 +111,22 @@ impl Pins {
         })
     }
 
-    /// The granules under `span` that may hold a pin, each with its shard.
-    fn granules(&self, span: Span) -> impl Iterator<Item = (Span, &Shard)> {
-        let granules = span.align_outward(self.granule).pieces(self.granule);
-        granules.map(|granule| (granule, self.shard(granule.start))).filter(|(_, shard)| shard.has_pins.load(Relaxed))
+    /// The regions under `span` that may hold a pin, each with its shard.
+    fn regions(&self, span: Span) -> impl Iterator<Item = (Span, &Shard)> {
+        let regions = span.align_outward(self.region_size).pieces(self.region_size);
+        regions.map(|region| (region, self.shard(region.start))).filter(|(_, shard)| shard.has_pins.load(Relaxed))
     }
 
-    /// Whether a pinned object starts in a granule under `span`. Outside a pause, that is only a hint.
+    /// Whether a pinned object starts in a region under `span`. Outside a pause, that is only a hint.
     pub fn any_in(&self, span: Span) -> bool {
-        self.granules(span).any(|(granule, shard)| lock(&shard.pins).range(granule.start..granule.end).next().is_some())
+        self.regions(span).any(|(region, shard)| lock(&shard.pins).range(region.start..region.end).next().is_some())
     }
 
-    /// Those that start in the granules under `spans`.
+    /// Those that start in the regions under `spans`.
     pub fn within(&self, _pause: &Pause<'_>, spans: &[Span]) -> Vec<ObjectRef> {
         let mut found = Vec::new();
-        for (granule, shard) in spans.iter().flat_map(|&span| self.granules(span)) {
-            found.extend(lock(&shard.pins).range(granule.start..granule.end).map(object_of));
+        for (region, shard) in spans.iter().flat_map(|&span| self.regions(span)) {
+            found.extend(lock(&shard.pins).range(region.start..region.end).map(object_of));
         }
         found
     }

@@ -29,7 +29,8 @@ pub(crate) struct OldAllowance {
     is_on: AtomicBool,
     limit: AtomicUsize,
     bytes: Padded<AtomicUsize>,
-    /// About how many of them are in objects that a short scrap does not hold, and their share of the last count, in 256ths.
+    /// About how many of them are in objects that the tiniest holes do not hold, and their share of the last count, in
+    /// 256ths.
     in_long_objects: AtomicUsize,
     long_share: AtomicUsize,
 }
@@ -67,9 +68,9 @@ impl OldAllowance {
 }
 
 impl World {
-    /// About how many bytes of objects like the latest can be put in scraps.
-    pub fn usable_scraps(&self) -> usize {
-        self.memory.usable_scraps(self.pretenuring.long_share.load(Relaxed) as f64 / 256.0)
+    /// About how many bytes of objects like the latest can be put in tiny holes.
+    pub fn usable_tiny_holes(&self) -> usize {
+        self.memory.usable_tiny_holes(self.pretenuring.long_share.load(Relaxed) as f64 / 256.0)
     }
 }
 
@@ -130,14 +131,14 @@ impl Local {
         Some(tlab.allocate_with_step(size, STEP))
     }
 
-    /// A long hole or fresh memory, else a scrap, else the collector's reserve.
+    /// A long hole or fresh memory, else a tiny hole, else the collector's reserve.
     #[cold]
     fn find_old_buffer(&self, allocator: &dyn Allocator, holes: &mut HoleCache, size: usize) -> Option<Span> {
         let memory = &self.world().memory;
-        let desired = (self.tlab.sizer.borrow().desired_size() + size).min(memory.granule() / 2).max(size);
-        let mut scrap = || holes.accept_scraps().then(|| holes.take(memory, size)).flatten();
+        let desired = (self.tlab.sizer.borrow().desired_size() + size).min(memory.region_size() / 2).max(size);
+        let mut tiny_hole = || holes.accept_tiny_holes().then(|| holes.take(memory, size)).flatten();
         let buffer = allocator.old_buffer(size, desired, false);
-        let buffer = buffer.or_else(|| scrap().inspect(|_| memory.hooks.count(Rare::ScrapUsed)));
+        let buffer = buffer.or_else(|| tiny_hole().inspect(|_| memory.hooks.count(Rare::TinyHoleUsed)));
         self.tlab.counts.borrow_mut().fills += 1;
         buffer.or_else(|| allocator.old_buffer(size, size.max(desired.min(LARGEST)), true))
     }

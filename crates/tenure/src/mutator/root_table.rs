@@ -41,7 +41,7 @@ pub(super) enum Origin {
     /// The embedder's, which other roots may name too. The root is listed when they may have been written.
     Reported,
     /// The same, but nothing tells of the writes, so it is always listed.
-    Unwatched,
+    AlwaysListed,
 }
 
 /// What the collector knows about a root's type. A root that has a name has a copy of its own.
@@ -126,7 +126,7 @@ impl RootNode {
     /// Begins a pause's look at a listed node. It then leaves its list, unless it can never be left out.
     #[inline]
     pub fn unlist(self) {
-        self.node().listed.store(self.origin() == Origin::Unwatched, Relaxed);
+        self.node().listed.store(self.origin() == Origin::AlwaysListed, Relaxed);
     }
 
     /// Unlists nodes without a look, and returns those that stay listed.

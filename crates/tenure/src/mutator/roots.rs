@@ -182,7 +182,7 @@ impl Rooted<Reporter> {
 
     /// A root that every pause scans. `local` is this thread's active mutator.
     pub fn reporting(local: &Local, reporter: Reporter) -> Self {
-        Self::of_type(local, reporter, const { &Self::reporter(Origin::Unwatched) })
+        Self::of_type(local, reporter, const { &Self::reporter(Origin::AlwaysListed) })
     }
 
     /// Has the next pause scan it, and later ones too unless it `rests`: its slots change only before this is called
@@ -191,7 +191,7 @@ impl Rooted<Reporter> {
         let origin = if rests {
             const { &Self::reporter(Origin::Reported) }
         } else {
-            const { &Self::reporter(Origin::Unwatched) }
+            const { &Self::reporter(Origin::AlwaysListed) }
         };
         local.list_root(self.0);
         self.0.set_type(Some(origin));

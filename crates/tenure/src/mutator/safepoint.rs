@@ -20,7 +20,7 @@
 //! No code that can panic runs between two changes that belong together.
 
 mod fork;
-mod seats;
+mod records;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
@@ -30,8 +30,8 @@ use std::sync::{Arc, PoisonError};
 use std::thread::Thread;
 use std::time::Duration;
 
-pub(crate) use self::seats::MemberId;
-use self::seats::{Seat, Seats, Status};
+pub(crate) use self::records::MemberId;
+use self::records::{Record, Records, Status};
 use crate::events::ThreadName;
 use crate::os::{self, Instant, PerProcess, Shield};
 use crate::sync::fatal;
@@ -66,14 +66,14 @@ struct Table {
 }
 
 pub(crate) struct Safepoints<T> {
-    seats: Seats<T>,
+    records: Records<T>,
     table: Mutex<Table>,
     /// The wanted members. Written under the lock; read without it by the stopper.
     wanted: AtomicUsize,
     /// As `wanted`, for the waiters. It counts the stops that have ended.
     epoch: AtomicU64,
-    all_stopped: PerProcess<Bell>,
-    resumed: PerProcess<Bell>,
+    all_stopped: PerProcess<WaitQueue>,
+    resumed: PerProcess<WaitQueue>,
     /// Whether a fork has left this process with the heap in an unknown state.
     is_lost: std::sync::atomic::AtomicBool,
 }
@@ -102,7 +102,7 @@ pub(crate) struct Stopped<'a, T> {
 impl<T> Default for Safepoints<T> {
     fn default() -> Self {
         Self {
-            seats: Seats::default(),
+            records: Records::default(),
             table: Mutex::new(Table::default()),
             wanted: AtomicUsize::new(0),
             epoch: AtomicU64::new(0),
@@ -119,11 +119,11 @@ impl<T: Poll> Safepoints<T> {
         self.refuse_if_lost();
         let mut table = lock(&self.table);
         let id = table.unowned.pop().unwrap_or_else(|| {
-            let id = self.seats.add(table.count, create);
+            let id = self.records.add(table.count, create);
             table.count += 1;
             id
         });
-        Arc::clone(self.seats[id].member())
+        Arc::clone(self.records[id].member())
     }
 
     /// Gives up an inactive member.
@@ -134,7 +134,7 @@ impl<T: Poll> Safepoints<T> {
     /// Makes a member active on this thread, after any pause that is under way.
     #[inline]
     pub fn enter(&self, id: MemberId) {
-        self.seats[id].take_for_this_thread();
+        self.records[id].take_for_this_thread();
         if let Some(epoch) = self.admit(id) {
             self.wait_for_resume(epoch);
         }
@@ -145,14 +145,14 @@ impl<T: Poll> Safepoints<T> {
     #[inline]
     fn admit(&self, id: MemberId) -> Option<u64> {
         // Acquires from `leave`, which may have run on another thread. For the total order, see `os::fork_is_pending`.
-        if self.seats[id].change(Status::Near, Status::Active, SeqCst) { None } else { self.admit_under_lock(id) }
+        if self.records[id].change(Status::Near, Status::Active, SeqCst) { None } else { self.admit_under_lock(id) }
     }
 
     #[cold]
     fn admit_under_lock(&self, id: MemberId) -> Option<u64> {
         self.refuse_if_lost();
         let table = &mut *lock(&self.table);
-        if self.seats[id].status() != Status::Away {
+        if self.records[id].status() != Status::Away {
             fatal("a mutator became active on two threads");
         }
         if table.stopper.is_some() {
@@ -165,7 +165,7 @@ impl<T: Poll> Safepoints<T> {
     #[inline]
     pub fn leave(&self, id: MemberId) {
         // Release pairs with `admit`, and with the stopper's exchange.
-        if !self.seats[id].change(Status::Active, Status::Near, Release) {
+        if !self.records[id].change(Status::Active, Status::Near, Release) {
             self.leave_under_lock(id);
         }
     }
@@ -174,22 +174,22 @@ impl<T: Poll> Safepoints<T> {
     fn leave_under_lock(&self, id: MemberId) {
         let mut table = lock(&self.table);
         // The stop may have been called off meanwhile.
-        if !self.seats[id].change(Status::Active, Status::Near, Release) {
+        if !self.records[id].change(Status::Active, Status::Near, Release) {
             self.count_out(&mut table, id);
         }
     }
 
     /// Takes a wanted member off the stopper's hands, on its own thread.
     fn count_out(&self, table: &mut Table, id: MemberId) {
-        self.seats[id].set_status(Status::Away);
+        self.records[id].set_status(Status::Away);
         if self.wanted.fetch_sub(1, Relaxed) == 1 {
-            self.all_stopped.ring();
+            self.all_stopped.wake_all();
             table.last_to_stop = Some(ThreadName::of_this_thread());
         }
     }
 
     fn make_wait(&self, table: &mut Table, id: MemberId) -> u64 {
-        self.seats[id].set_status(Status::Waiting);
+        self.records[id].set_status(Status::Waiting);
         table.waiting.push(id);
         self.epoch.load(Relaxed)
     }
@@ -201,8 +201,8 @@ impl<T: Poll> Safepoints<T> {
 
     /// Lowers an active member's poll flag, and sits out the pause that it was raised for, if any.
     pub fn poll(&self, id: MemberId) {
-        self.seats[id].member().set_poll(false);
-        if self.seats[id].status() == Status::Wanted {
+        self.records[id].member().set_poll(false);
+        if self.records[id].status() == Status::Wanted {
             self.yield_if_wanted(id);
         }
         self.give_way_to_fork(id);
@@ -210,7 +210,7 @@ impl<T: Poll> Safepoints<T> {
 
     fn yield_if_wanted(&self, id: MemberId) {
         let mut table = lock(&self.table);
-        if self.seats[id].status() == Status::Wanted {
+        if self.records[id].status() == Status::Wanted {
             self.count_out(&mut table, id);
             let epoch = self.make_wait(&mut table, id);
             drop(table);
@@ -231,7 +231,7 @@ impl<T: Poll> Safepoints<T> {
         }
         table.stopper = Some(id);
         let others = table.listed.iter().filter(|&&other| other != id);
-        let wanted = others.filter(|&&other| self.seats[other].summon()).count();
+        let wanted = others.filter(|&&other| self.records[other].summon()).count();
         self.wanted.store(wanted, Relaxed);
         drop(table);
         let others_run = || self.wanted.load(Relaxed) > 0;
@@ -242,40 +242,40 @@ impl<T: Poll> Safepoints<T> {
         let _shield = Shield::new();
         let table = &mut *lock(&self.table);
         if others_run() {
-            let listed = table.listed.iter().map(|&other| &self.seats[other]);
-            let late: Vec<&Seat<T>> =
-                listed.filter(|seat| seat.change(Status::Wanted, Status::Active, Relaxed)).collect();
+            let listed = table.listed.iter().map(|&other| &self.records[other]);
+            let late: Vec<&Record<T>> =
+                listed.filter(|record| record.change(Status::Wanted, Status::Active, Relaxed)).collect();
             self.resume(table);
-            return Stop::TimedOut(late.into_iter().map(Seat::thread_name).collect());
+            return Stop::TimedOut(late.into_iter().map(Record::thread_name).collect());
         }
-        let listed = table.listed.iter().map(|&id| &self.seats[id]);
-        let members = listed.map(|seat| (Arc::clone(seat.member()), seat.thread())).collect();
+        let listed = table.listed.iter().map(|&id| &self.records[id]);
+        let members = listed.map(|record| (Arc::clone(record.member()), record.thread())).collect();
         let waited = Cell::new((waited, table.last_to_stop.take()));
         Stop::Stopped(Stopped { safepoints: self, members, running: wanted + 1, waited, _shield })
     }
 
     /// Raises the flag of every member that can run without taking the lock, which tells the others.
     pub fn raise_polls(&self) {
-        lock(&self.table).listed.iter().for_each(|&id| self.seats[id].member().set_poll(true));
+        lock(&self.table).listed.iter().for_each(|&id| self.records[id].member().set_poll(true));
     }
 
     /// Calls `visit` on every member that is running, or is about to be.
     pub fn for_each_running(&self, visit: impl Fn(&T)) {
         let table = lock(&self.table);
-        let seats = table.listed.iter().map(|&id| &self.seats[id]).filter(|seat| seat.is_running());
-        seats.chain(table.waiting.iter().map(|&id| &self.seats[id])).for_each(|seat| visit(seat.member()));
+        let records = table.listed.iter().map(|&id| &self.records[id]).filter(|record| record.is_running());
+        records.chain(table.waiting.iter().map(|&id| &self.records[id])).for_each(|record| visit(record.member()));
     }
 
     /// Every member. Only the heap's last owner may look into them without a pause.
     pub fn members(&self) -> Vec<Arc<T>> {
-        self.seats.all().map(|(_, seat)| Arc::clone(seat.member())).collect()
+        self.records.all().map(|(_, record)| Arc::clone(record.member())).collect()
     }
 }
 
 impl<T> Safepoints<T> {
     fn activate(&self, table: &mut Table, id: MemberId) {
-        self.seats[id].set_status(Status::Active);
-        self.seats[id].list(id, &mut table.listed);
+        self.records[id].set_status(Status::Active);
+        self.records[id].list(id, &mut table.listed);
     }
 
     fn resume(&self, table: &mut Table) {
@@ -284,14 +284,14 @@ impl<T> Safepoints<T> {
         table.waiting = waiting;
         self.wanted.store(0, Relaxed);
         self.epoch.fetch_add(1, Release);
-        self.resumed.ring();
+        self.resumed.wake_all();
     }
 }
 
 impl<T> Stopped<'_, T> {
     /// Lets later pauses pass the members by, until they run again. This one has taken all that they held.
     pub fn dismiss_members(&self) {
-        lock(&self.safepoints.table).listed.drain(..).for_each(|id| self.safepoints.seats[id].unlist());
+        lock(&self.safepoints.table).listed.drain(..).for_each(|id| self.safepoints.records[id].unlist());
     }
 }
 
@@ -302,18 +302,18 @@ impl<T> Drop for Stopped<'_, T> {
 }
 
 /// Where threads sleep until an atomic changes.
-struct Bell {
+struct WaitQueue {
     sleepers: Mutex<usize>,
-    rung: Condvar,
+    condvar: Condvar,
 }
 
-impl Default for Bell {
+impl Default for WaitQueue {
     fn default() -> Self {
-        Self { sleepers: Mutex::new(0), rung: Condvar::new() }
+        Self { sleepers: Mutex::new(0), condvar: Condvar::new() }
     }
 }
 
-impl Bell {
+impl WaitQueue {
     fn wait_while(&self, timeout: Duration, condition: impl Fn() -> bool) {
         if !condition() || !os::HAS_THREADS {
             return;
@@ -327,14 +327,17 @@ impl Bell {
         }
         let mut sleepers = lock_unshielded(&self.sleepers);
         *sleepers += 1;
-        *self.rung.wait_timeout_while(sleepers, timeout, |_| condition()).unwrap_or_else(PoisonError::into_inner).0 -=
-            1;
+        *self
+            .condvar
+            .wait_timeout_while(sleepers, timeout, |_| condition())
+            .unwrap_or_else(PoisonError::into_inner)
+            .0 -= 1;
     }
 
     /// For after the change.
-    fn ring(&self) {
+    fn wake_all(&self) {
         if *lock_unshielded(&self.sleepers) > 0 {
-            self.rung.notify_all();
+            self.condvar.notify_all();
         }
     }
 }

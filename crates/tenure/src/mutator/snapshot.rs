@@ -4,7 +4,7 @@
 //! they read from a weak object, since that makes it strongly held behind the marker's back. Full buffers are handed to
 //! the marker under a lock; the remark pause takes the rest.
 //!
-//! Only objects below their granule's mark limit are logged. Those do not move while marking runs, so no young pause has
+//! Only objects below their region's mark limit are logged. Those do not move while marking runs, so no young pause has
 //! to update a buffer. Whether they are marked already is left to the marker, which has the marks in its cache.
 //!
 //! Once the marks are complete, the barrier stays on while weak references are being *cleared*. Only a weak slot can then
@@ -98,7 +98,7 @@ impl Local {
     fn clear_dead(&self, slot: Slot) {
         let world = self.world();
         world.memory.hooks.count(Rare::ClearedByReader);
-        world.snapshot.weak_tables.settle_at(&world.memory, slot.address());
+        world.snapshot.weak_tables.clear_if_dead_at(&world.memory, slot.address());
         world.memory.clear_if_dead(slot);
     }
 

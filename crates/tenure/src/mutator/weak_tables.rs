@@ -30,13 +30,13 @@ impl WeakTables {
     }
 
     /// Clears the entry if its key is dead. The cycle's marks are complete.
-    pub fn settle(&self, memory: &Memory, entry: Entry) {
+    pub fn clear_if_dead(&self, memory: &Memory, entry: Entry) {
         let _alone = lock(&self.0);
-        Settler(memory).entry(entry);
+        EntryClearer(memory).entry(entry);
     }
 
     /// The same for the entry that has a slot at this address, if there is one.
-    pub(super) fn settle_at(&self, memory: &Memory, slot: Address) {
+    pub(super) fn clear_if_dead_at(&self, memory: &Memory, slot: Address) {
         let tables = lock(&self.0);
         if let Some(&table) = tables.range(..=slot).next_back() {
             // SAFETY: it is marked.
@@ -44,15 +44,15 @@ impl WeakTables {
             let descriptor = table.header().descriptor();
             let indices = table.elements_in(descriptor, Span::at(slot, 1));
             if !indices.is_empty() {
-                table.scan_elements(descriptor, indices, &mut Settler(memory));
+                table.scan_elements(descriptor, indices, &mut EntryClearer(memory));
             }
         }
     }
 }
 
-struct Settler<'a>(&'a Memory);
+struct EntryClearer<'a>(&'a Memory);
 
-impl Visitor for Settler<'_> {
+impl Visitor for EntryClearer<'_> {
     fn slot(&mut self, _: Slot) {}
 
     fn entry(&mut self, entry: Entry) {

@@ -38,7 +38,7 @@ pub(crate) struct World {
     pub ready_queues: ReadyQueues,
     pub cancellations: Cancellations,
     /// The bytes of dead objects that have been copied out of the heap, and have yet to be dropped.
-    pub buried_bytes: AtomicUsize,
+    pub pending_drop_bytes: AtomicUsize,
     /// The types that were described at run time. Headers point into them until the heap is gone.
     pub types: Mutex<Vec<Arc<dyn Send + Sync>>>,
     /// Whether one of them decides its slots by words that change, so that only pauses may scan.
@@ -73,7 +73,7 @@ impl World {
         Self {
             external: ExternalMemory::new(memory.limit, options.confinement != Confinement::None),
             first_tlab_size: AtomicUsize::new(options.tlab.min_size),
-            pins: Pins::new(memory.granule()),
+            pins: Pins::new(memory.region_size()),
             announcements: options.checks_roots_and_barriers.then(Mutex::default),
             options,
             memory,
@@ -86,7 +86,7 @@ impl World {
             hashes: IdentityHashes::default(),
             ready_queues: ReadyQueues::default(),
             cancellations: Cancellations::default(),
-            buried_bytes: AtomicUsize::new(0),
+            pending_drop_bytes: AtomicUsize::new(0),
             types: Mutex::default(),
             stacks: Mutex::default(),
             is_scanned_in_pauses: AtomicBool::new(false),

@@ -34,7 +34,7 @@ impl ObjectRef {
         unsafe { AtomicU64::from_ptr(self.address().pointer()) }
     }
 
-    /// Acquire pairs with `exchange_header`: whoever sees a forwarding address also sees its granule's label.
+    /// Acquire pairs with `exchange_header`: whoever sees a forwarding address also sees its region's label.
     #[inline(always)]
     pub fn header(self) -> Header {
         Header(self.header_word().load(Acquire))

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed};
 
 use super::ObjectRef;
-use crate::address::{ADDRESS_BITS, Address, POINTER, Territory, WORD};
+use crate::address::{ADDRESS_BITS, Address, HeapBounds, POINTER, WORD};
 use crate::sync::modelled::mapped::AtomicU64;
 
 /// A packed word at or above this is a reference.
@@ -72,14 +72,14 @@ pub(crate) struct Encoding {
     /// Lies below every object, so that no narrow reference is 0.
     pub base: Address,
     /// A wide or tagged slot that points elsewhere refers to no object.
-    pub heap: Territory,
+    pub heap: HeapBounds,
     pub tags: TagScheme,
     /// How far into its object a tagged reference points.
     pub tagged_offset: usize,
 }
 
 impl Encoding {
-    pub fn new(base: Address, heap: Territory, tags: TagScheme, tagged_offset: usize) -> Self {
+    pub fn new(base: Address, heap: HeapBounds, tags: TagScheme, tagged_offset: usize) -> Self {
         Self { base, heap, tags, tagged_offset }
     }
 

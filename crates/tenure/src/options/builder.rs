@@ -32,7 +32,7 @@ const ENVIRONMENT_VARIABLE: &str = "TENURE_OPTIONS";
 /// assert!(error.to_string().contains("-XX:+AlwaysPreTouch"));
 /// # Ok::<(), tenure::OptionError>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct HeapBuilder {
     pub(super) draft: Draft,
@@ -244,12 +244,6 @@ impl HeapBuilder {
     /// Applies the remaining defaults, and checks that the settings agree.
     pub(crate) fn resolve(self) -> Result<Options, OptionError> {
         self.draft.resolve_on(os::memory_limit, os::cpu_count)
-    }
-}
-
-impl Default for HeapBuilder {
-    fn default() -> HeapBuilder {
-        HeapBuilder { draft: Draft::default() }
     }
 }
 

@@ -205,7 +205,7 @@ fn resolve_hosting(options: &mut Options) -> Result<(), OptionError> {
         "the offset of tagged references is {offset}, and must be a multiple of {WORD} up to {MAX_TAGGED_OFFSET}"
     );
     if options.checks_roots_and_barriers {
-        // Every allocation must reach a safepoint. Memory goes back at each pause, in the smallest granules there are.
+        // Every allocation must reach a safepoint. Memory goes back at each pause, in the smallest regions there are.
         (options.tlab.enabled, options.collect_at_every_safepoint) = (false, true);
         (options.collector, options.region_size) = (Collector::Parallel, Some(MIN_REGION_SIZE));
         (options.uncommit_delay, options.huge_pages) = (None, Some(false));

@@ -85,7 +85,7 @@ pub const HAS_FILES: bool = cfg!(not(all(target_arch = "wasm32", target_os = "un
 /// is, nothing in it can be committed by address, and it gets its memory from [`take_pages`].
 pub const SHARES_ADDRESS_SPACE: bool = cfg!(target_arch = "wasm32");
 
-/// Where such a heap's range ends. Adding the size of a buffer or a granule to an address below it cannot wrap.
+/// Where such a heap's range ends. Adding the size of a buffer or a region to an address below it cannot wrap.
 pub const SHARED_RANGE: usize = 0xe000_0000;
 
 #[cfg(target_arch = "wasm32")]

@@ -147,35 +147,35 @@ mod tests {
     use super::*;
     use crate::collect::Run;
 
-    /// An area over a whole heap, whose second and fourth granules are runs.
+    /// An area over a whole heap, whose second and fourth regions are runs.
     fn area_with_runs(memory: &Memory) -> (Area, Runs, impl Fn(usize) -> Span) {
-        let granule = |index| Span::at(memory.span.start + index * memory.granule(), memory.granule());
+        let region = |index| Span::at(memory.span.start + index * memory.region_size(), memory.region_size());
         let area = Area::default();
         area.reset(memory.span);
         (
             area,
-            Runs::new([1, 3].into_iter().map(|index| Run { span: granule(index), is_young: false }), Vec::new()),
-            granule,
+            Runs::new([1, 3].into_iter().map(|index| Run { span: region(index), is_young: false }), Vec::new()),
+            region,
         )
     }
 
     #[test]
     fn a_young_area_leaves_out_what_it_leaps_over_and_a_refusal_wastes_nothing() {
         let memory = Memory::for_test(2 << 20);
-        let (area, runs, granule) = area_with_runs(&memory);
+        let (area, runs, region) = area_with_runs(&memory);
         let allocate = |least, desired| area.allocate_growing(&memory, &runs, Label::Young, least, desired);
         assert_eq!(allocate(2 << 20, 2 << 20), None);
-        assert_eq!([(); 2].map(|()| allocate(8, 1 << 20).unwrap()), [granule(0), granule(2)]);
-        assert_eq!((area.pieces(), area.used()), (vec![granule(0), granule(2)], 2 * memory.granule()));
+        assert_eq!([(); 2].map(|()| allocate(8, 1 << 20).unwrap()), [region(0), region(2)]);
+        assert_eq!((area.pieces(), area.used()), (vec![region(0), region(2)], 2 * memory.region_size()));
     }
 
     #[test]
     fn an_old_area_makes_holes_of_what_it_leaps_over() {
         let memory = Memory::for_test(2 << 20);
-        let (area, runs, granule) = area_with_runs(&memory);
+        let (area, runs, region) = area_with_runs(&memory);
         let allocate = |bytes| area.allocate_growing(&memory, &runs, Label::Old, bytes, bytes).unwrap();
         allocate(64);
-        assert_eq!(allocate(2 * memory.granule()).start, granule(4).start);
-        assert_eq!(memory.old_holes.bytes(), 2 * memory.granule() - 64);
+        assert_eq!(allocate(2 * memory.region_size()).start, region(4).start);
+        assert_eq!(memory.old_holes.bytes(), 2 * memory.region_size() - 64);
     }
 }

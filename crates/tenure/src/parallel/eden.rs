@@ -37,7 +37,7 @@ struct Placement {
 
 impl Eden {
     pub fn new(memory: &Memory) -> Self {
-        let count = memory.granules.nodes.len().max(1);
+        let count = memory.region_table.nodes.len().max(1);
         let shares = vec![Average::new(1.0 / count as f64, SHARE_WEIGHT); count];
         let placement = Placement { shares, ranges: vec![Span::EMPTY; count] };
         Self {
@@ -49,7 +49,7 @@ impl Eden {
 
     /// This thread's own part, then the others: remote memory is better than none.
     pub fn parts_nearest_first(&self, memory: &Memory) -> impl Iterator<Item = &Part> {
-        let (before, from_own) = self.parts.split_at(memory.granules.current_node());
+        let (before, from_own) = self.parts.split_at(memory.region_table.current_node());
         from_own.iter().chain(before)
     }
 
@@ -104,16 +104,16 @@ impl Eden {
         for (share, part) in placement.shares.iter_mut().zip(&self.parts).filter(|_| used > 0) {
             share.sample(part.area.used() as f64 / used as f64);
         }
-        let ranges = divide(range, memory.granule(), placement.shares.iter().map(Average::mean));
+        let ranges = divide(range, memory.region_size(), placement.shares.iter().map(Average::mean));
         if ranges != placement.ranges {
-            let (before, granules) =
-                (Span::new(placement.ranges[0].start, placement.ranges[ranges.len() - 1].end), &memory.granules);
-            granules.place(Span::new(before.start, range.start.clamp(before.start, before.end)), None);
-            granules.place(Span::new(range.end.clamp(before.start, before.end), before.end), None);
-            ranges.iter().zip(&granules.nodes).for_each(|(&range, &node)| granules.place(range, Some(node)));
+            let (before, region_table) =
+                (Span::new(placement.ranges[0].start, placement.ranges[ranges.len() - 1].end), &memory.region_table);
+            region_table.place(Span::new(before.start, range.start.clamp(before.start, before.end)), None);
+            region_table.place(Span::new(range.end.clamp(before.start, before.end), before.end), None);
+            ranges.iter().zip(&region_table.nodes).for_each(|(&range, &node)| region_table.place(range, Some(node)));
         }
         for (part, own) in self.parts.iter().zip(&ranges) {
-            // With no free granule, the parts still share the holes.
+            // With no free region, the parts still share the holes.
             let share = (runs.free_in(*own) as f64 + 1.0) / (runs.free_in(range) + ranges.len()) as f64;
             part.area.reset(*own);
             part.trigger.store((trigger as f64 * share) as usize, Relaxed);
@@ -122,11 +122,11 @@ impl Eden {
     }
 }
 
-/// Cuts `range` into whole granules by the shares. A node that has been idle keeps a sliver, to be measured by.
-fn divide(range: Span, granule: usize, shares: impl Iterator<Item = f64>) -> Vec<Span> {
+/// Cuts `range` into whole regions by the shares. A node that has been idle keeps a sliver, to be measured by.
+fn divide(range: Span, region_size: usize, shares: impl Iterator<Item = f64>) -> Vec<Span> {
     let steps: Vec<usize> = shares.map(|share| ((share * SHARE_STEPS).round() as usize).max(1)).collect();
     let (total, mut taken): (usize, usize) = (steps.iter().sum(), 0);
-    let boundary = |steps: usize| range.start + range.len() / granule * steps / total * granule;
+    let boundary = |steps: usize| range.start + range.len() / region_size * steps / total * region_size;
     let cut = |steps| {
         taken += steps;
         Span::new(boundary(taken - steps), boundary(taken))

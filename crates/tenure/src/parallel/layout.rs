@@ -13,14 +13,21 @@ pub(super) struct Layout {
 
 impl Layout {
     /// `free` is everything above the old generation, and holds `from`. Eden can take `need` bytes, if they fit at all.
-    pub fn new(free: Span, from: Span, previous_bottom: Address, sizes: Sizes, need: usize, granule: usize) -> Self {
-        let from = if from.is_empty() { Span::at(free.end, 0) } else { from.align_outward(granule) };
+    pub fn new(
+        free: Span,
+        from: Span,
+        previous_bottom: Address,
+        sizes: Sizes,
+        need: usize,
+        region_size: usize,
+    ) -> Self {
+        let from = if from.is_empty() { Span::at(free.end, 0) } else { from.align_outward(region_size) };
         let (below, above) = (Span::new(free.start, from.start), Span::new(from.end, free.end));
-        let need = need.next_multiple_of(granule);
+        let need = need.next_multiple_of(region_size);
 
         // The survivor spaces take turns at the top of the heap, where they are in nobody's way.
-        let survivor = sizes.survivor.next_multiple_of(granule);
-        let spare = (below.len().saturating_sub(need) / 3 / granule * granule).min(survivor);
+        let survivor = sizes.survivor.next_multiple_of(region_size);
+        let spare = (below.len().saturating_sub(need) / 3 / region_size * region_size).min(survivor);
         let to = if above.len() >= spare {
             Span::new(above.end - above.len().min(survivor), above.end)
         } else {
@@ -29,13 +36,13 @@ impl Layout {
         let room = Span::new(free.start, below.end.min(to.start));
 
         let headroom = (sizes.eden / 8).min(room.len() / 16);
-        let wanted = (sizes.eden + headroom).next_multiple_of(granule).max(need).min(room.len());
+        let wanted = (sizes.eden + headroom).next_multiple_of(region_size).max(need).min(room.len());
         let slack = room.len() - wanted;
         let promotion = sizes.promotion.min(slack);
         // Eden stays where it is while it can, and so stays committed and cached. It gets a share of the slack, since a
         // large object that dies there needs no full collection.
         let acceptable = room.start + promotion.max(slack / 2)..=room.start + slack;
-        let preferred = (room.start + promotion.max(slack / 4 * 3)).align_up(granule);
+        let preferred = (room.start + promotion.max(slack / 4 * 3)).align_up(region_size);
         let eden = Span::new(if acceptable.contains(&previous_bottom) { previous_bottom } else { preferred }, room.end);
         Self { eden, trigger: sizes.eden.min(eden.len() - eden.len() / 16), to }
     }

@@ -72,7 +72,7 @@ impl Parallel {
     /// Gives back committed memory that the heap's size no longer covers.
     fn shrink(&self, capacity: usize) {
         let memory = &self.world.memory;
-        if memory.granules.committed_bytes() > capacity / 4 * 5 + 6 * memory.granule() {
+        if memory.region_table.committed_bytes() > capacity / 4 * 5 + 6 * memory.region_size() {
             self.spaces.shrink_to(capacity.max(self.spaces.least_size()));
         }
     }
@@ -185,8 +185,8 @@ impl Collector for Parallel {
             return Err(format!("the spaces {pair:?} overlap"));
         }
         for (spaces, expected) in [(self.spaces.old(), Label::Old), (self.spaces.young(), Label::Young)] {
-            let mut pieces = spaces.into_iter().flat_map(|space| space.pieces(memory.granule()));
-            if let Some(piece) = pieces.find(|piece| memory.granules.label_of(piece.start) != expected) {
+            let mut pieces = spaces.into_iter().flat_map(|space| space.pieces(memory.region_size()));
+            if let Some(piece) = pieces.find(|piece| memory.region_table.label_of(piece.start) != expected) {
                 return Err(format!("{piece:?} is not labelled {expected:?}, as its space is"));
             }
         }

@@ -15,13 +15,13 @@ use crate::memory::{Label, Memory};
 use crate::object::{self, ObjectRef};
 use crate::options::Options;
 
-const GRANULE: usize = 64 << 10;
+const REGION: usize = 64 << 10;
 
 fn up_to_bits(most: u32) -> impl Strategy<Value = usize> {
     (0..=most).prop_flat_map(|bits| 0..1usize << bits)
 }
 
-/// Sizes in whole words, from one word to several granules.
+/// Sizes in whole words, from one word to several regions.
 fn size() -> impl Strategy<Value = usize> {
     prop_oneof![1..16usize, 1..1024usize, 1..20_000usize].prop_map(|words| words * WORD)
 }
@@ -34,34 +34,34 @@ proptest! {
         label in prop::sample::select(&[Label::Young, Label::Old][..]),
         requests in prop::collection::vec((size(), size(), prop::option::of(any::<Index>())), 1..60),
     ) {
-        let memory = Memory::for_test(16 * GRANULE);
-        let granule = |index: usize| Span::at(memory.span.start + index * GRANULE, GRANULE);
-        let mut taken: Vec<Span> = kept.iter().map(|&index| granule(index)).collect();
+        let memory = Memory::for_test(16 * REGION);
+        let region = |index: usize| Span::at(memory.span.start + index * REGION, REGION);
+        let mut taken: Vec<Span> = kept.iter().map(|&index| region(index)).collect();
         for &run in &taken {
             memory.commit(run).unwrap();
             // SAFETY: the test owns the heap, and this is committed.
             unsafe { object::fill(run) };
         }
         let runs = Runs::new(taken.iter().map(|&span| Run { span, is_young: false }), Vec::new());
-        let (area, range) = (Area::default(), Span::new(granule(first).start, granule(last).start));
+        let (area, range) = (Area::default(), Span::new(region(first).start, region(last).start));
         area.reset(range);
 
         let overlap = |a: Span, b: Span| a.start < b.end && b.start < a.end;
         for (a, b, used) in requests {
             let (least, desired, before) = (a.min(b), a.max(b), area.hull());
             let Some(mut span) = area.allocate_growing(&memory, &runs, label, least, desired) else {
-                let starts = kept.iter().map(|&index| granule(index).end.max(before.end)).chain([before.end]);
+                let starts = kept.iter().map(|&index| region(index).end.max(before.end)).chain([before.end]);
                 for place in starts.map(|start| Span::at(start, least)).filter(|&place| range.covers(place)) {
-                    prop_assert!(kept.iter().any(|&index| overlap(granule(index), place)), "{place:?} was free");
+                    prop_assert!(kept.iter().any(|&index| overlap(region(index), place)), "{place:?} was free");
                 }
                 prop_assert_eq!(area.hull(), before);
                 continue;
             };
             prop_assert!(range.covers(span) && (least..=desired).contains(&span.len()));
             prop_assert!(taken.iter().chain(&memory.old_holes.all()).all(|&other| !overlap(other, span)));
-            for granule in span.align_outward(GRANULE).pieces(GRANULE) {
-                prop_assert!(memory.granules.is_committed(granule.start));
-                prop_assert_eq!(memory.granules.label_of(granule.start), label);
+            for region in span.align_outward(REGION).pieces(REGION) {
+                prop_assert!(memory.region_table.is_committed(region.start));
+                prop_assert_eq!(memory.region_table.label_of(region.start), label);
             }
             if let Some(used) = used {
                 let unused = Span::new(span.start + used.index(span.len() / WORD) * WORD, span.end);
@@ -84,24 +84,24 @@ proptest! {
     }
 
     #[test]
-    fn the_spaces_are_whole_granules_never_overlap_and_make_room_for_what_is_waited_for(
-        granules in up_to_bits(10),
+    fn the_spaces_are_whole_regions_never_overlap_and_make_room_for_what_is_waited_for(
+        regions in up_to_bits(10),
         from in prop::option::of(any::<[Index; 2]>()),
         previous_bottom in up_to_bits(10),
         [eden, survivor, promotion, need] in [(); 4].map(|()| up_to_bits(27)),
     ) {
-        let free = Span::at(Address::new(1 << 30), granules * GRANULE);
-        let from = from.filter(|_| granules > 0).map_or(Span::EMPTY, |[start, length]| {
-            let start = free.start + start.index(granules) * GRANULE;
+        let free = Span::at(Address::new(1 << 30), regions * REGION);
+        let from = from.filter(|_| regions > 0).map_or(Span::EMPTY, |[start, length]| {
+            let start = free.start + start.index(regions) * REGION;
             Span::at(start, 1 + length.index(free.end - start))
         });
         let sizes = Sizes { eden, survivor, promotion, next_is_full: false };
-        let layout = Layout::new(free, from, free.start + previous_bottom * GRANULE, sizes, need, GRANULE);
+        let layout = Layout::new(free, from, free.start + previous_bottom * REGION, sizes, need, REGION);
 
-        let mut spaces = vec![layout.eden, layout.to, from.align_outward(GRANULE)];
+        let mut spaces = vec![layout.eden, layout.to, from.align_outward(REGION)];
         spaces.retain(|space| !space.is_empty());
         spaces.sort_unstable();
-        prop_assert!(spaces.iter().all(|&space| free.covers(space) && space == space.align_outward(GRANULE)));
+        prop_assert!(spaces.iter().all(|&space| free.covers(space) && space == space.align_outward(REGION)));
         prop_assert!(spaces.windows(2).all(|pair| pair[0].end <= pair[1].start), "{spaces:?}");
         // The old generation grows up to eden, so nothing else may lie below it.
         prop_assert!(spaces.iter().all(|space| layout.eden.start <= space.start), "{layout:?}");

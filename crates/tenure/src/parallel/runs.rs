@@ -1,8 +1,8 @@
-//! The granules outside the spaces in which objects have stayed in place. The spaces flow round them.
+//! The regions outside the spaces in which objects have stayed in place. The spaces flow round them.
 //!
 //! To size and place the spaces, addresses are *squeezed*: moved down by the runs below them, as if those were not there.
 //!
-//! What is foreign to the heap (see `memory::annex`) makes runs too, of a third kind.
+//! What is foreign to the heap (see `memory::discontiguous`) makes runs too, of a third kind.
 
 use crate::address::{Address, Span};
 use crate::collect::Run;

@@ -1,6 +1,6 @@
 //! The Parallel collector's memory: its spaces, the runs among them, and allocation from both.
 
-mod territory;
+mod discontiguous;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -91,12 +91,12 @@ impl Spaces {
 
     /// Draws the boundaries for the next interval. Eden and the to-space are empty.
     pub fn lay_out(&self, sizes: Sizes, need: usize) {
-        let sizes = if os::SHARES_ADDRESS_SPACE { self.fit_territory(sizes, need) } else { sizes };
+        let sizes = if os::SHARES_ADDRESS_SPACE { self.fit_committed(sizes, need) } else { sizes };
         let (memory, runs) = (&self.world.memory, self.runs());
         self.place_young(&runs, self.old.prepared_end(), sizes, need);
         // Runs, or the boundaries between nodes, may cut eden into pieces that are too short. The old space can then
         // take the request, if the young ones keep above it.
-        if !self.eden.has_room(&runs, need) && !self.old.has_room(&runs, need) && memory.unannexed() < need {
+        if !self.eden.has_room(&runs, need) && !self.old.has_room(&runs, need) && memory.room_to_grow() < need {
             let ceiling = self.from.pieces().first().map_or(memory.span.end, |from| from.start);
             if let Some(gap) = runs.first_gap(Span::new(self.old.hull().end, ceiling), need) {
                 self.place_young(&runs, gap.start + need, sizes, 0);
@@ -109,9 +109,9 @@ impl Spaces {
     fn place_young(&self, runs: &Runs, floor: Address, sizes: Sizes, need: usize) {
         let (memory, from) = (&self.world.memory, self.from.pieces());
         let squeeze = |start, end| Span::new(runs.squeeze(start), runs.squeeze(end));
-        let free = squeeze(floor.align_up(memory.granule()), memory.span.end);
+        let free = squeeze(floor.align_up(memory.region_size()), memory.span.end);
         let from = from.first().zip(from.last()).map_or(Span::EMPTY, |(first, last)| squeeze(first.start, last.end));
-        let layout = Layout::new(free, from, runs.squeeze(self.eden.bottom()), sizes, need, memory.granule());
+        let layout = Layout::new(free, from, runs.squeeze(self.eden.bottom()), sizes, need, memory.region_size());
         let [eden, to] = [layout.eden, layout.to].map(|span| Span::new(runs.expand(span.start), runs.expand(span.end)));
         self.old.set_limit(eden.start);
         let trigger = sizes.eden.min(layout.trigger + memory.young_holes.bytes() / 16 * 15);
@@ -195,7 +195,7 @@ impl Spaces {
             // In a reserved range eden would have had room to spare for it, where it could die without a full collection.
             .or_else(|| {
                 let is_wanted = least > CREDIT && !self.prefers_old_holes.load(Relaxed);
-                is_wanted.then(|| self.annex_hole(request, Label::Young))?.and_then(|()| in_young_hole(request))
+                is_wanted.then(|| self.commit_hole(request, Label::Young))?.and_then(|()| in_young_hole(request))
             })
             .or_else(|| in_hole(&memory.old_holes, request.for_buffer()))
             .or_else(|| in_hole(&memory.old_holes, request))
@@ -205,7 +205,7 @@ impl Spaces {
                 self.was_refused.fetch_or(self.eden.has_room(&self.runs(), least), Relaxed);
                 self.allocate_in(&self.old, Label::Old, least, desired)
             })
-            .or_else(|| self.annex_hole(request, Label::Old).and_then(|()| in_hole(&memory.old_holes, request)))
+            .or_else(|| self.commit_hole(request, Label::Old).and_then(|()| in_hole(&memory.old_holes, request)))
     }
 
     fn allocate_in(&self, area: &Area, label: Label, least: usize, desired: usize) -> Option<Grant> {
@@ -245,7 +245,7 @@ impl Spaces {
     pub fn available(&self) -> usize {
         let (memory, runs) = (&self.world.memory, self.runs());
         let holes = memory.young_holes.bytes() + memory.old_holes.bytes();
-        self.old.free(&runs) + self.eden.free(&runs) + self.to.free(&runs) + holes + memory.unannexed()
+        self.old.free(&runs) + self.eden.free(&runs) + self.to.free(&runs) + holes + memory.room_to_grow()
     }
 }
 
@@ -264,7 +264,7 @@ impl SpaceDestinations<'_> {
         }
     }
 
-    /// Swaps the survivor spaces, and makes runs of the granules that the evacuation has kept.
+    /// Swaps the survivor spaces, and makes runs of the regions that the evacuation has kept.
     pub fn close(self, kept: &[Run]) {
         let (spaces, memory, top) = (self.spaces, &self.spaces.world.memory, self.spaces.old.hull().end);
         spaces.to.pieces().into_iter().for_each(|piece| memory.label(piece, Label::Young));
@@ -306,7 +306,7 @@ impl Destinations for SpaceDestinations<'_> {
         Some(Span::new(start, above.first().map_or(self.old.end, |run| run.start.min(self.old.end))))
     }
 
-    fn is_inside_old_space(&self, granules: Span) -> bool {
-        granules.start < self.spaces.old.hull().end
+    fn is_inside_old_space(&self, regions: Span) -> bool {
+        regions.start < self.spaces.old.hull().end
     }
 }

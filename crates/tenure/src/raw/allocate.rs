@@ -67,7 +67,7 @@ unsafe fn allocate_particular(m: &mut Mutator, object_type: &Type, length: usize
     }
 }
 
-/// The checking collector gives each new object a granule, which immovable ones could not all keep.
+/// The checking collector gives each new object a region, which immovable ones could not all keep.
 #[inline]
 fn among_immovables(m: &Mutator, object_type: &Type, bytes: usize) -> Option<Address> {
     let world = m.local().world();

@@ -43,9 +43,9 @@ unsafe fn copy_values(m: &Mutator, to: Address, from: Address, part: &'static Pa
     if barrier.is_marking && part.has_weak_slots() {
         source.scan(0..count, &mut EachSlot(|slot| local.keep_referent(slot)));
     }
-    let is_watched =
-        barrier.is_in_heap(to) && (!memory.granules.label_of(to).is_young() || world.announcements.is_some());
-    if !is_watched || !part.has_references() {
+    let needs_barriers =
+        barrier.is_in_heap(to) && (!memory.region_table.label_of(to).is_young() || world.announcements.is_some());
+    if !needs_barriers || !part.has_references() {
         // Pairs with the acquiring loads of slots, as a releasing store would.
         fence(Release);
         // SAFETY: by the caller. No collector reads these slots before the next pause.

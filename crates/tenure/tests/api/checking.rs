@@ -5,7 +5,7 @@ use tenure::Collector;
 use crate::support::*;
 
 #[test]
-fn an_object_may_leave_a_granule_that_it_shares_with_a_pin() {
+fn an_object_may_leave_a_region_that_it_shares_with_a_pin() {
     under(Collector::G1, "-XX:+CheckRootsAndBarriers", |m, _| {
         let straddling = m.root(m.alloc_slice(100 * KIB, |index| index as u8));
         let _pinned = m.alloc_pinned(8, 1u8);

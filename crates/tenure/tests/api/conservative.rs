@@ -107,7 +107,7 @@ fn words_find_new_objects_where_a_cycle_has_freed_what_its_first_pause_promoted(
             assert_eq!(pauses.count(PauseKind::Young), young);
             assert!(cleanup.after.used() + 256 * KIB <= cleanup.before.used());
 
-            // Eden starts at the heap's other end. A lookup needs a landmark only where the words are far apart.
+            // Eden starts at the heap's other end. A lookup needs a recorded start only where the words are far apart.
             let seventh = |()| [(); 7].map(|()| block(m, 3000, 0x7878_7878_7878_7878).unwrap())[6];
             let blocks = [(); 2000].map(seventh).map(|block| m.root(block));
             let words = black_box(blocks.each_ref().map(|block| address(block.get(m))));

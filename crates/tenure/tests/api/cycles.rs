@@ -1,4 +1,4 @@
-//! What a cycle does outside its pauses: reading the roots, and settling weak references, finalizers and drops.
+//! What a cycle does outside its pauses: reading the roots, and processing weak references, finalizers and drops.
 //!
 //! The modelled clock gives each pause a fixed number of steps, so these tests can stop a cycle where they want it.
 
@@ -90,7 +90,7 @@ fn a_long_root_is_read_in_slices_whether_or_not_it_changes_meanwhile() {
 }
 
 #[test]
-fn mixed_pauses_update_the_roots_that_were_filed_concurrently() {
+fn mixed_pauses_update_the_roots_that_were_remembered_concurrently() {
     in_steps_and_concurrently(|m, pauses| {
         let roots = many(m, |m, index| m.root(m.alloc([index; 8])));
         settle(m, pauses);
@@ -134,19 +134,19 @@ impl Doomed {
         Gc::as_ref(self.weak.get(m)).iter().map(|slot| *slot.get(m).unwrap())
     }
 
-    fn assert_settled(&self, m: &Mutator) {
+    fn assert_processed(&self, m: &Mutator) {
         assert!(self.weak(m).all(Weak::is_cleared));
         assert_eq!([self.queue.len(), self.finalized.count(), self.others.count()], [MANY, 0, MANY]);
     }
 }
 
 #[test]
-fn many_weak_references_finalizers_and_drops_are_settled_a_little_at_a_time() {
+fn many_weak_references_finalizers_and_drops_are_processed_a_little_at_a_time() {
     in_steps(|m, pauses| {
         let doomed = Doomed::new(m, pauses);
         start_marking(m, pauses);
         finish_marking(m, pauses);
-        doomed.assert_settled(m);
+        doomed.assert_processed(m);
         assert!(pauses.count(Remark) > 1);
         assert!(!pauses.any(|pause| pause.visits.weak_references >= MANY));
     });
@@ -163,18 +163,18 @@ fn many_finalizable_objects_are_rooted_a_little_at_a_time_and_join_their_queue_t
         assert_eq!(doomed.queue.len(), MANY);
         finish_marking(m, pauses);
         m.collect_young();
-        doomed.assert_settled(m);
+        doomed.assert_processed(m);
         assert!(!pauses.any(|pause| pause.visits.roots > 10 || pause.visits.finalizers >= MANY));
     });
 }
 
 #[test]
-fn all_of_them_are_settled_concurrently_too() {
+fn all_of_them_are_processed_concurrently_too() {
     under(Collector::G1, &format!("{EAGER_TO_MARK} {UNVERIFIED} -XX:ConcGCThreads=2"), |m, pauses| {
         let doomed = Doomed::new(m, pauses);
         start_marking(m, pauses);
         finish_marking(m, pauses);
-        doomed.assert_settled(m);
+        doomed.assert_processed(m);
     });
 }
 
@@ -189,12 +189,12 @@ fn a_dead_object_cannot_be_read_through_a_weak_reference_that_has_yet_to_be_clea
         assert!(!doomed.weak(m).all(Weak::is_cleared));
         assert!(doomed.weak(m).all(|weak| weak.get(m).is_none()));
         finish_marking(m, pauses);
-        doomed.assert_settled(m);
+        doomed.assert_processed(m);
     });
 }
 
 #[test]
-fn a_full_collection_finishes_the_settling_that_it_cuts_short_in_any_stage() {
+fn a_full_collection_finishes_the_processing_that_it_cuts_short_in_any_stage() {
     for remarks in 1..=5 {
         in_steps(|m, pauses| {
             let doomed = Doomed::new(m, pauses);
@@ -204,7 +204,7 @@ fn a_full_collection_finishes_the_settling_that_it_cuts_short_in_any_stage() {
             }
             assert_eq!(pauses.count(Cleanup), 0);
             m.collect();
-            doomed.assert_settled(m);
+            doomed.assert_processed(m);
         });
     }
 }
@@ -233,15 +233,17 @@ fn a_dead_object_that_stays_in_place_as_marking_starts_is_dropped_by_that_cycle(
     static DESTROYED: AtomicUsize = AtomicUsize::new(0);
     in_steps(|m, pauses| {
         // SAFETY: the destructor reads nothing.
-        let layout = unsafe { Layout::fixed("Fixture", 16).destructor(|_| _ = DESTROYED.fetch_add(1, Relaxed)) };
+        let layout = unsafe { Layout::fixed("Immovable", 16).destructor(|_| _ = DESTROYED.fetch_add(1, Relaxed)) };
         let heap = m.heap().clone();
-        let fixture = heap.define_type(layout.immovable()).unwrap();
+        let immovable = heap.define_type(layout.immovable()).unwrap();
         let holder = m.root(m.alloc(Field::<u64>::null()));
         settle(m, pauses);
         let _growth = rooted_block(m, 6 * MIB, 0);
         m.collect_young();
         // SAFETY: the holder is one wide slot, which nothing reads as a `Field` again.
-        unsafe { raw::store(m, Ref::from(Gc::erase(holder.take(m))).field(8), raw::try_allocate(m, fixture, 0).ok()) };
+        unsafe {
+            raw::store(m, Ref::from(Gc::erase(holder.take(m))).field(8), raw::try_allocate(m, immovable, 0).ok())
+        };
         m.collect_young();
         assert_eq!((pauses.last().kind, DESTROYED.load(Relaxed)), (ConcurrentStart, 0));
         finish_marking(m, pauses);
@@ -340,7 +342,7 @@ fn a_value_lives_on_when_its_waiting_entry_loses_a_key_that_a_young_pause_could_
         while pauses.count(ConcurrentStart) == 0 {
             m.collect_young();
         }
-        // By then the marking is over but for its remark, and the entry has been filed.
+        // By then the marking is over but for its remark, and the entry has been indexed.
         while !m.safepoint_due() {
             m.collect_young();
         }

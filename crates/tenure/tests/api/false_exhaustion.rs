@@ -13,13 +13,13 @@ use crate::support::*;
 use crate::threads::on_threads;
 
 /// Turns everything that the heap has free into garbage, without collecting.
-pub fn litter(m: &Mutator) {
+pub fn make_garbage(m: &Mutator) {
     [16 * KIB, KIB, 16].into_iter().for_each(|size| while block(m, size, 0).is_ok() {});
 }
 
-/// Has another thread, which never polls, litter the heap.
-fn litter_from_elsewhere(heap: &Heap) {
-    scope(|scope| drop(scope.spawn(|| litter(&heap.attach().unwrap()))));
+/// Has another thread, which never polls, fill the heap with garbage.
+fn make_garbage_elsewhere(heap: &Heap) {
+    scope(|scope| drop(scope.spawn(|| make_garbage(&heap.attach().unwrap()))));
 }
 
 #[track_caller]
@@ -33,7 +33,7 @@ fn every_way_of_becoming_active_brings_the_credit() {
         let heap = &builder(collector, "-Xmx4m").build().unwrap();
         let spoil = || {
             heap.attach().unwrap().collect();
-            litter_from_elsewhere(heap);
+            make_garbage_elsewhere(heap);
         };
         spoil();
         let mut m = heap.attach().unwrap();
@@ -56,7 +56,7 @@ fn a_collection_whose_drops_let_others_take_everything_still_brings_the_credit()
     impl Drop for Spoiler {
         fn drop(&mut self) {
             self.0.attach().unwrap().collect();
-            litter_from_elsewhere(&self.0);
+            make_garbage_elsewhere(&self.0);
         }
     }
     let ways: [fn(&mut Mutator); 3] = [Mutator::collect, Mutator::collect_young, |m| drop(m.histogram())];
@@ -74,7 +74,7 @@ fn a_collection_on_becoming_active_leaves_its_drops_to_the_next_safepoint() {
     under_both("-Xmx4m", |m, pauses| {
         let drops = Drops::default();
         m.alloc(drops.token());
-        litter(m);
+        make_garbage(m);
         m.blocking(|| ());
         assert_eq!((pauses.take().is_empty(), drops.count()), (false, 0));
         m.safepoint().unwrap();
@@ -93,11 +93,11 @@ fn thousands_of_tasks_share_a_few_credits() {
 
         for task in &mut tasks[..3] {
             heap.attach().unwrap().collect();
-            let litter_and_check = |m: &mut Mutator| {
-                litter_from_elsewhere(m.heap());
+            let make_garbage_and_check = |m: &mut Mutator| {
+                make_garbage_elsewhere(m.heap());
                 check_credit(m);
             };
-            task.enter(litter_and_check).unwrap();
+            task.enter(make_garbage_and_check).unwrap();
         }
     }
 }
@@ -108,7 +108,7 @@ fn collections_that_poll_grow_in_a_heap_full_of_garbage() {
     fn poll(m: &mut Mutator, index: u32) {
         m.safepoint().unwrap();
         if [index, index + 1].iter().any(|index| index.is_power_of_two() || (index / 3).is_power_of_two()) {
-            litter_from_elsewhere(m.heap());
+            make_garbage_elsewhere(m.heap());
         }
     }
     under_both(&format!("-Xmx8m {UNVERIFIED}"), |m, _| {
@@ -171,7 +171,7 @@ fn threads_that_retry_never_fail_on_each_others_garbage() {
             for _ in 0..200 {
                 match thread {
                     0 => m.retry(|m| (0..1000).try_for_each(|_| block(m, KIB, 0).map(drop))).unwrap(),
-                    1 => m.safepoint().map(|()| litter(m)).unwrap(),
+                    1 => m.safepoint().map(|()| make_garbage(m)).unwrap(),
                     _ => m.retry(|m| External::new(m, 2 * MIB).map(|token| _ = m.alloc(token))).unwrap(),
                 }
             }

@@ -7,7 +7,7 @@ use tenure::collections::{GcMap, GcVec, Interner, WeakMap, WeakSet};
 use tenure::{Collector, Gc, Mutator, OutOfMemory, Weak};
 
 use crate::collections::draw;
-use crate::false_exhaustion::litter;
+use crate::false_exhaustion::make_garbage;
 use crate::support::*;
 use crate::threads::on_threads;
 
@@ -219,7 +219,7 @@ fn large_collections_that_poll_grow_in_a_heap_that_is_often_full_of_garbage() {
                 // It leaves the credit, as another thread's garbage would.
                 std::thread::scope(|scope| {
                     let heap = m.heap();
-                    scope.spawn(|| litter(&heap.attach().unwrap()));
+                    scope.spawn(|| make_garbage(&heap.attach().unwrap()));
                 });
             }
             let (vector, map, interner) = Gc::as_ref(all.get(m));

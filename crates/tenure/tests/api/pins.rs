@@ -268,7 +268,7 @@ fn pins_that_come_and_go_make_nothing_old() {
 }
 
 #[test]
-fn a_pin_in_every_granule_leaves_a_young_generation() {
+fn a_pin_in_every_region_leaves_a_young_generation() {
     under_both("-XX:-VerifyBeforeGC", |m, pauses| {
         let everywhere = (0..).map_while(|index| block(m, 4 * KIB, index).ok()).step_by(16);
         let witnesses: Vec<_> = everywhere.map(|block| Witness::of(m, block)).collect();

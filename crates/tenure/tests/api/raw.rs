@@ -288,12 +288,12 @@ fn a_few_objects_that_are_destroyed_in_place_cost_no_second_collection() {
     static DESTROYED: AtomicU64 = AtomicU64::new(0);
     under_both("-Xmx256m", |m, pauses| {
         // SAFETY: the destructor does not look at the object.
-        let layout = unsafe { Layout::fixed("Fixture", 16).destructor(|_| _ = DESTROYED.fetch_add(1, Relaxed)) };
+        let layout = unsafe { Layout::fixed("Immovable", 16).destructor(|_| _ = DESTROYED.fetch_add(1, Relaxed)) };
         let heap = m.heap().clone();
-        let fixture = heap.define_type(layout.immovable()).unwrap();
+        let immovable = heap.define_type(layout.immovable()).unwrap();
         for _ in 0..10 {
             // SAFETY: the type is of this heap.
-            unsafe { raw::allocate(m, fixture, 0).unwrap() };
+            unsafe { raw::allocate(m, immovable, 0).unwrap() };
             m.collect();
         }
         assert_eq!((pauses.take().len(), DESTROYED.swap(0, Relaxed)), (10, 10));

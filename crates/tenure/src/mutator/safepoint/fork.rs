@@ -5,7 +5,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::seats::{Seat, Status};
+use super::records::{Record, Status};
 use super::{MemberId, Poll, Safepoints, Table};
 use crate::os::{self, Motion};
 use crate::sync::fatal;
@@ -15,7 +15,7 @@ impl<T: Poll> Safepoints<T> {
     /// For an active member at a safepoint.
     #[inline]
     pub(super) fn give_way_to_fork(&self, id: MemberId) {
-        self.seats[id].is_excused.store(false, Relaxed);
+        self.records[id].is_excused.store(false, Relaxed);
         if os::fork_is_pending() {
             self.sit_out_fork(id);
         }
@@ -31,17 +31,17 @@ impl<T: Poll> Safepoints<T> {
     }
 
     /// The members that are running the host's code, or may be.
-    fn in_motion<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = &'a Seat<T>> {
+    fn in_motion<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = &'a Record<T>> {
         let others = table.listed.iter().filter(|&&id| table.stopper != Some(id));
-        others.map(|&id| &self.seats[id]).filter(|seat| seat.is_running())
+        others.map(|&id| &self.records[id]).filter(|record| record.is_running())
     }
 
     pub fn excuse_from_forks(&self, only_this_thread: bool) {
         let table = lock(&self.table);
         let excused = self
             .in_motion(&table)
-            .filter(|seat| !only_this_thread || seat.thread_key.load(Relaxed) == os::thread_key());
-        excused.for_each(|seat| seat.is_excused.store(true, Relaxed));
+            .filter(|record| !only_this_thread || record.thread_key.load(Relaxed) == os::thread_key());
+        excused.for_each(|record| record.is_excused.store(true, Relaxed));
     }
 
     pub fn settle_for_fork(&self) -> Motion {
@@ -50,14 +50,14 @@ impl<T: Poll> Safepoints<T> {
             return Motion::Pausing;
         }
         let mut motion = Motion::AtRest;
-        for seat in self.in_motion(&table) {
-            if seat.thread_key.load(Relaxed) == os::thread_key() {
+        for record in self.in_motion(&table) {
+            if record.thread_key.load(Relaxed) == os::thread_key() {
                 // It has had its turn, so the next fork does wait for it.
-                seat.is_excused.store(false, Relaxed);
+                record.is_excused.store(false, Relaxed);
                 continue;
             }
-            seat.member().set_poll(true);
-            if !seat.is_excused.load(Relaxed) {
+            record.member().set_poll(true);
+            if !record.is_excused.load(Relaxed) {
                 motion = Motion::Running;
             }
         }
@@ -68,14 +68,14 @@ impl<T: Poll> Safepoints<T> {
     /// `abandon` gets each of those, the key of its thread, and whether that was caught running.
     pub fn forget_other_threads(&self, abandon: impl Fn(&T, u64, bool)) {
         let table = &mut *lock(&self.table);
-        for (id, seat) in self.seats.all() {
-            let (thread, status) = (seat.thread_key.load(Relaxed), seat.status());
+        for (id, record) in self.records.all() {
+            let (thread, status) = (record.thread_key.load(Relaxed), record.status());
             if thread == os::thread_key() {
-                seat.change(Status::Wanted, Status::Active, Relaxed);
+                record.change(Status::Wanted, Status::Active, Relaxed);
             } else {
-                abandon(seat.member(), thread, seat.is_running() && table.stopper != Some(id));
+                abandon(record.member(), thread, record.is_running() && table.stopper != Some(id));
                 if status != Status::Away {
-                    seat.set_status(Status::Away);
+                    record.set_status(Status::Away);
                 }
             }
         }
@@ -87,7 +87,7 @@ impl<T: Poll> Safepoints<T> {
     /// For a child in which a pause may be half done, and any lock held.
     pub fn mark_lost(&self) {
         self.is_lost.store(true, Relaxed);
-        self.seats.all().for_each(|(_, seat)| _ = seat.change(Status::Near, Status::Away, Relaxed));
+        self.records.all().for_each(|(_, record)| _ = record.change(Status::Near, Status::Away, Relaxed));
     }
 
     pub fn is_lost(&self) -> bool {

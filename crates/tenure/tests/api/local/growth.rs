@@ -8,7 +8,7 @@ use tenure::local::GcMap;
 
 use super::*;
 use crate::collections::draw;
-use crate::false_exhaustion::litter;
+use crate::false_exhaustion::make_garbage;
 use crate::growth::{COUNTED, MARKING, check_refusal, crowd, most_allocated};
 
 #[test]
@@ -208,7 +208,7 @@ fn large_collections_that_poll_grow_in_a_heap_that_is_often_full_of_garbage() {
         for number in 0..210_000 {
             let is_full = number > 20_000 && number % 512 < 300;
             if is_full && number % 512 == 0 {
-                litter(m);
+                make_garbage(m);
             }
             let (vector, map) = root.borrow_mut(m);
             vector.push(m, number).unwrap();
@@ -228,7 +228,7 @@ fn a_large_map_in_a_full_heap_reuses_the_positions_of_removed_entries() {
     for capacity in [60_000, 98_000] {
         local_under_both(UNVERIFIED, |m, _| {
             let mut map = GcMap::with_capacity(m, capacity).unwrap();
-            litter(m);
+            make_garbage(m);
             let full = (0u32..).find(|&key| map.insert(m, key, [!key]).is_err()).unwrap();
             let mut oldest = 0;
             for key in full..full + full / 2 {

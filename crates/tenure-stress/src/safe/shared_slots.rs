@@ -5,7 +5,7 @@ use tenure::{Gc, GcRoot, Mutator, Opaque, OutOfMemory};
 
 use super::objects::{Kind, Recipe};
 use super::parcel::Parcel;
-use super::tokens::Mint;
+use super::tokens::TokenIssuer;
 
 const KINDS: [Kind; 6] =
     [Kind::WideArray, Kind::NarrowArray, Kind::PackedArray, Kind::LockArray, Kind::ChoiceArray, Kind::Owner];
@@ -13,13 +13,13 @@ const KINDS: [Kind; 6] =
 const SLOTS: usize = 6;
 const MOST_BRANCHES: usize = 12;
 
-pub struct Commons(Vec<(Recipe, GcRoot<Opaque>)>);
+pub struct SharedSlots(Vec<(Recipe, GcRoot<Opaque>)>);
 
-impl Commons {
-    pub fn new(m: &Mutator, mint: &Mint) -> Result<Self, OutOfMemory> {
+impl SharedSlots {
+    pub fn new(m: &Mutator, issuer: &TokenIssuer) -> Result<Self, OutOfMemory> {
         let board = |kind| {
             let recipe = Recipe { kind, stamp: 1, length: SLOTS };
-            recipe.allocate(m, mint, &|_| None).map(|(object, _)| (recipe, m.root(object)))
+            recipe.allocate(m, issuer, &|_| None).map(|(object, _)| (recipe, m.root(object)))
         };
         KINDS.into_iter().map(board).collect::<Result<_, _>>().map(Self)
     }
@@ -28,10 +28,10 @@ impl Commons {
     pub fn trade<'m>(
         &self,
         m: &'m Mutator,
-        mint: &Mint,
+        issuer: &TokenIssuer,
         random: &mut Rng,
     ) -> Result<Option<Gc<'m, Parcel<'m>>>, OutOfMemory> {
-        let offered = Gc::erase(Parcel::new(m, random.u64(..), random.usize(..=MOST_BRANCHES), mint.issue())?);
+        let offered = Gc::erase(Parcel::new(m, random.u64(..), random.usize(..=MOST_BRANCHES), issuer.issue())?);
         let mut swap = |edge| {
             let ((recipe, board), index) = (&self.0[random.usize(..KINDS.len())], random.usize(..SLOTS));
             recipe.open(m, board.get(m), |board| {
@@ -41,7 +41,8 @@ impl Commons {
             })
         };
         let displaced = swap(Some(offered));
-        let found = swap(displaced).map(|found| Gc::downcast::<Parcel<'m>>(found).expect("the commons hold parcels"));
+        let found =
+            swap(displaced).map(|found| Gc::downcast::<Parcel<'m>>(found).expect("the shared slots hold parcels"));
         Ok(found.inspect(|parcel| parcel.assert_intact()))
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::filed::{Filed, Scope};
-use super::stay::Rents;
+use super::retention::Rents;
+use super::side_list::{Scope, SideList};
 use crate::address::Span;
 use crate::memory::{CardState, Memory, SMALLEST_HOLE, Sweep};
 use crate::mutator::{Finalizable, Logs, QueueId, RootNode, World, dirty_cards_of};
@@ -12,44 +12,44 @@ use crate::sync::lock;
 
 /// The objects with an end of life to observe.
 #[derive(Default)]
-pub(crate) struct Mortals {
-    pub droppables: Filed<ObjectRef>,
-    pub finalizables: Filed<Finalizable>,
+pub(crate) struct Registrations {
+    pub droppables: SideList<ObjectRef>,
+    pub finalizables: SideList<Finalizable>,
 }
 
-impl Mortals {
-    /// Files the mutators' new registrations, and then ends those that have been cancelled.
-    fn book_finalizers(&mut self, world: &World, logs: &mut Logs) {
+impl Registrations {
+    /// Adds the mutators' new registrations, and then ends those that have been cancelled.
+    fn absorb_finalizers(&mut self, world: &World, logs: &mut Logs) {
         self.finalizables.young.append(&mut logs.finalizables);
         let Some(mut kept) = world.cancellations.take() else { return };
-        let mut granules: Vec<Span> = kept
+        let mut regions: Vec<Span> = kept
             .keys()
-            .map(|entry| Span::at(entry.object.address(), 1).align_outward(world.memory.granule()))
+            .map(|entry| Span::at(entry.object.address(), 1).align_outward(world.memory.region_size()))
             .collect();
-        Span::coalesce(&mut granules);
-        for mut chunk in self.finalizables.take(Scope::Young(&granules)) {
+        Span::coalesce(&mut regions);
+        for mut chunk in self.finalizables.take(Scope::Young(&regions)) {
             chunk.retain(|entry| {
                 kept.get_mut(entry).is_none_or(|left| std::mem::replace(left, left.saturating_sub(1)) > 0)
             });
-            self.finalizables.file(&world.memory, chunk);
+            self.finalizables.insert(&world.memory, chunk);
         }
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Ledger {
-    /// The mutators' logs. Once they are booked, only the cards and the roots remain.
+pub(crate) struct Carryover {
+    /// The mutators' logs. Once they are absorbed, only the cards and the roots remain.
     pub logs: Logs,
     /// A cycle sifts them between pauses, and leaves them whole for each.
-    pub mortals: Arc<Mutex<Mortals>>,
+    pub registrations: Arc<Mutex<Registrations>>,
     pub(super) rents: Rents,
     /// What is pinned for the ambiguous ranges of root callbacks.
     pub(super) found: Vec<ObjectRef>,
 }
 
-impl Ledger {
-    /// Books the logs that the mutators have handed over.
-    pub fn book(&mut self, world: &World) {
+impl Carryover {
+    /// Absorbs the logs that the mutators have handed over.
+    pub fn absorb_logs(&mut self, world: &World) {
         let memory = &world.memory;
         let mut sweep = Sweep::new(memory, SMALLEST_HOLE);
         let Logs { old_allocations, scanned_arrays, cards, .. } = &mut self.logs;
@@ -61,10 +61,10 @@ impl Ledger {
         };
         // SAFETY: the pause has just begun, and the mutators have retired their buffers, so all is walkable.
         unsafe {
-            memory.settle_holes();
+            memory.publish_cuts();
             for span in old_allocations.drain(..) {
-                // A stranger in what is left of a large reservation would keep all of its granules.
-                let is_large = world.pretenuring.is_on() && span.len() > memory.granule() / 2;
+                // A stranger in what is left of a large reservation would keep all of its regions.
+                let is_large = world.pretenuring.is_on() && span.len() > memory.region_size() / 2;
                 sweep.least_hole = if is_large { usize::MAX } else { SMALLEST_HOLE };
                 sweep.adopt(span, &mut dirty_cards);
             }
@@ -72,18 +72,18 @@ impl Ledger {
         scanned_arrays.clear();
         sweep.offer();
         world.snapshot.put(std::mem::take(&mut self.logs.overwritten));
-        let mortals = &mut *lock(&self.mortals);
-        mortals.droppables.young.append(&mut self.logs.droppables);
-        mortals.book_finalizers(world, &mut self.logs);
+        let registrations = &mut *lock(&self.registrations);
+        registrations.droppables.young.append(&mut self.logs.droppables);
+        registrations.absorb_finalizers(world, &mut self.logs);
     }
 
     /// Ends the registrations with a queue, and returns their objects. The mutators have handed over theirs.
     pub fn take_registered(&mut self, world: &World, queue: QueueId) -> Vec<ObjectRef> {
-        let (mortals, mut objects) = (&mut *lock(&self.mortals), Vec::new());
-        mortals.book_finalizers(world, &mut self.logs);
-        for mut chunk in mortals.finalizables.take(Scope::All) {
+        let (registrations, mut objects) = (&mut *lock(&self.registrations), Vec::new());
+        registrations.absorb_finalizers(world, &mut self.logs);
+        for mut chunk in registrations.finalizables.take(Scope::All) {
             objects.extend(chunk.extract_if(.., |entry| entry.queue == queue).map(|entry| entry.object));
-            mortals.finalizables.file(&world.memory, chunk);
+            registrations.finalizables.insert(&world.memory, chunk);
         }
         objects
     }

@@ -4,13 +4,13 @@ use crate::memory::Supply;
 
 /// Its state at the end of a pause.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Situation {
+pub(super) struct HeapState {
     /// The bytes of the old and humongous regions.
     pub old: usize,
     /// Those of them that allocation has yet to reach.
     pub unfilled: usize,
     pub supply: Supply,
-    pub scraps: usize,
+    pub tiny_holes: usize,
     pub survivors: usize,
     /// The bytes of the regions that could be taken before the limit.
     pub available: usize,
@@ -21,8 +21,8 @@ pub(super) struct Situation {
     pub is_all_old: bool,
 }
 
-impl Situation {
-    /// The bytes in holes that are better than scraps.
+impl HeapState {
+    /// The bytes in holes that are not tiny.
     pub fn holes(self) -> usize {
         self.supply[0]
     }

@@ -1,4 +1,5 @@
-//! Side lists about objects, filed by where those lie, so that a pause takes only the entries of what it collects.
+//! Side lists about objects, grouped by the regions that those lie in, so that a pause takes only the entries of what
+//! it collects.
 
 use std::collections::BTreeMap;
 
@@ -36,20 +37,20 @@ pub(crate) enum Scope<'a> {
 }
 
 /// A heap's list, or what one worker has to add to it.
-pub(crate) struct Filed<T> {
+pub(crate) struct SideList<T> {
     /// Every evacuation takes these. They include new entries, whatever their objects' age.
     pub(super) young: Chunks<T>,
-    /// By granule.
+    /// By region.
     old: BTreeMap<Address, Chunks<T>>,
 }
 
-impl<T> Default for Filed<T> {
+impl<T> Default for SideList<T> {
     fn default() -> Self {
         Self { young: Chunks::default(), old: BTreeMap::new() }
     }
 }
 
-impl<T: Entry> Filed<T> {
+impl<T: Entry> SideList<T> {
     /// Takes out the entries in `scope`, as work items.
     pub fn take(&mut self, scope: Scope<'_>) -> Vec<Vec<T>> {
         let mut chunks = std::mem::take(&mut self.young).into_chunks();
@@ -60,18 +61,18 @@ impl<T: Entry> Filed<T> {
         chunks
     }
 
-    /// Takes out the entries of the old granules that start in `span`.
+    /// Takes out the entries of the old regions that start in `span`.
     pub fn take_old(&mut self, span: Span) -> Vec<Vec<T>> {
         self.old.extract_if(span.start..span.end, |_, _| true).flat_map(|(_, list)| list.into_chunks()).collect()
     }
 
-    /// The first old granule that has entries and starts at or after `from`.
-    pub fn next_old_granule(&self, from: Address) -> Option<Address> {
-        self.old.range(from..).next().map(|(&granule, _)| granule)
+    /// The first old region that has entries and starts at or after `from`.
+    pub fn next_old_region(&self, from: Address) -> Option<Address> {
+        self.old.range(from..).next().map(|(&region, _)| region)
     }
 
-    pub fn put_back(&mut self, granule: Address, chunks: Vec<Vec<T>>) {
-        let list = self.old.entry(granule).or_default();
+    pub fn put_back(&mut self, region: Address, chunks: Vec<Vec<T>>) {
+        let list = self.old.entry(region).or_default();
         chunks.into_iter().for_each(|chunk| list.add(chunk));
     }
 
@@ -79,15 +80,15 @@ impl<T: Entry> Filed<T> {
         self.old.range(span.start..span.end).next().is_some()
     }
 
-    /// Files entries whose objects are where they will be after this pause.
-    pub fn file(&mut self, memory: &Memory, chunk: Vec<T>) {
-        let granule_of = |&(mut entry): &T| {
+    /// Adds entries whose objects are where they will be after this pause.
+    pub fn insert(&mut self, memory: &Memory, chunk: Vec<T>) {
+        let region_of = |&(mut entry): &T| {
             let address = entry.object().address();
-            (memory.granules.label_of(address) < Label::Survivor).then(|| address.align_down(memory.granule()))
+            (memory.region_table.label_of(address) < Label::Survivor).then(|| address.align_down(memory.region_size()))
         };
-        for group in chunk.chunk_by(|a, b| granule_of(a) == granule_of(b)) {
-            let list = match granule_of(&group[0]) {
-                Some(granule) => self.old.entry(granule).or_default(),
+        for group in chunk.chunk_by(|a, b| region_of(a) == region_of(b)) {
+            let list = match region_of(&group[0]) {
+                Some(region) => self.old.entry(region).or_default(),
                 None => &mut self.young,
             };
             if group.len() == chunk.len() {
@@ -99,16 +100,16 @@ impl<T: Entry> Filed<T> {
 
     pub fn absorb(&mut self, mut other: Self) {
         self.young.append(&mut other.young);
-        for (granule, mut list) in other.old {
-            match self.old.get_mut(&granule) {
+        for (region, mut list) in other.old {
+            match self.old.get_mut(&region) {
                 Some(ours) => ours.append(&mut list),
-                None => drop(self.old.insert(granule, list)),
+                None => drop(self.old.insert(region, list)),
             }
         }
     }
 
-    /// Files the entries in `scope` again, at the addresses that `forward` gives. Returns how many there were.
-    pub fn refile(
+    /// Inserts the entries in `scope` again, at the addresses that `forward` gives. Returns how many there were.
+    pub fn reinsert(
         &mut self,
         workers: &Workers,
         memory: &Memory,
@@ -117,11 +118,11 @@ impl<T: Entry> Filed<T> {
     ) -> usize {
         let chunks = self.take(scope);
         let (count, is_long) = (chunks.iter().map(Vec::len).sum(), chunks.len() >= MANY_CHUNKS);
-        let refiled = workers.consume(chunks, is_long, |filed: &mut Self, mut chunk| {
+        let lists = workers.consume(chunks, is_long, |list: &mut Self, mut chunk| {
             chunk.iter_mut().map(T::object).for_each(|object| *object = forward(*object));
-            filed.file(memory, chunk);
+            list.insert(memory, chunk);
         });
-        refiled.into_iter().for_each(|filed| self.absorb(filed));
+        lists.into_iter().for_each(|list| self.absorb(list));
         count
     }
 }

@@ -11,7 +11,7 @@ use crate::sync::on_demand::{OnDemandThread, ThreadState};
 
 /// Dropping it ends the thread.
 #[derive(Default)]
-pub(super) struct Toucher(PerProcess<Arc<OnDemandThread<Orders>>>);
+pub(super) struct PageToucher(PerProcess<Arc<OnDemandThread<Orders>>>);
 
 #[derive(Default)]
 pub(super) struct Orders {
@@ -19,7 +19,7 @@ pub(super) struct Orders {
     is_touching: bool,
 }
 
-impl Toucher {
+impl PageToucher {
     /// The span is committed. If no thread can be started, its pages are faulted in as they are used.
     pub fn request(&self, span: Span) {
         let (mut state, thread) = (self.0.lock(), Arc::clone(&self.0));
@@ -42,7 +42,7 @@ impl Toucher {
     }
 }
 
-impl Drop for Toucher {
+impl Drop for PageToucher {
     fn drop(&mut self) {
         self.0.close();
     }

@@ -1,4 +1,4 @@
-//! The heap as regions: one granule each, or a run of them for a humongous object.
+//! G1's state for each region, beyond what the `RegionTable` has. A humongous object takes a run of regions.
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
@@ -42,7 +42,7 @@ impl Link {
 }
 
 /// One region's state. Apart from allocation in `space`, it changes under the lock of the region sets or in a pause.
-pub(crate) struct Region {
+pub(crate) struct HeapRegion {
     pub space: Space,
     kind: AtomicU8,
     /// The set that it is in, or 0.
@@ -56,9 +56,9 @@ pub(crate) struct Region {
 }
 
 // SAFETY: every field is an atomic, and zeros make a vacant region in no set.
-unsafe impl Zeroed for Region {}
+unsafe impl Zeroed for HeapRegion {}
 
-impl Region {
+impl HeapRegion {
     pub fn kind(&self) -> RegionKind {
         use RegionKind::*;
         [Vacant, Free, Eden, Survivor, Old, Humongous, Continuation][usize::from(self.kind.load(Relaxed))]
@@ -75,16 +75,16 @@ impl Region {
 }
 
 /// All of a heap's regions.
-pub(crate) struct Regions {
-    table: SideTable<Region>,
+pub(crate) struct HeapRegions {
+    table: SideTable<HeapRegion>,
     heap: Span,
     count: usize,
 }
 
-impl Regions {
+impl HeapRegions {
     pub fn new(memory: &Memory) -> io::Result<Self> {
-        let count = memory.limit / memory.granule();
-        Ok(Self { table: SideTable::new(memory.span, memory.granule())?, heap: memory.span, count })
+        let count = memory.limit / memory.region_size();
+        Ok(Self { table: SideTable::new(memory.span, memory.region_size())?, heap: memory.span, count })
     }
 
     /// The bytes in a region.
@@ -140,11 +140,11 @@ impl Regions {
     }
 }
 
-impl std::ops::Index<RegionIndex> for Regions {
-    type Output = Region;
+impl std::ops::Index<RegionIndex> for HeapRegions {
+    type Output = HeapRegion;
 
     #[inline]
-    fn index(&self, index: RegionIndex) -> &Region {
+    fn index(&self, index: RegionIndex) -> &HeapRegion {
         assert!((index.0 as usize) < self.heap.len() >> self.table.shift());
         self.table.at(self.span(index).start)
     }

@@ -37,7 +37,7 @@ impl Status {
 
 /// It shares no cache line.
 #[repr(align(128))]
-pub(super) struct Seat<T> {
+pub(super) struct Record<T> {
     member: OnceLock<Arc<T>>,
     status: AtomicU8,
     /// Written under the lock.
@@ -49,7 +49,7 @@ pub(super) struct Seat<T> {
     pub is_excused: AtomicBool,
 }
 
-impl<T> Seat<T> {
+impl<T> Record<T> {
     fn vacant() -> Self {
         Self {
             member: OnceLock::new(),
@@ -135,9 +135,9 @@ impl<T> Seat<T> {
 }
 
 /// A list that grows without moving: each row is twice as long as the one before.
-pub(super) struct Seats<T>([OnceLock<Box<[Seat<T>]>>; 32]);
+pub(super) struct Records<T>([OnceLock<Box<[Record<T>]>>; 32]);
 
-impl<T> Default for Seats<T> {
+impl<T> Default for Records<T> {
     fn default() -> Self {
         Self([const { OnceLock::new() }; 32])
     }
@@ -151,27 +151,28 @@ impl MemberId {
     }
 }
 
-impl<T> Seats<T> {
-    /// Seats the member that comes after `count` others.
+impl<T> Records<T> {
+    /// Adds the member that comes after `count` others.
     pub fn add(&self, count: usize, create: impl FnOnce(MemberId) -> T) -> MemberId {
         let id = MemberId(count);
         let (row, place) = id.row_and_place();
-        let seats = self.0[row].get_or_init(|| (0..1usize << row).map(|_| Seat::vacant()).collect());
-        seats[place].member.get_or_init(|| Arc::new(create(id)));
+        let records = self.0[row].get_or_init(|| (0..1usize << row).map(|_| Record::vacant()).collect());
+        records[place].member.get_or_init(|| Arc::new(create(id)));
         id
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (MemberId, &Seat<T>)> {
-        let seats = self.0.iter().map_while(OnceLock::get).flatten().take_while(|seat| seat.member.get().is_some());
-        (0..).map(MemberId).zip(seats)
+    pub fn all(&self) -> impl Iterator<Item = (MemberId, &Record<T>)> {
+        let records =
+            self.0.iter().map_while(OnceLock::get).flatten().take_while(|record| record.member.get().is_some());
+        (0..).map(MemberId).zip(records)
     }
 }
 
-impl<T> Index<MemberId> for Seats<T> {
-    type Output = Seat<T>;
+impl<T> Index<MemberId> for Records<T> {
+    type Output = Record<T>;
 
     #[inline]
-    fn index(&self, id: MemberId) -> &Seat<T> {
+    fn index(&self, id: MemberId) -> &Record<T> {
         let (row, place) = id.row_and_place();
         &self.0[row].get().expect("an id is that of a member")[place]
     }

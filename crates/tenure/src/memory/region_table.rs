@@ -1,13 +1,14 @@
-//! The heap as equal pieces, each committed or not, and each with a label that the barrier and the pauses read.
+//! The heap as *regions*: equal pieces, each committed or not, and each with a label that the barrier and the pauses
+//! read.
 
 use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::toucher::Toucher;
+use super::page_toucher::PageToucher;
 use super::{Memory, SideTable};
-use crate::address::{Address, Span, Territory, WORD};
+use crate::address::{Address, HeapBounds, Span, WORD};
 use crate::faults::Fault;
 use crate::options::Options;
 use crate::os::{self, Mapping, Placement};
@@ -17,13 +18,13 @@ use crate::sync::modelled::mapped::AtomicU8;
 /// Left to itself, a heap asks for huge pages once it has committed this much: a smaller one would be mostly padding.
 const AUTOMATIC_HUGE_PAGES: usize = 16 << 20;
 /// A growing heap commits one part in this many of its size ahead of need, from and to so many bytes. That trades resident
-/// memory against how often a mutator outruns the [`Toucher`].
+/// memory against how often a mutator outruns the [`PageToucher`].
 const LEAD_SHARE: usize = 16;
 const LEAD: (usize, usize) = (4 << 20, 32 << 20);
 /// From here on the cards and the bitmap, which are read at random, get huge pages too.
 const HUGE_PAGES_FOR_TABLES: usize = 128 << 20;
 
-/// What a reference into a granule means to the collector. The order matters: tests are comparisons.
+/// What a reference into a region means to the collector. The order matters: tests are comparisons.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u8)]
 pub(crate) enum Label {
@@ -50,7 +51,7 @@ impl Label {
 
     /// Whether every young pause must find all references to what is here, by dirty cards and listed roots.
     #[inline(always)]
-    pub fn is_watched(self) -> bool {
+    pub fn is_young_or_counted(self) -> bool {
         self >= Self::Counted
     }
 
@@ -78,9 +79,9 @@ impl LabelView {
     }
 }
 
-pub(crate) struct Granules {
+pub(crate) struct RegionTable {
     /// It ends before the mapping does.
-    toucher: Toucher,
+    toucher: PageToucher,
     touches_ahead: bool,
     /// What was committed when memory was last given back. Written under the lock.
     shrunk_to: AtomicUsize,
@@ -99,14 +100,14 @@ pub(crate) struct Granules {
     pub nodes: Vec<u32>,
 }
 
-impl Granules {
+impl RegionTable {
     pub(super) fn new(mapping: Mapping, heap: Span, size: usize, options: &Options) -> io::Result<Self> {
         let nodes = if options.numa { os::numa_nodes() } else { Vec::new() };
         if options.numa {
             mapping.place(heap.range(), Placement::Interleaved(&nodes));
         }
         Ok(Self {
-            toucher: Toucher::default(),
+            toucher: PageToucher::default(),
             touches_ahead: options.concurrent_workers > 0 && !options.pre_touch,
             shrunk_to: AtomicUsize::new(0),
             mapping,
@@ -132,9 +133,9 @@ impl Granules {
         LabelView { biased_base: self.labels.base(), shift: self.labels.shift() as usize }
     }
 
-    pub(super) fn territory(&self) -> Territory {
+    pub(super) fn bounds(&self) -> HeapBounds {
         if os::SHARES_ADDRESS_SPACE {
-            Territory { start: self.committed.base(), size: self.committed.shift() as usize }
+            HeapBounds { start: self.committed.base(), size: self.committed.shift() as usize }
         } else {
             self.heap.into()
         }
@@ -178,7 +179,7 @@ impl Granules {
         self.committed_bytes.load(Relaxed)
     }
 
-    /// The bytes, in whole granules, that are worth committing before they are needed.
+    /// The bytes, in whole regions, that are worth committing before they are needed.
     pub fn lead(&self) -> usize {
         let (committed, unit) = (self.committed_bytes(), self.size().max(os::HUGE_PAGE));
         // After a heap has given memory back, a credit and an eden are no sign of growth.
@@ -196,16 +197,16 @@ impl Granules {
         }
     }
 
-    /// For before pages are given back, `uncommitted` bytes of them with their granules.
+    /// For before pages are given back, `uncommitted` bytes of them with their regions.
     fn stop_touching(&self, uncommitted: usize) {
         self.toucher.cancel();
         self.shrunk_to.store(self.committed_bytes() - uncommitted, Relaxed);
     }
 
-    /// The runs of granules under `span` that are committed, or that are not.
+    /// The runs of regions under `span` that are committed, or that are not.
     pub fn runs(&self, span: Span, committed: bool) -> Vec<Span> {
-        let granules = span.align_outward(self.size()).pieces(self.size());
-        let mut runs = granules.filter(|granule| self.is_committed(granule.start) == committed).collect();
+        let regions = span.align_outward(self.size()).pieces(self.size());
+        let mut runs = regions.filter(|region| self.is_committed(region.start) == committed).collect();
         Span::coalesce(&mut runs);
         runs
     }
@@ -231,14 +232,14 @@ impl Granules {
         self.nodes.iter().position(|&node| node == current).unwrap_or(0)
     }
 
-    /// Counts granules that have come from [`os::take_pages`] as committed.
+    /// Counts regions that have come from [`os::take_pages`] as committed.
     pub(super) fn take_in(&self, run: Span) {
         self.committed_bytes.fetch_add(run.len(), Relaxed);
         self.committed.over(run).for_each(|entry| entry.store(1, Release));
     }
 
     /// # Safety
-    /// The granules are committed and hold no object.
+    /// The regions are committed and hold no object.
     pub(super) unsafe fn uncommit(&self, run: Span) {
         let _committing = lock(&self.committing);
         self.stop_touching(run.len());
@@ -253,7 +254,7 @@ impl Granules {
 
 /// Poison would outlast the mapping, and strike whatever is mapped there next.
 #[cfg(tenure_asan)]
-impl Drop for Granules {
+impl Drop for RegionTable {
     fn drop(&mut self) {
         self.runs(self.heap, true).into_iter().for_each(|run| os::set_poisoned(run.range(), false));
     }
@@ -261,7 +262,7 @@ impl Drop for Granules {
 
 /// The mapping does not know which pages are this heap's.
 #[cfg(target_arch = "wasm32")]
-impl Drop for Granules {
+impl Drop for RegionTable {
     fn drop(&mut self) {
         // SAFETY: the heap is going.
         self.runs(self.reach(), true).into_iter().for_each(|run| unsafe { self.uncommit(run) });
@@ -274,9 +275,9 @@ fn working_memory(committed: usize) -> usize {
 }
 
 impl Memory {
-    /// Makes the granules under `span` usable, touching the new ones if the options ask for it.
+    /// Makes the regions under `span` usable, touching the new ones if the options ask for it.
     pub fn commit(&self, span: Span) -> io::Result<()> {
-        if self.hooks.strikes_if(Fault::Commit, || !self.granules.runs(span, false).is_empty()) {
+        if self.hooks.strikes_if(Fault::Commit, || !self.region_table.runs(span, false).is_empty()) {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
         self.commit_untouched(span)?.into_iter().for_each(|run| self.pre_touch(run));
@@ -285,46 +286,46 @@ impl Memory {
 
     /// Commits the start of `room`, into which a space is growing, once half of the last such lead has been used.
     pub fn commit_ahead(&self, room: Span) {
-        let lead = Span::at(room.start, self.granules.lead().min(room.len()));
-        if !lead.is_empty() && !self.granules.is_committed(lead.start + lead.len() / 2) {
-            self.commit_untouched(lead).into_iter().flatten().for_each(|run| self.granules.touch_soon(run));
+        let lead = Span::at(room.start, self.region_table.lead().min(room.len()));
+        if !lead.is_empty() && !self.region_table.is_committed(lead.start + lead.len() / 2) {
+            self.commit_untouched(lead).into_iter().flatten().for_each(|run| self.region_table.touch_soon(run));
         }
     }
 
     /// As `commit`, but leaves the touching to the caller, who may share it out. Returns what is new.
     pub fn commit_untouched(&self, span: Span) -> io::Result<Vec<Span>> {
-        let granules = &self.granules;
+        let region_table = &self.region_table;
         // Acquire pairs with the release below.
-        if granules.committed.over(span).all(|entry| entry.load(Acquire) != 0) {
+        if region_table.committed.over(span).all(|entry| entry.load(Acquire) != 0) {
             return Ok(Vec::new());
         }
         if os::SHARES_ADDRESS_SPACE {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
-        let (mut has_huge_pages, _held) = (lock(&granules.committing), granules.toucher.hold());
-        let runs = granules.runs(span, false);
+        let (mut has_huge_pages, _held) = (lock(&region_table.committing), region_table.toucher.hold());
+        let runs = region_table.runs(span, false);
         for &run in &runs {
-            if granules.is_isolated(run) && !os::has_room_for_mapping() {
+            if region_table.is_isolated(run) && !os::has_room_for_mapping() {
                 return Err(io::ErrorKind::OutOfMemory.into());
             }
             // A collection needs memory of its own, whose refusal would abort. So the heap never takes the last of it.
             // Under a quota it asks, since holding that much for a moment could starve another thread's `malloc`.
-            let working = working_memory(granules.committed_bytes() + run.len());
+            let working = working_memory(region_table.committed_bytes() + run.len());
             let spare = match os::quotas_leave(working, run.len()) {
                 Some(true) => None,
                 Some(false) => return Err(io::ErrorKind::OutOfMemory.into()),
                 None => Some(Mapping::zeroed(working, 1)?),
             };
-            granules.mapping.commit(run.range())?;
+            region_table.mapping.commit(run.range())?;
             drop(spare);
-            let total = granules.committed_bytes.fetch_add(run.len(), Relaxed) + run.len();
+            let total = region_table.committed_bytes.fetch_add(run.len(), Relaxed) + run.len();
             // New advice splits a mapping at each end of its range.
             if *has_huge_pages {
-                granules.mapping.advise_huge_pages(run.range());
-            } else if granules.huge_pages.unwrap_or(total > granules.huge_pages_beyond.load(Relaxed))
+                region_table.mapping.advise_huge_pages(run.range());
+            } else if region_table.huge_pages.unwrap_or(total > region_table.huge_pages_beyond.load(Relaxed))
                 && os::has_room_for_mapping()
             {
-                granules.mapping.advise_huge_pages(granules.heap.range());
+                region_table.mapping.advise_huge_pages(region_table.heap.range());
                 *has_huge_pages = true;
             }
             if *has_huge_pages
@@ -334,13 +335,13 @@ impl Memory {
                 self.cards.table.advise_huge_pages();
                 self.marks.0.advise_huge_pages();
             }
-            granules.committed.over(run).for_each(|entry| entry.store(1, Release));
+            region_table.committed.over(run).for_each(|entry| entry.store(1, Release));
         }
         Ok(runs)
     }
 
-    /// Gives back the pages of the granules that stay committed, outside `spaces` and inside holes. A heap that has become
-    /// small stops asking for huge pages, which would bring them all back.
+    /// Gives back the pages of the regions that stay committed, outside `spaces` and inside holes. A heap that has
+    /// become small stops asking for huge pages, which would bring them all back.
     ///
     /// # Safety
     /// Nothing else holds an object, and no other thread is using the heap.
@@ -348,17 +349,17 @@ impl Memory {
         if os::SHARES_ADDRESS_SPACE {
             return;
         }
-        let granules = &self.granules;
+        let region_table = &self.region_table;
         let holes = [self.young_holes.all(), self.old_holes.all(), self.batches.all()].concat();
         Span::coalesce(&mut spaces);
-        let mut has_huge_pages = lock(&granules.committing);
-        granules.stop_touching(0);
+        let mut has_huge_pages = lock(&region_table.committing);
+        region_table.stop_touching(0);
         let bytes_of = |spans: &[Span]| spans.iter().map(|span| span.len()).sum::<usize>();
-        if granules.huge_pages.is_none() && bytes_of(&spaces) <= AUTOMATIC_HUGE_PAGES + bytes_of(&holes) {
-            let growth = AUTOMATIC_HUGE_PAGES.max(2 * granules.size());
-            granules.huge_pages_beyond.store(granules.committed_bytes() + growth, Relaxed);
+        if region_table.huge_pages.is_none() && bytes_of(&spaces) <= AUTOMATIC_HUGE_PAGES + bytes_of(&holes) {
+            let growth = AUTOMATIC_HUGE_PAGES.max(2 * region_table.size());
+            region_table.huge_pages_beyond.store(region_table.committed_bytes() + growth, Relaxed);
             if std::mem::take(&mut *has_huge_pages) {
-                granules.mapping.refuse_huge_pages();
+                region_table.mapping.refuse_huge_pages();
                 self.cards.table.refuse_huge_pages();
                 self.marks.0.refuse_huge_pages();
             }
@@ -366,9 +367,9 @@ impl Memory {
         let mut start = self.span.start;
         for space in spaces.into_iter().chain([Span::at(self.span.end, 0)]) {
             let kept = space.align_outward(os::page_size());
-            for free in granules.committed_parts(Span::new(start.min(kept.start), kept.start)) {
+            for free in region_table.committed_parts(Span::new(start.min(kept.start), kept.start)) {
                 // SAFETY: by the caller.
-                unsafe { granules.mapping.discard(free.range()) };
+                unsafe { region_table.mapping.discard(free.range()) };
                 self.starts.discard(free);
                 self.marks.discard(free);
             }
@@ -376,17 +377,17 @@ impl Memory {
         }
         for hole in holes {
             let (start, end) = ((hole.start + WORD).align_up(os::page_size()), hole.end.align_down(os::page_size()));
-            for free in granules.committed_parts(Span::new(start.min(end), end)) {
+            for free in region_table.committed_parts(Span::new(start.min(end), end)) {
                 // SAFETY: nothing reads a filler past its header.
-                unsafe { granules.mapping.discard(free.range()) };
+                unsafe { region_table.mapping.discard(free.range()) };
             }
         }
     }
 
     /// Under `AlwaysPreTouch`, faults in committed memory and the table entries that go with it.
     pub fn pre_touch(&self, span: Span) {
-        if self.granules.pre_touch {
-            self.granules.mapping.pre_touch(span.range());
+        if self.region_table.pre_touch {
+            self.region_table.mapping.pre_touch(span.range());
             self.cards.table.pre_touch(span);
             self.starts.0.pre_touch(span);
             self.marks.0.pre_touch(span);

@@ -5,7 +5,7 @@
 //! | Clearing | Weak references to unmarked objects are cleared (see `clearing`). | The barrier is turned off. |
 //! | Reviving | The unmarked finalizable objects are found, and then marked. | Their weak references are decided. |
 //! | Queueing | None: only a pause can root them, so each roots some. | They join their queues, all at once. |
-//! | Burying | The unmarked objects that need dropping are buried. | Their drops are handed over. |
+//! | Finding drops | The unmarked objects that need dropping become pending drops. | Those are handed over. |
 //!
 //! After the first stage no mutator can reach an unmarked object, so the others need no barrier. With little to do, one
 //! pause gets through all four.
@@ -13,12 +13,12 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
+use super::carryover::Registrations;
 use super::clearing::Clearing;
-use super::filed::{Entry, Filed};
 use super::incremental::{IncrementalMarking, Turn};
-use super::ledger::Mortals;
-use super::references::{Burials, Verdicts};
-use super::{Collection, Graveyard};
+use super::references::{DropVerdicts, FinalizerVerdicts};
+use super::side_list::{Entry, SideList};
+use super::{Collection, PendingDrops};
 use crate::address::{Address, Span};
 use crate::events::Visits;
 use crate::faults::Fault;
@@ -28,24 +28,24 @@ use crate::sync::lock;
 
 enum Stage {
     Clearing(Clearing),
-    /// With the next granule to judge, until all have been.
+    /// With the next region to judge, until all have been.
     Reviving(Option<Address>),
     /// With the queues that have some staged.
     Queueing(BTreeSet<QueueId>),
-    Burying(Option<Address>),
+    FindingDrops(Option<Address>),
 }
 
-pub(crate) struct Settlement {
+pub(crate) struct ReferenceProcessor {
     world: Arc<World>,
-    mortals: Arc<Mutex<Mortals>>,
+    registrations: Arc<Mutex<Registrations>>,
     stage: Stage,
     /// Whether the stage's work is done, so that it only awaits its pause.
     is_done: bool,
     unreachable: Vec<(QueueId, Vec<ObjectRef>)>,
-    graveyard: Graveyard,
+    pending_drops: PendingDrops,
 }
 
-impl Settlement {
+impl ReferenceProcessor {
     /// For the pause in which `marking` has finished.
     pub fn begin(collection: &mut Collection<'_>, marking: &mut IncrementalMarking) -> Self {
         let clearing = Clearing::of(marking);
@@ -53,17 +53,17 @@ impl Settlement {
         collection.world.snapshot.start_clearing();
         Self {
             world: Arc::clone(collection.world),
-            mortals: Arc::clone(&collection.ledger.mortals),
+            registrations: Arc::clone(&collection.carryover.registrations),
             stage: Stage::Clearing(clearing),
             is_done: false,
             unreachable: Vec::new(),
-            graveyard: Graveyard::default(),
+            pending_drops: PendingDrops::default(),
         }
     }
 
     /// Does the work of the current stage until it must yield, and says whether that is done.
     pub fn advance(&mut self, marking: &mut IncrementalMarking, turn: Turn<'_>, visits: &mut Visits) -> bool {
-        if !self.is_done && !self.world.memory.hooks.strikes(Fault::Settling) {
+        if !self.is_done && !self.world.memory.hooks.strikes(Fault::ProcessingReferences) {
             self.is_done = self.work(marking, turn, visits);
         }
         self.is_done
@@ -75,12 +75,13 @@ impl Settlement {
         match &mut self.stage {
             Stage::Clearing(clearing) => {
                 visits.weak_references += clearing.advance(world, turn);
-                marking.litter.push(Box::new(std::mem::take(&mut clearing.spent)));
+                marking.spent_lists.push(Box::new(std::mem::take(&mut clearing.spent)));
                 clearing.is_over()
             }
             Stage::Reviving(next) => {
                 if next.is_some() {
-                    let (mut verdicts, list) = (Verdicts::default(), &mut lock(&self.mortals).finalizables);
+                    let (mut verdicts, list) =
+                        (FinalizerVerdicts::default(), &mut lock(&self.registrations).finalizables);
                     visits.finalizers += sift(list, next, turn, |chunk| verdicts.judge(world, chunk, survivor));
                     verdicts.deliver(list, &mut self.unreachable);
                     if next.is_none() {
@@ -91,10 +92,10 @@ impl Settlement {
                     && (self.unreachable.is_empty() || marking.advance(Turn { is_concurrent: false, ..turn }).0)
             }
             Stage::Queueing(_) => true,
-            Stage::Burying(next) => {
-                let (mut burials, list) = (Burials::default(), &mut lock(&self.mortals).droppables);
-                visits.drops += sift(list, next, turn, |chunk| burials.judge(world, chunk, survivor));
-                burials.deliver(list, &mut self.graveyard);
+            Stage::FindingDrops(next) => {
+                let (mut verdicts, list) = (DropVerdicts::default(), &mut lock(&self.registrations).droppables);
+                visits.drops += sift(list, next, turn, |chunk| verdicts.judge(world, chunk, survivor));
+                verdicts.deliver(list, &mut self.pending_drops);
                 next.is_none()
             }
         }
@@ -124,15 +125,15 @@ impl Settlement {
                     if !self.queue(collection, turn.should_yield) {
                         return false;
                     }
-                    Stage::Burying(Some(Address::NULL))
+                    Stage::FindingDrops(Some(Address::NULL))
                 }
-                Stage::Burying(_) => {
+                Stage::FindingDrops(_) => {
                     self.hand_over_drops(collection);
                     collection.has_judged_old = true;
                     return true;
                 }
             };
-            marking.litter.push(Box::new(std::mem::replace(&mut self.stage, next)));
+            marking.spent_lists.push(Box::new(std::mem::replace(&mut self.stage, next)));
         }
         false
     }
@@ -152,49 +153,49 @@ impl Settlement {
         true
     }
 
-    /// Any pause may take what has been buried so far.
+    /// Any pause may take the drops that have been found so far.
     pub fn hand_over_drops(&mut self, collection: &mut Collection<'_>) {
-        collection.graveyard.append(std::mem::take(&mut self.graveyard));
+        collection.pending_drops.append(std::mem::take(&mut self.pending_drops));
     }
 
     /// Leaves the rest to a full collection.
     pub fn abort(mut self, collection: &mut Collection<'_>) {
         self.hand_over_drops(collection);
         self.queue(collection, &|| false);
-        let list = &mut lock(&self.mortals).finalizables.young;
+        let list = &mut lock(&self.registrations).finalizables.young;
         for (queue, objects) in self.unreachable {
             list.add(objects.into_iter().map(|object| Finalizable { object, queue }).collect());
         }
     }
 }
 
-/// Hands the old entries of `list` to `judge`, from the granule at `next` on, until it must yield. `judge` says whether
+/// Hands the old entries of `list` to `judge`, from the region at `next` on, until it must yield. `judge` says whether
 /// any were dead. Returns how many there were.
 fn sift<T: Entry>(
-    list: &mut Filed<T>,
+    list: &mut SideList<T>,
     next: &mut Option<Address>,
     turn: Turn<'_>,
     mut judge: impl FnMut(Vec<T>) -> bool,
 ) -> usize {
     let mut entries = 0;
     while let Some(from) = *next {
-        let Some(granule) = list.next_old_granule(from) else {
+        let Some(region) = list.next_old_region(from) else {
             *next = None;
             break;
         };
         if (turn.should_yield)() {
             break;
         }
-        let mut chunks = list.take_old(Span::at(granule, 1));
+        let mut chunks = list.take_old(Span::at(region, 1));
         while let Some(chunk) = chunks.pop() {
             entries += chunk.len();
-            // The granule's live entries are judged again next time, so only deaths are progress.
+            // The region's live entries are judged again next time, so only deaths are progress.
             if judge(chunk) && !chunks.is_empty() && (turn.should_yield)() {
-                list.put_back(granule, chunks);
+                list.put_back(region, chunks);
                 return entries;
             }
         }
-        *next = Some(granule + 1);
+        *next = Some(region + 1);
     }
     entries
 }

@@ -45,18 +45,18 @@ impl fmt::Debug for Register {
 }
 
 #[derive(Debug)]
-pub struct Estate {
+pub struct Resources {
     pub register: &'static Register,
     pub ticket_offset: usize,
     pub owned: Option<Owned>,
 }
 
-impl Estate {
+impl Resources {
     /// Gives a new object its ticket and its memory.
     ///
     /// # Safety
-    /// Here and below, the object has this estate, and no other thread writes it.
-    pub unsafe fn endow(&self, object: Ref) -> Ticket {
+    /// Here and below, the object has these resources, and no other thread writes it.
+    pub unsafe fn initialize(&self, object: Ref) -> Ticket {
         let ticket = self.register.issued.fetch_add(1, Relaxed) + 1;
         // SAFETY: by the caller.
         unsafe {
@@ -69,7 +69,7 @@ impl Estate {
     /// The destructor.
     ///
     /// # Safety
-    /// See `endow`.
+    /// See `initialize`.
     pub unsafe fn destroy(&self, object: Ref) {
         // SAFETY: by the caller.
         let ticket = unsafe { object.field::<Ticket>(self.ticket_offset).read() };
@@ -82,7 +82,7 @@ impl Estate {
     /// What the callback for owned memory reports.
     ///
     /// # Safety
-    /// See `endow`.
+    /// See `initialize`.
     pub unsafe fn owned_slots(&self, object: Ref) -> impl Iterator<Item = Visit> {
         let owned = self.owned.as_ref().expect("only an owner has the callback");
         // SAFETY: by the caller.
