@@ -28,6 +28,8 @@ system_libraries=$(sed -n 's/.*"message":"native-static-libs: \([^"]*\)".*/\1/p'
 # The compiler adds the unwinder by itself, and that name for it exists only as a shared library.
 system_libraries=${system_libraries//-lgcc_s /}
 version=$(cargo pkgid | sed 's/.*[#@]//')
+# The library says what it was built for: only a 32-bit ELF file has 1 as its fifth byte.
+(($(od -An -tu1 -j4 -N1 "${static%.a}.$suffix") == 1)) && pointer_bytes=4 || pointer_bytes=8
 
 install -d "$root/include" "$root/lib/pkgconfig" "$root/lib/cmake/tenure"
 install -m 644 include/tenure.h include/tenure.hpp "$root/include"
@@ -48,6 +50,7 @@ Libs.private: $system_libraries
 EOF
 for file in tenure-config.cmake tenure-config-version.cmake; do
   sed -e "s|@VERSION@|$version|" -e "s|@SHARED@|$shared|" -e "s|@SONAME@|${name##*,}|" \
-    -e "s|@SYSTEM_LIBRARIES@|$system_libraries|" "cmake/$file.in" >"$root/lib/cmake/tenure/$file"
+    -e "s|@SYSTEM_LIBRARIES@|$system_libraries|" -e "s|@POINTER_BYTES@|$pointer_bytes|" \
+    "cmake/$file.in" >"$root/lib/cmake/tenure/$file"
 done
 echo "Installed Tenure $version in $root"

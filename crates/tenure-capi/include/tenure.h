@@ -17,7 +17,7 @@
  * trust their pointers, and check the rest whatever NDEBUG says. No call changes errno, or is a cancellation point.
  *
  * A function whose name ends in _sized is also told the size of its struct, so that the struct can grow. A later library
- * accepts the sizes of earlier headers.
+ * accepts the sizes of earlier headers. A name that ends in _ is the header's own, and no part of the API.
  *
  * SPDX-License-Identifier: MIT OR Apache-2.0 */
 
@@ -163,15 +163,34 @@ enum {
     TENURE_FULL_PAUSE = 6
 };
 
-/* Members that do not apply are zero. A later library may add kinds, and members at the end. */
+/* Why a pause runs. */
+typedef uint32_t tenure_cause;
+enum {
+    TENURE_NO_CAUSE = 0,
+    TENURE_CAUSE_ALLOCATION = 1,         /* Eden was full, or an allocation did not fit. */
+    TENURE_CAUSE_LARGE_ALLOCATION = 2,   /* Large objects filled the old generation. */
+    TENURE_CAUSE_DIRTY_CARDS = 3,        /* So many cards were dirty that a later pause would have been long. */
+    TENURE_CAUSE_EXTERNAL_MEMORY = 4,    /* Memory owned outside the heap grew. */
+    TENURE_CAUSE_REQUESTED = 5,          /* The program asked for it. */
+    TENURE_CAUSE_EVACUATION_FAILURE = 6, /* The young pause before it ran out of room for the survivors. */
+    TENURE_CAUSE_LAST_RESORT = 7,        /* The last attempt before running out of memory; it clears soft references. */
+    TENURE_CAUSE_MARKING = 8,            /* Concurrent marking reached a step that needs a pause. */
+    TENURE_CAUSE_STRESS = 9,             /* The heap is set to collect at every safepoint. */
+    TENURE_CAUSE_INSPECTION = 10,        /* A heap dump or a histogram wants live objects only. */
+    TENURE_CAUSE_IDLE = 11               /* The heap is giving memory back, or using idle time. */
+};
+
+/* Members that do not apply are zero. A later library may add kinds, causes, and members at the end. */
 typedef struct tenure_event {
+    uint32_t size; /* Of the library's struct, which tells which later members it has. */
     tenure_event_kind kind;
     tenure_pause_kind pause;
+    tenure_cause cause;
     uint64_t id;    /* The number that the events of one collection share. */
     uint64_t nanos; /* How long the pause, the cycle or the wait took. */
     size_t used_before, used_after, capacity, promoted;
-    const char *detail; /* A pause's cause, the threads that did not stop, a dump's path, or its error. Never NULL. */
-    uint64_t wait_nanos;      /* How long the threads took to stop, before the pause that has ended. */
+    const char *detail; /* The threads that did not stop, a dump's path, or its error; otherwise empty. Never NULL. */
+    uint64_t time_to_safepoint_nanos; /* How long the threads took to stop, before the pause that has ended. */
     const char *last_to_stop; /* The slowest of them: its name from pthread_setname_np, and its id. Never NULL. */
 } tenure_event;
 
@@ -201,7 +220,7 @@ typedef struct tenure_options {
     size_t tagged_offset;
     tenure_listener_function listener;
     void *listener_data;
-    tenure_stack_function stack;
+    tenure_stack_function stack_callback;
     void *stack_data;
 } tenure_options;
 
@@ -301,17 +320,16 @@ typedef struct tenure_union {
 
 /* A member of an object that keeps references in memory of its own; see scan_owned. Only the library writes it. */
 typedef struct tenure_owner {
-    uint8_t is_clean, cycle[7];
+    uint8_t is_clean_, hidden_[7];
 } tenure_owner;
 
 typedef uint32_t tenure_type_flag;
 enum {
     TENURE_IMMOVABLE = 1, /* Its objects stay where they are born, and die as any other. */
-    TENURE_ALIGN_16 = 2,  /* Its objects start at multiples of 16. */
     /* Its scan callback runs only while every mutator is stopped, and so may decide by words that change. A slot that it
      * stops or starts reporting needs the barrier before or after a store. A heap with such a type, with unions or with
      * owned memory does all its marking inside pauses, as with -XX:ConcGCThreads=0. */
-    TENURE_SCAN_IN_PAUSES = 4
+    TENURE_SCAN_IN_PAUSES = 2
 };
 
 typedef struct tenure_scanner tenure_scanner;
@@ -347,6 +365,7 @@ typedef struct tenure_layout {
     tenure_scan_function scan_owned;
     size_t owner_offset;
     tenure_type_flag flags;
+    size_t alignment;              /* Its objects start at multiples of this: 8 or 16, and 0 means 8. */
     const char *const *slot_names; /* NULL, or one for each of `slots`, for paths and heap dumps. */
 } tenure_layout;
 
@@ -354,7 +373,7 @@ typedef struct tenure_layout {
 typedef struct tenure_type {
     size_t size, element_size;
     uint8_t hidden[38];
-    bool needs_call; /* Whether only tenure_alloc_object can make one: it has a destructor, or a flag about its place. */
+    bool needs_call; /* Whether it takes tenure_alloc_object: it has a destructor, is immovable or is aligned to 16. */
     void *data;
     size_t inline_size; /* The size again, or 0 for an array and for a type that needs a call. */
 } tenure_type;
@@ -444,7 +463,7 @@ tenure_status tenure_while_parked(tenure_mutator *m, tenure_work_function work, 
 
 /* Tells conservative roots of a stack that the mutator runs on and that is not its thread's own, such as a fibre's. Only
  * the running stack is read: report the others, and their saved registers, with tenure_visit_ambiguous. */
-tenure_status tenure_set_stack(tenure_mutator *m, const void *start, size_t bytes);
+tenure_status tenure_set_native_stack(tenure_mutator *m, const void *start, size_t bytes);
 
 /* MAY COLLECT. A safepoint after which tenure_try_alloc finds `bytes`, up to the next call that may collect. */
 tenure_status tenure_reserve(tenure_mutator *m, size_t bytes);
@@ -473,8 +492,10 @@ TENURE_INLINE tenure_status tenure_safepoint(tenure_mutator *m) {
 TENURE_COLD void *tenure_alloc_slow(tenure_mutator *m, size_t size);
 TENURE_COLD void *tenure_try_alloc_slow(tenure_mutator *m, size_t size);
 
-/* A zeroed object of any type, or NULL. Only an array uses the length. The inline functions call it where they must. */
-void *tenure_alloc_object(tenure_mutator *m, const tenure_type *type, size_t length, bool may_collect);
+/* A zeroed object of any type, or NULL. Only an array uses the length. The first MAY COLLECT. The inline functions call
+ * them where they must. */
+void *tenure_alloc_object(tenure_mutator *m, const tenure_type *type, size_t length);
+void *tenure_try_alloc_object(tenure_mutator *m, const tenure_type *type, size_t length);
 
 /* For the inline functions, on arguments that would corrupt the heap. Those that cannot fail call the second. */
 TENURE_COLD void tenure_refuse_alloc_(const tenure_type *type, size_t size, bool is_array);
@@ -482,9 +503,10 @@ TENURE_COLD TENURE_NORETURN_ void tenure_abort_(const char *reason);
 
 /* The zeroing follows both paths, and goes word by word, so that the compiler can drop what the caller overwrites. */
 TENURE_INLINE void *tenure_alloc_(tenure_mutator *m, const tenure_type *type, size_t size, bool may_collect) {
-    enum { SHORT = 80 };
+    enum { TENURE_SHORT_ = 80 };
     uint8_t *object = m->top;
-    bool is_short = !TENURE_IS_CONSTANT_(size) && size <= SHORT && (uintptr_t)object + SHORT <= (uintptr_t)m->limit;
+    bool is_short = !TENURE_IS_CONSTANT_(size) && size <= TENURE_SHORT_ &&
+                    (uintptr_t)object + TENURE_SHORT_ <= (uintptr_t)m->limit;
     /* With 32 bits, the sum could wrap. */
     bool is_beyond = sizeof size < 8 ? size > (uintptr_t)m->limit - (uintptr_t)object
                                      : (uintptr_t)object + size > (uintptr_t)m->limit;
@@ -506,17 +528,21 @@ TENURE_INLINE void *tenure_alloc_(tenure_mutator *m, const tenure_type *type, si
         /* Zeroing some of the buffer beyond the object costs less than a call. */
         TENURE_PREFETCH_((uintptr_t)object + 2048);
         TENURE_UNROLL_
-        for (size_t i = 1; i < SHORT / sizeof(word); i++) words[i] = 0;
+        for (size_t i = 1; i < TENURE_SHORT_ / sizeof(word); i++) words[i] = 0;
     } else {
         memset(words + 1, 0, size - sizeof(word));
     }
     return object;
 }
 
+TENURE_INLINE void *tenure_alloc_by_call_(tenure_mutator *m, const tenure_type *type, size_t length, bool may_collect) {
+    return may_collect ? tenure_alloc_object(m, type, length) : tenure_try_alloc_object(m, type, length);
+}
+
 TENURE_INLINE void *tenure_alloc_fixed_(tenure_mutator *m, const tenure_type *type, size_t size, bool may_collect) {
     size_t rounded = (size + 7) & ~(size_t)7;
     if (TENURE_UNLIKELY(!type || !rounded || type->inline_size != rounded)) {
-        if (type && type->size == rounded && !type->element_size) return tenure_alloc_object(m, type, 0, may_collect);
+        if (type && type->size == rounded && !type->element_size) return tenure_alloc_by_call_(m, type, 0, may_collect);
         tenure_refuse_alloc_(type, size, false);
         return NULL;
     }
@@ -528,7 +554,7 @@ TENURE_INLINE void *tenure_alloc_array_(tenure_mutator *m, const tenure_type *ty
         tenure_refuse_alloc_(type, 0, true);
         return NULL;
     }
-    if (TENURE_UNLIKELY(type->needs_call)) return tenure_alloc_object(m, type, length, may_collect);
+    if (TENURE_UNLIKELY(type->needs_call)) return tenure_alloc_by_call_(m, type, length, may_collect);
     uint64_t bytes = (type->size + (uint64_t)length * type->element_size + 7) & ~(uint64_t)7;
     size_t size = (sizeof length < 8 ? bytes >> 31 : (uint64_t)length >> 40) ? SIZE_MAX : (size_t)bytes;
     tenure_array *array = (tenure_array *)tenure_alloc_(m, type, size, may_collect);
@@ -603,7 +629,7 @@ TENURE_INLINE void tenure_before_weak_load(tenure_mutator *m, void *slot, tenure
  * next call that may collect. The next pause scans all of that memory, so keep a large table in an array instead. */
 TENURE_INLINE void tenure_write_owned(tenure_mutator *m, void *object, tenure_owner *owner) {
     if (TENURE_UNLIKELY(m->is_marking)) tenure_log_owned(m, object);
-    TENURE_STORE_(&owner->is_clean, 0, RELAXED);
+    TENURE_STORE_(&owner->is_clean_, 0, RELAXED);
     if (TENURE_UNLIKELY(tenure_is_clean_(m, owner))) tenure_log_card(m, owner);
 }
 
@@ -739,7 +765,7 @@ tenure_status tenure_finalizers_register(tenure_mutator *m, const tenure_finaliz
 tenure_status tenure_finalizers_cancel(tenure_mutator *m, const tenure_finalizers *queue, void *object);
 /* MAY COLLECT. Queues every registered object now, reachable or not: for a runtime that is closing. Weak
  * references to them may be left as they are. */
-tenure_status tenure_finalizers_drain(tenure_mutator *m, const tenure_finalizers *queue);
+tenure_status tenure_finalizers_queue_all(tenure_mutator *m, const tenure_finalizers *queue);
 /* NULL if none is waiting. */
 void *tenure_finalizers_pop(tenure_mutator *m, const tenure_finalizers *queue);
 void tenure_finalizers_free(tenure_finalizers *queue);

@@ -48,7 +48,7 @@ struct Error : std::runtime_error {
  *     template <> inline constexpr bool tenure::is_movable<Buffer> = true; */
 template <class T> inline constexpr bool is_movable = std::is_trivially_destructible_v<T>;
 
-/* Every Field and Weak of a class. One that adds to its base's says `using Fields = Base::Fields::With<...>`. */
+/* Every Field and WeakField of a class. One that adds to its base's says `using Fields = Base::Fields::With<...>`. */
 template <auto... members> struct Fields {
     template <auto... more> using With = Fields<members..., more...>;
 };
@@ -101,6 +101,10 @@ template <class T, class From> auto pointer_to(const From &from) -> decltype(sta
 template <class T> T *pointer_to(std::nullptr_t) { return nullptr; }
 
 template <class T, class From> using IfPointsTo = decltype(pointer_to<T>(std::declval<const From &>()));
+
+/* A pointer as a tagged word, which has 8 bytes however many a pointer has. */
+inline uint64_t word_of(const void *object) { return reinterpret_cast<uintptr_t>(object); }
+template <class T> T *pointer_in(uint64_t word) { return reinterpret_cast<T *>(static_cast<uintptr_t>(word)); }
 
 /* What makes a class with get() read as a pointer. */
 template <class Self, class T> struct Pointer {
@@ -174,8 +178,8 @@ public:
     Root() : Root(nullptr) {}
     Root(const Root &other) : Root(other.get()) {}
     template <class From, class = detail::IfPointsTo<T, From>>
-    Root(const From &from) : m(Mutator::current().get()), object(detail::pointer_to<T>(from)) {
-        tenure_push(m, &frame, &object, TENURE_TAGGED, 1);
+    Root(const From &from) : m(Mutator::current().get()), word(detail::word_of(detail::pointer_to<T>(from))) {
+        tenure_push(m, &frame, &word, TENURE_TAGGED, 1);
     }
     ~Root() {
         tenure_frame **link = &m->frames;
@@ -188,15 +192,15 @@ public:
 
     Root &operator=(const Root &other) { return *this = other.get(); }
     template <class From, class = detail::IfPointsTo<T, From>> Root &operator=(const From &from) {
-        object = detail::pointer_to<T>(from);
+        word = detail::word_of(detail::pointer_to<T>(from));
         return *this;
     }
 
-    T *get() const { return object; }
+    T *get() const { return detail::pointer_in<T>(word); }
 
 private:
     tenure_mutator *m;
-    mutable T *object; /* The collector writes it. */
+    alignas(8) mutable uint64_t word; /* The collector writes it. */
     tenure_frame frame;
 };
 
@@ -211,7 +215,7 @@ public:
         if (!object) return;
         tenure_mutator *m = Mutator::current().get();
         handle = detail::check(tenure_handle_new(m, nullptr));
-        detail::check(tenure_handle_set_tagged(m, handle, reinterpret_cast<uintptr_t>(object)));
+        detail::check(tenure_handle_set_tagged(m, handle, detail::word_of(object)));
     }
     ~Handle() { tenure_handle_free(handle); }
 
@@ -223,7 +227,7 @@ public:
     T *get() const {
         if (!handle) return nullptr;
         uint64_t word = tenure_handle_get_tagged(Mutator::current().get(), handle);
-        return detail::check(reinterpret_cast<T *>(word));
+        return detail::check(detail::pointer_in<T>(word));
     }
 
 private:
@@ -236,32 +240,33 @@ public:
     static constexpr tenure_slot_kind kind = tenure_slot_kind{TENURE_TAGGED} | (is_weak ? TENURE_WEAKLY : 0);
 
     Field() = default;
-    Field(const Field &other) : object(other.get()) {}
-    template <class From, class = detail::IfPointsTo<T, From>> Field(const From &from) : object(detail::pointer_to<T>(from)) {}
+    Field(const Field &other) : word(detail::word_of(other.get())) {}
+    template <class From, class = detail::IfPointsTo<T, From>>
+    Field(const From &from) : word(detail::word_of(detail::pointer_to<T>(from))) {}
 
     Field &operator=(const Field &other) { return *this = other.get(); }
     template <class From, class = detail::IfPointsTo<T, From>> Field &operator=(const From &from) {
         T *value = detail::pointer_to<T>(from);
         tenure_mutator *m = Mutator::current().get();
-        tenure_before_store(m, &object, TENURE_TAGGED);
-        TENURE_STORE_(&object, value, RELEASE);
-        tenure_after_store(m, &object, value);
+        tenure_before_store(m, &word, TENURE_TAGGED);
+        TENURE_STORE_(&word, detail::word_of(value), RELEASE);
+        tenure_after_store(m, &word, value);
         return *this;
     }
 
     T *get() const {
-        if constexpr (is_weak) tenure_before_weak_load(Mutator::current().get(), &object, TENURE_TAGGED);
-        return TENURE_LOAD_(T *, &object, ACQUIRE);
+        if constexpr (is_weak) tenure_before_weak_load(Mutator::current().get(), &word, TENURE_TAGGED);
+        return detail::pointer_in<T>(tenure_load_tagged(&word));
     }
 
 private:
-    mutable T *object = nullptr;
+    alignas(8) mutable uint64_t word = 0;
 };
 
 /* A field that keeps nothing alive, and becomes null when its object dies. */
-template <class T> using Weak = Field<T, true>;
+template <class T> using WeakField = Field<T, true>;
 
-/* A managed array of a Field, a Weak or plain data; see make_array. */
+/* A managed array of a Field, a WeakField or plain data; see make_array. */
 template <class Element> class Array : detail::Unique {
 public:
     Array() = delete;
@@ -274,7 +279,7 @@ public:
     const Element &operator[](size_t index) const { return begin()[index]; }
 
 private:
-    size_t length;
+    alignas(8) size_t length; /* With 32 bits, 4 unused bytes follow it, as in a tenure_array. */
 };
 
 namespace detail {
@@ -311,7 +316,7 @@ template <class T> void destroy(void *header, void *) noexcept {
 }
 
 template <class T, class Owner, class Member> tenure_slot slot_of(Member Owner::*of_owner) {
-    static_assert(is_field<std::remove_const_t<Member>>, "Fields lists only members that are a Field or a Weak");
+    static_assert(is_field<std::remove_const_t<Member>>, "Fields lists only members that are a Field or a WeakField");
     Member T::*member = of_owner; /* This refuses the fields of a virtual base, whose place is not fixed. */
     alignas(T) char object[sizeof(T)];
     auto *field = reinterpret_cast<const char *>(&(reinterpret_cast<T *>(object)->*member));
@@ -349,7 +354,7 @@ template <class Element> const tenure_type *define(tenure_heap *heap, Array<Elem
         slot.kind = Element::kind;
         layout.element_slot_count = 1;
     } else {
-        static_assert(std::is_trivial_v<Element> && !std::is_pointer_v<Element>, "an element is a Field, a Weak or plain data");
+        static_assert(std::is_trivial_v<Element> && !std::is_pointer_v<Element>, "an element is a Field, a WeakField or plain data");
     }
     return check(tenure_type_new(heap, &layout));
 }

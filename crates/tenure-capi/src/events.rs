@@ -49,10 +49,49 @@ impl From<events::PauseKind> for PauseKind {
     }
 }
 
+#[derive(Clone, Copy)]
+#[repr(u32)]
+#[allow(clippy::enum_variant_names, reason = "C's constants share one namespace")]
+enum Cause {
+    NoCause = 0,
+    CauseAllocation = 1,
+    CauseLargeAllocation = 2,
+    CauseDirtyCards = 3,
+    CauseExternalMemory = 4,
+    CauseRequested = 5,
+    CauseEvacuationFailure = 6,
+    CauseLastResort = 7,
+    CauseMarking = 8,
+    CauseStress = 9,
+    CauseInspection = 10,
+    CauseIdle = 11,
+}
+
+impl From<events::Cause> for Cause {
+    fn from(cause: events::Cause) -> Self {
+        match cause {
+            events::Cause::Allocation => Self::CauseAllocation,
+            events::Cause::LargeAllocation => Self::CauseLargeAllocation,
+            events::Cause::DirtyCards => Self::CauseDirtyCards,
+            events::Cause::ExternalMemory => Self::CauseExternalMemory,
+            events::Cause::Requested => Self::CauseRequested,
+            events::Cause::EvacuationFailure => Self::CauseEvacuationFailure,
+            events::Cause::LastResort => Self::CauseLastResort,
+            events::Cause::Marking => Self::CauseMarking,
+            events::Cause::Stress => Self::CauseStress,
+            events::Cause::Inspection => Self::CauseInspection,
+            events::Cause::Idle => Self::CauseIdle,
+            _ => Self::NoCause,
+        }
+    }
+}
+
 #[repr(C)]
 pub struct Event {
+    size: u32,
     kind: EventKind,
     pause: PauseKind,
+    cause: Cause,
     id: u64,
     nanos: u64,
     used_before: usize,
@@ -60,15 +99,17 @@ pub struct Event {
     capacity: usize,
     promoted: usize,
     detail: *const c_char,
-    wait_nanos: u64,
+    time_to_safepoint_nanos: u64,
     last_to_stop: *const c_char,
 }
 
 /// The event and its detail.
 fn translate(event: events::Event<'_>) -> Option<(Event, String)> {
     let of = |kind| Event {
+        size: size_of::<Event>() as u32,
         kind,
         pause: PauseKind::NoPause,
+        cause: Cause::NoCause,
         id: 0,
         nanos: 0,
         used_before: 0,
@@ -76,26 +117,27 @@ fn translate(event: events::Event<'_>) -> Option<(Event, String)> {
         capacity: 0,
         promoted: 0,
         detail: std::ptr::null(),
-        wait_nanos: 0,
+        time_to_safepoint_nanos: 0,
         last_to_stop: std::ptr::null(),
     };
     Some(match event {
         events::Event::PauseStarted { id, kind, cause, .. } => {
-            (Event { pause: kind.into(), id, ..of(EventKind::PauseStarted) }, format!("{cause:?}"))
+            (Event { pause: kind.into(), cause: cause.into(), id, ..of(EventKind::PauseStarted) }, String::new())
         }
         events::Event::PauseEnded(report) => {
             let event = Event {
                 pause: report.kind.into(),
+                cause: report.cause.into(),
                 id: report.id,
                 nanos: report.duration.as_nanos() as u64,
                 used_before: report.before.used(),
                 used_after: report.after.used(),
                 capacity: report.after.capacity,
                 promoted: report.promoted,
-                wait_nanos: report.time_to_safepoint.as_nanos() as u64,
+                time_to_safepoint_nanos: report.time_to_safepoint.as_nanos() as u64,
                 ..of(EventKind::PauseEnded)
             };
-            (event, format!("{:?}", report.cause))
+            (event, String::new())
         }
         events::Event::CycleStarted { id, .. } => (Event { id, ..of(EventKind::CycleStarted) }, String::new()),
         events::Event::CycleEnded { id, duration, aborted, .. } => {

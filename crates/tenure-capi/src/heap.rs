@@ -30,7 +30,7 @@ struct Options {
     tagged_offset: usize,
     listener: ListenerFunction,
     listener_data: *mut c_void,
-    stack: StackFunction,
+    stack_callback: StackFunction,
     stack_data: *mut c_void,
 }
 
@@ -93,7 +93,7 @@ unsafe extern "C" fn tenure_heap_new_sized(options: *const Options, size: usize,
             if let Some(function) = options.listener {
                 builder = builder.listener(listener(function, options.listener_data));
             }
-            if let Some(function) = options.stack {
+            if let Some(function) = options.stack_callback {
                 builder = builder.stack_callback(stack_callback(function, options.stack_data));
             }
             Ok(builder.tagged_offset(options.tagged_offset).build_with_tags(tags)?)

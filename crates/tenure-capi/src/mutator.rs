@@ -44,14 +44,14 @@ unsafe extern "C" fn tenure_while_parked(m: *mut Context, work: WorkFunction, da
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn tenure_set_stack(m: *mut Context, start: *const c_void, bytes: usize) -> Status {
+unsafe extern "C" fn tenure_set_native_stack(m: *mut Context, start: *const c_void, bytes: usize) -> Status {
     status(|| {
         if start.addr().checked_add(bytes).is_none() {
             return Err(Error::new(Status::BadArgument, format_args!("no stack has {bytes} bytes from {start:?}")));
         }
         with_mutator(m, |m| {
             // SAFETY: by the caller.
-            unsafe { raw::set_stack(m, start, bytes) };
+            unsafe { raw::set_native_stack(m, start, bytes) };
             Ok(())
         })
     })
@@ -125,7 +125,25 @@ unsafe extern "C" fn tenure_try_alloc_slow(m: *mut Context, size: usize) -> *mut
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn tenure_alloc_object(
+unsafe extern "C" fn tenure_alloc_object(m: *mut Context, object_type: Option<&Type>, length: usize) -> *mut c_void {
+    // SAFETY: by the caller.
+    unsafe { allocate_object(m, object_type, length, true) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tenure_try_alloc_object(
+    m: *mut Context,
+    object_type: Option<&Type>,
+    length: usize,
+) -> *mut c_void {
+    // SAFETY: by the caller.
+    unsafe { allocate_object(m, object_type, length, false) }
+}
+
+/// # Safety
+/// The type is of the mutator's heap.
+#[inline(always)]
+unsafe fn allocate_object(
     m: *mut Context,
     object_type: Option<&Type>,
     length: usize,

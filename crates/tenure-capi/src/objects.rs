@@ -81,7 +81,7 @@ unsafe extern "C" fn tenure_finalizers_cancel(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn tenure_finalizers_drain(m: *mut Context, queue: Option<&Finalizers>) -> Status {
+extern "C" fn tenure_finalizers_queue_all(m: *mut Context, queue: Option<&Finalizers>) -> Status {
     waiting_status(|| with_mutator(m, |m| Ok(required("queue", queue)?.queue_all(m)?)))
 }
 

@@ -25,11 +25,9 @@ enum Shape {
 
 #[derive(Clone, Copy)]
 #[repr(u32)]
-#[allow(non_camel_case_types, reason = "the header's name is derived from it")]
 enum TypeFlag {
     Immovable = 1,
-    Align_16 = 2,
-    ScanInPauses = 4,
+    ScanInPauses = 2,
 }
 
 // C may put any number in an enum, so enums arrive as integers.
@@ -71,6 +69,7 @@ struct Layout {
     scan_owned: ScanFunction,
     owner_offset: usize,
     flags: u32,
+    alignment: usize,
     slot_names: *const *const c_char,
 }
 
@@ -129,6 +128,7 @@ impl Layout {
         };
         let wrong = |problem| Error::new(Status::BadLayout, format_args!("the layout of `{name}` is wrong: {problem}"));
         let layout = self.with_flags(self.shaped(name).map_err(wrong)?).map_err(wrong)?.data(self.data);
+        let layout = if self.alignment == 0 { layout } else { layout.alignment(self.alignment) };
         let mut layout = slots.into_iter().fold(layout, raw::Layout::with_slot);
         if !self.slot_names.is_null() {
             // SAFETY: by the caller.
@@ -158,20 +158,15 @@ impl Layout {
 
     fn with_flags(&self, mut layout: raw::Layout) -> std::result::Result<raw::Layout, &'static str> {
         let mut left = self.flags;
-        for flag in [TypeFlag::Immovable, TypeFlag::Align_16, TypeFlag::ScanInPauses] {
+        for flag in [TypeFlag::Immovable, TypeFlag::ScanInPauses] {
             layout = match flag {
                 _ if left & flag as u32 == 0 => layout,
                 TypeFlag::Immovable => layout.immovable(),
-                TypeFlag::Align_16 => layout.aligned_to_16(),
-                TypeFlag::ScanInPauses => layout.scanned_in_pauses(),
+                TypeFlag::ScanInPauses => layout.scan_in_pauses(),
             };
             left &= !(flag as u32);
         }
-        if left == 0 {
-            Ok(layout)
-        } else {
-            Err("its flags must be TENURE_IMMOVABLE, TENURE_ALIGN_16 or TENURE_SCAN_IN_PAUSES")
-        }
+        if left == 0 { Ok(layout) } else { Err("its flags must be TENURE_IMMOVABLE or TENURE_SCAN_IN_PAUSES") }
     }
 
     /// # Safety
@@ -189,7 +184,7 @@ impl Layout {
                 layout = layout.scan_owned(self.owner_offset, scan);
             }
             if let Some(destroy) = self.destroy {
-                layout = layout.destructor(move |object| without_mutator(|| destroy(object.as_ptr(), data.get())));
+                layout = layout.destroy(move |object| without_mutator(|| destroy(object.as_ptr(), data.get())));
             }
         }
         layout
@@ -200,10 +195,7 @@ impl Layout {
 unsafe extern "C" fn tenure_type_new_sized(heap: Option<&Heap>, layout: *const Layout, size: usize) -> *const Type {
     let define = || {
         // SAFETY: the caller vouches for the layout and its pointers.
-        let layout = unsafe {
-            grown("tenure_layout", "layout", layout, size, &[offset_of!(Layout, data), offset_of!(Layout, slot_names)])?
-                .convert()
-        }?;
+        let layout = unsafe { grown("tenure_layout", "layout", layout, size, &[offset_of!(Layout, data)])?.convert() }?;
         Ok(std::ptr::from_ref(required("heap", heap)?.define_type(layout)?))
     };
     guard(define).unwrap_or_default()

@@ -108,8 +108,8 @@ fn is_dash(path: &Path) -> bool {
 
 fn open(path: &Path, progress: &ProgressBar) -> anyhow::Result<Input<'static>> {
     Ok(if is_dash(path) {
-        Input::open("standard input", io::stdin())?
+        Input::new("standard input", io::stdin())?
     } else {
-        Input::open(&path.display().to_string(), progress.wrap_read(File::open(path)?))?
+        Input::new(&path.display().to_string(), progress.wrap_read(File::open(path)?))?
     })
 }

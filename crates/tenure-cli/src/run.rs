@@ -74,7 +74,7 @@ fn check_new(path: &Path) -> anyhow::Result<PathBuf> {
 
 /// It replaces only a profile, since `--profile a.scm b.scm` is an easy slip.
 fn create_profile(path: &Path) -> anyhow::Result<(PathBuf, File)> {
-    let is_profile = |file| Input::open("", file).is_ok_and(|input| input.format() == Format::Profile);
+    let is_profile = |file| Input::new("", file).is_ok_and(|input| input.format() == Format::Profile);
     if path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0) && !File::open(path).is_ok_and(is_profile) {
         bail!(BadUsage(format!("{} exists and is no profile; give --profile a file to write", path.display())));
     }

@@ -36,12 +36,12 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
                 #outline
 
                 #[inline]
-                fn owned_bytes(&self) -> ::core::primitive::usize {
+                fn owned_bytes(__this: &Self) -> ::core::primitive::usize {
                     #owned
                 }
 
                 #[inline]
-                fn meter_cells(&mut self) -> ::core::primitive::usize {
+                fn meter_cells(__this: &mut Self) -> ::core::primitive::usize {
                     #metered
                 }
 
@@ -214,7 +214,7 @@ impl Derive<'_> {
             let pattern = variant.pattern(mode.clone());
             quote!(#pattern => 0usize #(.wrapping_add(#terms))*,)
         });
-        quote!(match *self { #(#arms)* })
+        quote!(match *__this { #(#arms)* })
     }
 
     /// The two implementations conflict exactly if the type is `Drop`; the trait's name is the error message.

@@ -32,7 +32,7 @@ pub enum Format {
     Profile,
 }
 
-/// A file that has been opened for one of the readers.
+/// A file's bytes and its name, for one of the readers.
 pub struct Input<'a> {
     pub(crate) name: String,
     format: Format,
@@ -41,7 +41,7 @@ pub struct Input<'a> {
 
 impl<'a> Input<'a> {
     /// Looks at the first bytes. `name` is what pages and errors call the file.
-    pub fn open(name: &str, bytes: impl Read + 'a) -> Result<Self, Error> {
+    pub fn new(name: &str, bytes: impl Read + 'a) -> Result<Self, Error> {
         let (mut head, mut bytes) = peek(bytes)?;
         if head.starts_with(GZIP) {
             (head, bytes) = peek(Unpacked(MultiGzDecoder::new(bytes)))?;

@@ -172,6 +172,7 @@ pub struct PauseReport {
     /// What each worker that took part did.
     pub workers: Vec<WorkerReport>,
     /// What it looked at, beside the objects that it traced and the cards.
+    #[doc(hidden)]
     pub visits: Visits,
     /// Allocation since the last collection; `None` for a pause that leaves eden alone.
     pub tlabs: Option<TlabReport>,
@@ -215,6 +216,7 @@ impl PauseReport {
 /// How many of each thing a pause looked at. A young or mixed pause visits only those that concern what it collects.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Visits {
     /// Entries of the table of roots, however many references each holds.
     pub roots: usize,

@@ -143,6 +143,18 @@ fn the_header_declares_exactly_the_exported_functions() {
     assert_eq!(BTreeSet::from_iter(declared), BTreeSet::from_iter(exported));
 }
 
+/// A parser's tokens, for instance, are macros with such names.
+#[test]
+fn a_program_may_define_any_word_in_capitals_before_the_header() {
+    let header = read("crates/tenure-capi/include/tenure.h");
+    let words = BTreeSet::from_iter(header.split(|letter: char| !letter.is_alphanumeric() && letter != '_'));
+    let is_free = |word: &&str| word.len() > 1 && word.bytes().all(|it| it.is_ascii_uppercase()) && *word != "NULL";
+    let macros = Vec::from_iter(words.into_iter().filter(is_free).map(|word| format!("-D{word}=258")));
+    assert!(!macros.is_empty());
+    std::fs::write(scratch("macros.c"), "#include <tenure.h>\n").unwrap();
+    output(compiler().arg("-fsyntax-only").args(macros).arg(scratch("macros.c")));
+}
+
 /// A change to these breaks code that has been compiled, so it needs a new version.
 #[test]
 fn version_1_of_the_contract_keeps_its_numbers() {

@@ -196,7 +196,7 @@ fn weak_slots_and_tables_lose_exactly_what_has_died() {
 }
 
 #[test]
-fn destructors_run_once_and_finalizers_can_be_cancelled_or_drained() {
+fn destructors_run_once_and_finalizers_can_be_cancelled_or_all_queued() {
     passes_in_every_mode("lifetimes.c", &[], "");
 }
 
@@ -249,16 +249,6 @@ fn the_debugging_mode_names_each_root_and_barrier_that_is_left_out() {
         let message = String::from_utf8_lossy(&result.stderr);
         let is_named = message.contains(type_name) && message.contains(mistake);
         assert!(is_abort(result.status) && is_named, "{omission} under {collector}: {}\n{message}", result.status);
-    }
-}
-
-#[test]
-#[cfg_attr(target_arch = "x86", ignore = "that header was for 64 bits")]
-fn programs_for_the_released_header_still_run() {
-    let headers = source("crates/tenure-capi/tests/c/released");
-    for name in ["released", "objects"] {
-        let program = build_using(&format!("{PROGRAMS}/{name}.c"), &["-I", headers.to_str().unwrap()]);
-        passes_with_each(&program, &[MARKING]);
     }
 }
 

@@ -90,7 +90,7 @@ fn a_damaged_dump_gives_a_page_or_an_error() {
     for (place, change) in (19..whole.len()).flat_map(|place| [(place, 2), (place, 0xff)]) {
         let mut bytes = whole.clone();
         bytes[place] ^= change;
-        match tenure_report::read_dump(tenure_report::Input::open("x", &bytes[..]).unwrap()) {
+        match tenure_report::read_dump(tenure_report::Input::new("x", &bytes[..]).unwrap()) {
             Ok(dump) => assert!(!tenure_report::dump_page(&dump, Some(&dump)).unwrap().contains("\"<b>")),
             Err(error) => assert!(error.to_string().starts_with("x: cannot read the heap dump: "), "{error}"),
         }

@@ -28,7 +28,7 @@ use rotation::Head;
 ///
 /// The text is UTF-8, or what its byte-order mark says, and may be gzipped. `name` is what the page calls the log.
 pub fn read_log(name: &str, bytes: impl Read) -> Result<Vec<Run>, Error> {
-    read_logs([Input::open(name, bytes)?]).map_err(|error| match error {
+    read_logs([Input::new(name, bytes)?]).map_err(|error| match error {
         Error::InFile { cause, .. } => *cause,
         other => other,
     })

@@ -5,7 +5,7 @@ use tenure_report::{Input, Run, read_logs};
 use crate::{fixture, gzip, read};
 
 fn read_all<'a>(files: impl IntoIterator<Item = &'a (String, Vec<u8>)>) -> Vec<Run> {
-    read_logs(files.into_iter().map(|(name, bytes)| Input::open(name, &bytes[..]).unwrap())).unwrap()
+    read_logs(files.into_iter().map(|(name, bytes)| Input::new(name, &bytes[..]).unwrap())).unwrap()
 }
 
 /// The log in files of so many lines, every other one packed.

@@ -3,7 +3,6 @@
 //! The inner loop has borrowed the machine, so no callback could see it. Instead, a copy of the loop that runs only in
 //! a heap that profiles asks after each allocation whether that was sampled.
 
-use tenure::profile::Stack;
 use tenure::{Gc, Mutator};
 
 use super::frame::code_of;
@@ -21,7 +20,10 @@ impl Machine<'_> {
                 let signature = &code_of(&self.stack[self.frame..]).head;
                 (Gc::as_ref(signature.name), signature.locations[pc - 1])
             });
-            for (name, location) in current.into_iter().chain(self.callers()).take(Stack::DEEPEST + 1) {
+            for (name, location) in current.into_iter().chain(self.callers()) {
+                if stack.is_full() {
+                    break;
+                }
                 let name = if name.is_empty() { "(top level)" } else { name.trim_start_matches('%') };
                 // The prelude is the runtime's own.
                 match location.file {

@@ -43,7 +43,7 @@ impl<B: Binding> Graph<'_, B> {
     }
 
     pub fn drain_and_audit(&mut self, m: &mut B) {
-        let has_drained = m.finalizers_drain(&self.queue);
+        let has_drained = m.finalizers_queue_all(&self.queue);
         self.audit_after(m, Since { full_collection: false, drain: true });
         let is_any_left = self.model.ids().any(|id| self.model[id].is_registered);
         assert!(!has_drained || !is_any_left, "a drain has left an object registered");

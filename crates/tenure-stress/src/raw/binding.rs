@@ -69,7 +69,7 @@ pub trait Binding: Sized + 'static {
     fn collect_young(&mut self);
     /// These two return whether every thread stopped in time.
     fn walk(&mut self, visit: &mut dyn FnMut(Ref, usize)) -> bool;
-    fn finalizers_drain(&mut self, queue: &Self::Queue) -> bool;
+    fn finalizers_queue_all(&mut self, queue: &Self::Queue) -> bool;
     unsafe fn alloc(&mut self, of: &Self::Type, length: usize) -> Option<Ref>;
     unsafe fn try_alloc(&self, of: &Self::Type, length: usize) -> Option<Ref>;
 

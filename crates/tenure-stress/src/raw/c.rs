@@ -59,8 +59,9 @@ impl CMutator {
             Ref::from_ptr(object)
         };
         if of.needs_call {
+            let call = if may_collect { tenure_alloc_object } else { tenure_try_alloc_object };
             // SAFETY: by the caller.
-            return judge(unsafe { tenure_alloc_object(self.m(), of, length, may_collect) });
+            return judge(unsafe { call(self.m(), of, length) });
         }
         let slow = if may_collect { tenure_alloc_slow } else { tenure_try_alloc_slow };
         let (m, size) = (self.context.as_ptr(), (of.size + length * of.element_size).next_multiple_of(8));
@@ -194,9 +195,9 @@ impl Binding for CMutator {
             element_union_count: element_unions.len(),
             scan_owned: form.owned().is_some().then_some(scan_owned),
             owner_offset: form.owned().map_or(0, |owned| owned.owner_offset),
-            flags: IMMOVABLE * u32::from(form.is_immovable)
-                + ALIGN_16 * u32::from(form.is_aligned)
-                + SCAN_IN_PAUSES * u32::from(form.is_scanned_in_pauses()),
+            flags: IMMOVABLE * u32::from(form.is_immovable) + SCAN_IN_PAUSES * u32::from(form.is_scanned_in_pauses()),
+            alignment: if form.is_aligned { 16 } else { 0 },
+            slot_names: std::ptr::null(),
         };
         // SAFETY: the layout's pointers last for the call, and the form for ever.
         let defined = made(unsafe { tenure_type_new_sized(heap.0.get(), &layout, size_of::<Layout>()) });
@@ -276,9 +277,9 @@ impl Binding for CMutator {
         succeeded(unsafe { tenure_walk(self.m(), call, (&raw mut visit).cast()) }, SYSTEM_ERROR)
     }
 
-    fn finalizers_drain(&mut self, queue: &Owned) -> bool {
+    fn finalizers_queue_all(&mut self, queue: &Owned) -> bool {
         // SAFETY: see the type.
-        succeeded(unsafe { tenure_finalizers_drain(self.m(), queue.0.get()) }, SYSTEM_ERROR)
+        succeeded(unsafe { tenure_finalizers_queue_all(self.m(), queue.0.get()) }, SYSTEM_ERROR)
     }
 
     unsafe fn alloc(&mut self, of: &Self::Type, length: usize) -> Option<Ref> {

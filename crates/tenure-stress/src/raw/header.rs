@@ -14,8 +14,7 @@ type ScanFunction = unsafe extern "C" fn(Ref, Pointer, Pointer);
 pub const OUT_OF_MEMORY: Status = 5;
 pub const SYSTEM_ERROR: Status = 8;
 pub const IMMOVABLE: u32 = 1;
-pub const ALIGN_16: u32 = 2;
-pub const SCAN_IN_PAUSES: u32 = 4;
+pub const SCAN_IN_PAUSES: u32 = 2;
 const WEAKLY: u32 = 256;
 
 pub fn kind_number(kind: SlotKind, is_weak: bool) -> u32 {
@@ -58,6 +57,8 @@ pub struct Layout {
     pub scan_owned: Option<ScanFunction>,
     pub owner_offset: usize,
     pub flags: u32,
+    pub alignment: usize,
+    pub slot_names: *const *const c_char,
 }
 
 #[repr(C)]
@@ -89,7 +90,8 @@ unsafe extern "C" {
     pub fn tenure_safepoint_slow(m: Pointer) -> Status;
     pub fn tenure_alloc_slow(m: Pointer, size: usize) -> Pointer;
     pub fn tenure_try_alloc_slow(m: Pointer, size: usize) -> Pointer;
-    pub fn tenure_alloc_object(m: Pointer, of: *const Type, length: usize, may_collect: bool) -> Pointer;
+    pub fn tenure_alloc_object(m: Pointer, of: *const Type, length: usize) -> Pointer;
+    pub fn tenure_try_alloc_object(m: Pointer, of: *const Type, length: usize) -> Pointer;
     pub fn tenure_log_overwritten(m: Pointer, slot: Pointer, kind: SlotKind) -> Status;
     pub fn tenure_log_card(m: Pointer, slot: Pointer) -> Status;
     pub fn tenure_log_owned(m: Pointer, object: Ref) -> Status;
@@ -112,7 +114,7 @@ unsafe extern "C" {
     pub fn tenure_finalizers_new(m: Pointer) -> Pointer;
     pub fn tenure_finalizers_register(m: Pointer, queue: Pointer, object: Ref) -> Status;
     pub fn tenure_finalizers_cancel(m: Pointer, queue: Pointer, object: Ref) -> Status;
-    pub fn tenure_finalizers_drain(m: Pointer, queue: Pointer) -> Status;
+    pub fn tenure_finalizers_queue_all(m: Pointer, queue: Pointer) -> Status;
     pub fn tenure_finalizers_pop(m: Pointer, queue: Pointer) -> Option<Ref>;
     pub fn tenure_finalizers_free(queue: Pointer);
     pub fn tenure_walk(m: Pointer, visit: unsafe extern "C" fn(Ref, usize, Pointer), data: Pointer) -> Status;

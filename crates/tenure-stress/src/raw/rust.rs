@@ -78,16 +78,16 @@ impl Binding for RustMutator {
         let [fields, element] = form.listed();
         layout = fields.iter().map(slot_layout).fold(layout, Layout::with_slot);
         layout = element.iter().map(slot_layout).fold(layout, Layout::with_element_slot);
-        layout = if form.is_aligned { layout.aligned_to_16() } else { layout };
+        layout = if form.is_aligned { layout.alignment(16) } else { layout };
         layout = if form.is_immovable { layout.immovable() } else { layout };
-        layout = if form.is_scanned_in_pauses() { layout.scanned_in_pauses() } else { layout };
+        layout = if form.is_scanned_in_pauses() { layout.scan_in_pauses() } else { layout };
         // SAFETY: the callbacks follow no reference, and read tags only in pauses. The scans report each slot once.
         unsafe {
             if form.is_scanned {
                 layout = layout.scan(|object, scanner| form.unlisted(object).for_each(|it| report(scanner, it)));
             }
             if let Some(resources) = &form.resources {
-                layout = layout.destructor(|object| resources.destroy(object));
+                layout = layout.destroy(|object| resources.destroy(object));
                 if let Some(owned) = &resources.owned {
                     layout = layout.scan_owned(owned.owner_offset, |object, scanner| {
                         resources.owned_slots(object).for_each(|visit| report(scanner, visit));
@@ -150,7 +150,7 @@ impl Binding for RustMutator {
         raw::walk(&mut self.mutator, visit).is_ok()
     }
 
-    fn finalizers_drain(&mut self, queue: &Self::Queue) -> bool {
+    fn finalizers_queue_all(&mut self, queue: &Self::Queue) -> bool {
         queue.queue_all(&mut self.mutator).is_ok()
     }
 

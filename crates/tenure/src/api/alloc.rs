@@ -135,7 +135,7 @@ impl Mutator {
         #[cold]
         #[inline(never)]
         fn refuse(confinement: Confinement, name: &str) -> ! {
-            let or = if confinement == Confinement::OneAtATime { " or `build_movable`" } else { "" };
+            let or = if confinement == Confinement::OneAtATime { " or `build_exclusive`" } else { "" };
             panic!("`{name}` is local, and other threads may enter this heap; make it with `build_local`{or}");
         }
         if !self.active.confinement.covers(confinement) {

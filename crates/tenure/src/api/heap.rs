@@ -37,12 +37,12 @@ impl HeapBuilder {
         self.build_confined(Confinement::OneThread)
     }
 
-    /// As [`build_local`](Self::build_local), for a task that changes threads: any thread may enter the heap while no
-    /// other is in it. It takes the local cells and collections, but no data that is not `Send`.
+    /// As [`build_local`](Self::build_local), for a task that changes threads: any thread may enter an *exclusive* heap
+    /// while no other is in it. It takes the local cells and collections, but no data that is not `Send`.
     ///
     /// # Errors
     /// As [`build`](Self::build).
-    pub fn build_movable(self) -> Result<Heap, BuildError> {
+    pub fn build_exclusive(self) -> Result<Heap, BuildError> {
         self.build_confined(Confinement::OneAtATime)
     }
 
@@ -73,7 +73,7 @@ impl Heap {
     /// If the thread is active already, in any heap.
     ///
     /// # Panics
-    /// If the heap is another thread's local heap, or a movable one that another thread is in.
+    /// If the heap is another thread's local heap, or an exclusive one that another thread is in.
     pub fn attach(&self) -> Result<Mutator, AlreadyActive> {
         self.parked().unpark().map_err(|_| AlreadyActive)
     }

@@ -160,9 +160,9 @@ unsafe impl<'m, T: Trace<'m>> Trace<'m> for Lock<T> {
     const SHAPE: Shape = Shape::cell(T::SHAPE);
 
     #[inline]
-    fn meter_cells(&mut self) -> usize {
-        self.is_metered = true;
-        T::owned_bytes(self.value.get_mut())
+    fn meter_cells(this: &mut Self) -> usize {
+        this.is_metered = true;
+        T::owned_bytes(this.value.get_mut())
     }
 
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {

@@ -25,10 +25,10 @@ impl<'m, T: ?Sized> OnceField<'m, T> {
     /// Fills the slot.
     ///
     /// # Errors
-    /// What it holds, if it is full already.
+    /// `value`, if it is full already.
     #[inline]
     pub fn set(&self, m: &'m Mutator, value: Gc<'m, T>) -> Result<(), Gc<'m, T>> {
-        self.0.set_if_null(m, value)
+        self.0.set_if_null(m, value).map_err(|_| value)
     }
 
     /// Reads the slot, and first fills it from `make` if it is empty. If it is filled meanwhile, that value stands.
@@ -36,7 +36,7 @@ impl<'m, T: ?Sized> OnceField<'m, T> {
     pub fn get_or_init(&self, m: &'m Mutator, make: impl FnOnce() -> Gc<'m, T>) -> Gc<'m, T> {
         self.get(m).unwrap_or_else(|| {
             let value = make();
-            self.set(m, value).err().unwrap_or(value)
+            self.0.set_if_null(m, value).err().unwrap_or(value)
         })
     }
 }

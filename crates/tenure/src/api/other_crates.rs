@@ -35,8 +35,8 @@ unsafe impl<'m, T: Trace<'m>, const N: usize> Trace<'m> for smallvec::SmallVec<[
     const SHAPE: Shape = Shape::LEAF.owning(T::SHAPE);
 
     #[inline]
-    fn owned_bytes(&self) -> usize {
-        if self.spilled() { self.capacity() * size_of::<T>() } else { 0 }
+    fn owned_bytes(this: &Self) -> usize {
+        if this.spilled() { this.capacity() * size_of::<T>() } else { 0 }
     }
 
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {

@@ -46,8 +46,8 @@ macro_rules! leaves {
             $(const OUTLINE: Outline = $outline;)?
 
             $(#[inline]
-            fn owned_bytes(&self) -> usize {
-                $owned(self)
+            fn owned_bytes(this: &Self) -> usize {
+                $owned(this)
             })?
 
             unsafe fn trace(_: *const Self, _: &mut Tracer<'_>) {}
@@ -103,13 +103,13 @@ unsafe impl<'m, T: Trace<'m>> Trace<'m> for Option<T> {
     const SHAPE: Shape = T::SHAPE.optional();
 
     #[inline]
-    fn owned_bytes(&self) -> usize {
-        self.as_ref().map_or(0, T::owned_bytes)
+    fn owned_bytes(this: &Self) -> usize {
+        this.as_ref().map_or(0, T::owned_bytes)
     }
 
     #[inline]
-    fn meter_cells(&mut self) -> usize {
-        self.as_mut().map_or(0, T::meter_cells)
+    fn meter_cells(this: &mut Self) -> usize {
+        this.as_mut().map_or(0, T::meter_cells)
     }
 
     #[inline]
@@ -125,13 +125,13 @@ unsafe impl<'m, T: Trace<'m>, E: Trace<'m>> Trace<'m> for Result<T, E> {
     const SHAPE: Shape = Shape::LEAF.variant_field(T::SHAPE).variant_field(E::SHAPE);
 
     #[inline]
-    fn owned_bytes(&self) -> usize {
-        self.as_ref().map_or_else(E::owned_bytes, T::owned_bytes)
+    fn owned_bytes(this: &Self) -> usize {
+        this.as_ref().map_or_else(E::owned_bytes, T::owned_bytes)
     }
 
     #[inline]
-    fn meter_cells(&mut self) -> usize {
-        self.as_mut().map_or_else(E::meter_cells, T::meter_cells)
+    fn meter_cells(this: &mut Self) -> usize {
+        this.as_mut().map_or_else(E::meter_cells, T::meter_cells)
     }
 
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
@@ -151,13 +151,13 @@ unsafe impl<'m, T: Trace<'m>, const N: usize> Trace<'m> for [T; N] {
     const SHAPE: Shape = T::SHAPE.repeated(N, size_of::<T>());
 
     #[inline]
-    fn owned_bytes(&self) -> usize {
-        self.iter().map(T::owned_bytes).fold(0, usize::wrapping_add)
+    fn owned_bytes(this: &Self) -> usize {
+        this.iter().map(T::owned_bytes).fold(0, usize::wrapping_add)
     }
 
     #[inline]
-    fn meter_cells(&mut self) -> usize {
-        self.iter_mut().map(T::meter_cells).fold(0, usize::wrapping_add)
+    fn meter_cells(this: &mut Self) -> usize {
+        this.iter_mut().map(T::meter_cells).fold(0, usize::wrapping_add)
     }
 
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
@@ -172,7 +172,7 @@ unsafe impl<'m, T: Trace<'m>> Trace<'m> for Box<T> {
     const SHAPE: Shape = Shape::LEAF.owning(T::SHAPE);
 
     #[inline]
-    fn owned_bytes(&self) -> usize {
+    fn owned_bytes(_: &Self) -> usize {
         size_of::<T>()
     }
 
@@ -193,13 +193,13 @@ macro_rules! tuples {
             ]);
 
             #[inline]
-            fn owned_bytes(&self) -> usize {
-                0usize$(.wrapping_add($type::owned_bytes(&self.$index)))+
+            fn owned_bytes(this: &Self) -> usize {
+                0usize$(.wrapping_add($type::owned_bytes(&this.$index)))+
             }
 
             #[inline]
-            fn meter_cells(&mut self) -> usize {
-                0usize$(.wrapping_add($type::meter_cells(&mut self.$index)))+
+            fn meter_cells(this: &mut Self) -> usize {
+                0usize$(.wrapping_add($type::meter_cells(&mut this.$index)))+
             }
 
             #[inline]
@@ -226,8 +226,8 @@ macro_rules! collection {
             const SHAPE: Shape = Shape::LEAF$(.owning($type::SHAPE))+;
 
             #[inline]
-            fn owned_bytes(&self) -> usize {
-                self.$room().wrapping_mul(size_of::<($($type,)+)>())
+            fn owned_bytes(this: &Self) -> usize {
+                this.$room().wrapping_mul(size_of::<($($type,)+)>())
             }
 
             unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
@@ -257,8 +257,8 @@ macro_rules! sequence {
             const SHAPE: Shape = Shape::LEAF.owning(T::SHAPE);
 
             #[inline]
-            fn owned_bytes(&self) -> usize {
-                self.$room().wrapping_mul(size_of::<T>())
+            fn owned_bytes(this: &Self) -> usize {
+                this.$room().wrapping_mul(size_of::<T>())
             }
 
             #[inline]

@@ -39,7 +39,9 @@ impl NativeStack {
     fn frames_above(&self, lowest: usize) -> Frames {
         let stacks = [Some(self.declared.get().range()), os::own_stack()];
         let Some(stack) = stacks.into_iter().flatten().find(|stack| stack.contains(&lowest)) else {
-            fatal("conservative roots cannot tell where this stack ends; declare a fibre's with tenure_set_stack")
+            fatal(
+                "conservative roots cannot tell where this stack ends; declare a fibre's with tenure_set_native_stack",
+            )
         };
         Frames::here(lowest..stack.end)
     }

@@ -42,11 +42,11 @@ impl Home {
 pub(crate) struct Owner {
     pub confinement: Confinement,
     pub home: Home,
-    /// The thread that is in a movable heap.
+    /// The thread that is in an exclusive heap.
     occupant: Arc<AtomicU64>,
 }
 
-/// One mutator's time in the heap. In a movable heap, it keeps other threads out.
+/// One mutator's time in the heap. In an exclusive heap, it keeps other threads out.
 pub(crate) struct Admission(Option<Arc<AtomicU64>>);
 
 /// An occupant is a thread's number, above the count of its mutators that are not parked.
@@ -75,7 +75,7 @@ impl Owner {
             };
             // Acquire pairs with the release as the last occupant left.
             let is_admitted = self.occupant.fetch_update(Acquire, Relaxed, enter).is_ok();
-            assert!(is_admitted, "a movable heap was entered while another thread was in it");
+            assert!(is_admitted, "an exclusive heap was entered while another thread was in it");
             Arc::clone(&self.occupant)
         }))
     }

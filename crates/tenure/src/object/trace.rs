@@ -39,8 +39,11 @@ pub unsafe trait Trace<'m>: Sized + 'm {
     ///
     /// It is asked at allocation, around each mutable borrow from a cell, and at death. So it takes constant time, and
     /// leaves out what elements own in turn. The answer changes only through `&mut Self`.
+    ///
+    /// It is no method, so that a `Gc` hides none of its value's.
     #[inline(always)]
-    fn owned_bytes(&self) -> usize {
+    fn owned_bytes(this: &Self) -> usize {
+        _ = this;
         0
     }
 
@@ -48,7 +51,7 @@ pub unsafe trait Trace<'m>: Sized + 'm {
     /// and never of a cell's, so a cell inside another counts for nothing, and nothing is counted twice.
     #[doc(hidden)]
     #[inline(always)]
-    fn meter_cells(&mut self) -> usize {
+    fn meter_cells(_: &mut Self) -> usize {
         0
     }
 

@@ -18,7 +18,7 @@ pub struct Stack {
 
 impl Stack {
     /// The most frames that count. A deeper stack ends in one called `(deeper)`.
-    pub const DEEPEST: usize = 128;
+    const DEEPEST: usize = 128;
 
     /// Adds the caller of the frames so far. One that equals the last is left out, so a recursion is one frame.
     ///
@@ -36,7 +36,8 @@ impl Stack {
         }
     }
 
-    /// Whether further frames would be ignored, so that a walk can stop.
+    /// Whether further frames would be ignored, so that a walk can stop. A stack that was cut ends in a frame called
+    /// `(deeper)`.
     pub fn is_full(&self) -> bool {
         self.pushes > Self::DEEPEST
     }

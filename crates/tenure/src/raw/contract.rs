@@ -210,6 +210,7 @@ pub unsafe extern "C" fn log_card(context: NonNull<Context>, slot: *mut c_void) 
 ///
 /// # Safety
 /// The context is that of this thread's active mutator, and the object is as `write_owned` asks.
+#[doc(hidden)]
 pub unsafe extern "C" fn log_owned(context: NonNull<Context>, object: Ref) {
     // SAFETY: by the caller.
     unsafe { super::owned::log_owned(context.cast::<Local>().as_ref(), object) }

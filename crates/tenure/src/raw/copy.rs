@@ -23,7 +23,7 @@ pub unsafe fn copy<T>(m: &Mutator, to: *mut T, from: *const T, kind: SlotKind, c
 /// As [`copy`], for values that are laid out as the elements of an array type. It sees to weak slots itself.
 ///
 /// # Safety
-/// As for `copy`, and the type is of this heap and [describes its elements](Type::describes_elements).
+/// As for `copy`, and the type is an array of this heap that has no [`scan`](super::Layout::scan) callback.
 #[inline]
 pub unsafe fn copy_elements<T>(m: &Mutator, to: *mut T, from: *const T, array: &Type, count: usize) {
     // SAFETY: by the caller.

@@ -8,7 +8,7 @@ use super::Type;
 use super::{Ref, Scanner, SlotKind, SlotLayout};
 #[cfg(doc)]
 use crate::Heap;
-use crate::address::{DOUBLE_WORD, WORD};
+use crate::address::WORD;
 use crate::object::Kind;
 
 type ScanFn = Box<dyn Fn(Ref, &mut Scanner<'_>) + Send + Sync>;
@@ -31,7 +31,7 @@ pub enum Strength {
 /// Where the objects of a type keep their references; [`Heap::define_type`] checks it.
 ///
 /// Sizes and offsets count from the object's start, as `size_of` and `offset_of!` do for a `repr(C)` struct whose
-/// first field is the 8-byte header. Objects are aligned to 8 bytes, or [to 16](Self::aligned_to_16).
+/// first field is the 8-byte header. Objects are aligned to 8 bytes, or [to 16](Self::alignment).
 ///
 /// ```text
 /// fixed   [header][fields ...]
@@ -152,14 +152,14 @@ impl Layout {
     /// stopped. A slot that it stops or starts reporting needs the barrier before or after a store.
     ///
     /// A heap with such a type does all its marking inside pauses, as with `-XX:ConcGCThreads=0`.
-    pub fn scanned_in_pauses(mut self) -> Self {
+    pub fn scan_in_pauses(mut self) -> Self {
         self.is_scanned_in_pauses = true;
         self
     }
 
     /// Sets a function that reports the slots in memory that an object owns, such as a buffer from `malloc`. The object has
     /// an [`Owner`](super::Owner) at `owner_offset`, and any change to those slots follows a
-    /// [`write_owned`](super::write_owned). The type is [scanned in pauses](Self::scanned_in_pauses).
+    /// [`write_owned`](super::write_owned). The type is [scanned in pauses](Self::scan_in_pauses).
     ///
     /// # Safety
     /// It runs on any thread, and on dead objects until their destructor does. It reports all the slots each time, follows
@@ -170,7 +170,7 @@ impl Layout {
         scan: impl Fn(Ref, &mut Scanner<'_>) + Send + Sync + 'static,
     ) -> Self {
         self.owned = Some((owner_offset, Box::new(scan)));
-        self.scanned_in_pauses()
+        self.scan_in_pauses()
     }
 
     /// Sets a function that frees what a dead object owns. It runs once, as a `Drop` would: on a mutator's thread after
@@ -178,7 +178,7 @@ impl Layout {
     ///
     /// # Safety
     /// The object's header and references are stale, and unless it is immovable it may be a copy.
-    pub unsafe fn destructor(mut self, destroy: impl Fn(Ref) + Send + Sync + 'static) -> Self {
+    pub unsafe fn destroy(mut self, destroy: impl Fn(Ref) + Send + Sync + 'static) -> Self {
         self.destroy = Some(Box::new(destroy));
         self
     }
@@ -190,9 +190,10 @@ impl Layout {
         self
     }
 
-    /// Has its objects start at multiples of 16. Only [`allocate`](super::allocate) and its sibling can make one.
-    pub fn aligned_to_16(mut self) -> Self {
-        self.alignment = DOUBLE_WORD;
+    /// Has its objects start at multiples of `bytes`, which is 8, the default, or 16. With 16, only
+    /// [`allocate`](super::allocate) and its sibling can make one.
+    pub fn alignment(mut self, bytes: usize) -> Self {
+        self.alignment = bytes;
         self
     }
 

@@ -73,7 +73,7 @@ pub use copy::{copy, copy_elements};
 pub use layout::{Layout, LayoutError, Strength};
 pub use owned::{Owner, write_owned};
 pub use reference::{HasReferences, Ref, pin, unpin};
-pub use roots::{Frame, Handle, RootCallback, path_to, set_stack, with_frame};
+pub use roots::{Frame, Handle, RootCallback, path_to, set_native_stack, with_frame};
 pub use slot_layout::SlotLayout;
 pub use slots::{Scanner, SlotKind, Tags};
 pub use types::Type;

@@ -210,6 +210,6 @@ impl fmt::Debug for RootCallback {
 ///
 /// # Safety
 /// Whenever the mutator's stack pointer is in the range, all from there to its end is readable.
-pub unsafe fn set_stack<T>(m: &Mutator, start: *const T, bytes: usize) {
+pub unsafe fn set_native_stack<T>(m: &Mutator, start: *const T, bytes: usize) {
     m.local().stack.declared.set(Span::at(Address::of(start), bytes));
 }

@@ -39,7 +39,7 @@ impl SlotLayout {
     /// at an offset from the same start as the slot's.
     ///
     /// To write the pair, call [`before_store`](super::before_store) if the old tag is that of a reference, and
-    /// [`after_store`](super::after_store) if the new one is. The type is [scanned in pauses](super::Layout::scanned_in_pauses).
+    /// [`after_store`](super::after_store) if the new one is. The type is [scanned in pauses](super::Layout::scan_in_pauses).
     pub const fn when_tag(self, offset: usize, size: usize, mask: u64, references: RangeInclusive<u64>) -> Self {
         Self { tag: Some(Tag { offset, size, mask, first: *references.start(), last: *references.end() }), ..self }
     }

@@ -146,7 +146,8 @@ impl<'a> Scanner<'a> {
     /// As [`visit`](Self::visit), for values that are laid out as the elements of an array type.
     ///
     /// # Safety
-    /// As for `visit`. The type is of this heap, [describes its elements](Type::describes_elements), and is no weak table.
+    /// As for `visit`. The type is an array of this heap that has no [`scan`](super::Layout::scan) callback, and is no
+    /// weak table.
     #[inline]
     pub unsafe fn visit_elements<T>(&mut self, first: *mut T, array: &Type, count: usize) {
         if array.descriptor.element.has_references() {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::owned::{Owner, trace_owned};
 use super::slot_layout::{check_slots, slot_map, specials};
 use super::{Layout, LayoutError, Ref, Scanner, SlotKind};
-use crate::address::{Address, WORD};
+use crate::address::{Address, DOUBLE_WORD, WORD};
 use crate::api::Heap;
 use crate::object::{
     ARRAY_PAYLOAD, Descriptor, Kind, ObjectRef, Part, Placing, SlotMap, Specials, TraceFn, Tracer, TypeName, WEAK_VALUE,
@@ -68,11 +68,13 @@ impl Type {
     }
 
     /// Whether it is an array whose layout lists its elements' slots, if they have any, and has no callback for them.
+    #[doc(hidden)]
     pub fn describes_elements(&self) -> bool {
         self.descriptor.is_array && !self.descriptor.head_traces_elements
     }
 
     /// Whether its layout is a [weak table](Layout::weak_table).
+    #[doc(hidden)]
     pub fn is_weak_table(&self) -> bool {
         self.layout.is_weak_table
     }
@@ -142,6 +144,9 @@ impl Layout {
         let (start, size) = (self.fields_offset(), self.size);
         if !(start..=LARGEST_FIXED_PART).contains(&size) {
             return Err(format!("its size is {size} bytes, and must be from {start} to {LARGEST_FIXED_PART}"));
+        }
+        if ![WORD, DOUBLE_WORD].contains(&self.alignment) {
+            return Err(format!("its alignment is {} bytes, and must be {WORD} or {DOUBLE_WORD}", self.alignment));
         }
         if !allows_narrow && self.slots.iter().chain(&self.element_slots).any(|slot| slot.kind == SlotKind::Narrow) {
             return Err("narrow slots reach 32 GiB; use wide ones, or lower the heap's limit (-Xmx)".into());
@@ -224,7 +229,8 @@ impl Heap {
     /// Makes a type for this heap's objects. Any thread may, at any time.
     ///
     /// # Errors
-    /// If a size is out of range, or a slot is misaligned, out of bounds, listed twice, or too narrow for the heap.
+    /// If a size or the alignment is out of range, or a slot is misaligned, out of bounds, listed twice, or too narrow
+    /// for the heap.
     pub fn define_type(&self, layout: Layout) -> Result<&Type, LayoutError> {
         let world = &self.0.world;
         let defined = Arc::new(Type::new(layout, world.memory.allows_narrow())?);

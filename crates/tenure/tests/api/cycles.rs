@@ -233,7 +233,7 @@ fn a_dead_object_that_stays_in_place_as_marking_starts_is_dropped_by_that_cycle(
     static DESTROYED: AtomicUsize = AtomicUsize::new(0);
     in_steps(|m, pauses| {
         // SAFETY: the destructor reads nothing.
-        let layout = unsafe { Layout::fixed("Immovable", 16).destructor(|_| _ = DESTROYED.fetch_add(1, Relaxed)) };
+        let layout = unsafe { Layout::fixed("Immovable", 16).destroy(|_| _ = DESTROYED.fetch_add(1, Relaxed)) };
         let heap = m.heap().clone();
         let immovable = heap.define_type(layout.immovable()).unwrap();
         let holder = m.root(m.alloc(Field::<u64>::null()));

@@ -174,7 +174,8 @@ fn a_once_field_keeps_the_first_value_of_any_thread() {
         on_threads(m, 2, |m, thread| {
             for slot in slots.get(m).iter() {
                 let value = slot.get_or_init(m, || m.alloc(thread));
-                assert!(Gc::ptr_eq(slot.set(m, m.alloc(2)).unwrap_err(), value));
+                assert_eq!(*slot.set(m, m.alloc(2)).unwrap_err(), 2);
+                assert!(Gc::ptr_eq(slot.get(m).unwrap(), value));
             }
         });
         shake(m);
@@ -193,6 +194,34 @@ fn a_narrow_reference_takes_four_bytes_in_an_object_a_root_or_an_option() {
         shake(m);
         let pairs = std::iter::successors(list.borrow(m)[0], |pair| pair.get(m).1);
         assert!(pairs.map(|pair| *pair.get(m).0.get(m)).eq([2, 1, 0]));
+    });
+}
+
+#[test]
+fn a_default_map_needs_no_hasher_named() {
+    under_both("", |m, _| {
+        let map = m.alloc(GcMap::default());
+        map.insert(m, m.alloc_str("key"), m.alloc(7)).unwrap();
+        assert_eq!(map.lookup(m, "key").map(|(_, value)| *value), Some(7));
+    });
+}
+
+#[test]
+fn a_reference_hides_no_method_that_is_named_as_one_of_trace() {
+    #[derive(Trace)]
+    struct Buffer(usize);
+    impl Buffer {
+        fn owned_bytes(&self) -> usize {
+            self.0
+        }
+
+        fn meter_cells(&self) -> usize {
+            self.0
+        }
+    }
+    under_both("", |m, _| {
+        let buffer = m.alloc(Buffer(7));
+        assert_eq!((buffer.owned_bytes(), buffer.meter_cells()), (7, 7));
     });
 }
 

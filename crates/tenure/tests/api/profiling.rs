@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use tenure::profile::{Profile, Site, Stack};
+use tenure::profile::{Profile, Site};
 use tenure::raw::{self, Layout};
 use tenure::{Collector, Field, Gc, Heap, Mutator};
 
@@ -120,12 +120,12 @@ fn a_stack_can_be_given_afterwards_and_is_cut_where_it_repeats_or_is_too_deep() 
         });
         m.alloc(3_u64);
         let sites = m.allocation_profile().unwrap().sites;
-        let (stack, last) = (&sites[0].stack, Stack::DEEPEST - 2);
+        let (stack, last) = (&sites[0].stack, sites[0].stack.len() - 1);
         assert_eq!(
             [&*stack[0].function, &*stack[1].function, &*stack[last].function],
             ["recursive", "caller", "(deeper)"]
         );
-        assert_eq!((sites[0].alive.objects, stack.len(), sites[1].stack.len()), (2, last + 1, 0));
+        assert_eq!((sites[0].alive.objects, stack.len(), sites[1].stack.len()), (2, 127, 0));
     });
 }
 

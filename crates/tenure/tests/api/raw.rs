@@ -274,7 +274,7 @@ fn a_type_that_is_scanned_in_pauses_stops_the_background_marker_before_it_has_an
         }));
         settle(m, pauses);
         start_marking(m, pauses);
-        heap.define_type(Layout::fixed("Late", 16).scanned_in_pauses()).unwrap();
+        heap.define_type(Layout::fixed("Late", 16).scan_in_pauses()).unwrap();
         let before = SCANS_BESIDE_THE_PROGRAM.load(Relaxed);
         m.collect_young();
         finish_marking(m, pauses);
@@ -288,7 +288,7 @@ fn a_few_objects_that_are_destroyed_in_place_cost_no_second_collection() {
     static DESTROYED: AtomicU64 = AtomicU64::new(0);
     under_both("-Xmx256m", |m, pauses| {
         // SAFETY: the destructor does not look at the object.
-        let layout = unsafe { Layout::fixed("Immovable", 16).destructor(|_| _ = DESTROYED.fetch_add(1, Relaxed)) };
+        let layout = unsafe { Layout::fixed("Immovable", 16).destroy(|_| _ = DESTROYED.fetch_add(1, Relaxed)) };
         let heap = m.heap().clone();
         let immovable = heap.define_type(layout.immovable()).unwrap();
         for _ in 0..10 {

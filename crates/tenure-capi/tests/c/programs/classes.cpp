@@ -36,6 +36,10 @@ struct Link {
     using Fields = tenure::Fields<&Link::next>;
 };
 
+/* These hold with 32 bits too. */
+static_assert(sizeof(Field<Link>) == 8 && alignof(Field<Link>) == 8 && alignof(Root<Link>) == 8, "a tagged slot has 8 bytes");
+static_assert(sizeof(tenure_header) + sizeof(Array<char>) == sizeof(tenure_array), "elements start where the layout says");
+
 struct Shape {
     Field<Link> label;
     using Fields = tenure::Fields<&Shape::label>;
@@ -45,7 +49,7 @@ struct Shape {
 
 struct Framed : Shape {
     Field<Shape> inner;
-    Weak<Link> note;
+    WeakField<Link> note;
     using Fields = Shape::Fields::With<&Framed::inner, &Framed::note>;
     Framed(long n, Shape *shape) : Shape(n), inner(shape) {}
     long area() const override { return label->value + inner->area(); }

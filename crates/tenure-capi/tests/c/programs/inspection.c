@@ -15,6 +15,8 @@ static struct {
 
 static void listen_to(const tenure_event *event, void *data) {
     CHECK(data == &heard && event->detail && event->kind < COUNT(heard.kinds) && event->pause < COUNT(heard.pauses));
+    bool is_pause = event->pause != TENURE_NO_PAUSE;
+    CHECK(event->size == sizeof *event && is_pause == (event->cause != TENURE_NO_CAUSE) && !(is_pause && *event->detail));
     __atomic_fetch_add(&heard.kinds[event->kind], 1, __ATOMIC_RELAXED);
     if (event->kind == TENURE_PAUSE_STARTED) {
         CHECK(heard.open_pause == TENURE_NO_PAUSE && event->pause != TENURE_NO_PAUSE && !event->nanos);
@@ -23,6 +25,7 @@ static void listen_to(const tenure_event *event, void *data) {
     } else if (event->kind == TENURE_PAUSE_ENDED) {
         CHECK(event->pause == heard.open_pause && event->id == heard.open_id && event->used_after <= event->capacity);
         heard.open_pause = TENURE_NO_PAUSE;
+        if (event->pause == TENURE_REMARK_PAUSE) CHECK(event->cause == TENURE_CAUSE_MARKING);
         heard.pauses[event->pause]++;
         heard.pause_nanos += event->nanos;
         heard.promoted += event->promoted;
@@ -53,7 +56,7 @@ static void replace_some_globals(tenure_mutator *m) {
 static void the_listener_agrees_with_the_statistics(tenure_mutator *m) {
     heard.weak = cell(m, 0);
     OK(tenure_collect(m));
-    CHECK(heard.was_cleared && heard.last_pause.pause == TENURE_FULL_PAUSE);
+    CHECK(heard.was_cleared && heard.last_pause.pause == TENURE_FULL_PAUSE && heard.last_pause.cause == TENURE_CAUSE_REQUESTED);
     CHECK(heard.last_pause.used_after >= instances * sizeof(Cell) && heard.last_pause.used_before > heard.last_pause.used_after);
     tenure_statistics now = statistics();
     const uint64_t *pauses = heard.pauses, *kinds = heard.kinds;

@@ -245,9 +245,9 @@ static Cell *get_narrow(tenure_mutator *m, void *container, size_t i) {
 static const Kind kinds[] = {
     KIND("Immovable", put_plain, get_plain, .layout = {PLAIN, .flags = TENURE_IMMOVABLE}),
     KIND("ImmovableArray", put_plain, get_plain, .layout = {ARRAY_OF(void *, TENURE_WIDE), .flags = TENURE_IMMOVABLE}),
-    KIND("Aligned", put_plain, get_plain, .layout = {PLAIN, .flags = TENURE_ALIGN_16}),
-    KIND("AlignedArray", put_plain, get_plain, .layout = {ARRAY_OF(void *, TENURE_WIDE), .flags = TENURE_ALIGN_16}),
-    KIND("AlignedImmovable", put_plain, get_plain, .layout = {PLAIN, .flags = TENURE_ALIGN_16 | TENURE_IMMOVABLE}),
+    KIND("Aligned", put_plain, get_plain, .layout = {PLAIN, .alignment = 16}),
+    KIND("AlignedArray", put_plain, get_plain, .layout = {ARRAY_OF(void *, TENURE_WIDE), .alignment = 16}),
+    KIND("AlignedImmovable", put_plain, get_plain, .layout = {PLAIN, .flags = TENURE_IMMOVABLE, .alignment = 16}),
     KIND("WithNil", put_or_nil, get_or_nil, .layout = {PLAIN}),
     KIND("Static", put_root, get_plain, .layout = {PLAIN}, .is_static = true),
     KIND("PastTheHeader", put_tagged, get_tagged, .layout = {ARRAY_OF(uint64_t, TENURE_TAGGED)}, .options.tagged_offset = 8),
@@ -290,7 +290,7 @@ static void compare_and_shuffle(tenure_mutator *m) {
     for (size_t i = 0; i < instances; i++) {
         void *container = containers->at[i];
         CHECK(tenure_type_of(container) == type && tenure_type_data(type) == kind);
-        if (kind->layout.flags & TENURE_ALIGN_16) CHECK((uintptr_t)container % 16 == 0);
+        if (kind->layout.alignment == 16) CHECK((uintptr_t)container % 16 == 0);
         moves += birthplaces[i] != ~(uintptr_t)container;
         for (size_t place = i * WIDTH; place < (i + 1) * WIDTH; place++) {
             Cell *value = get(m, place);

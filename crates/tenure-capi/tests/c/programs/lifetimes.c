@@ -1,4 +1,4 @@
-/* Destructors, and finalizers that are cancelled or drained. */
+/* Destructors, and finalizers that are cancelled or all queued. */
 
 #include <pthread.h>
 
@@ -25,7 +25,7 @@ static void destroy(void *object, void *data) {
     CHECK(data == &states && pthread_equal(pthread_self(), main_thread));
     CHECK(resource->id < made && states[resource->id] == DROPPED);
     if (layout.flags & TENURE_IMMOVABLE) CHECK(resource->birthplace == (uintptr_t)object);
-    if (layout.flags & TENURE_ALIGN_16) CHECK((uintptr_t)object % 16 == 0);
+    if (layout.alignment == 16) CHECK((uintptr_t)object % 16 == 0);
     if (layout.element_size) CHECK(resource->array.length && ((const char *)(resource + 1))[resource->array.length - 1] == 'z');
     states[resource->id] = DESTROYED;
     destroyed++;
@@ -56,10 +56,10 @@ static void replace_some(tenure_mutator *m) {
 
 static void idle(tenure_mutator *m) { (void)m; }
 
-static tenure_mutator *open_with_resources(tenure_shape shape, tenure_type_flag type_flags, tenure_frame *frame) {
+static tenure_mutator *open_with_resources(tenure_shape shape, tenure_type_flag type_flags, size_t alignment, tenure_frame *frame) {
     tenure_mutator *m = open_heap((tenure_options){0});
     layout = (tenure_layout){.name = "Resource", .shape = shape, .size = sizeof(Resource), .element_size = shape == TENURE_ARRAY,
-                             .data = &states, .destroy = destroy, .flags = type_flags};
+                             .data = &states, .destroy = destroy, .flags = type_flags, .alignment = alignment};
     type = define(layout);
     made = destroyed = 0;
     held = array(m, table_type, instances);
@@ -68,9 +68,9 @@ static tenure_mutator *open_with_resources(tenure_shape shape, tenure_type_flag 
     return m;
 }
 
-static void each_object_is_destroyed_once(tenure_shape shape, tenure_type_flag type_flags) {
+static void each_object_is_destroyed_once(tenure_shape shape, tenure_type_flag type_flags, size_t alignment) {
     tenure_frame frame;
-    tenure_mutator *m = open_with_resources(shape, type_flags, &frame);
+    tenure_mutator *m = open_with_resources(shape, type_flags, alignment, &frame);
     through_every_pause(m, replace_some);
     OK(tenure_collect(m));
     CHECK(destroyed == made - instances);
@@ -107,7 +107,7 @@ static void lose_a_large_one_while_marking(tenure_mutator *m) {
 
 static void marking_passes_over_a_large_array_that_is_destroyed_in_place(void) {
     tenure_frame frame, second;
-    tenure_mutator *m = open_with_resources(TENURE_ARRAY, TENURE_IMMOVABLE, &frame);
+    tenure_mutator *m = open_with_resources(TENURE_ARRAY, TENURE_IMMOVABLE, 0, &frame);
     weakly_held = array(m, define_array("Weaks", sizeof(void *), TENURE_WIDE | TENURE_WEAKLY), 1);
     tenure_push(m, &second, &weakly_held, TENURE_WIDE, 1);
     through_every_pause(m, lose_a_large_one_while_marking);
@@ -119,7 +119,7 @@ static void marking_passes_over_a_large_array_that_is_destroyed_in_place(void) {
 
 static void a_young_pause_destroys_what_dies_young(void) {
     tenure_frame frame;
-    tenure_mutator *m = open_with_resources(TENURE_FIXED, 0, &frame);
+    tenure_mutator *m = open_with_resources(TENURE_FIXED, 0, 0, &frame);
     shake(m);
     for (size_t i = 0; i < instances; i++) drop(m, i);
     OK(tenure_collect(m));
@@ -144,9 +144,9 @@ static size_t pop_all(tenure_mutator *m, tenure_finalizers *queue, size_t remain
 }
 
 /* By their ids modulo 4, objects die registered, die cancelled, live registered and live cancelled. */
-static void finalizers_are_cancelled_and_drained(bool cancels_when_old) {
+static void finalizers_are_cancelled_and_all_queued(bool cancels_when_old) {
     tenure_frame frame;
-    tenure_mutator *m = open_with_resources(TENURE_FIXED, 0, &frame);
+    tenure_mutator *m = open_with_resources(TENURE_FIXED, 0, 0, &frame);
     tenure_finalizers *queue = tenure_finalizers_new(m), *other = tenure_finalizers_new(m);
     for (size_t i = 0; i < instances; i++) {
         OK(tenure_finalizers_register(m, queue, held->at[i]));
@@ -164,18 +164,18 @@ static void finalizers_are_cancelled_and_drained(bool cancels_when_old) {
     CHECK(destroyed == (instances + 2) / 4);
     CHECK(pop_all(m, queue, 0) == (instances + 3) / 4);
 
-    OK(tenure_finalizers_drain(m, queue));
+    OK(tenure_finalizers_queue_all(m, queue));
     CHECK(!tenure_finalizers_pop(m, other));
     OK(tenure_finalizers_cancel(m, queue, held->at[2]));
     shake(m);
     CHECK(pop_all(m, queue, 2) == (instances + 1) / 4);
-    OK(tenure_finalizers_drain(m, other));
+    OK(tenure_finalizers_queue_all(m, other));
     CHECK(pop_all(m, other, 3) == instances / 4);
 
-    /* Draining used the registrations up. */
+    /* Queueing them used the registrations up. */
     for (size_t i = 0; i < instances; i++) drop(m, i);
     shake(m);
-    OK(tenure_finalizers_drain(m, queue));
+    OK(tenure_finalizers_queue_all(m, queue));
     CHECK(destroyed == made && !tenure_finalizers_pop(m, queue) && !tenure_finalizers_pop(m, other));
     tenure_finalizers_free(queue);
     tenure_finalizers_free(other);
@@ -186,13 +186,13 @@ int main(int argc, const char *argv[]) {
     read_arguments(argc, argv);
     main_thread = pthread_self();
     for (tenure_shape shape = TENURE_FIXED; shape <= TENURE_ARRAY; shape++) {
-        each_object_is_destroyed_once(shape, 0);
-        each_object_is_destroyed_once(shape, TENURE_IMMOVABLE);
-        each_object_is_destroyed_once(shape, TENURE_ALIGN_16);
+        each_object_is_destroyed_once(shape, 0, 0);
+        each_object_is_destroyed_once(shape, TENURE_IMMOVABLE, 0);
+        each_object_is_destroyed_once(shape, 0, 16);
     }
     marking_passes_over_a_large_array_that_is_destroyed_in_place();
     a_young_pause_destroys_what_dies_young();
-    finalizers_are_cancelled_and_drained(false);
-    finalizers_are_cancelled_and_drained(true);
+    finalizers_are_cancelled_and_all_queued(false);
+    finalizers_are_cancelled_and_all_queued(true);
     puts("passed");
 }

@@ -29,7 +29,8 @@ static bool has_text(const char *name, const char *text) {
 }
 
 int main(int argc, const char *argv[]) {
-    CHECK(heap = tenure_heap_new(&(tenure_options){.flags = argv + 1, .flag_count = argc - 1, .stack = describe, .stack_data = &samples}));
+    CHECK(heap = tenure_heap_new(&(tenure_options){.flags = argv + 1, .flag_count = argc - 1, .stack_callback = describe,
+                                                   .stack_data = &samples}));
     tenure_slot next = {offsetof(Cell, next), TENURE_WIDE};
     const char *names[] = {"successor"};
     cell_type = define((tenure_layout){.name = "Cell", .size = sizeof(Cell), .slots = &next, .slot_count = 1, .slot_names = names});

@@ -47,7 +47,13 @@ static void layouts(void) {
     BAD_LAYOUT("owner", .shape = TENURE_ARRAY, .size = 24, .element_size = 1, .scan_owned = scan_nothing, .owner_offset = 8);
     BAD_LAYOUT("", .size = 24, .scan_owned = scan_nothing, .owner_offset = 8, .slots = &(tenure_slot){8, TENURE_WIDE}, .slot_count = 1);
 
-    BAD_LAYOUT("flag", .size = 16, .flags = 8);
+    BAD_LAYOUT("flag", .size = 16, .flags = 4);
+    CHECK(!define((tenure_layout){.name = "T", .size = 16, .alignment = 8})->needs_call);
+    BAD_LAYOUT("alignment is 4", .size = 16, .alignment = 4);
+    BAD_LAYOUT("alignment is 12", .size = 16, .alignment = 12);
+    BAD_LAYOUT("alignment is 32", .size = 16, .alignment = 32);
+    size_t of_no_header = offsetof(tenure_layout, slot_names);
+    REFUSED(!tenure_type_new_sized(heap, &(tenure_layout){.name = "T", .size = 16}, of_no_header), TENURE_WRONG_VERSION, "rebuild");
     BAD_LAYOUT("kind", .size = 16, .slots = &(tenure_slot){8, TENURE_WEAKLY | 3}, .slot_count = 1);
     BAD_LAYOUT("weak", ELEMENTS(TENURE_WEAK_TABLE, {0, TENURE_WIDE}, {8, TENURE_WIDE}));
     BAD_LAYOUT("weak", ELEMENTS(TENURE_WEAK_TABLE, {0, WEAK_WIDE}, {8, WEAK_WIDE}));
@@ -58,9 +64,11 @@ static void layouts(void) {
 
 static void allocations(tenure_mutator *m) {
     const tenure_type *immovable = define((tenure_layout){.name = "T", .size = 16, .flags = TENURE_IMMOVABLE});
-    const tenure_type *aligned = define((tenure_layout){.name = "T", .shape = TENURE_ARRAY, .size = 16, .element_size = 8, .flags = TENURE_ALIGN_16});
-    REFUSES_NULL(!tenure_alloc_object(NULL, cell_type, 0, true));
-    REFUSES_NULL(!tenure_alloc_object(m, NULL, 0, true));
+    const tenure_type *aligned = define((tenure_layout){.name = "T", .shape = TENURE_ARRAY, .size = 16, .element_size = 8, .alignment = 16});
+    REFUSES_NULL(!tenure_alloc_object(NULL, cell_type, 0));
+    REFUSES_NULL(!tenure_alloc_object(m, NULL, 0));
+    REFUSES_NULL(!tenure_try_alloc_object(NULL, cell_type, 0));
+    REFUSES_NULL(!tenure_try_alloc_object(m, NULL, 0));
     BAD_ARGUMENT(!tenure_alloc(m, immovable, 24), "");
     BAD_ARGUMENT(!tenure_alloc(m, aligned, 16), "");
     BAD_ARGUMENT(!tenure_alloc_array(m, immovable, 1), "");
@@ -69,11 +77,12 @@ static void allocations(tenure_mutator *m) {
         REFUSED(!tenure_alloc_array(m, aligned, lengths[i]), TENURE_OUT_OF_MEMORY, "");
         REFUSED(!tenure_try_alloc_array(m, aligned, lengths[i]), TENURE_OUT_OF_MEMORY, "");
     }
-    CHECK(tenure_type_of(tenure_alloc_object(m, cell_type, 99, true)) == cell_type);
+    CHECK(tenure_type_of(tenure_alloc_object(m, cell_type, 99)) == cell_type);
 
     /* Without leave to collect, the heap fills and no pause runs. */
     uint64_t pauses = statistics().young.count + statistics().full.count;
     while (tenure_try_alloc(m, immovable, 16)) {}
+    while (tenure_try_alloc_object(m, cell_type, 0)) {}
     CHECK(tenure_error_code() == TENURE_OUT_OF_MEMORY && pauses == statistics().young.count + statistics().full.count);
     OK(tenure_safepoint(m));
     for (size_t i = 0; i < TENURE_CREDIT / 16; i++) CHECK(tenure_try_alloc(m, immovable, 16));
@@ -139,12 +148,12 @@ static void calls(tenure_mutator *m) {
     tenure_init_static(&nil, cell_type);
     REFUSES_NULL(tenure_while_parked(NULL, do_nothing, NULL));
     REFUSES_NULL(tenure_while_parked(m, NULL, NULL));
-    REFUSES_NULL(tenure_set_stack(NULL, &nil, 8));
-    BAD_ARGUMENT(tenure_set_stack(m, &nil, SIZE_MAX), "");
+    REFUSES_NULL(tenure_set_native_stack(NULL, &nil, 8));
+    BAD_ARGUMENT(tenure_set_native_stack(m, &nil, SIZE_MAX), "");
     REFUSES_NULL(tenure_log_owned(m, NULL));
     REFUSES_NULL(tenure_finalizers_cancel(m, NULL, cell(m, 0)));
     REFUSES_NULL(tenure_finalizers_cancel(m, queue, NULL));
-    REFUSES_NULL(tenure_finalizers_drain(m, NULL));
+    REFUSES_NULL(tenure_finalizers_queue_all(m, NULL));
     REFUSES_NULL(tenure_walk(m, NULL, NULL));
     REFUSES_NULL(tenure_histogram(m, NULL, NULL));
     REFUSES_NULL(tenure_dump_heap(m, NULL));
@@ -158,10 +167,10 @@ static void calls(tenure_mutator *m) {
     OK(tenure_park(m));
 #define WHILE_PARKED(failed) REFUSED(failed, TENURE_WRONG_THREAD, "")
     WHILE_PARKED(tenure_while_parked(m, do_nothing, NULL));
-    WHILE_PARKED(!tenure_alloc_object(m, cell_type, 0, true));
+    WHILE_PARKED(!tenure_alloc_object(m, cell_type, 0));
     WHILE_PARKED(!tenure_roots_new(m, report_nothing, NULL));
     WHILE_PARKED(tenure_copy(m, &nil.next, &nil.next, TENURE_WIDE, 1));
-    WHILE_PARKED(tenure_finalizers_drain(m, queue));
+    WHILE_PARKED(tenure_finalizers_queue_all(m, queue));
     WHILE_PARKED(tenure_walk(m, visit_nothing, NULL));
     WHILE_PARKED(tenure_histogram(m, print_nothing, NULL));
     WHILE_PARKED(tenure_dump_heap(m, "unwritten.hprof"));

@@ -114,7 +114,7 @@ enum { FIBRES = 3, STACK_BYTES = 512 << 10 };
 static void collect_as_another(void *stack) {
     tenure_mutator *m = tenure_attach(heap);
     CHECK(m);
-    if (stack) OK(tenure_set_stack(m, stack, STACK_BYTES));
+    if (stack) OK(tenure_set_native_stack(m, stack, STACK_BYTES));
     shake(m);
     OK(tenure_detach(m));
 }
@@ -153,7 +153,7 @@ static NOINLINE void switch_to(size_t next) {
         fibres[last].bytes = (size_t)(base - fibres[last].stack);
     }
     running = next;
-    if (next < FIBRES) OK(tenure_set_stack(shared, fibres[next].stack, fibres[next].bytes));
+    if (next < FIBRES) OK(tenure_set_native_stack(shared, fibres[next].stack, fibres[next].bytes));
     CHECK(!swapcontext(&fibres[last].context, &fibres[next].context));
 }
 

@@ -66,7 +66,7 @@ static void calls_keep_the_last_error(tenure_mutator *m) {
 static void declare_stack(tenure_mutator *m) {
     ULONG_PTR start, end;
     GetCurrentThreadStackLimits(&start, &end);
-    OK(tenure_set_stack(m, (void *)start, end - start));
+    OK(tenure_set_native_stack(m, (void *)start, end - start));
 }
 
 static void WINAPI on_a_fibre(void *caller) {

@@ -177,9 +177,10 @@ impl<'m, T: ?Sized + Object<'m> + Hash + Eq, V: Element<'m>, S: BuildHasher> GcM
     }
 }
 
-impl<K, V, S: Default> Default for GcMap<'_, K, V, S> {
+// Not for every hasher: a default parameter takes no part in inference, so `GcMap::default()` would need its type.
+impl<K, V> Default for GcMap<'_, K, V> {
     fn default() -> Self {
-        Self::with_hasher(S::default())
+        Self::with_hasher(SeededState::default())
     }
 }
 

@@ -104,8 +104,8 @@ unsafe impl<'m, U: ?Sized + Object<'m>> Trace<'m> for DynBox<U> {
     type At<'a> = DynBox<U::ObjectAt<'a>>;
     const SHAPE: Shape = Shape::LEAF.owning(<Gc<'m, ()>>::SHAPE).confined(Confinement::OneThread);
 
-    fn owned_bytes(&self) -> usize {
-        size_of_val::<U>(self)
+    fn owned_bytes(this: &Self) -> usize {
+        size_of_val::<U>(this)
     }
 
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
@@ -119,8 +119,8 @@ unsafe impl<'m, U: ?Sized + Object<'m>> Trace<'m> for Pin<DynBox<U>> {
     type At<'a> = Pin<DynBox<U::ObjectAt<'a>>>;
     const SHAPE: Shape = DynBox::<U>::SHAPE;
 
-    fn owned_bytes(&self) -> usize {
-        size_of_val::<U>(self)
+    fn owned_bytes(this: &Self) -> usize {
+        size_of_val::<U>(this)
     }
 
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {

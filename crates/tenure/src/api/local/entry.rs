@@ -71,17 +71,9 @@ impl<'a, 'm, K: Trace<'m> + Copy, V: Trace<'m> + Copy, S> OccupiedEntry<'a, 'm, 
     /// Replaces the value, and returns the old one.
     #[inline]
     pub fn insert(&mut self, value: V) -> V {
-        let old = *self.map.table.stored(self.bucket);
-        self.map.table.replace(self.mutator, self.bucket, old.key, value);
-        old.value
-    }
-
-    /// Puts an equal key in the place of the one that the map holds, and returns that.
-    #[inline]
-    pub fn replace_key(&mut self, key: K) -> K {
-        let old = *self.map.table.stored(self.bucket);
-        self.map.table.replace(self.mutator, self.bucket, key, old.value);
-        old.key
+        let old = *self.get();
+        self.map.table.replace(self.mutator, self.bucket, value);
+        old
     }
 
     /// Removes the key, and returns its value.

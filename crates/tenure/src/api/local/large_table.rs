@@ -122,9 +122,9 @@ impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy> LargeTable<'m, K, V> {
     }
 
     #[inline(never)]
-    pub fn replace(&mut self, m: &Mutator, position: usize, key: K, value: V) {
+    pub fn replace(&mut self, m: &Mutator, position: usize, value: V) {
         let old = *self.at(position).expect("the position has an entry");
-        self.entries.set(m, position, Some(Stored { key, value, ..old }));
+        self.entries.set(m, position, Some(Stored { value, ..old }));
     }
 
     #[inline(never)]

@@ -6,7 +6,7 @@
 //! | Heap | Entered by | Takes |
 //! |---|---|---|
 //! | [`build_local`](crate::HeapBuilder::build_local) | the thread that built it | everything here |
-//! | [`build_movable`](crate::HeapBuilder::build_movable) | one thread at a time | all but [`Untraced`] and [`DynBox`] |
+//! | [`build_exclusive`](crate::HeapBuilder::build_exclusive) | one thread at a time | all but [`Untraced`] and [`DynBox`] |
 //!
 //! ```
 //! use std::rc::Rc;

@@ -299,9 +299,9 @@ unsafe impl<'m, T: Trace<'m>> Trace<'m> for RefCell<T> {
     .confined(Confinement::OneAtATime);
 
     #[inline]
-    fn meter_cells(&mut self) -> usize {
-        self.is_metered = true;
-        T::owned_bytes(self.value.get_mut())
+    fn meter_cells(this: &mut Self) -> usize {
+        this.is_metered = true;
+        T::owned_bytes(this.value.get_mut())
     }
 
     #[inline]

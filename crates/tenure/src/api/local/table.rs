@@ -262,13 +262,13 @@ impl<'m, K: Trace<'m> + Copy, V: Trace<'m> + Copy> Table<'m, K, V> {
     }
 
     #[inline(always)]
-    pub fn replace(&mut self, m: &Mutator, bucket: usize, key: K, value: V) {
+    pub fn replace(&mut self, m: &Mutator, bucket: usize, value: V) {
         // SAFETY: it writes only to a chunk.
         if let Some((large, _)) = unsafe { self.large_mut() } {
             unlikely();
-            return large.replace(m, bucket, key, value);
+            return large.replace(m, bucket, value);
         }
-        self.buckets.set(m, bucket, Some(Stored { key, value, ..*self.stored(bucket) }));
+        self.buckets.set(m, bucket, Some(Stored { value, ..*self.stored(bucket) }));
     }
 
     #[inline(always)]

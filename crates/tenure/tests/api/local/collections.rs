@@ -119,7 +119,7 @@ fn a_map_behaves_as_a_list_of_pairs_does_while_its_entries_move() {
 }
 
 #[test]
-fn positions_last_through_removals_and_a_key_can_be_replaced_by_an_equal_one() {
+fn positions_last_through_removals_and_an_entry_has_the_key_that_the_map_holds() {
     local_under_both("", |m, _| {
         let mut map = GcMap::with_capacity(m, 20).unwrap();
         (0..20u8).for_each(|number| assert!(map.insert(m, m.alloc(number), number).is_ok()));
@@ -127,8 +127,9 @@ fn positions_last_through_removals_and_a_key_can_be_replaced_by_an_equal_one() {
         map.retain(m, |_, number| number % 5 == 1);
         assert!(map.iter_from(position).map(|(_, _, &number)| number).eq([11, 16]));
 
-        let (twin, Entry::Occupied(mut entry)) = (m.alloc(6), map.entry(m, m.alloc(6))) else { panic!() };
-        assert!(!Gc::ptr_eq(entry.replace_key(twin), twin) && Gc::ptr_eq(*entry.key(), twin));
+        let twin = m.alloc(6);
+        let Entry::Occupied(entry) = map.entry(m, twin) else { panic!() };
+        assert!(*entry.key() == twin && !Gc::ptr_eq(*entry.key(), twin));
         assert_eq!((entry.remove(), map.len()), (6, 3));
     });
 }

@@ -50,7 +50,7 @@ fn each_heap_refuses_what_its_other_threads_could_reach() {
 
     let new = || Heap::builder().max_heap(4 * MIB);
     for (heap, takes) in
-        [(new().build(), [false, false]), (new().build_movable(), [true, false]), (new().build_local(), [true, true])]
+        [(new().build(), [false, false]), (new().build_exclusive(), [true, false]), (new().build_local(), [true, true])]
     {
         let m = &heap.unwrap().attach().unwrap();
         for (ways, is_taken) in [&exclusive, &bound].into_iter().zip(takes) {
@@ -79,9 +79,9 @@ fn only_its_own_thread_enters_a_local_heap() {
 }
 
 #[test]
-fn a_movable_heap_changes_threads_but_takes_one_at_a_time() {
+fn an_exclusive_heap_changes_threads_but_takes_one_at_a_time() {
     for collector in collectors() {
-        let heap = builder(collector, "").build_movable().unwrap();
+        let heap = builder(collector, "").build_exclusive().unwrap();
         let mut parked = heap.parked();
         let list = parked.enter(|m| m.root(m.alloc(super::List::default()))).unwrap();
         for number in 0..4 {
