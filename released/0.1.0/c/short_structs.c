@@ -1,15 +1,18 @@
 /* For the released header, whose structs are shorter. Each ends where memory does, so the library cannot read on. */
 
-#include "system.h"
+#define _DEFAULT_SOURCE
+
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "check.h"
 
 _Static_assert(sizeof(tenure_options) == 32 && sizeof(tenure_layout) == 80, "this is not the released header");
 
 static void *at_the_edge(const void *contents, size_t size) {
-    size_t page = page_size();
-    char *pages = map_pages(2 * page);
-    CHECK(allow_access(pages + page, page, false));
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    CHECK(pages != MAP_FAILED && !mprotect(pages + page, page, PROT_NONE));
     return memcpy(pages + page - size, contents, size);
 }
 
