@@ -7,9 +7,19 @@ target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 tools=$target/tools
 mkdir -p "$tools"
 
+# Building is most of the time, and a script builds each thing once.
+export CARGO_INCREMENTAL=${CARGO_INCREMENTAL:-0} CARGO_PROFILE_DEV_DEBUG=${CARGO_PROFILE_DEV_DEBUG:-false}
+
 section() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
 
 apt_as_root() { if ((EUID)); then sudo apt-get -qq "$@"; else apt-get -qq "$@"; fi; }
+
+# Usage: need_debian_packages PACKAGE...
+need_debian_packages() {
+  dpkg --status "$@" &>/dev/null && return
+  apt_as_root update
+  apt_as_root install --yes --no-install-recommends "$@" >/dev/null
+}
 
 # Usage: from_conda_forge DIRECTORY PACKAGE...
 from_conda_forge() {
@@ -32,8 +42,19 @@ lint_and_build() {
     cargo build --quiet --manifest-path "$1/Cargo.toml" --target-dir "$target/$(basename "$1")"
 }
 
-# For cargo: only the collector and the programs that stress it are worth optimising, or worth their debug information.
-quick_build=(--config profile.dev.opt-level=0 --config 'profile.dev.package."*".debug=false')
+# Usage: need_rust_source. Sets rust_source to the source of this compiler's standard library, where cargo will find it.
+need_rust_source() {
+  local version
+  version=$(rustc --version | cut -d ' ' -f 2) rust_source=$(rustc --print sysroot)/lib/rustlib/src/rust
+  [[ -d $rust_source ]] && return
+  from_conda_forge "$tools/rust-src-$version" "rust-src=$version"
+  rust_source=$tools/rust-src-$version/lib/rustlib/src/rust
+  export __CARGO_TESTS_ONLY_SRC_ROOT=$rust_source/library
+}
+
+# For cargo: short runs are worth no optimisation, and long ones only that of the collector and of what stresses it.
+unoptimised=(--config profile.dev.opt-level=0)
+quick_build=("${unoptimised[@]}")
 for package in tenure tenure-taskqueue tenure-stress; do
   quick_build+=(--config "profile.dev.package.$package.opt-level=1")
 done

@@ -1,39 +1,50 @@
 # What the scripts for other targets share. They source it after common.sh.
 
-# Usage: need_debian_packages PACKAGE...
-need_debian_packages() {
-  dpkg --status "$@" &>/dev/null && return
-  apt_as_root update
-  apt_as_root install --yes --no-install-recommends "$@"
-}
+export CARGO_TARGET_DIR=$target/cross
+sysroot=$tools/sysroot-$(rustc --version | cut -d ' ' -f 2)
 
-# Usage: use_target TRIPLE [FLAG OF RUSTC...]. Builds its standard library from source, once, unless rustup has it.
+# Usage: has_target TRIPLE. Says whether rustup has installed it.
+has_target() { [[ -d $(rustc --print target-libdir --target "$1") ]]; }
+
+# Usage: use_target TRIPLE [FLAG OF RUSTC...]
+# Unless rustup has its standard library, builds that once, so that builds, lints and doc tests all share it. The script's
+# own add_native_files, if it has one, then gets the library's directory.
 use_target() {
-  local triple=$1 flags=("${@:2}") version sysroot variable
-  version=$(rustc --version | cut -d ' ' -f 2)
-  sysroot=$tools/sysroot-$version
-  if [[ ! -d $(rustc --print target-libdir --target "$triple") ]]; then
-    [[ -d $sysroot/lib/rustlib/$triple ]] || build_standard_library "$triple" "$version" "$sysroot"
-    flags+=(--sysroot "$sysroot")
+  target_flags=("${@:2}")
+  if ! has_target "$1"; then
+    [[ -d $sysroot/lib/rustlib/$1 ]] || build_standard_library "$1"
+    target_flags+=(--sysroot "$sysroot")
   fi
-  variable=${triple^^}
-  export "CARGO_TARGET_${variable//-/_}_RUSTFLAGS=${flags[*]}"
+  local IFS=$'\x1f'
+  export CARGO_ENCODED_RUSTFLAGS="${target_flags[*]}" CARGO_ENCODED_RUSTDOCFLAGS="${target_flags[*]}"
 }
 
 build_standard_library() {
-  local triple=$1 version=$2 sysroot=$3 crate=$tools/empty-crate
-  from_conda_forge "$tools/rust-src-$version" "rust-src=$version"
-  mkdir -p "$crate/src"
+  local crate=$tools/empty-crate level=1
+  # The module's size and the race are measured with the library as it is shipped.
+  [[ $1 != wasm32-* ]] || level=3
+  need_rust_source
+  rm -rf "$crate" && mkdir -p "$crate"/{src,made/lib} "$sysroot/lib/rustlib"
   touch "$crate/src/lib.rs"
-  printf '[package]\nname = "empty"\nedition = "2024"\n[workspace]\n' >"$crate/Cargo.toml"
-  RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Cembed-bitcode=yes \
-    __CARGO_TESTS_ONLY_SRC_ROOT=$tools/rust-src-$version/lib/rustlib/src/rust/library \
-    cargo build --quiet --release --manifest-path "$crate/Cargo.toml" --target-dir "$crate/target" --target "$triple" \
+  printf '%s\n' '[package]' 'name = "empty"' 'edition = "2024"' '[workspace]' >"$crate/Cargo.toml"
+  RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS=-Cembed-bitcode=yes CARGO_PROFILE_RELEASE_OPT_LEVEL=$level \
+    cargo build --quiet --release --manifest-path "$crate/Cargo.toml" --target-dir "$crate/target" --target "$1" \
     -Zbuild-std=std,panic_abort,test
-  mkdir -p "$sysroot/lib/rustlib/$triple/lib"
-  find "$crate/target/$triple/release/deps" -name 'lib*.r*' ! -name 'libempty*' \
-    -exec cp --target-directory "$sysroot/lib/rustlib/$triple/lib" {} +
+  find "$crate/target/$1/release/deps" -name 'lib*.r*' ! -name 'libempty*' -exec cp --target-directory "$crate/made/lib" {} +
+  if declare -F add_native_files >/dev/null; then add_native_files "$crate/made/lib"; fi
+  mv "$crate/made" "$sysroot/lib/rustlib/$1"
+  rm -r "$crate"
 }
 
-# For cargo: the quick checks optimise nothing, since building is most of their time.
-not_optimised=(--config profile.dev.opt-level=0 --config profile.dev.debug=false)
+# For cargo: one build serves the tests, stress and the C programs.
+cross_build=(--quiet "${quick_build[@]}" --config profile.dev.package.tenure-scheme.opt-level=1
+  --features tenure-cli/fault-injection --package=tenure{,-{cli,report,scheme,stress,taskqueue}})
+
+# Usage: stress_briefly TRIPLE. A round over each API under each collector, with no more built than that needs.
+stress_briefly() { cargo test --quiet --target "$1" "${unoptimised[@]}" -p tenure-stress --test rounds; }
+
+# Usage: test_c_programs LIBRARY [ARGUMENTS OF THE TESTS...]. The tests start compilers, so they are built for this machine.
+test_c_programs() {
+  TENURE_TEST_LIBRARY=$1 env -u CARGO_ENCODED_RUSTFLAGS \
+    cargo test --quiet "${unoptimised[@]}" -p tenure-capi --test c -- "${@:2}"
+}

@@ -1,8 +1,6 @@
 //! A short round over each API under each collector, for the targets where building `tenure stress` takes too long for
 //! every commit.
 
-#![cfg(target_pointer_width = "32")]
-
 use std::time::{Duration, Instant};
 
 use tenure_stress::Round;
