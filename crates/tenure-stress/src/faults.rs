@@ -11,7 +11,7 @@ const RATES: [(Fault, &[u64]); 15] = [
     (Fault::Destination, &[0, 0, 0, 0, 0, 0, 20, 1000]),
     (Fault::CopyForDrop, &[0, 0, 2, 20]),
     (Fault::WorkerStart, &[0, 0, 0, 0, 0, 1, 2]),
-    (Fault::MarkerStart, &[0, 0, 0, 0, 0, 2]),
+    (Fault::MarkerStart, &[0, 0, 0, 0, 1, 2]),
     (Fault::CardLimit, &[0, 0, 0, 2000]),
     (Fault::ExternalLimit, &[0, 0, 0, 500]),
     (Fault::ProcessingReferences, &[0, 2, 2]),

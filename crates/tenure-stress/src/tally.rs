@@ -65,7 +65,7 @@ happenings! {
     StaleWord "planted: stale word",
     InteriorWord "planted: interior word",
     WordBesideObject "planted: word beside an object",
-    WordAtBoundary "planted: word at the end of a card or a granule",
+    WordAtBoundary "planted: word at the end of a card or a region",
     WordInBuffer "planted: word in the rest of a buffer",
     WordAtHeapEnd "planted: word at an end of the heap",
     WordAnywhere "planted: word anywhere in the heap",
