@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::{Add, AddAssign, Range, Sub};
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 
+use crate::small::{Key, sort::sort};
+
 /// The bytes in a word: the size of a header, and the least alignment of an object.
 pub(crate) const WORD: usize = 8;
 /// The bytes of an address, and of a wide slot. On a 32-bit target that is half a word.
@@ -243,7 +245,7 @@ impl Span {
     /// Sorts the spans, drops the empty ones and joins those that touch.
     pub fn coalesce(spans: &mut Vec<Self>) {
         spans.retain(|span| !span.is_empty());
-        spans.sort_unstable();
+        sort(spans);
         spans.dedup_by(|next, kept| {
             let touches = next.start <= kept.end;
             if touches {
@@ -257,6 +259,37 @@ impl Span {
 impl fmt::Debug for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}..{:?}", self.start, self.end)
+    }
+}
+
+impl Key for Address {
+    fn to_bits(self) -> u64 {
+        self.get() as u64
+    }
+
+    fn from_bits(bits: u64) -> Self {
+        Self::new(bits as usize)
+    }
+}
+
+impl Key for (Address, Address) {
+    fn to_bits(self) -> u64 {
+        self.0.to_bits() << 32 | self.1.to_bits()
+    }
+
+    fn from_bits(bits: u64) -> Self {
+        (Address::from_bits(bits >> 32), Address::from_bits(bits))
+    }
+}
+
+impl Key for Span {
+    fn to_bits(self) -> u64 {
+        (self.start, self.end).to_bits()
+    }
+
+    fn from_bits(bits: u64) -> Self {
+        let (start, end) = Key::from_bits(bits);
+        Self { start, end }
     }
 }
 

@@ -45,6 +45,7 @@ extern crate self as tenure;
 
 // Each module uses only those before it.
 mod os;
+mod small;
 
 mod address;
 mod average;

@@ -12,7 +12,7 @@ use crate::os::{self, Shield};
 
 /// A value that threads write often, on cache lines of its own. Processors fetch lines in pairs.
 #[derive(Default)]
-#[repr(align(128))]
+#[cfg_attr(not(target_arch = "wasm32"), repr(align(128)))]
 pub(crate) struct Padded<T>(pub T);
 
 impl<T> Deref for Padded<T> {
@@ -86,7 +86,9 @@ pub(crate) fn abort_on_panic<R>(work: impl FnOnce() -> R) -> R {
 /// Ends the process.
 #[cold]
 pub fn fatal(reason: &str) -> ! {
-    let _ = os::write_directly(std::io::stderr(), format!("tenure: fatal: {reason}\n").as_bytes());
+    if os::HAS_FILES {
+        let _ = os::write_directly(std::io::stderr(), format!("tenure: fatal: {reason}\n").as_bytes());
+    }
     std::process::abort()
 }
 

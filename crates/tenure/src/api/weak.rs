@@ -10,6 +10,7 @@ use super::{Field, Gc, Mutator, Object};
 use crate::address::{Address, WORD};
 use crate::error::OutOfMemory;
 use crate::object::{Descriptor, Kind, ObjectRef, Shape, Slot, SlotKind, Trace, Tracer, WEAK_VALUE, write_whole};
+use crate::small::optional;
 
 /// An object that holds a key weakly, and a value for as long as the key is alive.
 ///
@@ -54,6 +55,7 @@ impl<'m, K: ?Sized + Object<'m>, V: Trace<'m>> Ephemeron<'m, K, V> {
         key: Gc<'m, K>,
         value: V,
     ) -> Result<Gc<'m, Self>, OutOfMemory> {
+        optional::WEAK.enable();
         let address = m.allocate_fixed::<OutOfMemory>(descriptor)?;
         let key = AtomicUsize::new(key.object().address().get());
         // SAFETY: the memory is ours, and `repr(C)` puts the key and the value where the descriptor says.

@@ -1,6 +1,5 @@
 //! Finding the references from old memory that an evacuation must follow, under the runs of cards that it has gathered.
 
-use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use super::buffered::Buffered;
@@ -11,6 +10,7 @@ use crate::faults::Rare;
 use crate::memory::{CARD, Label, Reasons};
 use crate::object::{self, Descriptor, Entry, LockedCell, ObjectRef, Slot, Traced, Visitor};
 use crate::os;
+use crate::small::OrderedMap;
 use crate::sync::lock_unshielded;
 
 /// How many runs ahead their memory is prefetched.
@@ -23,7 +23,7 @@ pub(super) struct Straddlers {
     /// at the same time.
     locks: [Mutex<()>; 16],
     /// A value can only be traced whole. So the first run that meets a long one updates all of it, and the rest skip it.
-    claimed: Mutex<BTreeSet<Address>>,
+    claimed: Mutex<OrderedMap<Address, ()>>,
     /// That run does not know why the others are scanned, but for this.
     has_remembered_cards: bool,
 }
@@ -72,7 +72,7 @@ fn prefetch(run: &CardRun) {
 }
 
 impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, ())>])> Visitor for CardScanner<'_, '_, 'a, Apply> {
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn slot(&mut self, slot: Slot) {
         let evacuator = &*self.buffer.context;
         if self.span.contains(slot.address())
@@ -95,7 +95,7 @@ impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, ())>])> Visitor for Ca
 
     fn entry(&mut self, entry: Entry) {
         if !self.buffer.context.put_off_entry(entry) {
-            entry.slots().for_each(|slot| self.slot(slot));
+            entry.scan_strongly(self);
         }
     }
 
@@ -111,7 +111,7 @@ impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, ())>])> Visitor for Ca
         } else if value.span.start < self.span.end && self.span.start < value.span.end {
             let evacuator = &mut *self.buffer.context;
             if value.span.len() > LONGEST_RUN {
-                if lock_unshielded(&self.straddlers.claimed).insert(value.span.start) {
+                if lock_unshielded(&self.straddlers.claimed).insert(value.span.start, ()) {
                     value.scan(&mut UpdateAtOnce {
                         evacuator,
                         span: value.span,

@@ -8,6 +8,7 @@ use crate::address::Span;
 use crate::memory::{CardState, Memory, SMALLEST_HOLE, Sweep};
 use crate::mutator::{Finalizable, Logs, QueueId, RootNode, World, dirty_cards_of};
 use crate::object::ObjectRef;
+use crate::small::{optional, sort::sort};
 use crate::sync::lock;
 
 /// The objects with an end of life to observe.
@@ -20,6 +21,9 @@ pub(crate) struct Registrations {
 impl Registrations {
     /// Adds the mutators' new registrations, and then ends those that have been cancelled.
     fn absorb_finalizers(&mut self, world: &World, logs: &mut Logs) {
+        if !optional::FINALIZERS.is_enabled() {
+            return;
+        }
         self.finalizables.young.append(&mut logs.finalizables);
         let Some(mut kept) = world.cancellations.take() else { return };
         let mut regions: Vec<Span> = kept
@@ -53,7 +57,7 @@ impl Carryover {
         let memory = &world.memory;
         let mut sweep = Sweep::new(memory, SMALLEST_HOLE);
         let Logs { old_allocations, scanned_arrays, cards, .. } = &mut self.logs;
-        scanned_arrays.sort_unstable();
+        sort(scanned_arrays);
         let mut dirty_cards = |object: ObjectRef| {
             if !world.pretenuring.is_on() && scanned_arrays.binary_search(&object).is_err() {
                 dirty_cards_of(memory, object, cards);

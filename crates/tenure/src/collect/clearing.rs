@@ -3,17 +3,18 @@
 //! They go on running the barrier before each weak read, and that now clears a dead key instead of keeping it (see
 //! `mutator::snapshot`). So to the program, all were cleared in the pause that ended the marking.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::closure::Ephemeron;
 use super::incremental::{IncrementalMarking, Turn};
 use super::waiting::Waiting;
+use crate::address::Address;
 use crate::faults::Rare;
 use crate::memory::Memory;
 use crate::mutator::{WeakTables, World};
 use crate::object::{Descriptor, LockedCell, ObjectRef, Slot, Visitor};
 use crate::os;
+use crate::small::{OrderedMap, optional};
 use crate::sync::lock_unshielded;
 
 /// The objects or elements between two looks at whether to yield.
@@ -32,7 +33,7 @@ pub(super) struct Clearing {
     holders: Vec<ObjectRef>,
     arrays: Vec<(ObjectRef, Range<usize>)>,
     /// An array is among the holders once for each of its chunks.
-    arrays_met: BTreeSet<ObjectRef>,
+    arrays_met: OrderedMap<Address, ()>,
 }
 
 impl Clearing {
@@ -56,7 +57,7 @@ impl Clearing {
         let mut clearer = Clearer { memory, tables, is_concurrent: turn.is_concurrent, arrays: Vec::new(), looks: 0 };
         while !self.is_over() && !(turn.should_yield)() {
             self.step(&mut clearer);
-            let new = clearer.arrays.drain(..).filter(|&array| self.arrays_met.insert(array));
+            let new = clearer.arrays.drain(..).filter(|&array| self.arrays_met.insert(array.address(), ()));
             self.arrays.extend(new.map(|array| (array, 0..array.length())));
         }
         clearer.looks
@@ -64,6 +65,7 @@ impl Clearing {
 
     /// Keys come first, since an ephemeron's value is stale once its key is dead.
     fn step(&mut self, clearer: &mut Clearer<'_>) {
+        optional::WEAK.assert_enabled();
         if let Some(chunk) = self.weak_objects.pop() {
             let memory = clearer.memory;
             for (index, weak) in chunk.iter().enumerate() {

@@ -144,6 +144,7 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
+    #[inline(never)]
     pub fn new(world: &World) -> std::io::Result<Self> {
         let options = &world.options;
         Ok(Self {

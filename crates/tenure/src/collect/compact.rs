@@ -25,6 +25,7 @@ use crate::memory::{Label, Memory, SMALLEST_HOLE, Sweep};
 use crate::mutator::{Chunks, RootNode, World};
 use crate::object::{self, ObjectRef};
 use crate::os;
+use crate::small::sort::{merge_by_key, sort, sort_by_key};
 use crate::sync::lock;
 
 /// Counting the marks of less heap than this is over before a helper could arrive.
@@ -91,13 +92,13 @@ impl Compaction {
         let mut findings = marking.mark_all(collection, &pins);
         world.has_immovables.store(!findings.immovable.is_empty(), Relaxed);
         pins.append(&mut findings.immovable);
-        pins.sort_unstable();
+        sort(&mut pins);
         pins.dedup();
         let mut pins: Vec<Span> = pins.iter().map(|pin| pin.span()).collect();
         pins.iter().for_each(|&pin| memory.marks.clear(pin));
 
-        findings.crossing.sort_unstable();
-        findings.phased_units.sort_unstable();
+        sort(&mut findings.crossing);
+        sort(&mut findings.phased_units);
         findings.phased_units.dedup();
         let undropped = memory.undropped.extents();
         let immovable = [memory.foreign(), undropped.clone()].concat();
@@ -105,7 +106,7 @@ impl Compaction {
         let Counted { mut units, stuck } = self.count_units(collection, &findings, &in_the_way);
         if !stuck.is_empty() {
             pins.extend(stuck);
-            pins.sort();
+            sort(&mut pins);
             in_the_way = obstacles(&pins, &immovable);
         }
         let layout = self.plan(collection, &mut units, &pins, &undropped, &in_the_way);
@@ -206,7 +207,7 @@ impl Compaction {
             }
         });
         let mut units = shares.concat();
-        units.sort_by_key(|unit| unit.piece);
+        merge_by_key(&mut units, |unit| unit.piece);
         Counted { units, stuck: stuck.concat() }
     }
 }
@@ -275,7 +276,7 @@ fn choose_young(world: &World, extents: &mut [Extent]) {
     let mut lack = (footprint(&world.memory, extents) + least_young_memory(world)).saturating_sub(world.max_heap());
     let mut eligible: Vec<&mut Extent> =
         extents.iter_mut().filter(|extent| !extent.has_units && !extent.is_large).collect();
-    eligible.sort_by_key(|extent| extent.pins);
+    sort_by_key(&mut eligible, |extent| (extent.pins, extent.span.start));
     for extent in eligible {
         extent.is_young = extent.pins == 0 || lack > 0;
         world.memory.hooks.count_if(Rare::RetainedMadeYoung, || extent.is_young && extent.pins > 0);
@@ -320,7 +321,7 @@ fn update_outside(collection: &mut Collection<'_>, mover: &Mover<'_>) {
     // Several frames and callbacks may name one slot, and forwarding it twice would lead to another object.
     let mut reported = Vec::new();
     reporters.into_iter().flatten().for_each(|root| root.for_each_slot(|slot| reported.push((slot, root))));
-    reported.sort_unstable_by_key(|(slot, _)| slot.address());
+    sort_by_key(&mut reported, |(slot, _)| slot.address());
     for same in reported.chunk_by(|a, b| a.0.address() == b.0.address()) {
         if mover.update(same[0].0) {
             same.iter().for_each(|(_, root)| root.list(logged));

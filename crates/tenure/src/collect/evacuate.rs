@@ -28,6 +28,7 @@ use crate::faults::Rare;
 use crate::memory::CARD;
 use crate::mutator::RootNode;
 use crate::object::{self, MAX_AGE, ObjectRef};
+use crate::small::IS_SMALL;
 use crate::sync::lock_unshielded;
 
 /// With this many runs of cards or roots to look at, finding them is worth sharing even if little is alive.
@@ -186,7 +187,7 @@ impl Stages<'_> {
         if !unscanned.is_empty() {
             self.plan.world.memory.hooks.count(Rare::SecondRound);
             let unscanned = Batches::new(&unscanned, 64);
-            let results = self.round::<false>(true, |evacuator, driver| {
+            let results = self.round::<IS_SMALL>(true, |evacuator, driver| {
                 scan_in_place(&unscanned, evacuator, driver);
                 driver.finish(evacuator);
             });
@@ -218,7 +219,7 @@ impl Stages<'_> {
 impl Closure for Stages<'_> {
     #[inline]
     fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
-        Evacuator::<false>::survivor(self.plan.world.memory.region_table.labels(), object)
+        Evacuator::<IS_SMALL>::survivor(self.plan.world.memory.region_table.labels(), object)
     }
 
     fn extend(&self, sharing: Sharing, seed: Seed<'_>) -> Undecided {

@@ -31,6 +31,7 @@ use crate::object::{
     Visitor, shift_to_phase,
 };
 use crate::os::{self, Instant};
+use crate::small::{IS_SMALL, optional};
 
 /// A stack deeper than any tree or chunk of an array makes, and the tasks that are then taken at a time.
 const DEEP_STACK: usize = 4096;
@@ -95,8 +96,9 @@ impl WorkerOutput {
     }
 }
 
-/// `PROCESSING` in the stages after the first, so that the first need not ask whether ephemerons wait.
-pub(super) struct Evacuator<'a, const PROCESSING: bool = false> {
+/// `PROCESSING` in the stages after the first, so that the first need not ask whether ephemerons wait. A small build
+/// has only that kind.
+pub(super) struct Evacuator<'a, const PROCESSING: bool = IS_SMALL> {
     queue: Queue<'a>,
     pub encoding: Encoding,
     pub labels: LabelView,
@@ -163,7 +165,7 @@ impl<'a, const PROCESSING: bool> Evacuator<'a, PROCESSING> {
     }
 
     /// Brings any slot up to date now, and returns its target if that is not plainly old.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn update(&mut self, slot: Slot) -> Option<(Address, Label)> {
         let object = slot.load(&self.encoding)?;
         let mut target = object.address();
@@ -182,7 +184,7 @@ impl<'a, const PROCESSING: bool> Evacuator<'a, PROCESSING> {
     }
 
     /// Updates a slot of a root, and says whether the next young pause must scan that again.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn update_in_root(&mut self, slot: Slot, root: RootNode) -> bool {
         let Some((target, label)) = self.update(slot) else { return false };
         if label == Label::Remembered {
@@ -242,7 +244,7 @@ impl<'a, const PROCESSING: bool> Evacuator<'a, PROCESSING> {
     }
 
     /// The new address of an object in an evacuated region.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn evacuate<const SHARED: bool>(&mut self, object: ObjectRef) -> Address {
         let header = object.header();
         if !header.is_plain() {
@@ -279,7 +281,7 @@ impl<'a, const PROCESSING: bool> Evacuator<'a, PROCESSING> {
     }
 
     /// Forwards `object` to its finished `copy`, unless another worker has dealt with it since it had the header `seen`.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn publish<const SHARED: bool>(
         &mut self,
         object: ObjectRef,
@@ -413,6 +415,7 @@ impl<'a, const PROCESSING: bool> Evacuator<'a, PROCESSING> {
     /// Leaves a weak slot for after the trace if its target may be dead, and says whether it did.
     #[inline]
     pub fn put_off_slot(&mut self, slot: Slot, holder: Option<Holder>) -> bool {
+        optional::WEAK.assert_enabled();
         self.may_be_dead(slot).then(|| self.output.weak.slots.push(WeakSlot(slot, holder))).is_some()
     }
 
@@ -519,7 +522,7 @@ impl<'a, const PROCESSING: bool> Tracing<'a> for Evacuator<'a, PROCESSING> {
 }
 
 impl<const PROCESSING: bool> Visitor for Evacuator<'_, PROCESSING> {
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn slot(&mut self, slot: Slot) {
         let Some(target) = slot.load(&self.encoding).map(ObjectRef::address) else { return };
         let label = self.labels.of(target);
@@ -556,7 +559,7 @@ impl<const PROCESSING: bool> Visitor for Evacuator<'_, PROCESSING> {
 
     fn entry(&mut self, entry: Entry) {
         if !self.put_off_entry(entry) {
-            entry.slots().for_each(|slot| self.slot(slot));
+            entry.scan_strongly(self);
         }
     }
 
@@ -602,7 +605,7 @@ impl<'a> Extensible<'a> for Evacuator<'a, true> {
 ///
 /// # Safety
 /// `size` bytes are readable at `from` and writable at `to`, and do not overlap.
-#[inline(always)]
+#[cfg_attr(not(tenure_small), inline(always))]
 unsafe fn copy_body(from: Address, to: Address, size: usize) {
     /// Copies the first and the last `N` bytes, which between them are all: most objects are too short for a call.
     #[inline(always)]

@@ -29,7 +29,7 @@ impl Forwarding {
     }
 
     /// The new address of a marked or pinned object.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub(super) fn forward(&self, memory: &Memory, address: Address) -> Address {
         let base = self.bases.at(address).get();
         if base == Address::NULL {

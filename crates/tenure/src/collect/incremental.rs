@@ -8,6 +8,8 @@ use super::waiting::Waiting;
 use super::{Collection, Queues, Spill, Workers, run_together};
 use crate::events::WorkerReport;
 use crate::mutator::World;
+use crate::os;
+use crate::small::optional;
 use crate::sync::lock_unshielded;
 
 /// Who runs a step, and for how long.
@@ -71,6 +73,10 @@ impl IncrementalMarking {
 
     /// Turns what the trace has put aside into work for it, and says whether there was any.
     fn find_more(&mut self, turn: Turn<'_>) -> bool {
+        // Only a concurrent marker puts cells aside.
+        if !os::HAS_THREADS && !optional::WEAK.is_enabled() {
+            return false;
+        }
         let mut has_more = !self.findings.weak.ephemerons.is_empty();
         for chunk in std::mem::take(&mut self.findings.weak.ephemerons).into_chunks() {
             lock_unshielded(&self.waiting).add(chunk);
@@ -92,7 +98,7 @@ impl IncrementalMarking {
         // An assisting mutator may come hundreds of times, and the step must be quick to end.
         let findings = Mutex::new(Findings::default());
         let results = run_together(workers, &self.queues, should_yield, |queue, driver| {
-            let mut marker = Marker::<true>::new(marking, queue);
+            let mut marker = Marker::<true, true>::new(marking, queue);
             waiting.inspect(|waiting| marker.serve(waiting));
             let (has_finished, found) = (driver.finish(&mut marker), marker.finish());
             lock_unshielded(&findings).absorb(found);
@@ -104,11 +110,16 @@ impl IncrementalMarking {
 
     /// Logs the references of the objects whose lock cells were taken. For a pause.
     pub fn log_contended(&mut self) {
-        self.findings.log_contended(&self.world);
+        if os::HAS_THREADS {
+            self.findings.log_contended(&self.world);
+        }
     }
 
     /// Decides at once about all the weak references that it has met, and those of the root callbacks.
     pub(super) fn decide_weak(&mut self, collection: &mut Collection<'_>) {
+        if !optional::WEAK.is_enabled() {
+            return self.findings = Findings::default();
+        }
         let mut findings = std::mem::take(&mut self.findings);
         let Undecided { ephemerons, .. } = &mut findings.weak;
         let mut waiting = std::mem::take(&mut *lock_unshielded(&self.waiting));

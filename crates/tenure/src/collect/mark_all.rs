@@ -14,6 +14,7 @@ use crate::memory::BLOCK;
 use crate::mutator::RootBlock;
 use crate::object::{ObjectRef, Slot, Values, Visitor};
 use crate::os::Instant;
+use crate::small::sort::sort;
 use crate::sync::lock_unshielded;
 
 /// Once worker 0 has found this many root slots, there are likely to be enough to share.
@@ -46,6 +47,7 @@ impl<const SNAPSHOT: bool> Closure for Marked<'_, SNAPSHOT> {
     fn extend(&self, sharing: Sharing, seed: Seed<'_>) -> Undecided {
         let results = run_together(self.workers, self.queues, &|| false, |queue, driver| {
             let mut marker = Marker::<SNAPSHOT, true>::new(self.marking, queue);
+            marker.is_deciding = true;
             marker.run_stage(driver, sharing, seed);
             marker.finish()
         });
@@ -111,7 +113,7 @@ impl Marking<'_> {
         let marked = Marked::<true>::new(self, collection, Findings::default());
         let dead_slots =
             &mut DeadWeakSlots { closure: &marked, encoding: &self.world.memory.encoding, found: &mut weak };
-        weak_holders.sort_unstable();
+        sort(&mut weak_holders);
         weak_holders.dedup();
         weak_holders.into_iter().for_each(|object| object.scan(object.header().descriptor(), dead_slots));
         collection.carryover.reporters().for_each(|root| root.scan(dead_slots));

@@ -31,6 +31,7 @@ use crate::object::{
     Visitor,
 };
 use crate::os;
+use crate::small::{IS_SMALL, optional, sort::sort};
 use crate::sync::lock_unshielded;
 
 const WINDOW: usize = 32;
@@ -98,7 +99,7 @@ impl Findings {
     /// Logs the references of the objects whose lock cells were taken. For a pause.
     pub fn log_contended(&mut self, world: &World) {
         let (mut logged, encoding) = (Vec::new(), &world.memory.encoding);
-        self.contended.sort_unstable();
+        sort(&mut self.contended);
         self.contended.dedup();
         for object in self.contended.drain(..) {
             object.scan(object.header().descriptor(), &mut EachSlot(|slot: Slot| logged.extend(slot.load(encoding))));
@@ -107,9 +108,9 @@ impl Findings {
     }
 }
 
-/// One worker's marker. `SNAPSHOT` for a concurrent cycle, in its pauses too; `PROCESSING` in the stages that process
-/// weak references, so that the trace before them need not ask whether ephemerons wait.
-pub(crate) struct Marker<'a, const SNAPSHOT: bool, const PROCESSING: bool = false> {
+/// One worker's marker. `SNAPSHOT` for a concurrent cycle, in its pauses too; `PROCESSING` if ephemerons may
+/// be waiting for their keys, so that a full collection's first trace need not ask. A small build has only that kind.
+pub(crate) struct Marker<'a, const SNAPSHOT: bool, const PROCESSING: bool = IS_SMALL> {
     queue: Queue<'a>,
     encoding: Encoding,
     marks: &'a Bitmap,
@@ -121,6 +122,8 @@ pub(crate) struct Marker<'a, const SNAPSHOT: bool, const PROCESSING: bool = fals
     pub(super) is_shared: bool,
     is_spilling: bool,
     pub(super) is_in_cache: bool,
+    /// Whether it is in a stage that decides about weak references, so that none can be left to a later look.
+    pub(super) is_deciding: bool,
     found_contended_cell: bool,
     found_undecided_slot: bool,
     found_undecided_entry: bool,
@@ -145,6 +148,7 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
             memory,
             window: Window::new(),
             unchecked: Window::new(),
+            is_deciding: false,
             found_contended_cell: false,
             found_undecided_slot: false,
             found_undecided_entry: false,
@@ -164,18 +168,19 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
     /// Says whether there was anything to do for those.
     fn wake_ephemerons(&mut self) -> bool {
         let Some((waiting, newly_alive)) = self.waiting.zip(self.newly_alive.as_mut()) else { return false };
+        optional::WEAK.assert_enabled();
         let mut waiting = lock_unshielded(waiting);
         waiting.report(newly_alive);
         let Some(ready) = waiting.step(self.memory) else { return false };
         drop(waiting);
         for ephemeron in ready {
-            let scanner = &mut Scanner::<_, true>(&mut *self, Reach::of_no_unit());
+            let scanner = &mut Scanner::<_, { os::HAS_THREADS }>(&mut *self, Reach::of_no_unit());
             match ephemeron {
                 Ephemeron::Object(weak) => {
                     weak.scan_weak_strongly(weak.header().descriptor(), scanner);
                     self.note_for_remark(weak);
                 }
-                Ephemeron::Entry(entry) => entry.slots().for_each(|slot| scanner.slot(slot)),
+                Ephemeron::Entry(entry) => entry.scan_strongly(scanner),
             }
         }
         true
@@ -183,9 +188,9 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
 
     /// Leaves whatever is unfinished on the queue.
     pub fn finish(mut self) -> Findings {
-        while let Some(object) = self.leave_window::<true>() {
+        while let Some(object) = self.leave_window::<{ os::HAS_THREADS }>() {
             // Helpers may still be marking.
-            self.mark_and_push::<true>(object);
+            self.mark_and_push::<{ os::HAS_THREADS }>(object);
         }
         if let Some((waiting, newly_alive)) = self.waiting.zip(self.newly_alive.as_mut()) {
             lock_unshielded(waiting).report(newly_alive);
@@ -193,7 +198,7 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
         self.findings
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn is_alive(&self, address: Address) -> bool {
         SNAPSHOT && address >= self.memory.mark_limits.at(address).get() || self.marks.is_marked(address)
     }
@@ -204,7 +209,7 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
         if os::HAS_THREADS && self.is_shared { self.reach_as::<true>(object) } else { self.reach_as::<false>(object) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn reach_as<const SHARED: bool>(&mut self, object: ObjectRef) {
         if !self.is_alive(object.address()) {
             self.enter_window::<SHARED>(object);
@@ -221,7 +226,7 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
     }
 
     /// That of the object's unit, for a compaction.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn reach_of(&self, object: ObjectRef) -> Reach<'a> {
         if SNAPSHOT {
             return Reach::of_no_unit();
@@ -229,7 +234,7 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
         self.marking.reaches.expect("a compaction has them").of(object.address())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn enter_window<const SHARED: bool>(&mut self, object: ObjectRef) {
         prefetch(object.address().get());
         if let Some(displaced) = self.window.push(object) {
@@ -237,7 +242,7 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn enter_unchecked<const SHARED: bool>(&mut self, object: ObjectRef) {
         if object.address() < self.memory.mark_limits.at(object.address()).get() {
             self.marks.prefetch(object.address());
@@ -248,7 +253,7 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
     }
 
     /// The object that has waited longest, for want of other work.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn leave_window<const SHARED: bool>(&mut self) -> Option<ObjectRef> {
         while SNAPSHOT
             && self.window.len() < WINDOW / 2
@@ -262,7 +267,7 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
     }
 
     /// Marks an object, and returns its descriptor if it is now this worker's to scan.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn mark<const SHARED: bool>(&mut self, object: ObjectRef) -> Option<&'static Descriptor> {
         let header = object.header();
         let (start, mut size) = (object.address(), object.bare_size(header));
@@ -279,9 +284,7 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
         if !SNAPSHOT && start.get() ^ (start + size).get() >= self.unit {
             self.findings.crossing.push(Span::at(start, size));
         }
-        if (PROCESSING || SNAPSHOT)
-            && let Some(newly_alive) = &mut self.newly_alive
-        {
+        if PROCESSING && let Some(newly_alive) = &mut self.newly_alive {
             newly_alive.push(object);
         }
         if !SNAPSHOT && header.descriptor().placing != Placing::Anywhere {
@@ -305,7 +308,7 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
         slot.load(&self.encoding).is_some_and(|target| !self.is_alive(target.address()))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn mark_and_push<const SHARED: bool>(&mut self, object: ObjectRef) {
         if self.mark::<SHARED>(object).is_some() {
             self.queue.push_private(Task::of_object(object));
@@ -415,7 +418,7 @@ struct Scanner<'s, M, const SHARED: bool>(&'s mut M, Reach<'s>);
 impl<const SNAPSHOT: bool, const PROCESSING: bool, const SHARED: bool> Visitor
     for Scanner<'_, Marker<'_, SNAPSHOT, PROCESSING>, SHARED>
 {
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn slot(&mut self, slot: Slot) {
         let Self(marker, reach) = self;
         let Some(object) = slot.load(&marker.encoding) else { return };
@@ -444,15 +447,15 @@ impl<const SNAPSHOT: bool, const PROCESSING: bool, const SHARED: bool> Visitor
         self.1.give_up();
         if entry.key().is_some_and(|key| self.0.may_be_dead(key)) {
             self.0.findings.weak.ephemerons.push(Ephemeron::Entry(entry));
-            self.0.found_undecided_entry = SNAPSHOT && !PROCESSING;
+            self.0.found_undecided_entry = SNAPSHOT && !self.0.is_deciding;
         } else {
-            entry.slots().for_each(|slot| self.slot(slot));
+            entry.scan_strongly(self);
         }
     }
 
     fn cell(&mut self, cell: LockedCell<'_>) {
         self.1.give_up();
-        if !self.0.marking.is_concurrent {
+        if !(os::HAS_THREADS && self.0.marking.is_concurrent) {
             return cell.contents.scan(self);
         }
         let Some(mut last_seen) = cell.try_lock() else { return self.0.found_contended_cell = true };
@@ -505,9 +508,10 @@ impl<const SNAPSHOT: bool, const PROCESSING: bool> Visitor for Marker<'_, SNAPSH
     }
 
     fn weak_slot(&mut self, slot: Slot) {
+        optional::WEAK.assert_enabled();
         match self.may_be_dead(slot) {
             // It may lie in owned memory, which a mutator can move before marking ends.
-            true if SNAPSHOT && !PROCESSING => self.found_undecided_slot = true,
+            true if SNAPSHOT && !self.is_deciding => self.found_undecided_slot = true,
             true => self.findings.weak.slots.push(WeakSlot(slot, None)),
             false => {}
         }

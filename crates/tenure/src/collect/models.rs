@@ -153,7 +153,7 @@ fn mark(world: &World, is_concurrent: bool) {
     };
     let (workers, queues) = (Workers::new(1, c"model", world.memory.hooks.clone()), Queues::new(1, 2));
     run_together(&workers, &queues, &|| false, |queue, driver| {
-        assert!(driver.finish(&mut Marker::<true>::new(marking, queue)))
+        assert!(driver.finish(&mut Marker::<true, true>::new(marking, queue)))
     });
 }
 

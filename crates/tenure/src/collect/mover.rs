@@ -18,6 +18,7 @@ use crate::memory::{Label, Memory, Sweep};
 use crate::mutator::World;
 use crate::object::{EachSlot, HashState, Header, LockedCell, ObjectRef, Origins, Reader, Slot, Visitor};
 use crate::os::{self, CACHE_LINE};
+use crate::small::optional;
 
 /// The units that are updated and moved together.
 const SEGMENT: usize = 8;
@@ -133,7 +134,7 @@ impl<'a> Mover<'a> {
     }
 
     /// Points a slot at its target's new address, and says whether that is young.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn update(&self, slot: Slot) -> bool {
         let Some(old) = slot.load(&self.memory.encoding).map(ObjectRef::address) else { return false };
         let new = self.forwarding.forward(self.memory, old);
@@ -146,6 +147,7 @@ impl<'a> Mover<'a> {
 
     #[inline(never)]
     fn keep_hash(&self, object: ObjectRef, header: Header, to: Address, reader: &mut Reader<'a>, moved: &mut Moved) {
+        optional::HASHES.assert_enabled();
         if header.has_outside_hash() && (to != object.address() || header.hash_state() == HashState::InTable) {
             moved.origins.push(to, self.world.hashes.origin(object, header, reader));
             if header.hash_state() != HashState::InTable {
@@ -204,7 +206,7 @@ impl<'a> Mover<'a> {
         moved.holes.append(&mut sweep.holes);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn update_run(&self, mut run: Span, distance: usize, reader: &mut Reader<'a>, moved: &mut Moved) {
         while run.start < run.end {
             // SAFETY: the run is whole objects, and its segment has not moved yet.
@@ -274,7 +276,7 @@ struct Updater<'u, 'a> {
 }
 
 impl Visitor for Updater<'_, '_> {
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn slot(&mut self, slot: Slot) {
         if self.mover.update(slot) {
             self.moved.young_referrers.push(slot.address() - self.distance);

@@ -10,6 +10,7 @@ use crate::memory::Label;
 use crate::mutator::RootNode;
 use crate::object::{CellCard, Slot, Values, Visitor};
 use crate::os;
+use crate::small::IS_SMALL;
 
 /// A holder with more slots than this is taken to be there in every pause, whatever the size of eden.
 const BULK: usize = 1024;
@@ -49,7 +50,7 @@ pub(super) trait Sink<'a, const PROCESSING: bool> {
     fn put(&mut self, slot: Slot, holder: Holder);
 }
 
-impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, RootNode)>])> Sink<'a, false>
+impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, RootNode)>])> Sink<'a, IS_SMALL>
     for Buffered<'_, RootNode, Evacuator<'a>, Apply>
 {
     #[inline(always)]
@@ -83,7 +84,7 @@ impl<'s, 'a, S: Sink<'a, PROCESSING>, const PROCESSING: bool> Finder<'s, S, PROC
 }
 
 impl<'a, S: Sink<'a, PROCESSING>, const PROCESSING: bool> Visitor for Finder<'_, S, PROCESSING> {
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn slot(&mut self, slot: Slot) {
         self.slots += 1;
         let evacuator = self.sink.evacuator();

@@ -12,6 +12,7 @@ use crate::address::{Address, Span, WORD};
 use crate::faults::{Fault, Rare};
 use crate::mutator::{Home, RootValue, World};
 use crate::object::{self, Confinement, Header, ObjectRef, Placing};
+use crate::small::optional;
 use crate::sync::contain_panic;
 
 const MIB: usize = 1 << 20;
@@ -59,6 +60,7 @@ impl PendingDrops {
     /// # Safety
     /// Nothing else uses the objects, now or later, and nothing is walking their memory.
     pub unsafe fn add(&mut self, world: &Arc<World>, mut dead: Vec<ObjectRef>) {
+        optional::DROPS.assert_enabled();
         let is_immovable = |object: &mut ObjectRef| object.header().descriptor().placing == Placing::Immovable;
         let immovable = dead.extract_if(.., is_immovable).collect();
         // SAFETY: by the caller.
@@ -132,6 +134,7 @@ impl PendingDrops {
 
 impl Drop for DropGroup {
     fn drop(&mut self) {
+        optional::DROPS.assert_enabled();
         let (home, mut owned) = (self.world.owner.home, 0isize);
         // SAFETY: each arm says why it may.
         let mut drop_one = |object, header| owned = owned.wrapping_add(unsafe { drop_object(object, header, home) });
@@ -159,6 +162,7 @@ impl Drop for DropGroup {
 /// # Safety
 /// The object had this header, and its value is not used again.
 pub(crate) unsafe fn drop_object(object: ObjectRef, header: Header, home: Home) -> isize {
+    optional::DROPS.assert_enabled();
     let descriptor = header.descriptor();
     if descriptor.confinement() == Confinement::OneThread && !home.is_here() {
         return 0;

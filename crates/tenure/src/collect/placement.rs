@@ -4,6 +4,7 @@
 //! unit is never split: it skips an obstacle, or the end of a region, that it would otherwise run into.
 
 use crate::address::{Address, DOUBLE_WORD, Span, WORD};
+use crate::small::sort::merge_by_key;
 
 /// Packed tightly, a run ends where what is left of its last region is at most one part in this many of it.
 const TIGHT_WASTE: usize = 16;
@@ -140,7 +141,7 @@ impl Placer<'_> {
         let mut items: Vec<(Span, Item)> = units.iter().map(|unit| (unit.target(), Item::Unit)).collect();
         items.extend(self.pins.iter().map(|&pin| (pin, Item::Pin)));
         items.extend(self.undropped.iter().map(|&undropped| (undropped, Item::Undropped)));
-        items.sort_by_key(|&(span, item)| (span.start, item));
+        merge_by_key(&mut items, |&(span, item)| (span.start, item));
         let (mut layout, mut rest) = (Layout::default(), &items[..]);
         if !self.by_region {
             let top = units.last().map_or(self.heap_start, |unit| unit.target().end);

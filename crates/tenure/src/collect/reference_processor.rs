@@ -10,7 +10,6 @@
 //! After the first stage no mutator can reach an unmarked object, so the others need no barrier. With little to do, one
 //! pause gets through all four.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use super::carryover::Registrations;
@@ -24,6 +23,7 @@ use crate::events::Visits;
 use crate::faults::Fault;
 use crate::mutator::{Finalizable, QueueId, World};
 use crate::object::ObjectRef;
+use crate::small::{OrderedMap, optional};
 use crate::sync::lock;
 
 enum Stage {
@@ -31,7 +31,7 @@ enum Stage {
     /// With the next region to judge, until all have been.
     Reviving(Option<Address>),
     /// With the queues that have some staged.
-    Queueing(BTreeSet<QueueId>),
+    Queueing(OrderedMap<QueueId, ()>),
     FindingDrops(Option<Address>),
 }
 
@@ -78,6 +78,7 @@ impl ReferenceProcessor {
                 marking.spent_lists.push(Box::new(std::mem::take(&mut clearing.spent)));
                 clearing.is_over()
             }
+            Stage::Reviving(_) if !optional::FINALIZERS.is_enabled() => true,
             Stage::Reviving(next) => {
                 if next.is_some() {
                     let (mut verdicts, list) =
@@ -92,6 +93,7 @@ impl ReferenceProcessor {
                     && (self.unreachable.is_empty() || marking.advance(Turn { is_concurrent: false, ..turn }).0)
             }
             Stage::Queueing(_) => true,
+            Stage::FindingDrops(_) if !optional::DROPS.is_enabled() => true,
             Stage::FindingDrops(next) => {
                 let (mut verdicts, list) = (DropVerdicts::default(), &mut lock(&self.registrations).droppables);
                 visits.drops += sift(list, next, turn, |chunk| verdicts.judge(world, chunk, survivor));
@@ -119,7 +121,7 @@ impl ReferenceProcessor {
                     if !self.unreachable.is_empty() {
                         marking.decide_weak(collection);
                     }
-                    Stage::Queueing(BTreeSet::new())
+                    Stage::Queueing(OrderedMap::default())
                 }
                 Stage::Queueing(_) => {
                     if !self.queue(collection, turn.should_yield) {
@@ -141,15 +143,18 @@ impl ReferenceProcessor {
     /// Stages at least one chunk of the revived objects. Says whether it got to the last, and so has published all.
     fn queue(&mut self, collection: &mut Collection<'_>, should_yield: &dyn Fn() -> bool) -> bool {
         let (Stage::Queueing(staged), queues) = (&mut self.stage, &self.world.ready_queues) else { return false };
+        if !optional::FINALIZERS.is_enabled() {
+            return true;
+        }
         while let Some((queue, objects)) = self.unreachable.pop() {
             queues.stage(collection.local, queue, &objects);
-            staged.insert(queue);
+            staged.insert(queue, ());
             collection.report.visits.finalizers += objects.len();
             if !self.unreachable.is_empty() && should_yield() {
                 return false;
             }
         }
-        staged.iter().filter_map(|&queue| queues.get(queue)).for_each(|queue| queue.publish());
+        staged.iter().filter_map(|(queue, ())| queues.get(queue)).for_each(|queue| queue.publish());
         true
     }
 
@@ -164,6 +169,7 @@ impl ReferenceProcessor {
         self.queue(collection, &|| false);
         let list = &mut lock(&self.registrations).finalizables.young;
         for (queue, objects) in self.unreachable {
+            optional::FINALIZERS.assert_enabled();
             list.add(objects.into_iter().map(|object| Finalizable { object, queue }).collect());
         }
     }

@@ -6,7 +6,6 @@
 //! 3. The unreachable ones are traced and queued, and step 1 is repeated for the weak objects that only they reach.
 //! 4. What is still unreachable and needs dropping joins the pending drops.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use super::closure::{Closure, Sharing, Undecided};
@@ -16,6 +15,7 @@ use super::workers::Batches;
 use super::{Collection, PendingDrops};
 use crate::mutator::{Chunks, Finalizable, QueueId, World};
 use crate::object::ObjectRef;
+use crate::small::{OrderedMap, optional};
 use crate::sync::{lock, lock_unshielded};
 
 pub(super) fn process(collection: &mut Collection<'_>, closure: &impl Closure, weak: Undecided, scope: Scope<'_>) {
@@ -23,12 +23,16 @@ pub(super) fn process(collection: &mut Collection<'_>, closure: &impl Closure, w
     let is_amid_marking = matches!(scope, Scope::Young(_)) && world.snapshot.cycle().is_some();
     let decide = |weak| WeakObjects::decide(closure, world, is_amid_marking, weak);
     collection.report.visits.weak_references += decide(weak);
-    let unreachable = judge_finalizables(collection, closure, scope);
-    if !unreachable.is_empty() {
-        let weak = revive(collection, closure, &unreachable);
-        collection.report.visits.weak_references += decide(weak);
+    if optional::FINALIZERS.is_enabled() {
+        let unreachable = judge_finalizables(collection, closure, scope);
+        if !unreachable.is_empty() {
+            let weak = revive(collection, closure, &unreachable);
+            collection.report.visits.weak_references += decide(weak);
+        }
     }
-    judge_droppables(collection, closure, scope);
+    if optional::DROPS.is_enabled() {
+        judge_droppables(collection, closure, scope);
+    }
 }
 
 /// What one worker has found of the registrations for finalization.
@@ -36,7 +40,7 @@ pub(super) fn process(collection: &mut Collection<'_>, closure: &impl Closure, w
 pub(super) struct FinalizerVerdicts {
     alive: SideList<Finalizable>,
     /// The objects that are to join each queue that has been met; `None` if it has lapsed.
-    queues: BTreeMap<QueueId, Option<Chunks<ObjectRef>>>,
+    queues: OrderedMap<QueueId, Option<Chunks<ObjectRef>>>,
 }
 
 impl FinalizerVerdicts {
@@ -51,7 +55,7 @@ impl FinalizerVerdicts {
         let count = chunk.len();
         chunk.retain_mut(|Finalizable { object, queue }| {
             let open = || world.ready_queues.get(*queue).map(|_| Chunks::default());
-            let Some(due) = self.queues.entry(*queue).or_insert_with(open) else { return false };
+            let Some(due) = self.queues.get_or_insert_with(*queue, open) else { return false };
             survivor(*object).map(|alive| *object = alive).ok_or_else(|| due.push(*object)).is_ok()
         });
         let has_ended = chunk.len() < count;
@@ -61,7 +65,7 @@ impl FinalizerVerdicts {
 
     pub fn deliver(self, alive: &mut SideList<Finalizable>, unreachable: &mut Vec<(QueueId, Vec<ObjectRef>)>) {
         alive.absorb(self.alive);
-        for (queue, due) in self.queues {
+        for (queue, due) in self.queues.into_entries() {
             unreachable.extend(due.into_iter().flat_map(Chunks::into_chunks).map(|chunk| (queue, chunk)));
         }
     }

@@ -8,6 +8,7 @@ use crate::address::Address;
 use crate::faults::Fault;
 use crate::memory::{CARD, Card, Memory};
 use crate::mutator::RootNode;
+use crate::small::sort::sort;
 use crate::sync::{Padded, lock};
 
 const SHARDS: usize = 16;
@@ -47,9 +48,9 @@ impl RememberedSet {
 
     #[cold]
     fn deduplicate(&mut self) -> usize {
-        self.cards.sort_unstable();
+        sort(&mut self.cards);
         self.cards.dedup();
-        self.roots.sort_unstable();
+        sort(&mut self.roots);
         self.roots.dedup();
         self.len()
     }
@@ -73,7 +74,12 @@ pub(crate) struct RememberedSets {
 impl RememberedSets {
     pub fn new(memory: &Memory) -> Self {
         let limit = if memory.hooks.strikes(Fault::RememberedLimit) { 16 } else { 2 * memory.region_size() / CARD };
-        Self { shards: Box::default(), heap_start: memory.span.start, shift: memory.region_size().ilog2(), limit }
+        Self {
+            shards: Box::new(std::array::from_fn(|_| Padded::default())),
+            heap_start: memory.span.start,
+            shift: memory.region_size().ilog2(),
+            limit,
+        }
     }
 
     #[inline(always)]
@@ -139,7 +145,7 @@ pub(crate) struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     pub fn new(sets: &'a RememberedSets) -> Self {
-        Self { sets, batches: Default::default() }
+        Self { sets, batches: [const { Vec::new() }; SHARDS] }
     }
 
     #[inline]

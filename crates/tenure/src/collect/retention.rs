@@ -11,13 +11,12 @@
 //!
 //! Promotion in place is the same with every object staying, so it needs neither trace nor marks.
 
-use std::collections::BTreeMap;
-
 use super::{Collection, Destinations, Phase, least_young_memory};
 use crate::address::{Address, Span};
 use crate::faults::Rare;
 use crate::memory::{BUFFER_HOLE, Card, Label, Memory, SMALLEST_HOLE, Sweep};
 use crate::object::{self, Header, MAX_AGE, ObjectRef};
+use crate::small::{OrderedMap, sort::sort_by_key};
 
 /// What a pause spends on an object that stays, beside scanning it, in bytes that it could have copied instead.
 const RENT: usize = 64;
@@ -33,7 +32,7 @@ pub(crate) struct Run {
 }
 
 /// What each young run has been charged so far, by its start.
-pub(super) type Rents = BTreeMap<Address, usize>;
+pub(super) type Rents = OrderedMap<Address, usize>;
 
 /// A reason that some regions cannot be freed.
 #[derive(Debug, Clone, Copy, Default)]
@@ -80,15 +79,16 @@ impl Retention {
 
 /// What a trace has left in place. Its size follows the regions, however the objects alternate between them.
 #[derive(Default)]
-pub(super) struct Retentions(BTreeMap<Span, Retention>);
+pub(super) struct Retentions(OrderedMap<Span, Retention>);
 
 impl Retentions {
     pub fn add(&mut self, retention: Retention) {
-        self.0.entry(retention.regions).and_modify(|earlier| earlier.absorb(retention)).or_insert(retention);
+        let regions = retention.regions;
+        self.0.get_or_insert_with(regions, || Retention { regions, ..Retention::default() }).absorb(retention);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Retention> {
-        self.0.values().copied()
+        self.0.iter().map(|(_, &retention)| retention)
     }
 }
 
@@ -133,7 +133,7 @@ pub(super) fn sweep_regions(
     if retentions.is_empty() {
         return Vec::new();
     }
-    retentions.sort_unstable_by_key(|retention| retention.regions);
+    sort_by_key(&mut retentions, |retention| retention.regions);
     retentions.dedup_by(|next, kept| kept.join(*next));
     let overdue = retentions.iter().filter(|retention| retention.is_overdue).count();
     retentions
@@ -145,7 +145,7 @@ pub(super) fn sweep_regions(
     let price_per_byte = (memory.old_holes.bytes() as f64 / HOLES_AT_FULL_PRICE as f64).max(1.0 / 16.0);
     let mut decide = |retention: &Retention| {
         let (span, rent) =
-            (retention.regions, retention.rent + earlier_rents.get(&retention.regions.start).unwrap_or(&0));
+            (retention.regions, retention.rent + earlier_rents.get(retention.regions.start).unwrap_or(&0));
         let has_aged = rent as f64 >= span.len() as f64 * price_per_byte && spare >= Some(span.len());
         let is_young = !(has_aged || spare.is_none() || retention.lacked_room || spaces.is_inside_old_space(span));
         memory.hooks.count_if(Rare::RetainedAged, || has_aged);

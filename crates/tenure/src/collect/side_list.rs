@@ -1,28 +1,38 @@
 //! Side lists about objects, grouped by the regions that those lie in, so that a pause takes only the entries of what
 //! it collects.
 
-use std::collections::BTreeMap;
-
 use super::Workers;
 use crate::address::{Address, Span};
 use crate::memory::{Label, Memory};
 use crate::mutator::{Chunks, Finalizable};
 use crate::object::ObjectRef;
+use crate::small::{OrderedMap, optional};
 
 /// Fewer chunks than this are done before a helper could arrive.
 pub(super) const MANY_CHUNKS: usize = 4;
 
-pub(crate) trait Entry: Copy + Send {
+pub(crate) trait Entry: Copy + Send + Sync + 'static {
+    /// If not, every list of them is empty.
+    fn may_exist() -> bool;
+
     fn object(&mut self) -> &mut ObjectRef;
 }
 
 impl Entry for ObjectRef {
+    fn may_exist() -> bool {
+        optional::DROPS.is_enabled()
+    }
+
     fn object(&mut self) -> &mut ObjectRef {
         self
     }
 }
 
 impl Entry for Finalizable {
+    fn may_exist() -> bool {
+        optional::FINALIZERS.is_enabled()
+    }
+
     fn object(&mut self) -> &mut ObjectRef {
         &mut self.object
     }
@@ -41,12 +51,12 @@ pub(crate) struct SideList<T> {
     /// Every evacuation takes these. They include new entries, whatever their objects' age.
     pub(super) young: Chunks<T>,
     /// By region.
-    old: BTreeMap<Address, Chunks<T>>,
+    old: OrderedMap<Address, Chunks<T>>,
 }
 
 impl<T> Default for SideList<T> {
     fn default() -> Self {
-        Self { young: Chunks::default(), old: BTreeMap::new() }
+        Self { young: Chunks::default(), old: OrderedMap::default() }
     }
 }
 
@@ -56,28 +66,30 @@ impl<T: Entry> SideList<T> {
         let mut chunks = std::mem::take(&mut self.young).into_chunks();
         match scope {
             Scope::Young(spans) => spans.iter().for_each(|&span| chunks.append(&mut self.take_old(span))),
-            Scope::All => chunks.extend(std::mem::take(&mut self.old).into_values().flat_map(Chunks::into_chunks)),
+            Scope::All => {
+                chunks.extend(std::mem::take(&mut self.old).into_entries().flat_map(|(_, list)| list.into_chunks()))
+            }
         }
         chunks
     }
 
     /// Takes out the entries of the old regions that start in `span`.
     pub fn take_old(&mut self, span: Span) -> Vec<Vec<T>> {
-        self.old.extract_if(span.start..span.end, |_, _| true).flat_map(|(_, list)| list.into_chunks()).collect()
+        self.old.take_range(span.start..span.end).flat_map(|(_, list)| list.into_chunks()).collect()
     }
 
     /// The first old region that has entries and starts at or after `from`.
     pub fn next_old_region(&self, from: Address) -> Option<Address> {
-        self.old.range(from..).next().map(|(&region, _)| region)
+        self.old.range(from..).next().map(|(region, _)| region)
     }
 
     pub fn put_back(&mut self, region: Address, chunks: Vec<Vec<T>>) {
-        let list = self.old.entry(region).or_default();
+        let list = self.old.get_or_insert_with(region, Chunks::default);
         chunks.into_iter().for_each(|chunk| list.add(chunk));
     }
 
     pub fn has_old_in(&self, span: Span) -> bool {
-        self.old.range(span.start..span.end).next().is_some()
+        T::may_exist() && self.old.range(span.start..span.end).next().is_some()
     }
 
     /// Adds entries whose objects are where they will be after this pause.
@@ -88,7 +100,7 @@ impl<T: Entry> SideList<T> {
         };
         for group in chunk.chunk_by(|a, b| region_of(a) == region_of(b)) {
             let list = match region_of(&group[0]) {
-                Some(region) => self.old.entry(region).or_default(),
+                Some(region) => self.old.get_or_insert_with(region, Chunks::default),
                 None => &mut self.young,
             };
             if group.len() == chunk.len() {
@@ -100,10 +112,10 @@ impl<T: Entry> SideList<T> {
 
     pub fn absorb(&mut self, mut other: Self) {
         self.young.append(&mut other.young);
-        for (region, mut list) in other.old {
-            match self.old.get_mut(&region) {
+        for (region, mut list) in other.old.into_entries() {
+            match self.old.get_mut(region) {
                 Some(ours) => ours.append(&mut list),
-                None => drop(self.old.insert(region, list)),
+                None => _ = self.old.insert(region, list),
             }
         }
     }
@@ -116,6 +128,9 @@ impl<T: Entry> SideList<T> {
         scope: Scope<'_>,
         forward: impl Fn(ObjectRef) -> ObjectRef + Sync,
     ) -> usize {
+        if !T::may_exist() {
+            return 0;
+        }
         let chunks = self.take(scope);
         let (count, is_long) = (chunks.iter().map(Vec::len).sum(), chunks.len() >= MANY_CHUNKS);
         let lists = workers.consume(chunks, is_long, |list: &mut Self, mut chunk| {

@@ -79,7 +79,7 @@ impl Task {
     }
 
     /// The slot of a task made by `of_slot`; `None` for a cursor.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn slot(self) -> Option<Slot> {
         let (tag, kind) = match self.0 & 7 {
             TAGGED if POINTER < WORD => (TAGGED, SlotKind::Tagged),

@@ -136,7 +136,7 @@ pub(crate) fn run_together<'q, R: Send>(
     trace: impl Fn(Queue<'q>, &mut Driver<'_, '_>) -> R + Sync,
 ) -> Vec<R> {
     queues.reset();
-    let results = workers.run(|index, recruiter| {
+    workers.run_filtered(|index, recruiter| {
         let queue = queues.join(index)?;
         let mut driver = Driver {
             workers,
@@ -147,6 +147,5 @@ pub(crate) fn run_together<'q, R: Send>(
             report: WorkerReport::default(),
         };
         Some(trace(queue, &mut driver))
-    });
-    results.into_iter().flatten().collect()
+    })
 }

@@ -5,12 +5,11 @@
 //! the ephemeron. A mutator may change the key of a weak table's entry meanwhile, but it then logs the key that it
 //! replaces.
 
-use std::collections::BTreeMap;
-
 use super::closure::Ephemeron;
 use crate::address::Address;
 use crate::memory::Memory;
 use crate::object::{Entry, ObjectRef, Specials};
+use crate::small::OrderedMap;
 
 /// The entries that a worker deals with for one lock.
 const BATCH: usize = 256;
@@ -20,7 +19,7 @@ pub(super) struct Waiting {
     /// Those that have not been looked at again since the marker met them.
     unseen: Vec<Vec<Ephemeron>>,
     /// The key, the ephemeron, and its layout if it is an entry. Unlike a hash table, a tree never grows all at once.
-    by_key: BTreeMap<(Address, Address), Option<&'static Specials>>,
+    by_key: OrderedMap<(Address, Address), Option<&'static Specials>>,
     newly_marked: Vec<ObjectRef>,
 }
 
@@ -45,7 +44,7 @@ impl Waiting {
         if !self.newly_marked.is_empty() {
             for key in self.newly_marked.drain(self.newly_marked.len().saturating_sub(BATCH)..).map(ObjectRef::address)
             {
-                let entries = self.by_key.extract_if((key, Address::NULL)..(key + 1, Address::NULL), |_, _| true);
+                let entries = self.by_key.take_range((key, Address::NULL)..(key + 1, Address::NULL));
                 ready.extend(entries.map(ephemeron_of));
             }
             return Some(ready);

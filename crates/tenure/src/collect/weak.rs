@@ -17,6 +17,7 @@ use super::workers::Batches;
 use crate::mutator::{Chunks, World};
 use crate::object::{Encoding, Entry, ObjectRef, Slot, Values, Visitor};
 use crate::os;
+use crate::small::optional;
 use crate::sync::lock_unshielded;
 
 /// Fewer ephemerons than this are not worth a round.
@@ -99,6 +100,9 @@ pub(super) struct WeakObjects<'a, C> {
 impl<'a, C: Closure> WeakObjects<'a, C> {
     /// Runs the steps above. Returns how many looks at weak references that took.
     pub fn decide(closure: &'a C, world: &'a World, is_amid_marking: bool, mut found: Undecided) -> usize {
+        if !optional::WEAK.is_enabled() {
+            return 0;
+        }
         let (mut waiting, mut poor_rounds) = (std::mem::take(&mut found.ephemerons), 0);
         let mut weak = Self { closure, world, is_amid_marking, last: found, visits: 0 };
         while waiting.len() >= MANY_EPHEMERONS && poor_rounds < POOR_ROUNDS {

@@ -82,22 +82,30 @@ impl Workers {
 
     /// Runs `job` as worker 0, and as each helper that it recruits. Returns their results, worker 0's first.
     pub fn run<R: Send>(&self, job: impl Fn(usize, &mut Recruiter<'_>) -> R + Sync) -> Vec<R> {
+        self.run_filtered(|index, recruiter| Some(job(index, recruiter)))
+    }
+
+    /// As `run`, where a worker may have no result.
+    pub fn run_filtered<R: Send>(&self, job: impl Fn(usize, &mut Recruiter<'_>) -> Option<R> + Sync) -> Vec<R> {
+        if !os::HAS_THREADS {
+            return job(0, &mut Recruiter { workers: self, job: None }).map_or_else(Vec::new, |own| vec![own]);
+        }
         abort_on_panic(|| {
             let results = Mutex::new(Vec::new());
             let help = |index| {
                 let result = job(index, &mut Recruiter { workers: self, job: None });
-                if index < self.count {
+                if let Some(result) = result.filter(|_| index < self.count) {
                     lock_unshielded(&results).push(result);
                 }
             };
-            let has_helpers = os::HAS_THREADS && self.capacity > 1 && !self.is_alone.load(Relaxed);
+            let has_helpers = self.capacity > 1 && !self.is_alone.load(Relaxed);
             let mut recruiter = Recruiter { workers: self, job: has_helpers.then_some(&help) };
             let own = job(0, &mut recruiter);
             if has_helpers && recruiter.job.is_none() {
                 self.close_job();
             }
             self.expects_assists.store(false, Relaxed);
-            std::iter::once(own).chain(results.into_inner().unwrap_or_else(PoisonError::into_inner)).collect()
+            own.into_iter().chain(results.into_inner().unwrap_or_else(PoisonError::into_inner)).collect()
         })
     }
 
@@ -236,6 +244,9 @@ impl Shared {
 
 impl Drop for Workers {
     fn drop(&mut self) {
+        if !os::HAS_THREADS {
+            return;
+        }
         self.shared.state().closing = true;
         self.shared.posted.notify_all();
         // A thread lists those that it starts before it ends.

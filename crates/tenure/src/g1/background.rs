@@ -75,12 +75,14 @@ impl Background {
 
     /// Whether a cycle will get further without a pause.
     pub fn is_busy(&self) -> bool {
-        self.0.inbox.is_busy.load(Relaxed) && !self.0.world.is_scanned_in_pauses.load(Relaxed)
+        os::HAS_THREADS && self.0.inbox.is_busy.load(Relaxed) && !self.0.world.is_scanned_in_pauses.load(Relaxed)
     }
 
     /// Helps with the current step. The calling thread is in no pause's way.
     pub fn assist(&self, until: Instant) {
-        self.0.workers.assist(until);
+        if os::HAS_THREADS {
+            self.0.workers.assist(until);
+        }
     }
 
     pub fn suspend(&self) {
@@ -114,7 +116,9 @@ impl Background {
 impl Drop for Background {
     fn drop(&mut self) {
         self.0.suspended.store(true, Relaxed);
-        self.0.inbox.thread.close();
+        if os::HAS_THREADS {
+            self.0.inbox.thread.close();
+        }
         // In a forked child, the thread that it lacks keeps the cycle for ever. The drops must run outside the lock.
         let reference_processor = self.cycle().reference_processor.take();
         drop(reference_processor);

@@ -3,7 +3,7 @@
 //! Only candidates have remembered sets. Concurrent walks of the roots and of the old generation fill them. A new
 //! reference to a candidate dirties its card or lists its root, and the pause that scans it adds it to the set.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::address::{Address, Span};
@@ -12,6 +12,7 @@ use crate::faults::Rare;
 use crate::memory::{Card, HoleSet, Label};
 use crate::mutator::World;
 use crate::object::CellCard;
+use crate::small::OrderedMap;
 
 /// Candidates that free less than this share of the heap are not worth the walk for their remembered sets.
 const LEAST_GAIN: f64 = 0.03;
@@ -33,7 +34,7 @@ impl Candidate {
 
 pub(super) struct Candidates {
     world: Arc<World>,
-    members: BTreeMap<Address, Candidate>,
+    members: OrderedMap<Address, Candidate>,
     /// The emptiest first. It may name regions that have been given up.
     order: VecDeque<Address>,
     /// Bytes that evacuating them all would free.
@@ -46,7 +47,14 @@ pub(super) struct Candidates {
 impl Candidates {
     pub fn new(world: Arc<World>) -> Self {
         let sets = RememberedSets::new(&world.memory);
-        Self { world, members: BTreeMap::new(), order: VecDeque::new(), garbage: 0, sets, taken_cells: Vec::new() }
+        Self {
+            world,
+            members: OrderedMap::default(),
+            order: VecDeque::new(),
+            garbage: 0,
+            sets,
+            taken_cells: Vec::new(),
+        }
     }
 
     /// Makes candidates of sparse regions, the emptiest first, if together they free enough of `capacity`. None of them
@@ -92,7 +100,7 @@ impl Candidates {
     }
 
     fn remove(&mut self, start: Address) -> Option<(Candidate, Option<RememberedSet>)> {
-        let candidate = self.members.remove(&start)?;
+        let candidate = self.members.remove(start)?;
         self.garbage -= candidate.garbage();
         Some((candidate, self.sets.take(start)))
     }
@@ -128,7 +136,7 @@ impl Candidates {
     pub fn take(&mut self, mut fits: impl FnMut(usize, usize) -> bool) -> Vec<(Candidate, RememberedSet)> {
         let mut taken = Vec::new();
         while let Some(&start) = self.order.front() {
-            match self.members.get(&start).zip(self.sets.len_of(start)) {
+            match self.members.get(start).zip(self.sets.len_of(start)) {
                 Some((next, referrers)) if !fits(next.live, referrers) => break,
                 Some(_) => taken.extend(self.remove(start).and_then(|(candidate, set)| Some((candidate, set?)))),
                 None => self.give_up(start),

@@ -12,6 +12,7 @@ use crate::collect::Turn;
 use crate::faults::Rare;
 use crate::memory::{HoleSet, RegionIndex, RegionKind};
 use crate::mutator::World;
+use crate::small::sort::sort_by_key;
 
 /// The regions between two looks at whether to yield.
 const STEP: usize = 32;
@@ -211,7 +212,7 @@ impl CleanUp {
     }
 
     fn propose(&mut self, allocator: &RegionAllocator, criteria: EvacuationCriteria) -> usize {
-        self.sparse.sort_unstable_by_key(|candidate| (candidate.live, candidate.region));
+        sort_by_key(&mut self.sparse, |candidate| (candidate.live, candidate.region));
         let regions = allocator.sets().old_capacity();
         let sum = |of: fn(&Candidate) -> usize| self.sparse.iter().map(of).sum::<usize>();
         let live = regions.saturating_sub(self.dead_bytes + sum(Candidate::garbage));

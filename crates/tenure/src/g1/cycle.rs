@@ -84,6 +84,7 @@ pub(super) struct Cycle {
 }
 
 impl Cycle {
+    #[inline(never)]
     pub fn new(world: Arc<World>, allocator: Arc<RegionAllocator>) -> Self {
         Self {
             surplus: Surplus::new(Arc::clone(&world), Arc::clone(&allocator)),

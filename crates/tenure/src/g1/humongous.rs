@@ -11,6 +11,7 @@ use crate::address::Address;
 use crate::collect::Collection;
 use crate::faults::Rare;
 use crate::memory::Label;
+use crate::small::{optional, sort::sort};
 use crate::sync::lock;
 
 /// The most references to one humongous object that every pause may have to visit.
@@ -27,7 +28,7 @@ pub(super) fn reclaim(
 ) {
     let (world, memory, regions) = (collection.world, &collection.world.memory, allocator.regions());
     let mut sets = allocator.sets();
-    references.sort_unstable();
+    sort(&mut references);
     for (index, rent) in std::mem::take(&mut sets.counted) {
         let run = regions[index].space.used();
         let [first, end] = [run.start, run.end].map(|at| references.partition_point(|&target| target < at));
@@ -40,7 +41,8 @@ pub(super) fn reclaim(
         let registrations = &mut *lock(&collection.carryover.registrations);
         let is_held = || world.pins.any_in(run) || registrations.finalizables.has_old_in(run) || cycle.needs(run);
         let is_dead = first == end && !is_held();
-        for dead in is_dead.then(|| registrations.droppables.take_old(run)).into_iter().flatten() {
+        let may_have_drops = is_dead && optional::DROPS.is_enabled();
+        for dead in may_have_drops.then(|| registrations.droppables.take_old(run)).into_iter().flatten() {
             collection.report.visits.drops += dead.len();
             // SAFETY: nothing refers to them.
             unsafe { collection.pending_drops.add(world, dead) };

@@ -49,7 +49,8 @@ use crate::events::{Cause, PauseKind, Usage};
 use crate::memory::{HeapRegions, Request};
 use crate::mutator::{Allocator, CREDIT, Grant, Pause, World};
 use crate::object::ObjectRef;
-use crate::os::Instant;
+use crate::os::{self, Instant};
+use crate::small::optional;
 use crate::sync::{lock, try_lock};
 
 /// A mutator that is done assisting sooner than this has found nothing to do.
@@ -70,6 +71,7 @@ pub(crate) struct G1 {
 }
 
 impl G1 {
+    #[inline(never)]
     pub fn new(world: Arc<World>) -> io::Result<Self> {
         let allocator = Arc::new(RegionAllocator::new(Arc::clone(&world), HeapRegions::new(&world.memory)?));
         let policy = Policy::new(&world.options, world.max_heap(), allocator.regions().size());
@@ -280,21 +282,29 @@ impl Collector for G1 {
     }
 
     fn spaces_at(&self, _pause: &Pause<'_>, addresses: &[Address]) -> Vec<Span> {
+        if !os::CAN_SPILL_REGISTERS {
+            return Vec::new();
+        }
         let mut holders: Vec<_> = addresses.iter().map(|&it| self.allocator.regions().holder_of(it)).collect();
         holders.dedup();
         holders.into_iter().filter_map(|index| self.allocator.space_of(index)).collect()
     }
 
     fn unswept(&self, _pause: &Pause<'_>) -> Vec<Span> {
+        if !os::CAN_SPILL_REGISTERS {
+            return Vec::new();
+        }
         self.background.cycle().unscrubbed()
     }
 
     fn verify(&self, _pause: &Pause<'_>) -> Result<(), String> {
+        optional::VERIFIER.assert_enabled();
         self.allocator.recount();
         self.allocator.sets().verify(&self.world.memory, self.allocator.regions())
     }
 
     fn verify_reference(&self, from: Option<Referrer>, target: ObjectRef) -> Result<(), String> {
+        optional::VERIFIER.assert_enabled();
         self.background.cycle().verify_reference(from, target.address())
     }
 }

@@ -76,6 +76,7 @@ pub(super) struct Policy {
 }
 
 impl Policy {
+    #[inline(never)]
     pub fn new(options: &Options, limit: usize, region: usize) -> Self {
         Self {
             options: options.clone(),
@@ -190,8 +191,9 @@ impl Policy {
         let budget = self.capacity().saturating_sub(now.old + now.survivors).max(eden_for_work(0, now.threads));
         let room = budget.min(now.available.saturating_sub(now.survivors + self.reserve()).max(now.available / 2));
         let room = room as f64 * if now.is_marking || now.has_candidates { 0.6 } else { 1.0 };
-        let (survival, holes) = ((self.predictor.survival() * 1.25).clamp(0.15, 1.0), self.usable_holes(now));
-        ((room + holes) / (1.0 + survival)).min(room / 1.15) as usize
+        // `clamp` would link the formatting of floats, for its panic.
+        let (survival, holes) = ((self.predictor.survival() * 1.25).min(1.0), self.usable_holes(now));
+        ((room + holes) / (1.0 + survival.max(0.15))).min(room / 1.15) as usize
     }
 
     fn usable_holes(&self, now: HeapState) -> f64 {

@@ -161,7 +161,7 @@ struct Rebuilder<'a> {
 }
 
 impl Rebuilder<'_> {
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn record(&mut self, slot: Slot, place: Address) {
         if let Some(target) = slot.load(&self.memory.encoding).map(ObjectRef::address)
             && self.memory.region_table.label_of(target) == Label::Remembered
@@ -172,13 +172,13 @@ impl Rebuilder<'_> {
 }
 
 impl Visitor for Rebuilder<'_> {
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn slot(&mut self, slot: Slot) {
         self.record(slot, slot.address());
     }
 
     fn cell(&mut self, cell: LockedCell<'_>) {
-        match self.is_concurrent.then(|| cell.try_lock()) {
+        match (os::HAS_THREADS && self.is_concurrent).then(|| cell.try_lock()) {
             Some(None) => lock_unshielded(self.taken).push(cell.card()),
             _held => cell.contents.scan(&mut EachSlot(|slot| self.record(slot, cell.card().address()))),
         }

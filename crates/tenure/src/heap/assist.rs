@@ -20,7 +20,7 @@ const NAP: Duration = Duration::from_micros(100);
 impl Runtime {
     /// Serves the delay by which the collector slows a mutator that allocates faster than it can mark.
     pub(super) fn serve_delay(&self, active: &mut Active) {
-        let Some(delay) = active.local().delay.take() else { return };
+        let Some(delay) = active.local().delay.take().filter(|_| os::HAS_THREADS) else { return };
         self.world.memory.hooks.count(Rare::Throttled);
         let deadline = Instant::now() + delay;
         let is_served = || Instant::now() >= deadline && !self.collector().is_catching_up();

@@ -16,6 +16,7 @@ use crate::inspect::walk::LiveHeap;
 use crate::mutator::{Active, CREDIT, Local, Pause, QueueId};
 use crate::os;
 use crate::profile::Profile;
+use crate::small::optional;
 use crate::sync::{fatal, lock};
 
 /// HotSpot's.
@@ -98,6 +99,9 @@ impl Runtime {
     /// Serves the flags that end in `OnOutOfMemoryError`, for an error that is about to reach the program.
     #[cold]
     pub fn note_out_of_memory(&self, active: &mut Active, error: &OutOfMemory) {
+        if !optional::FLAGS.is_enabled() {
+            return;
+        }
         let options = &self.world.options;
         if os::HAS_FILES && options.heap_dump_on_out_of_memory && !error.is_blocked() {
             if !self.has_dumped.swap(true, Relaxed) {

@@ -39,6 +39,7 @@ use crate::object::TagScheme;
 use crate::options::{self, Options};
 use crate::os::{self, Instant};
 use crate::parallel::Parallel;
+use crate::small::optional;
 use crate::sync::lock;
 
 /// The bytes that one worker pre-touches at a time.
@@ -60,10 +61,11 @@ pub(crate) struct Runtime {
     has_dumped: AtomicBool,
     observers: Observers,
     profiler: Option<Profiler>,
-    _forks: os::Participation,
+    _forks: Option<os::Participation>,
 }
 
 impl Runtime {
+    #[inline(never)]
     pub fn new(options: Options, tags: TagScheme) -> Result<Self, BuildError> {
         os::stay_loaded();
         let created = Instant::now();
@@ -73,7 +75,10 @@ impl Runtime {
             _ if !os::SHARES_ADDRESS_SPACE && world.options.checks_roots_and_barriers => {
                 Box::new(Checking::new(Arc::clone(&world)).map_err(BuildError::Memory)?)
             }
-            options::Collector::Parallel => Box::new(Parallel::new(Arc::clone(&world))),
+            options::Collector::Parallel => {
+                optional::PARALLEL.assert_enabled();
+                Box::new(Parallel::new(Arc::clone(&world)))
+            }
             options::Collector::G1 => Box::new(G1::new(Arc::clone(&world)).map_err(BuildError::Memory)?),
         };
         let engine = Engine::new(&world).map_err(BuildError::Memory)?;
@@ -84,7 +89,7 @@ impl Runtime {
         world.first_tlab_size.store(pauses.tlabs.first_size(usage.eden.capacity), Relaxed);
         let observers = Observers::open(&world, created, usage, collector.region_size()).map_err(BuildError::Output)?;
         Ok(Self {
-            _forks: os::Participation::new(Arc::<World>::downgrade(&world)),
+            _forks: os::Participation::new(&world),
             monitor: Monitor::new(&world.options, collector.is_concurrent()),
             drops: Drops::new(world.owner.home),
             profiler: world.options.profile_interval.map(|_| Profiler::default()),
@@ -184,6 +189,7 @@ impl Runtime {
 fn commit_budget(world: &World, collector: &dyn Collector, workers: &Workers) -> std::io::Result<()> {
     let untouched = collector.commit_budget()?;
     if world.options.pre_touch {
+        optional::PRE_TOUCH.assert_enabled();
         let steps: Vec<Span> = untouched.iter().flat_map(|span| span.pieces(PRE_TOUCH_STEP)).collect();
         workers.fold(&steps, steps.len() > 4, |(): &mut (), &step| world.memory.pre_touch(step));
     }
@@ -225,12 +231,14 @@ impl Drop for Runtime {
         // This also ends concurrent marking, which could be reading what is about to be dropped.
         self.collector = None;
         let carryover = &mut self.pauses.get_mut().unwrap_or_else(PoisonError::into_inner).engine.carryover;
-        self.world.safepoints.members().iter().for_each(|local| local.drain_logs(&mut carryover.logs));
-        let new = std::mem::take(&mut carryover.logs.droppables).into_chunks();
-        let listed = lock(&carryover.registrations).droppables.take(Scope::All);
-        for object in listed.into_iter().chain(new).flatten() {
-            // SAFETY: with the last handle and mutator gone, no object can be reached again.
-            unsafe { drop_object(object, object.header(), self.world.owner.home) };
+        if optional::DROPS.is_enabled() {
+            self.world.safepoints.members().iter().for_each(|local| local.drain_logs(&mut carryover.logs));
+            let new = std::mem::take(&mut carryover.logs.droppables).into_chunks();
+            let listed = lock(&carryover.registrations).droppables.take(Scope::All);
+            for object in listed.into_iter().chain(new).flatten() {
+                // SAFETY: with the last handle and mutator gone, no object can be reached again.
+                unsafe { drop_object(object, object.header(), self.world.owner.home) };
+            }
         }
         self.world.roots.close();
     }

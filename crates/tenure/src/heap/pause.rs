@@ -10,6 +10,7 @@ use crate::inspect::region_map::RegionMap;
 use crate::inspect::verify::verify;
 use crate::mutator::{GlobalTlabStats, Interval, Local, Pause, Stop, World};
 use crate::os::{self, Instant};
+use crate::small::optional;
 use crate::sync::{abort_on_panic, fatal, lock};
 
 /// What lasts from one pause to the next.
@@ -200,6 +201,7 @@ impl Runtime {
 
     fn map_regions(&self, pause: &Pause<'_>, report: &mut PauseReport) {
         if self.world.options.maps_regions {
+            optional::REGION_MAPS.assert_enabled();
             report.region_maps.push(RegionMap::new(&self.world.memory, &self.collector().spaces(pause)));
         }
     }
@@ -217,6 +219,7 @@ impl Runtime {
 
     fn verify_if(&self, is_wanted: bool, when: &str, collection: &mut Collection<'_>) {
         if is_wanted {
+            optional::VERIFIER.assert_enabled();
             let started = Instant::now();
             if let Err(fault) = verify(collection, self.collector()) {
                 self.observers.write_log();

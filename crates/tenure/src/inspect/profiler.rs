@@ -14,6 +14,7 @@ use crate::address::{Address, WORD};
 use crate::mutator::{Local, NewSample, Pause, Reporter, Rooted, World};
 use crate::object::{ObjectRef, Slot, SlotKind, Tracer};
 use crate::profile::{Estimate, Profile, Site, StackId};
+use crate::small::optional;
 use crate::sync::{lock, lock_unshielded};
 
 #[derive(Default)]
@@ -75,6 +76,7 @@ impl Sample {
 impl Profiler {
     /// Comes before the mutators hand over their logs, since it may make a root.
     pub fn begin_pause(&self, pause: &Pause<'_>, local: &Local) {
+        optional::PROFILER.assert_enabled();
         let new = pause.members.iter().flat_map(|(member, _)| member.sampler.take_new());
         // A fork may have caught a mutator between taking memory and writing a header.
         let is_torn = local.world().is_torn.load(Relaxed);
@@ -94,6 +96,7 @@ impl Profiler {
 
     /// For after a collection that has emptied eden.
     pub fn count_survivors(&self, _pause: &Pause<'_>) {
+        optional::PROFILER.assert_enabled();
         let Followed { samples, survivors, swept, sites, .. } = &mut *lock(&self.followed);
         samples.extract_if(*survivors.., |sample| !sample.is_alive()).for_each(drop);
         samples[*survivors..].iter().for_each(|sample| sites[sample.site].survived.add(sample.amount));

@@ -14,6 +14,7 @@ use crate::collect::{Collection, Collector, Referrer};
 use crate::memory::{Bitmap, CARD, Card, CardState, Label, Memory};
 use crate::mutator::RootNode;
 use crate::object::{self, CellCard, EachSlot, LockedCell, ObjectRef, Slot, Visitor};
+use crate::small::sort::sort;
 
 /// Returns the first fault that it finds.
 pub(crate) fn verify(collection: &Collection<'_>, collector: &dyn Collector) -> Result<(), String> {
@@ -52,7 +53,7 @@ pub(crate) fn verify(collection: &Collection<'_>, collector: &dyn Collector) -> 
 fn verify_holes(memory: &Memory, spans: &[Span]) -> Result<(), String> {
     let old_holes = [memory.old_holes.all(), memory.batches.all()].concat();
     for (mut holes, label) in [(memory.young_holes.all(), Label::Young), (old_holes, Label::Old)] {
-        holes.sort_unstable();
+        sort(&mut holes);
         holes
             .windows(2)
             .find(|pair| pair[0].end > pair[1].start)

@@ -177,7 +177,7 @@ impl HoleCache {
     }
 
     /// A hole of at least `size` bytes, which has been [claimed](Memory::claim).
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn take(&mut self, memory: &Memory, size: usize) -> Option<Span> {
         let mut class = class_of(size.max(SHORTEST_BATCHED)).max(self.first_class);
         loop {
@@ -197,7 +197,7 @@ impl HoleCache {
     }
 
     /// The next hole of the class, or one of those after it, if only that is long enough.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn pop(&mut self, memory: &Memory, class: usize, size: usize) -> Option<Span> {
         let holes = &mut self.classes[class];
         if holes.is_empty() {
@@ -219,7 +219,7 @@ impl HoleCache {
         Some(hole.span())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn push(&mut self, hole: Span, class: usize) {
         if class >= self.first_class {
             self.classes[class].push(Hole::new(hole));
@@ -228,7 +228,7 @@ impl HoleCache {
     }
 
     /// Keeps a filler in old memory for another object, if it is worth that. It is shorter than [`LONG_HOLE`].
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn keep(&mut self, rest: Span) {
         if rest.len() >= SHORTEST_BATCHED {
             self.push(rest, class_of(rest.len()));

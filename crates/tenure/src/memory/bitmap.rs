@@ -23,7 +23,7 @@ fn bit(address: Address) -> usize {
 }
 
 /// The bits of `block` that lie under `span`, which overlaps it.
-#[inline(always)]
+#[cfg_attr(not(tenure_small), inline(always))]
 fn mask(block: Address, span: Span) -> u64 {
     (u64::MAX << (span.start.above(block) / WORD)) & (u64::MAX >> ((block + BLOCK).above(span.end) / WORD))
 }
@@ -33,7 +33,7 @@ impl Bitmap {
         SideTable::new(heap, BLOCK).map(Self)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn cell(&self, address: Address) -> &AtomicU64 {
         self.0.at_shift(address, BLOCK_SHIFT)
     }
@@ -49,13 +49,13 @@ impl Bitmap {
         self.cell(address).load(Relaxed)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn is_marked(&self, address: Address) -> bool {
         self.block(address) >> bit(address) & 1 != 0
     }
 
     /// Marks an object, and says whether this call was the first to. `SHARED` if other threads are marking too.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn mark<const SHARED: bool>(&self, start: Address, size: usize) -> bool {
         let (first, words) = (bit(start), size / WORD);
         let fits = first + words <= 64;
@@ -135,7 +135,7 @@ impl Bitmap {
         self.next_set(span, u64::MAX)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn next_set(&self, span: Span, invert: u64) -> Address {
         let mut block = span.start.align_down(BLOCK);
         let mut bits = (self.block(block) ^ invert) & (u64::MAX << bit(span.start));

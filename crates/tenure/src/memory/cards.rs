@@ -64,18 +64,18 @@ impl CardTable {
         Span::at(self.heap_start + ((card.0 as usize) << CARD_SHIFT), CARD)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn is(&self, address: Address, state: CardState) -> bool {
         self.table.at_shift(address, CARD_SHIFT).load(Relaxed) == state as u8
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn set(&self, address: Address, state: CardState) {
         self.table.at_shift(address, CARD_SHIFT).store(state as u8, Relaxed);
     }
 
     /// Dirties a clean card and logs it. Two threads may both do so; the pause drops the duplicate.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn dirty(&self, address: Address, log: &mut Vec<Card>) {
         if self.is(address, CardState::Clean) {
             self.set(address, CardState::Dirty);

@@ -98,6 +98,7 @@ impl Memory {
         }
     }
 
+    #[inline(never)]
     fn reserve_exactly(limit: usize, options: &Options, tags: TagScheme) -> io::Result<Self> {
         // The options check the region size only under G1, and only against the limit that was asked for.
         let given = options.region_size.filter(|size| limit / size >= MIN_REGIONS);
@@ -126,7 +127,9 @@ impl Memory {
             cards: CardTable::new(span)?,
             decoy_cards: options.checks_roots_and_barriers.then(|| SideTable::new(span, CARD)).transpose()?,
             starts: ObjectStarts::new(span)?,
-            young_starts: options.conservative_roots.then(|| YoungStarts::new(span)).transpose()?,
+            young_starts: (os::CAN_SPILL_REGISTERS && options.conservative_roots)
+                .then(|| YoungStarts::new(span))
+                .transpose()?,
             marks: Bitmap::new(span)?,
             mark_limits: SideTable::new(span, region_size)?,
             young_holes: Holes::default(),
@@ -167,7 +170,7 @@ impl Memory {
 
     /// Makes part of an old hole the caller's. What is put inside a marking's snapshot is alive by definition, so that is
     /// marked beforehand: whoever finds such an object through a reference then finds its mark too.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn claim(&self, taken: Span) {
         os::set_poisoned(taken.range(), false);
         if taken.start < self.mark_limits.at(taken.start).get() {
@@ -194,10 +197,11 @@ impl Memory {
     }
 
     /// Takes note of the start of memory that has just been allocated.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn note_allocation(&self, start: Address) {
         // Marking may free old memory, and eden take it, before the young starts are next forgotten.
-        if let Some(young_starts) = &self.young_starts
+        if os::CAN_SPILL_REGISTERS
+            && let Some(young_starts) = &self.young_starts
             && self.region_table.label_of(start).is_young()
         {
             young_starts.record(start);

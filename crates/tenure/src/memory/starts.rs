@@ -25,7 +25,7 @@ impl ObjectStarts {
         self.0.at_shift(address, CARD_SHIFT)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn record(&self, start: Address, size: usize) {
         self.entry(start).store((start.get() % CARD / WORD) as u8, Relaxed);
         if size > CARD {

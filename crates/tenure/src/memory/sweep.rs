@@ -7,6 +7,7 @@ use super::{Holes, Label, Memory};
 use crate::address::{Span, WORD};
 use crate::object::{self, ObjectRef};
 use crate::os;
+use crate::small::sort::sort;
 
 /// The gaps that one worker has found worth offering.
 pub(crate) struct Sweep<'a> {
@@ -113,7 +114,7 @@ impl Memory {
     pub unsafe fn publish_cuts(&self) {
         for mut rests in [&self.young_holes, &self.old_holes].map(Holes::take_rests) {
             // Of the cuts from one hole, the last left the least.
-            rests.sort_unstable();
+            sort(&mut rests);
             rests.dedup_by_key(|rest| rest.start);
             // SAFETY: by the caller; this is what is left of the hole.
             rests.iter().for_each(|&rest| unsafe { object::fill(rest) });

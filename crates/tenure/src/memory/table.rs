@@ -59,7 +59,7 @@ impl<T: Zeroed> SideTable<T> {
         self.shift
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn at(&self, address: Address) -> &T {
         self.at_shift(address, self.shift)
     }

@@ -3,12 +3,12 @@
 //! To every walk such an object is a filler. Until it is dropped, its regions are not freed, lend no new hole, and
 //! have nothing moved into them. Pauses claim the regions, and whichever thread runs the drops releases them.
 
-use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::address::{Address, Span};
+use crate::small::OrderedMap;
 use crate::sync::lock;
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ struct Claims {
 }
 
 pub(crate) struct UndroppedRegions {
-    regions: Mutex<BTreeMap<Address, Claims>>,
+    regions: Mutex<OrderedMap<Address, Claims>>,
     has_any: AtomicBool,
     region_size: usize,
 }
@@ -41,13 +41,13 @@ impl UndroppedRegions {
     fn change(&self, extents: &[Span], change: fn(&mut usize)) {
         let mut regions = lock(&self.regions);
         for (index, region) in extents.iter().flat_map(|extent| extent.pieces(self.region_size).enumerate()) {
-            let claims = regions.entry(region.start).or_default();
+            let claims = regions.get_or_insert_with(region.start, Claims::default);
             change(&mut claims.all);
             if index > 0 {
                 change(&mut claims.from_below);
             }
             if claims.all == 0 {
-                regions.remove(&region.start);
+                regions.remove(region.start);
             }
         }
         // Release pairs with `is_empty`: whoever reuses the memory does so after the drops.
@@ -70,7 +70,7 @@ impl UndroppedRegions {
     pub fn extents(&self) -> Vec<Span> {
         let mut extents: Vec<Span> = Vec::new();
         if !self.is_empty() {
-            for (&start, claims) in lock(&self.regions).iter() {
+            for (start, claims) in lock(&self.regions).iter() {
                 match extents.last_mut().filter(|_| claims.from_below > 0) {
                     Some(extent) => extent.end = start + self.region_size,
                     None => extents.push(Span::at(start, self.region_size)),

@@ -55,7 +55,7 @@ impl Local {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub(super) fn allocate_unsampled(&self, allocator: &dyn Allocator, size: usize) -> Option<Address> {
         if self.world().pretenuring.is_on() {
             return self.allocate_pretenured(allocator, size).or_else(|| self.allocate_outside_buffer(allocator, size));

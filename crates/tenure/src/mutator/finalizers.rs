@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::{Local, Rooted};
 use crate::memory::Label;
 use crate::object::{ObjectRef, Shape, SlotKind, Trace, Tracer};
+use crate::small::{Key, optional};
 use crate::sync::lock;
 
 /// A root holds this many waiting objects. Taking one has the next pause scan the rest.
@@ -15,6 +16,16 @@ const OBJECTS_PER_ROOT: usize = 64;
 /// Names a queue. Unlike a counted reference, it is copied and dropped without a write that workers would contend for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct QueueId(u64);
+
+impl Key for QueueId {
+    fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+}
 
 /// A registration. It lapses with its queue.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -84,6 +95,7 @@ struct Directory {
 
 impl ReadyQueues {
     pub fn create(&self) -> Arc<ReadyQueue> {
+        optional::FINALIZERS.enable();
         let directory = &mut *lock(&self.0);
         if directory.queues.len() > 2 * directory.open {
             directory.queues.retain(|_, queue| queue.strong_count() > 0);

@@ -93,7 +93,7 @@ impl World {
     /// Says whether a fork has torn the heap, and if so clears the marks on the cards and roots that no log names any
     /// longer. The pause is a full collection, and `logs` are all that it has been handed.
     pub fn mend_tear(&self, pause: &Pause<'_>, logs: &mut Logs) -> bool {
-        let is_torn = self.is_torn.swap(false, Relaxed);
+        let is_torn = os::HAS_THREADS && self.is_torn.swap(false, Relaxed);
         if is_torn {
             let memory = &self.memory;
             let cards = memory.region_table.committed_parts(memory.span).flat_map(|part| part.pieces(CARD));

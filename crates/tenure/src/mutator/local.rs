@@ -20,6 +20,7 @@ use crate::address::{Address, Span};
 use crate::memory::Card;
 use crate::object::{ObjectRef, TagScheme};
 use crate::os;
+use crate::small::optional;
 
 /// What a mutator has done since the last pause that the next one must know.
 #[derive(Default)]
@@ -175,6 +176,7 @@ impl Local {
 
     #[inline]
     pub fn register_droppable(&self, object: ObjectRef) {
+        optional::DROPS.enable();
         self.logs.borrow_mut().droppables.push(object);
     }
 

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::ThreadId;
 
 use crate::os;
+use crate::small::optional;
 use crate::sync::{contain_panic, lock};
 
 /// A value that only its owner may touch.
@@ -33,6 +34,7 @@ impl Mailbox {
     /// # Safety
     /// The value may be dropped on `owner`.
     pub unsafe fn post(&self, owner: ThreadId, value: Box<dyn Any>) {
+        optional::MAIL.enable();
         let mut letters = lock(&self.letters);
         letters.entry(owner).or_default().push(Letter(ManuallyDrop::new(value)));
         self.has_letters.store(true, Relaxed);
@@ -46,6 +48,7 @@ impl Mailbox {
 
     #[cold]
     fn take_locked(&self) -> Option<Mail> {
+        optional::MAIL.assert_enabled();
         let mut letters = lock(&self.letters);
         let ours = letters.remove(&os::current_thread_id()?)?;
         self.has_letters.store(!letters.is_empty(), Relaxed);

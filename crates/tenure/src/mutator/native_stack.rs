@@ -55,6 +55,11 @@ impl NativeStack {
 }
 
 impl Local {
+    #[inline(always)]
+    fn has_conservative_roots(&self) -> bool {
+        os::CAN_SPILL_REGISTERS && self.world().options.conservative_roots
+    }
+
     /// Runs `work` for a mutator that was parked a moment ago, and then forgets the words that it copied. A pause
     /// meanwhile reads only those: it holds nothing else yet, and may be on a fibre's stack that it has yet to declare.
     #[inline(always)]
@@ -81,10 +86,7 @@ impl Local {
             }
         }
         // Between an outer exposure and this are only the library's frames, which hold no reference.
-        if !self.world().options.conservative_roots
-            || self.stack.exposed.get().is_some()
-            || self.stack.is_arriving.get()
-        {
+        if !self.has_conservative_roots() || self.stack.exposed.get().is_some() || self.stack.is_arriving.get() {
             return work();
         }
         os::with_registers_spilled(|lowest| {
@@ -97,7 +99,7 @@ impl Local {
     /// For an active mutator that is about to park.
     #[inline]
     pub fn copy_stack_words(&self) {
-        if self.world().options.conservative_roots {
+        if self.has_conservative_roots() {
             os::with_registers_spilled(|lowest| {
                 // SAFETY: these are the callers' frames.
                 unsafe { self.guess(self.stack.frames_above(lowest), &mut self.stack.copied.borrow_mut()) };
@@ -128,7 +130,7 @@ impl Local {
 
     /// For an inactive mutator that gets an owner, or loses it.
     pub fn set_owned(&self, is_owned: bool) {
-        if self.world().options.conservative_roots {
+        if self.has_conservative_roots() {
             let found = &mut *lock(&self.stack.found);
             self.world().pins.replace_found(&mut found.objects, Vec::new());
             found.is_abandoned = !is_owned;

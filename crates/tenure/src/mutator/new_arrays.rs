@@ -22,7 +22,7 @@ struct CardDirtier<'a> {
 }
 
 impl Visitor for CardDirtier<'_> {
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn slot(&mut self, slot: Slot) {
         let memory = self.memory;
         if slot.target(&memory.encoding).is_some_and(|target| memory.region_table.label_of(target) != Label::Old) {

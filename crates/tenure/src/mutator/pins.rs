@@ -3,14 +3,13 @@
 //! Marking has to see the pins as they were when it began, and reads them while the mutators run. So a shard that it has
 //! yet to read keeps a list of the pins that have gone since.
 
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Pause;
 use crate::address::{Address, Span};
 use crate::object::ObjectRef;
+use crate::small::{OrderedMap, optional, sort::merge_by_key};
 use crate::sync::{Padded, lock};
 
 /// Regions take turns at this many locks.
@@ -28,9 +27,9 @@ type Counts = [u64; 2];
 
 #[derive(Default)]
 struct Shard {
-    pins: Mutex<BTreeMap<Address, Counts>>,
+    pins: Mutex<OrderedMap<Address, Counts>>,
     /// `Some` while marking has yet to read the shard. Its lock comes after that of `pins`.
-    gone: Mutex<Option<BTreeSet<ObjectRef>>>,
+    gone: Mutex<Option<OrderedMap<Address, ObjectRef>>>,
     /// Spares pauses the lock. Only an active thread can set it, so the safepoint orders that before a pause's look.
     has_pins: AtomicBool,
 }
@@ -42,7 +41,7 @@ pub(crate) struct Pins {
 
 impl Pins {
     pub(super) fn new(region_size: usize) -> Self {
-        Self { shards: Default::default(), region_size }
+        Self { shards: std::array::from_fn(|_| Padded::default()), region_size }
     }
 
     fn shard(&self, address: Address) -> &Shard {
@@ -61,7 +60,7 @@ impl Pins {
 
     /// Whether the program has pinned the object itself.
     pub fn was_asked_for(&self, object: ObjectRef) -> bool {
-        lock(&self.shard(object.address()).pins).get(&object.address()).is_some_and(|it| it[Reason::Asked as usize] > 0)
+        lock(&self.shard(object.address()).pins).get(object.address()).is_some_and(|it| it[Reason::Asked as usize] > 0)
     }
 
     /// Replaces what is pinned for some ambiguous words, and returns the new objects. Both lists are in address order.
@@ -76,29 +75,32 @@ impl Pins {
     }
 
     fn add_for(&self, reason: Reason, object: ObjectRef) {
+        optional::PINS.enable();
         let shard = self.shard(object.address());
         let mut pins = lock(&shard.pins);
-        pins.entry(object.address()).or_default()[reason as usize] += 1;
+        pins.get_or_insert_with(object.address(), Counts::default)[reason as usize] += 1;
         shard.has_pins.store(true, Relaxed);
     }
 
     fn remove_for(&self, reason: Reason, object: ObjectRef) -> bool {
         let shard = self.shard(object.address());
         let mut pins = lock(&shard.pins);
-        let Entry::Occupied(mut pin) = pins.entry(object.address()) else { return false };
-        let Some(count) = pin.get()[reason as usize].checked_sub(1) else { return false };
-        pin.get_mut()[reason as usize] = count;
-        if *pin.get() == [0; 2] {
-            pin.remove();
-            lock(&shard.gone).iter_mut().for_each(|gone| _ = gone.insert(object));
+        let mut was_pinned = false;
+        let count_down = |counts: &mut Counts| {
+            was_pinned = counts[reason as usize] > 0;
+            counts[reason as usize] -= u64::from(was_pinned);
+            *counts == [0; 2]
+        };
+        if pins.remove_if(object.address(), count_down) {
+            lock(&shard.gone).iter_mut().for_each(|gone| _ = gone.insert(object.address(), object));
             shard.has_pins.store(!pins.is_empty(), Relaxed);
         }
-        true
+        was_pinned
     }
 
     pub fn take_snapshot(&self, _pause: &Pause<'_>) {
         for shard in self.shards.iter().filter(|shard| shard.has_pins.load(Relaxed)) {
-            *lock(&shard.gone) = Some(BTreeSet::new());
+            *lock(&shard.gone) = Some(OrderedMap::default());
         }
     }
 
@@ -107,7 +109,8 @@ impl Pins {
         self.shards.iter().find_map(|shard| {
             let pins = lock(&shard.pins);
             let gone = lock(&shard.gone).take()?;
-            Some(gone.into_iter().chain(pins.iter().map(object_of)).collect())
+            optional::PINS.assert_enabled();
+            Some(gone.iter().map(|(_, &object)| object).chain(pins.iter().map(object_of)).collect())
         })
     }
 
@@ -119,11 +122,16 @@ impl Pins {
 
     /// Whether a pinned object starts in a region under `span`. Outside a pause, that is only a hint.
     pub fn any_in(&self, span: Span) -> bool {
-        self.regions(span).any(|(region, shard)| lock(&shard.pins).range(region.start..region.end).next().is_some())
+        let has_pin =
+            |(region, shard): (Span, &Shard)| lock(&shard.pins).range(region.start..region.end).next().is_some();
+        optional::PINS.is_enabled() && self.regions(span).any(has_pin)
     }
 
     /// Those that start in the regions under `spans`.
     pub fn within(&self, _pause: &Pause<'_>, spans: &[Span]) -> Vec<ObjectRef> {
+        if !optional::PINS.is_enabled() {
+            return Vec::new();
+        }
         let mut found = Vec::new();
         for (region, shard) in spans.iter().flat_map(|&span| self.regions(span)) {
             found.extend(lock(&shard.pins).range(region.start..region.end).map(object_of));
@@ -133,16 +141,19 @@ impl Pins {
 
     /// In address order.
     pub fn all(&self, _pause: &Pause<'_>) -> Vec<ObjectRef> {
+        if !optional::PINS.is_enabled() {
+            return Vec::new();
+        }
         let mut found = Vec::new();
         for shard in self.shards.iter().filter(|shard| shard.has_pins.load(Relaxed)) {
             found.extend(lock(&shard.pins).iter().map(object_of));
         }
-        found.sort();
+        merge_by_key(&mut found, |&object| object);
         found
     }
 }
 
-fn object_of((&address, _): (&Address, &Counts)) -> ObjectRef {
+fn object_of((address, _): (Address, &Counts)) -> ObjectRef {
     // SAFETY: it is pinned, and only a later pause than the caller's could move or free it.
     unsafe { ObjectRef::new(address) }
 }

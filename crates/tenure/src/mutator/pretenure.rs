@@ -87,7 +87,7 @@ pub(super) struct OldBuffers {
 }
 
 impl OldBuffers {
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn end_step(&mut self, memory: &Memory, top: Address) {
         if top > self.step {
             memory.starts.record(self.step, top - self.step);
@@ -98,7 +98,7 @@ impl OldBuffers {
 
     /// # Safety
     /// `rest` is what is left of this mutator's buffer.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     unsafe fn leave(&mut self, memory: &Memory, rest: Span) {
         // SAFETY: by the caller.
         unsafe { memory.fill_old(rest) };

@@ -115,7 +115,7 @@ impl RootNode {
     }
 
     /// Lists a node that no other thread is listing.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn list(self, list: &mut Chunks<Self>) {
         if !self.is_listed() {
             self.stay_listed();

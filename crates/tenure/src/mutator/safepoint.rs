@@ -182,7 +182,7 @@ impl<T: Poll> Safepoints<T> {
     /// Takes a wanted member off the stopper's hands, on its own thread.
     fn count_out(&self, table: &mut Table, id: MemberId) {
         self.records[id].set_status(Status::Away);
-        if self.wanted.fetch_sub(1, Relaxed) == 1 {
+        if self.wanted.fetch_sub(1, Relaxed) == 1 && os::HAS_THREADS {
             self.all_stopped.wake_all();
             table.last_to_stop = Some(ThreadName::of_this_thread());
         }
@@ -336,7 +336,7 @@ impl WaitQueue {
 
     /// For after the change.
     fn wake_all(&self) {
-        if *lock_unshielded(&self.sleepers) > 0 {
+        if os::HAS_THREADS && *lock_unshielded(&self.sleepers) > 0 {
             self.condvar.notify_all();
         }
     }

@@ -14,6 +14,7 @@ use super::{Allocator, Local, World};
 use crate::address::{Address, WORD};
 use crate::os::Shield;
 use crate::profile::{Stack, StackId};
+use crate::small::optional;
 use crate::sync::{contain_panic, lock};
 
 /// Memory that has been sampled. By the next pause it holds an object, or else a filler.
@@ -46,13 +47,14 @@ pub(crate) struct Sampler {
 impl Sampler {
     pub(super) fn new(world: &World) -> Self {
         let Some(interval) = world.options.profile_interval else { return Self::default() };
+        optional::PROFILER.assert_enabled();
         let seed = if world.options.deterministic { 0 } else { RandomState::new().hash_one(()) };
         Self { interval, random: seed.into(), ..Self::default() }
     }
 
     #[inline(always)]
     pub fn is_on(&self) -> bool {
-        self.interval != 0
+        optional::PROFILER.is_enabled() && self.interval != 0
     }
 
     #[inline(always)]

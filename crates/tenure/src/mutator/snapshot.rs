@@ -82,7 +82,7 @@ impl Local {
     }
 
     /// The barrier before a store to `slot`, or a read of a weak one.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn keep_referent(&self, slot: Slot) {
         let world = self.world();
         if world.snapshot.state.load(Relaxed) == CLEARING {

@@ -80,7 +80,7 @@ impl Tlab {
     }
 
     /// Allocates beyond the watermark, if the buffer has room.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub(super) fn allocate_past_watermark(&self, size: usize) -> Option<Address> {
         if size > self.free() {
             return None;

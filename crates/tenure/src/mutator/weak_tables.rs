@@ -4,21 +4,22 @@
 //! lock, and the key last. A mutator passes the key to a barrier before it writes the other slots. It then either waits for
 //! that lock or finds the key gone, and nothing that it writes afterwards is cleared.
 
-use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use crate::address::{Address, Span};
 use crate::memory::Memory;
 use crate::object::{Entry, ObjectRef, Slot, Visitor};
+use crate::small::{OrderedMap, optional};
 use crate::sync::lock;
 
 /// The tables in which the running cycle has met an unmarked key. They are marked, and so neither move nor die.
 #[derive(Default)]
-pub(crate) struct WeakTables(Mutex<BTreeSet<Address>>);
+pub(crate) struct WeakTables(Mutex<OrderedMap<Address, ()>>);
 
 impl WeakTables {
     pub fn add(&self, tables: &[ObjectRef]) {
-        lock(&self.0).extend(tables.iter().map(|table| table.address()));
+        let mut known = lock(&self.0);
+        tables.iter().for_each(|table| _ = known.insert(table.address(), ()));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -38,7 +39,9 @@ impl WeakTables {
     /// The same for the entry that has a slot at this address, if there is one.
     pub(super) fn clear_if_dead_at(&self, memory: &Memory, slot: Address) {
         let tables = lock(&self.0);
-        if let Some(&table) = tables.range(..=slot).next_back() {
+        if optional::WEAK.is_enabled()
+            && let Some((table, ())) = tables.range(..=slot).next_back()
+        {
             // SAFETY: it is marked.
             let table = unsafe { ObjectRef::new(table) };
             let descriptor = table.header().descriptor();

@@ -68,6 +68,7 @@ pub(crate) struct World {
 }
 
 impl World {
+    #[inline(never)]
     pub fn new(options: Options, memory: Memory) -> Self {
         let owner = Owner::new(options.confinement);
         Self {

@@ -250,7 +250,7 @@ impl Descriptor {
     }
 
     /// The size of an array of `length` elements; `usize::MAX` if no heap could hold it.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub const fn array_size(&self, length: usize) -> usize {
         const LARGEST: usize = 1 << if usize::BITS > 32 { 60 } else { 31 };
         if self.stride != 0 && length > LARGEST / self.stride {

@@ -9,6 +9,7 @@ use std::cell::UnsafeCell;
 
 use super::{HashState, Header, ObjectRef};
 use crate::address::{Address, WORD};
+use crate::small::{optional, sort::sort_by_key};
 
 /// An entry is the object's distance from its page's start, above its origin. Both are in words.
 const ORIGIN_BITS: u32 = 45;
@@ -87,6 +88,7 @@ unsafe impl Sync for IdentityHashes {}
 impl IdentityHashes {
     /// The object's hash, which it is given now if it has none.
     pub fn assign(&self, object: ObjectRef, salt: u64) -> u64 {
+        optional::HASHES.enable();
         let mut header = object.header();
         if !header.is_hashed() {
             let hashed = header.with_hash_state(HashState::ByAddress).with_salt(salt);
@@ -113,6 +115,7 @@ impl IdentityHashes {
     /// The origin of a hashed object whose hash is not appended.
     #[inline]
     pub fn origin<'a>(&'a self, object: ObjectRef, header: Header, reader: &mut Reader<'a>) -> Address {
+        optional::HASHES.assert_enabled();
         let address = object.address();
         if header.hash_state() != HashState::InTable {
             return address;
@@ -128,7 +131,9 @@ impl IdentityHashes {
     /// # Safety
     /// A pause is running, and none of its workers or readers is left.
     pub unsafe fn replace(&self, mut tables: [Origins; 2]) {
-        tables.iter_mut().for_each(|table| table.pages.sort_unstable_by_key(|page| page.start));
+        if optional::HASHES.is_enabled() {
+            tables.iter_mut().for_each(|table| sort_by_key(&mut table.pages, |page| page.start));
+        }
         // SAFETY: by the caller.
         unsafe { *self.0.get() = tables };
     }

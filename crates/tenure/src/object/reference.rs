@@ -68,7 +68,7 @@ impl ObjectRef {
     }
 
     /// The size without an appended hash. The header is passed in because a second load could find it forwarded.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn bare_size(self, header: Header) -> usize {
         let descriptor = header.descriptor();
         match descriptor.stride {
@@ -77,7 +77,7 @@ impl ObjectRef {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn size(self, header: Header) -> usize {
         self.bare_size(header) + header.appended_bytes()
     }
@@ -86,7 +86,7 @@ impl ObjectRef {
     ///
     /// # Safety
     /// It fits the descriptor, and nothing else is using it: it is new, or dead.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub unsafe fn owned_bytes(self, descriptor: &Descriptor) -> isize {
         let element = |index| self.address() + descriptor.fixed_size + index * descriptor.stride;
         // SAFETY: by the caller.
@@ -101,7 +101,7 @@ impl ObjectRef {
     }
 
     /// The bytes of an object that has not been forwarded.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn span(self) -> Span {
         Span::at(self.address(), self.size(self.header()))
     }

@@ -4,14 +4,38 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
-use super::{Descriptor, Entry, Kind, ObjectRef, Part, Slot, SlotKind, SlotMap, Specials, TraceFn, Tracer};
+use super::{Descriptor, Entry, Kind, ObjectRef, Part, Slot, SlotKind, SlotMap, TraceFn, Tracer};
 use crate::address::{Address, Span};
+use crate::small::{IS_SMALL, optional};
 
-/// Whether the less common layouts share one scan among all visitors, at a call for each slot. A module is downloaded.
-const FAVOURS_SIZE: bool = cfg!(target_arch = "wasm32");
+/// The visitor as the less common layouts get it. A module is downloaded, so there all visitors share one copy of
+/// those scans, at a call for each slot.
+#[cfg(target_arch = "wasm32")]
+#[inline(always)]
+fn shared(visitor: &mut (impl Visitor + ?Sized)) -> &mut dyn Visitor {
+    visitor.as_dyn()
+}
+
+#[cfg(not(target_arch = "wasm32"))]
+#[inline(always)]
+fn shared<V: ?Sized>(visitor: &mut V) -> &mut V {
+    visitor
+}
+
+/// Lets a default method make a trait object of itself.
+pub(crate) trait AsDyn {
+    fn as_dyn(&mut self) -> &mut dyn Visitor;
+}
+
+impl<V: Visitor> AsDyn for V {
+    #[inline(always)]
+    fn as_dyn(&mut self) -> &mut dyn Visitor {
+        self
+    }
+}
 
 /// Receives what a scan finds. The defaults reduce everything to slots, which is right for a strong trace in a pause.
-pub(crate) trait Visitor {
+pub(crate) trait Visitor: AsDyn {
     fn slot(&mut self, slot: Slot);
 
     /// A slot that keeps nothing alive.
@@ -23,7 +47,7 @@ pub(crate) trait Visitor {
     /// An element of a weak table.
     #[inline]
     fn entry(&mut self, entry: Entry) {
-        entry.slots().for_each(|slot| self.slot(slot));
+        entry.scan_strongly(shared(self));
     }
 
     /// Memory in which any word may be a reference. Only a root has any.
@@ -31,21 +55,18 @@ pub(crate) trait Visitor {
 
     /// A lock cell. Its slots may lie outside the heap, and move when it is locked.
     fn cell(&mut self, cell: LockedCell<'_>) {
-        cell.contents.scan(&mut Flattened(self));
+        cell.contents.scan(&mut Flattened(shared(self)));
     }
 
     /// The elements of a `Vec`, or the like. There may be millions.
     fn values(&mut self, values: Values) {
-        values.scan(0..values.count, &mut Flattened(self));
+        values.scan(0..values.count, &mut Flattened(shared(self)));
     }
 
     /// A value that finds its own slots, such as an enum.
     #[inline]
-    fn traced(&mut self, value: Traced)
-    where
-        Self: Sized,
-    {
-        value.scan(self);
+    fn traced(&mut self, value: Traced) {
+        value.scan(self.as_dyn());
     }
 
     /// A weak or soft object.
@@ -71,7 +92,7 @@ pub(crate) trait Visitor {
 pub(crate) struct EachSlot<F>(pub F);
 
 impl<F: FnMut(Slot)> Visitor for EachSlot<F> {
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn slot(&mut self, slot: Slot) {
         self.0(slot);
     }
@@ -89,7 +110,7 @@ impl<F: FnMut(Slot)> Visitor for EachSlot<F> {
 pub(crate) struct Flattened<'a, V: ?Sized>(pub &'a mut V);
 
 impl<V: Visitor + ?Sized> Visitor for Flattened<'_, V> {
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn slot(&mut self, slot: Slot) {
         self.0.slot(slot);
     }
@@ -152,7 +173,7 @@ impl Traced {
         Self { span, trace }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn scan(self, visitor: &mut dyn Visitor) {
         // SAFETY: by `new`.
         unsafe { (self.trace)(self.span.start, &mut Tracer::new(visitor)) }
@@ -217,7 +238,7 @@ impl CellCard {
 
 impl ObjectRef {
     /// Hands the object's references to `visitor`.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn scan(self, descriptor: &Descriptor, visitor: &mut impl Visitor) {
         self.scan_regular(descriptor, visitor);
         if descriptor.irregular {
@@ -234,7 +255,7 @@ impl ObjectRef {
         scan_mask(self.address(), descriptor.direct.tagged, SlotKind::Tagged, visitor);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn scan_regular(self, descriptor: &Descriptor, visitor: &mut impl Visitor) {
         let (start, direct) = (self.address(), &descriptor.direct);
         scan_mask(start, direct.narrow, SlotKind::Narrow, visitor);
@@ -245,8 +266,18 @@ impl ObjectRef {
     #[inline(never)]
     fn scan_irregular(self, descriptor: &Descriptor, visitor: &mut impl Visitor) {
         if descriptor.kind != Kind::Strong {
+            optional::WEAK.assert_enabled();
             return visitor.weak(self, descriptor);
         }
+        self.scan_head(descriptor, shared(visitor));
+        if descriptor.element.has_references() {
+            visitor.elements(self, descriptor);
+        }
+    }
+
+    /// Scans what `scan_regular` leaves of the head.
+    #[cfg_attr(not(tenure_small), inline(always))]
+    fn scan_head(self, descriptor: &Descriptor, visitor: &mut (impl Visitor + ?Sized)) {
         if descriptor.head_is_direct {
             scan_mask(self.address(), descriptor.direct.tagged, SlotKind::Tagged, visitor);
         } else if descriptor.head_traces_elements {
@@ -254,9 +285,6 @@ impl ObjectRef {
             scan_part(self.address() + descriptor.head_offset, &Part { size, ..descriptor.head }, visitor);
         } else {
             scan_part(self.address() + descriptor.head_offset, &descriptor.head, visitor);
-        }
-        if descriptor.element.has_references() {
-            visitor.elements(self, descriptor);
         }
     }
 
@@ -266,7 +294,7 @@ impl ObjectRef {
         let key = self.key_slot();
         if !key.is_null() {
             visitor.slot(key);
-            scan_part(self.address() + descriptor.head_offset, &descriptor.head, visitor);
+            scan_part(self.address() + descriptor.head_offset, &descriptor.head, shared(visitor));
         }
     }
 
@@ -286,12 +314,17 @@ impl ObjectRef {
 }
 
 #[inline(always)]
+fn addresses(first: Address, stride: usize, indices: Range<usize>) -> impl Iterator<Item = Address> {
+    indices.map(move |index| first + index * stride)
+}
+
+#[cfg_attr(not(tenure_small), inline(always))]
 fn scan_parts(first: Address, element: &Part, indices: Range<usize>, visitor: &mut impl Visitor) {
-    let addresses = indices.map(|index| first + index * element.size);
+    let addresses = addresses(first, element.size, indices);
     // Bare slots are the common case, and get loops of their own.
     let map = &element.map;
-    if element.specials.is_some() || map.all() != 1 {
-        scan_compound_parts(addresses, element, visitor);
+    if IS_SMALL || element.specials.is_some() || map.all() != 1 {
+        scan_compound_parts(addresses, element, shared(visitor));
     } else if map.narrow != 0 {
         addresses.for_each(|address| scan_mask(address, 1, SlotKind::Narrow, visitor));
     } else if map.wide != 0 {
@@ -304,12 +337,9 @@ fn scan_parts(first: Address, element: &Part, indices: Range<usize>, visitor: &m
 }
 
 #[inline(never)]
-fn scan_compound_parts(addresses: impl Iterator<Item = Address>, part: &Part, visitor: &mut impl Visitor) {
+fn scan_compound_parts(addresses: impl Iterator<Item = Address>, part: &Part, visitor: &mut (impl Visitor + ?Sized)) {
     if part.specials.is_some() || part.trace.is_some() {
         return addresses.for_each(|address| scan_part(address, part, visitor));
-    }
-    if FAVOURS_SIZE {
-        return addresses.for_each(|address| scan_map_by_calls(address, &part.map, visitor));
     }
     let map = part.map;
     // A table's entries mostly have slots of one kind.
@@ -323,28 +353,19 @@ fn scan_compound_parts(addresses: impl Iterator<Item = Address>, part: &Part, vi
 }
 
 #[inline(never)]
-fn scan_part(start: Address, part: &Part, visitor: &mut impl Visitor) {
+fn scan_part(start: Address, part: &Part, visitor: &mut (impl Visitor + ?Sized)) {
     if let Some(specials) = part.specials {
-        if FAVOURS_SIZE { scan_specials_by_calls(start, specials, visitor) } else { specials.scan(start, visitor) }
+        optional::WEAK.assert_enabled();
+        specials.scan(start, visitor);
     }
     if let Some(trace) = part.trace {
         // SAFETY: the descriptor says that a value of the function's type lies here.
         return visitor.traced(unsafe { Traced::new(Span::at(start, part.size), trace) });
     }
-    if FAVOURS_SIZE { scan_map_by_calls(start, &part.map, visitor) } else { scan_map(start, part.map, visitor) }
+    scan_map(start, part.map, visitor);
 }
 
-#[inline(never)]
-fn scan_specials_by_calls(start: Address, specials: &'static Specials, visitor: &mut dyn Visitor) {
-    specials.scan(start, visitor);
-}
-
-#[inline(never)]
-fn scan_map_by_calls(start: Address, map: &SlotMap, visitor: &mut dyn Visitor) {
-    scan_map(start, *map, visitor);
-}
-
-#[inline(always)]
+#[cfg_attr(not(tenure_small), inline(always))]
 fn scan_map(start: Address, map: SlotMap, visitor: &mut (impl Visitor + ?Sized)) {
     scan_mask(start, map.narrow, SlotKind::Narrow, visitor);
     scan_mask(start, map.wide, SlotKind::Wide, visitor);

@@ -166,7 +166,7 @@ impl Slot {
     }
 
     /// As `load`, for a caller that doubts the result.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn target(self, encoding: &Encoding) -> Option<Address> {
         // Acquire pairs with the mutators' releasing stores, for concurrent readers.
         let address = match self.kind {
@@ -188,7 +188,7 @@ impl Slot {
     }
 
     /// Points a slot that holds a reference at the object's new place, keeping its tag. For pauses only.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn redirect(self, encoding: &Encoding, to: Address) {
         let keeping = |mask: u64, to: Address| {
             self.word().store(self.word().load(Relaxed) & !mask | to.get() as u64, Relaxed);

@@ -4,6 +4,7 @@ use std::sync::atomic::{Ordering::Release, fence};
 
 use super::{Encoding, Slot, SlotKind, Visitor};
 use crate::address::Address;
+use crate::small::optional;
 
 /// An unsigned integer beside a slot, which says whether the slot's place holds a reference at present.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,7 +46,7 @@ pub(crate) struct SpecialSlot {
 
 impl SpecialSlot {
     /// The slot, if the part at `start` has it at present.
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     fn at(&self, start: Address) -> Option<Slot> {
         // SAFETY: the descriptor says that such a part lies here. A heap that has tags scans only in pauses, or in the
         // mutator that is about to write the part.
@@ -94,13 +95,21 @@ pub(crate) struct Entry {
 impl Entry {
     #[inline]
     pub fn key(self) -> Option<Slot> {
+        optional::WEAK.assert_enabled();
         self.layout.slots[0].at(self.start)
     }
 
     /// The key among them.
     #[inline]
     pub fn slots(self) -> impl Iterator<Item = Slot> {
+        optional::WEAK.assert_enabled();
         self.layout.slots.iter().filter_map(move |special| special.at(self.start))
+    }
+
+    /// Hands `visitor` all its slots as strong ones.
+    #[inline]
+    pub fn scan_strongly(self, visitor: &mut (impl Visitor + ?Sized)) {
+        self.slots().for_each(|slot| visitor.slot(slot));
     }
 
     /// Makes its references null. No other thread is writing it.

@@ -12,6 +12,7 @@ use super::{flags, syntax};
 use crate::events::Event;
 use crate::os;
 use crate::profile::Stack;
+use crate::small::optional;
 
 const ENVIRONMENT_VARIABLE: &str = "TENURE_OPTIONS";
 
@@ -69,6 +70,9 @@ impl HeapBuilder {
 
     /// Chooses the collector (`-XX:+UseG1GC`, the default, or `-XX:+UseParallelGC`).
     pub fn collector(mut self, collector: Collector) -> Self {
+        if collector == Collector::Parallel {
+            optional::PARALLEL.enable();
+        }
         (self.draft.options.collector, self.draft.chosen.is_serial) = (collector, false);
         self
     }
@@ -89,6 +93,7 @@ impl HeapBuilder {
 
     /// Touches memory as it is committed, so that the program takes no page fault later (`-XX:+AlwaysPreTouch`).
     pub fn pre_touch(mut self, enabled: bool) -> Self {
+        optional::PRE_TOUCH.enable();
         self.draft.options.pre_touch = enabled;
         self
     }
@@ -128,6 +133,7 @@ impl HeapBuilder {
 
     /// Checks the whole heap before and after each pause (`-XX:+VerifyBeforeGC`, `-XX:+VerifyAfterGC`). This is slow.
     pub fn verify(mut self, enabled: bool) -> Self {
+        optional::VERIFIER.enable();
         self.draft.options.verify_before = enabled;
         self.draft.options.verify_after = enabled;
         self
@@ -145,12 +151,15 @@ impl HeapBuilder {
     /// Has each pause report maps of the regions, for the playground. That costs time for every region.
     #[doc(hidden)]
     pub fn map_regions(mut self) -> Self {
+        optional::REGION_MAPS.enable();
         self.draft.options.maps_regions = true;
         self
     }
 
     /// Samples allocations for a [profile](crate::profile) (`-XX:+ProfileAllocations`, `-XX:ProfileInterval`).
     pub fn profile_allocations(mut self, enabled: bool) -> Self {
+        optional::PROFILER.enable();
+        optional::WEAK.enable();
         self.draft.options.set_profiling(enabled);
         self
     }
@@ -180,6 +189,7 @@ impl HeapBuilder {
     /// # Errors
     /// If the flag is unknown, or its value is malformed or out of range.
     pub fn flag(mut self, flag: &str) -> Result<Self, OptionError> {
+        optional::enable_for_flags();
         match flags::apply(&mut self.draft, flag) {
             Ok(()) => Ok(self),
             Err(problem) => Err(OptionError::new(format!("{flag}: {problem}"))),

@@ -9,6 +9,7 @@ use super::settings::{Collector, Options};
 use super::syntax::WithUnit;
 use crate::address::WORD;
 use crate::os;
+use crate::small::optional;
 
 const MIN_HEAP: usize = 1 << 20;
 /// With 32 bits any size is taken, and the heap is then cut to what the address space allows.
@@ -50,6 +51,7 @@ impl Draft {
         options.kept_heap = chosen.min_heap.filter(|_| !options.pre_touch).unwrap_or(kept);
         options.perf_data &= !chosen.hides_perf_data;
         if chosen.prints_gc || chosen.prints_gc_details || chosen.gc_log_file.is_some() {
+            optional::FLAGS.assert_enabled();
             log::add_gc_log(&mut options.logs, chosen.gc_log_file.clone(), chosen.prints_gc_details);
         }
         check_region_size(&options)?;
@@ -67,6 +69,7 @@ impl Draft {
             memory()
         );
         if let Some(size) = options.tlab.size {
+            optional::FLAGS.assert_enabled();
             let (size, least) = (WithUnit(size), WithUnit(options.tlab.min_size));
             require!(size.0 >= least.0, "-XX:TLABSize={size} is below -XX:MinTLABSize={least}");
         }
@@ -101,6 +104,7 @@ fn resolve_heap_size(options: &mut Options, chosen: &Chosen, memory: fn() -> usi
     let wanted = chosen.initial_heap.or(chosen.initial_ram_percentage.map(of_memory)).unwrap_or(DEFAULT_INITIAL_HEAP);
     options.initial_heap = wanted.max(initial.0).clamp(MIN_HEAP, max.0);
     if let Some(soft) = options.soft_max_heap.map(WithUnit) {
+        optional::FLAGS.assert_enabled();
         require!(soft.0 <= max.0, "-XX:SoftMaxHeapSize={soft} is larger than the maximum heap (-Xmx{max})");
     }
     Ok(())
@@ -142,6 +146,7 @@ fn resolve_young_size(options: &mut Options) -> Result<(), OptionError> {
 
 fn check_region_size(options: &Options) -> Result<(), OptionError> {
     let Some(size) = options.region_size.map(WithUnit) else { return Ok(()) };
+    optional::FLAGS.assert_enabled();
     require!(
         size.0.is_power_of_two() && (MIN_REGION_SIZE..=MAX_REGION_SIZE).contains(&size.0),
         "-XX:G1HeapRegionSize={size} must be a power of two from {} to {}",

@@ -26,6 +26,8 @@ use std::time::{Duration, Instant};
 pub use per_process::PerProcess;
 pub use shield::Shield;
 
+use super::HAS_THREADS;
+
 /// How long a fork waits for a running thread to come to rest.
 const GRACE: Duration = Duration::from_millis(100);
 /// How long it waits for a pause that is inside one call to the host, which may want a lock that the forking thread has.
@@ -74,7 +76,12 @@ pub trait Participant: Send + Sync {
 pub struct Participation(u64);
 
 impl Participation {
-    pub fn new(participant: Weak<dyn Participant>) -> Self {
+    /// `None` where there are no threads to bring to rest.
+    pub fn new(participant: &Arc<impl Participant + 'static>) -> Option<Self> {
+        HAS_THREADS.then(|| Self::add(Arc::downgrade(participant) as _))
+    }
+
+    fn add(participant: Weak<dyn Participant>) -> Self {
         super::system::watch_forks();
         let _shield = Shield::new();
         let mut participants = lock(&PARTICIPANTS);
@@ -86,22 +93,24 @@ impl Participation {
 
 impl Drop for Participation {
     fn drop(&mut self) {
-        let _shield = Shield::new();
-        lock(&PARTICIPANTS).remove(&self.0);
+        if HAS_THREADS {
+            let _shield = Shield::new();
+            lock(&PARTICIPANTS).remove(&self.0);
+        }
     }
 }
 
 /// A number that is higher in a child than in its parent, and otherwise never changes.
 #[inline]
 pub fn fork_generation() -> u64 {
-    GENERATION.load(Relaxed)
+    if HAS_THREADS { GENERATION.load(Relaxed) } else { 0 }
 }
 
 /// Whether some thread is about to fork, and wants the others to [`wait_for_fork`].
 #[inline]
 pub fn fork_is_pending() -> bool {
     // A thread that makes itself active and then asks, and a fork that announces itself and then looks, cannot both miss.
-    IS_PENDING.load(SeqCst)
+    HAS_THREADS && IS_PENDING.load(SeqCst)
 }
 
 /// Waits out a pending fork, and runs `resume` before the next can begin. The caller holds no lock of the library's.

@@ -30,6 +30,7 @@ use crate::events::{Cause, PauseKind, Usage};
 use crate::faults::Rare;
 use crate::memory::{CARD, Label};
 use crate::mutator::{Allocator, Grant, Pause, World};
+use crate::small::{optional, sort::sort};
 use crate::sync::lock;
 
 pub(crate) struct Parallel {
@@ -175,11 +176,12 @@ impl Collector for Parallel {
 
     fn spaces(&self, _pause: &Pause<'_>) -> Vec<Span> {
         let mut spaces = [self.spaces.old(), self.spaces.young()].concat();
-        spaces.sort_unstable();
+        sort(&mut spaces);
         spaces
     }
 
     fn verify(&self, pause: &Pause<'_>) -> Result<(), String> {
+        optional::VERIFIER.assert_enabled();
         let memory = &self.world.memory;
         if let Some(pair) = self.spaces(pause).windows(2).find(|pair| pair[0].end > pair[1].start) {
             return Err(format!("the spaces {pair:?} overlap"));

@@ -9,6 +9,7 @@ use crate::error::SafepointTimedOut;
 use crate::inspect::path::RootPath;
 use crate::mutator::{Local, Reporter, Rooted};
 use crate::object::{Shape, Trace, Tracer};
+use crate::small::optional;
 
 /// One word that a handle keeps.
 #[repr(C, align(8))]
@@ -189,6 +190,7 @@ impl RootCallback {
     /// pause. It must report the same slots each time and follow no reference. It uses nothing of this library but
     /// the scanner, so it drops no root either.
     pub unsafe fn new(m: &Mutator, report: impl Fn(&mut Scanner<'_>) + Send + 'static) -> Self {
+        optional::WEAK.enable();
         Self { root: Rooted::reporting(m.local(), Box::new(move |tracer| report(Scanner::wrap(tracer)))) }
     }
 

@@ -12,6 +12,7 @@ use crate::api::Heap;
 use crate::object::{
     ARRAY_PAYLOAD, Descriptor, Kind, ObjectRef, Part, Placing, SlotMap, Specials, TraceFn, Tracer, TypeName, WEAK_VALUE,
 };
+use crate::small::optional;
 use crate::sync::{abort_on_panic, lock};
 
 /// The limits on a layout keep the size of any array of under 2^40 elements from overflowing.
@@ -89,6 +90,7 @@ impl Type {
     }
 
     fn new(mut layout: Layout, allows_narrow: bool) -> Result<Self, LayoutError> {
+        optional::WEAK.enable();
         let checked = layout.check_fields(allows_narrow).and_then(|()| layout.check_elements());
         checked.map_err(|problem| LayoutError(format!("the layout of `{}` is wrong: {problem}", layout.name)))?;
         let start = layout.fields_offset();

@@ -17,6 +17,7 @@ use crate::address::Address;
 use crate::api::{Cell, Field, Gc, Mutator, Object};
 use crate::error::OutOfMemory;
 use crate::object::{Shape, Slot, SlotKind, Trace, Tracer};
+use crate::small::optional;
 
 const LEAST_PLACES: usize = 4;
 /// An array that would need more places is divided, unless its hashes are too much alike.
@@ -54,6 +55,7 @@ unsafe impl<'m, T: ?Sized + Object<'m>> Trace<'m> for WeakSlot<'m, T> {
 
     #[inline(always)]
     unsafe fn trace(this: *const Self, tracer: &mut Tracer<'_>) {
+        optional::WEAK.enable();
         // SAFETY: by the caller.
         tracer.0.weak_slot(unsafe { Slot::new(Address::of(this), SlotKind::Wide) });
     }

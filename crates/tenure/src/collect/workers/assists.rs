@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Workers;
-use crate::os::{Instant, Shield};
+use crate::os::{self, Instant, Shield};
 
 thread_local! {
     /// When this thread must leave, if it is assisting.
@@ -47,7 +47,7 @@ impl Workers {
     }
 
     pub fn is_assisting() -> bool {
-        ASSIST_ENDS.get().is_some()
+        os::HAS_THREADS && ASSIST_ENDS.get().is_some()
     }
 
     /// Whether worker 0 is waiting for the others, or this thread is assisting and its time is up. A job that may be
@@ -58,7 +58,7 @@ impl Workers {
 
     /// Whether a mutator has offered to assist this job.
     pub fn has_had_assists(&self) -> bool {
-        self.expects_assists.load(Relaxed)
+        os::HAS_THREADS && self.expects_assists.load(Relaxed)
     }
 }
 

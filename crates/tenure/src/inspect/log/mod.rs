@@ -47,10 +47,10 @@ impl Log {
         let specs = options.logs.iter().filter(|_| os::HAS_FILES);
         let open = |spec| Sink::open(spec, may_warn, options.logs_asynchronously);
         let outputs = specs.map(|spec| Ok((spec.clone(), Mutex::new(open(spec)?))));
-        let wants_cpu_time = options.logs.iter().any(|spec| spec.wants(Topic::Cpu, Level::Info));
+        let wants_cpu_time = os::HAS_FILES && options.logs.iter().any(|spec| spec.wants(Topic::Cpu, Level::Info));
         let log = Log {
             outputs: outputs.collect::<io::Result<_>>()?,
-            verbose: options.logs.iter().any(|spec| spec.wants_any(Level::Info)),
+            verbose: os::HAS_FILES && options.logs.iter().any(|spec| spec.wants_any(Level::Info)),
             created: facts.created,
             collector: options.collector,
             region_size: facts.region_size,
@@ -89,7 +89,8 @@ impl Log {
     /// Writes the event's lines, or in a pause holds them. Those that cannot be written are counted, and a later line says how many.
     #[inline]
     pub fn record(&self, event: Event<'_>) {
-        if self.verbose || matches!(event, Event::SafepointTimedOut { .. } | Event::HeapDumped { .. }) {
+        let is_warning = matches!(event, Event::SafepointTimedOut { .. } | Event::HeapDumped { .. });
+        if os::HAS_FILES && (self.verbose || is_warning) {
             self.describe(event);
         }
     }

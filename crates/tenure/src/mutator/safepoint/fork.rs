@@ -91,7 +91,7 @@ impl<T: Poll> Safepoints<T> {
     }
 
     pub fn is_lost(&self) -> bool {
-        self.is_lost.load(Relaxed)
+        os::HAS_THREADS && self.is_lost.load(Relaxed)
     }
 
     pub(super) fn refuse_if_lost(&self) {

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use super::fork_generation;
+use super::{HAS_THREADS, fork_generation};
 
 /// A value that starts from its default in each process: a thread's handle, its queue, and the lock that it sleeps on.
 ///
@@ -18,6 +18,11 @@ pub struct PerProcess<T> {
 struct Stamped<T> {
     generation: u64,
     value: T,
+}
+
+#[inline]
+fn is_current(generation: u64) -> bool {
+    !HAS_THREADS || generation == fork_generation()
 }
 
 impl<T: Default> PerProcess<T> {
@@ -54,7 +59,7 @@ impl<T: Default> Deref for PerProcess<T> {
         // Acquire pairs with the exchange in `replace`.
         let current = self.current.load(Acquire);
         // SAFETY: a value that has been published is freed only with `self`.
-        unsafe { &(*if (*current).generation == fork_generation() { current } else { self.replace(current) }).value }
+        unsafe { &(*if is_current((*current).generation) { current } else { self.replace(current) }).value }
     }
 }
 
@@ -63,7 +68,7 @@ impl<T> Drop for PerProcess<T> {
         let current = *self.current.get_mut();
         // SAFETY: it is from `fresh`, and every borrow of it has ended.
         unsafe {
-            if (*current).generation == fork_generation() {
+            if is_current((*current).generation) {
                 drop(Box::from_raw(current));
             }
         }

@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::{STEP, lock};
+use super::{HAS_THREADS, STEP, lock};
 
 /// The longest that the gate stays closed on threads that are still inside.
 const LONGEST_TRY: Duration = Duration::from_millis(32);
@@ -44,7 +44,7 @@ pub struct Shield(PhantomData<*const ()>);
 impl Shield {
     #[inline]
     pub fn new() -> Self {
-        if DEPTH.replace(DEPTH.get() + 1) == 0 {
+        if HAS_THREADS && DEPTH.replace(DEPTH.get() + 1) == 0 {
             pass_gate();
         }
         Self(PhantomData)
@@ -70,6 +70,9 @@ fn pass_gate() {
 impl Drop for Shield {
     #[inline]
     fn drop(&mut self) {
+        if !HAS_THREADS {
+            return;
+        }
         if DEPTH.get() == 1 {
             // Release pairs with the loads in `close_gate`.
             own_count().fetch_sub(1, Release);

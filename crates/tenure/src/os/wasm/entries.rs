@@ -64,7 +64,7 @@ impl Entries {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn locate(&self, address: usize, shift: u32, size: usize) -> usize {
         let index = address >> leaf_shift(shift);
         // Acquire pairs with the exchange in `add_leaf`.

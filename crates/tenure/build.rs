@@ -1,0 +1,14 @@
+//! Tells the library when it is built for a WebAssembly module that should be small rather than fast.
+
+use std::env;
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(tenure_small)");
+    let is_wasm = env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "wasm32");
+    // Levels 0 and 1 count as small, so that the tests run that code.
+    let is_for_speed = env::var("OPT_LEVEL").is_ok_and(|level| level == "2" || level == "3");
+    if is_wasm && !is_for_speed {
+        println!("cargo::rustc-cfg=tenure_small");
+    }
+}
