@@ -86,6 +86,7 @@ impl Memory {
     /// leaves the initial size.
     pub fn reserve(options: &Options, tags: TagScheme) -> io::Result<Self> {
         let mut bytes = os::quota_left().map_or(options.max_heap, |left| share_of_quota(left, options));
+        #[allow(clippy::unnecessary_min_or_max, reason = "only with 32 bits does a narrow slot reach everything")]
         if options.checks_roots_and_barriers && os::quota_left().is_none() {
             bytes = bytes.saturating_mul(4).clamp(LEAST_ROTATION, NARROW_REACH.max(bytes));
         }

@@ -80,7 +80,7 @@ impl Draft {
 fn resolve_heap_size(options: &mut Options, chosen: &Chosen, memory: fn() -> usize) -> Result<(), OptionError> {
     let (least, most) = (WithUnit(MIN_HEAP), WithUnit(MAX_HEAP));
     let initial = WithUnit(chosen.initial_heap.max(chosen.min_heap).unwrap_or(0));
-    require!(initial.0 <= MAX_HEAP, "the initial heap (-Xms{initial}) must be at most {most}");
+    require!(initial.0 <= most.0, "the initial heap (-Xms{initial}) must be at most {most}");
     let of_memory = |percentage: f64| {
         let share = chosen.memory.unwrap_or_else(memory) as f64 * percentage / 100.0;
         (share as usize / MIN_HEAP * MIN_HEAP).clamp(MIN_HEAP, MAX_HEAP)

@@ -32,6 +32,7 @@ pub(crate) fn create(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     let result = options.write(true).create_new(true).open(path).and_then(|file| {
         let result = write(&file);
+        #[allow(clippy::drop_non_drop, reason = "it closes the file, where there are files")]
         drop(file);
         // The write's error matters more than the removal's.
         result.inspect_err(|_| drop(fs::remove_file(path)))

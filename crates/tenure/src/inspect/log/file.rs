@@ -40,7 +40,7 @@ impl LogFile {
             match rotation {
                 // In a directory that forbids renaming, the file just grows.
                 Some(rotation) => drop(log.archive(rotation).and_then(|()| log.reopen())),
-                None => drop(File::create(&log.path)?),
+                None => _ = File::create(&log.path)?,
             }
         }
         Ok(log)
