@@ -1,6 +1,6 @@
 //! A worker's private stack: unbounded, unsynchronised, and able to give up its oldest tasks without moving the rest.
 
-/// The most memory that an empty stack keeps between workers, in tasks.
+/// The most memory that an empty stack keeps between workers, in tasks. It trades idle memory against growing again.
 const RETAINED_CAPACITY: usize = 16 * 1024;
 
 #[derive(Default)]

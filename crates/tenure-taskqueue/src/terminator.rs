@@ -28,10 +28,12 @@ const FINISHED: usize = 1 << (usize::BITS - 1);
 const ABANDONED: usize = 1 << (usize::BITS - 2);
 
 // Waking a thread takes tens of microseconds, as long as a short round, so a waiter stays awake somewhat longer than
-// that. The models go straight to sleep, where they would hang on a lost wake-up: loom's waits never time out.
+// that. The models go straight to sleep, where they would hang on a lost wake-up: loom's waits never time out. Staying
+// awake longer burns a core that a worker may need.
 const SPINNING_POLLS: u32 = if cfg!(loom) { 0 } else { 128 };
 const YIELDING_POLLS: u32 = if cfg!(loom) { 0 } else { 256 };
 const SPINS_PER_POLL: u32 = 8;
+/// Longer leaves new work unnoticed by a sleeper that nobody wakes; shorter wakes it for nothing more often.
 const LONGEST_SLEEP: Duration = Duration::from_micros(500);
 
 /// The answer to [`Worker::offer_termination`](crate::Worker::offer_termination).

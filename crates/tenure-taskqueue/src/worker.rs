@@ -7,7 +7,8 @@ use crate::ring::Owner;
 use crate::victim::VictimPicker;
 use crate::{QueueSet, Stats, Task, Termination};
 
-/// The most tasks that one call of [`Worker::share`] moves. The owner pays a fence for each that nobody steals.
+/// The most tasks that one call of [`Worker::share`] moves. The owner pays a fence for each that nobody steals. With
+/// fewer, thieves run dry sooner.
 const LARGEST_SHARE: usize = 256;
 
 /// A claim on one queue of a [`QueueSet`]: a bounded ring that others steal from, and a private overflow stack.

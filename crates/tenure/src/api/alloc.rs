@@ -15,6 +15,8 @@ use crate::object::{
     self, ARRAY_PAYLOAD, Confinement, Contents, Descriptor, Header, Kind, ObjectRef, Part, Trace, TypeName,
 };
 
+/// Up to this length an array is filled store by store. That saves calling `memset` or `memcpy`, but is slower for
+/// many.
 const SHORT_ARRAY: usize = 8;
 
 /// What an allocation does when the heap is full: panic, or return the error.

@@ -14,7 +14,8 @@ use crate::sync::{fatal, lock};
 pub(super) const MISSING_ROOT: &str = "Most likely a root is missing: the reference was kept across a call that may \
     collect, in a place that no frame, handle, root callback or slot of a layout covers.";
 
-/// The runs that are remembered, beyond those of the last pause.
+/// The runs that are remembered, beyond those of the last pause. It trades memory against how old a stale reference can
+/// be and still be explained.
 const MOST_RUNS: usize = 1 << 20;
 /// Poison points into the inaccessible *trap* of its object's type. Past this many types, they share traps.
 const TRAPS: usize = 1024;

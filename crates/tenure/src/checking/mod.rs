@@ -31,7 +31,8 @@ use crate::mutator::{Allocator, Grant, Pause, World};
 use crate::object::{self, Descriptor, ObjectRef};
 use crate::sync::{fatal, lock};
 
-/// If safepoints do not collect sooner, the mutators may allocate this much, or as much as is alive.
+/// If safepoints do not collect sooner, the mutators may allocate this much, or as much as is alive. More runs faster;
+/// less catches more mistakes.
 const LEAST_EDEN: usize = 4 << 20;
 
 /// An object as a walk found it.

@@ -4,7 +4,7 @@ use crate::address::{Address, Span};
 use crate::memory::{Label, Memory};
 use crate::os;
 
-/// Committing takes several system calls, so it runs this far ahead.
+/// Committing takes several system calls, so it runs this far ahead. Further holds more memory.
 const COMMIT_AHEAD: usize = 4 << 20;
 
 pub(super) struct Rotation {

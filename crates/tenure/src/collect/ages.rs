@@ -45,6 +45,7 @@ impl Tenuring {
             let (index, is_last) = (usize::from(age), age == self.threshold);
             let outlived = if is_last { promoted } else { ages[index + 1] };
             cumulative += ages[index];
+            // An age has stopped dying if three quarters outlive it. More copies for longer; less promotes garbage.
             cumulative > desired_survivor_size || previous[index] > 0 && outlived >= previous[index] / 4 * 3
         });
         self.threshold = stop.unwrap_or(self.threshold + 1).min(self.max_threshold);

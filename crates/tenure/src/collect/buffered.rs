@@ -5,7 +5,8 @@ use std::time::Duration;
 use crate::object::Slot;
 use crate::os::Instant;
 
-/// Also the prefetch window: the finder prefetches each target, and the first has arrived by the time of the last.
+/// Also the prefetch window: the finder prefetches each target, and the first has arrived by the time of the last. More
+/// lets targets leave the cache again; fewer read the clock more often.
 const CAPACITY: usize = 128;
 
 /// Records slots, each with its origin: the root that it lies in, or the address whose card stands for it.

@@ -8,9 +8,11 @@ use super::{Destinations, Workers};
 use crate::address::{Address, Span};
 use crate::memory::{CARD, Card, Memory, Reasons};
 
-/// The most bytes in a run, so that the cards of one huge array are shared out.
+/// The most bytes in a run, so that the cards of one huge array are shared out. Shorter runs pay more often for finding
+/// their first object.
 pub(super) const LONGEST_RUN: usize = 16 * CARD;
-/// The cards in a work item, and the items that are worth calling the helpers for.
+/// The cards in a work item, and the items that are worth calling the helpers for. More shares the work worse; fewer
+/// spend more on claiming items and waking threads.
 const ITEM: usize = 1024;
 const MANY_ITEMS: usize = 8;
 

@@ -13,7 +13,7 @@ use crate::os;
 use crate::small::OrderedMap;
 use crate::sync::lock_unshielded;
 
-/// How many runs ahead their memory is prefetched.
+/// How many runs ahead their memory is prefetched. Nearer arrives late; further is evicted before use.
 const LOOKAHEAD: usize = 4;
 
 /// How workers deal with values that find their own slots, and that several runs share.

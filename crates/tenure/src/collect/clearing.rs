@@ -17,11 +17,12 @@ use crate::os;
 use crate::small::{OrderedMap, optional};
 use crate::sync::lock_unshielded;
 
-/// The objects or elements between two looks at whether to yield.
+/// The objects or elements between two looks at whether to yield. More keeps a pause waiting; fewer look more often.
 const STEP: usize = 1024;
-/// How many weak references ahead their keys' marks are prefetched. They themselves are twice as far ahead.
+/// How many weak references ahead their keys' marks are prefetched. They themselves are twice as far ahead. Nearer
+/// arrives late; further is evicted before use.
 const LOOKAHEAD: usize = 16;
-/// The most bytes of an array that are scanned along with its head.
+/// The most bytes of an array that are scanned along with its head. More delays yielding; less queues more arrays.
 const SHORT_ARRAY: usize = 256;
 
 #[derive(Default)]

@@ -28,9 +28,11 @@ use crate::os;
 use crate::small::sort::{merge_by_key, sort, sort_by_key};
 use crate::sync::lock;
 
-/// Counting the marks of less heap than this is over before a helper could arrive.
+/// Counting the marks of less heap than this is over before a helper could arrive. A higher bar leaves long counts to
+/// one thread.
 const WORTH_SHARING: usize = 32 << 20;
-/// The offsets of less heap than this take at most 64 KiB, which is kept for the next time.
+/// The offsets of less heap than this take at most 64 KiB, which is kept for the next time. It trades that memory
+/// against page faults.
 const WORTH_DISCARDING: usize = 16 << 20;
 
 /// A collector's orders for one full collection.

@@ -5,7 +5,8 @@ use crate::faults::{Fault, Rare};
 use crate::memory::{BUFFER_HOLE, HoleCache, LONG_HOLE, Memory, Request};
 use crate::object;
 
-/// A worker takes one hole for its first buffer, and twice as many for each lock after that, up to this many.
+/// A worker takes one hole for its first buffer, and twice as many for each lock after that, up to this many. More
+/// keeps holes from the other workers; fewer take more locks.
 const MOST_HOLES: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,6 +80,7 @@ impl PromotionBuffer {
         {
             return self.free.take(size);
         }
+        // Larger buffers waste more at the end of a pause; smaller ones take more locks.
         let buffer_size = (memory.region_size() / 16).min(64 << 10);
         // An object gets memory of its own rather than waste much of a buffer.
         let is_direct = self.free.len() > buffer_size / 16 || size > buffer_size;

@@ -31,10 +31,12 @@ use crate::object::{self, MAX_AGE, ObjectRef};
 use crate::small::IS_SMALL;
 use crate::sync::lock_unshielded;
 
-/// With this many runs of cards or roots to look at, finding them is worth sharing even if little is alive.
+/// With this many runs of cards or roots to look at, finding them is worth sharing even if little is alive. Lower bars
+/// wake helpers in vain; higher ones leave long searches to one thread.
 const MANY_RUNS: usize = 2048;
 const MANY_ROOTS: usize = 16 << 10;
-/// What a card and a slot outside the heap cost, in bytes that could be copied instead.
+/// What a card and a slot outside the heap cost, in bytes that could be copied instead. More grows eden for their sake;
+/// less pays for them in more pauses.
 const CARD_WORK: usize = CARD / 2;
 const SLOT_WORK: usize = 8;
 

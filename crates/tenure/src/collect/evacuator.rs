@@ -33,10 +33,12 @@ use crate::object::{
 use crate::os::{self, Instant};
 use crate::small::{IS_SMALL, optional};
 
-/// A stack deeper than any tree or chunk of an array makes, and the tasks that are then taken at a time.
+/// A stack deeper than any tree or chunk of an array makes, and the tasks that are then taken at a time. Lower, and
+/// trees would lose their depth-first order; higher, and wide graphs would wait longer for batches.
 const DEEP_STACK: usize = 4096;
 const BATCH: usize = 64;
-/// This many elements of roots and cells take longer than calling the helpers.
+/// This many elements of roots and cells take longer than calling the helpers. A higher bar leaves long scans to one
+/// thread.
 const MANY_VALUES: usize = 64 << 10;
 
 /// What an evacuation's workers share.
@@ -483,7 +485,8 @@ impl<'a, const PROCESSING: bool> Sink<'a, PROCESSING> for Evacuator<'a, PROCESSI
     }
 }
 
-/// A space that refuses an object of this size is as good as full.
+/// A space that refuses an object of this size is as good as full. A larger size gives up on a space that has room; a
+/// smaller one goes on asking a full one.
 const SMALL_OBJECT: usize = 2048;
 
 impl<'a, const PROCESSING: bool> Tracing<'a> for Evacuator<'a, PROCESSING> {

@@ -4,7 +4,7 @@ use super::RootReader;
 use crate::mutator::World;
 use crate::object::{ObjectRef, Slot, Visitor};
 
-/// Objects are handed over this many at a time.
+/// Objects are handed over this many at a time. More hides work from the marker for longer; fewer take more locks.
 const BUFFER: usize = 1024;
 
 pub(crate) struct Logger<'a> {

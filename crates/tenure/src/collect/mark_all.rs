@@ -17,9 +17,11 @@ use crate::os::Instant;
 use crate::small::sort::sort;
 use crate::sync::lock_unshielded;
 
-/// Once worker 0 has found this many root slots, there are likely to be enough to share.
+/// Once worker 0 has found this many root slots, there are likely to be enough to share. A lower bar wakes helpers in
+/// vain; a higher one delays them.
 const MANY_ROOTS: usize = 16 << 10;
-/// A full collection of fewer bytes than this gains less from helpers than it takes to wake them.
+/// A full collection of fewer bytes than this gains less from helpers than it takes to wake them. A higher bar leaves
+/// long ones to one thread.
 const WORTH_SHARING: usize = 1 << 20;
 
 /// A marking that has found all that is strongly reachable.

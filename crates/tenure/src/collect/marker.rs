@@ -34,10 +34,13 @@ use crate::os;
 use crate::small::{IS_SMALL, optional, sort::sort};
 use crate::sync::lock_unshielded;
 
+/// The objects that wait for their prefetch. Too few are scanned before they arrive; too many are evicted again.
 const WINDOW: usize = 32;
 /// The bytes of an object that are prefetched. A small one often lies across two lines, and each would be a whole miss.
+/// More would fetch lines that are not needed.
 const PREFETCHED: usize = 32;
 /// How far down the stack to prefetch. In a richly connected graph, objects wait there until they have left the cache.
+/// Nearer arrives late; further fetches what new tasks will bury.
 const LOOKAHEAD: usize = 12;
 
 #[inline(always)]

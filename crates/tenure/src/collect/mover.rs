@@ -20,11 +20,12 @@ use crate::object::{EachSlot, HashState, Header, LockedCell, ObjectRef, Origins,
 use crate::os::{self, CACHE_LINE};
 use crate::small::optional;
 
-/// The units that are updated and moved together.
+/// The units that are updated and moved together. More share out worse; fewer take more coordination.
 const SEGMENT: usize = 8;
-/// The most of a unit that is prefetched. The processor follows a longer object by itself.
+/// The most of a unit that is prefetched. The processor follows a longer object by itself. More would evict what is in
+/// use.
 const MOST_PREFETCHED: usize = 64 << 10;
-/// Below this many live bytes, helpers would arrive too late.
+/// Below this many live bytes, helpers would arrive too late. A higher bar leaves long moves to one thread.
 const WORTH_SHARING: usize = 1 << 20;
 
 /// What the workers report from updating and moving.

@@ -12,7 +12,8 @@ use crate::object::{CellCard, Slot, Values, Visitor};
 use crate::os;
 use crate::small::IS_SMALL;
 
-/// A holder with more slots than this is taken to be there in every pause, whatever the size of eden.
+/// A holder with more slots than this is taken to be there in every pause, whatever the size of eden. Too high shrinks
+/// eden for a cost that stays; too low overlooks one that follows eden.
 const BULK: usize = 1024;
 
 #[derive(Debug, Clone, Copy)]

@@ -17,7 +17,8 @@ use crate::sync::contain_panic;
 
 const MIB: usize = 1 << 20;
 /// Immovable objects are dropped in place as a matter of course. While their regions are under this share of the limit,
-/// they can wait for a collection that has another reason.
+/// they can wait for a collection that has another reason. It trades the memory that they hold against further
+/// collections.
 const SMALL_SHARE: usize = 16;
 
 /// Dropping it runs the drops: each once, and all of them even if some panic.

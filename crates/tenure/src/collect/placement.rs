@@ -6,7 +6,8 @@
 use crate::address::{Address, DOUBLE_WORD, Span, WORD};
 use crate::small::sort::merge_by_key;
 
-/// Packed tightly, a run ends where what is left of its last region is at most one part in this many of it.
+/// Packed tightly, a run ends where what is left of its last region is at most one part in this many of it. It trades
+/// that waste against the length of runs.
 const TIGHT_WASTE: usize = 16;
 
 /// The objects that start in one aligned piece of the heap.

@@ -11,8 +11,9 @@ use crate::mutator::RootNode;
 use crate::small::sort::sort;
 use crate::sync::{Padded, lock};
 
+/// The locks that the sets are spread over. Fewer are contended; more give each worker more batches to keep.
 const SHARDS: usize = 16;
-/// The references that a worker adds for one lock.
+/// The references that a worker adds for one lock. More hold it longer, and take more memory; fewer take it more often.
 const BATCH: usize = 512;
 
 /// Where a reference comes from.

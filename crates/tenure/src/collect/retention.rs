@@ -18,7 +18,8 @@ use crate::memory::{BUFFER_HOLE, Card, Label, Memory, SMALLEST_HOLE, Sweep};
 use crate::object::{self, Header, MAX_AGE, ObjectRef};
 use crate::small::{OrderedMap, sort::sort_by_key};
 
-/// What a pause spends on an object that stays, beside scanning it, in bytes that it could have copied instead.
+/// What a pause spends on an object that stays, beside scanning it, in bytes that it could have copied instead. More
+/// makes regions old for pins that would soon have gone; less has young pauses visit lasting ones for longer.
 const RENT: usize = 64;
 /// A region's price is its size times the old holes over this, and at least a 16th of its size. So lasting pins soon
 /// cost nothing, yet a trickle of them cannot fill the heap with holes that promotion has no use for.
@@ -158,6 +159,7 @@ pub(super) fn sweep_regions(
     };
     let runs: Vec<(Run, usize)> = retentions.iter().map(&mut decide).collect();
 
+    // Lower bars would wake helpers in vain; higher ones leave long sweeps to one thread.
     let is_long = runs.iter().filter(|(run, _)| !run.is_young).count() > 2 || runs.len() > 32;
     let cards = collection.workers.fold(&runs, is_long, |cards, &(run, least_hole)| {
         // SAFETY: the evacuation is over, a region that held an object is committed, and runs do not overlap.

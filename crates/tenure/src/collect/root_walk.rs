@@ -12,7 +12,8 @@ use crate::mutator::{Pause, RootBlock, RootNode, WalkNumber, World};
 use crate::object::Visitor;
 use crate::sync::lock_unshielded;
 
-/// The nodes in a work item, and the items that are worth calling the helpers for.
+/// The nodes in a work item, and the items that are worth calling the helpers for. More shares the work worse; fewer
+/// spend more on locks and waking threads.
 const ITEM: usize = 64 * RootBlock::NODES;
 const MANY_ITEMS: usize = 4;
 

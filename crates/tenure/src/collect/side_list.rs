@@ -8,7 +8,7 @@ use crate::mutator::{Chunks, Finalizable};
 use crate::object::ObjectRef;
 use crate::small::{OrderedMap, optional};
 
-/// Fewer chunks than this are done before a helper could arrive.
+/// Fewer chunks than this are done before a helper could arrive. A higher bar leaves long lists to one thread.
 pub(super) const MANY_CHUNKS: usize = 4;
 
 pub(crate) trait Entry: Copy + Send + Sync + 'static {

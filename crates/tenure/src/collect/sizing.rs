@@ -8,12 +8,14 @@ use crate::os;
 
 const MIB: usize = 1 << 20;
 
-/// Eden is this many times what a pause copies, so that copying is a small share of the time spent allocating.
+/// Eden is this many times what a pause copies, so that copying is a small share of the time spent allocating. More
+/// takes memory, and leaves the cache sooner.
 const EDEN_PER_WORK: usize = 64;
 
 /// The constant of the square-root rule: the live size at which the headroom equals it, for a program that allocates as
-/// fast as the collector traces.
+/// fast as the collector traces. More spends memory to collect less often.
 const BALANCE: f64 = (512 * MIB) as f64;
+/// More makes every small heap larger; less has it collect its old generation more often.
 const LEAST_HEADROOM: usize = 24 * MIB;
 
 /// The least eden in which `threads` mutators get anywhere: each sets a credit aside after every pause.
@@ -21,7 +23,8 @@ pub(crate) fn smallest_eden(threads: usize) -> usize {
     4 * CREDIT * threads.max(1)
 }
 
-/// The eden worth having when a pause does `work`. While little survives, that is one that stays in the cache.
+/// The eden worth having when a pause does `work`. While little survives, that is one that stays in the cache. A larger
+/// share of the cache would evict the program's own data; a smaller one makes more pauses.
 pub(crate) fn eden_for_work(work: usize, threads: usize) -> usize {
     let in_cache = os::last_level_cache().map_or(4 * MIB, |cache| (cache / 4).clamp(2 * MIB, 8 * MIB));
     (in_cache * threads.max(1)).max(work.saturating_mul(EDEN_PER_WORK))
@@ -85,6 +88,7 @@ impl HeapSizer {
             self.collection_speed.sample(live as f64 / time.as_secs_f64());
         }
         let balanced = (BALANCE * live as f64 * self.allocation_rate.mean() / self.collection_speed.mean()).sqrt();
+        // The bounds keep a wild rate from causing constant collection, or a heap many times its live size.
         let headroom = (balanced as usize).clamp(live / 3, live.saturating_mul(3)).max(LEAST_HEADROOM);
         let headroom = headroom
             .min(self.soft_limit.saturating_sub(live.saturating_add(need)).max(live / 3).max(LEAST_HEADROOM / 3));

@@ -8,7 +8,7 @@ use crate::faults::Rare;
 use crate::mutator::World;
 use crate::object::{Flattened, LockedCell, Slot, Values, Visitor};
 
-/// The slots and elements between two looks at whether to yield.
+/// The slots and elements between two looks at whether to yield. More keeps a pause waiting; fewer look more often.
 const STEP: usize = 1024;
 
 /// A lock cell that the concurrent marker has seen only the start of.

@@ -17,9 +17,11 @@ use crate::mutator::World;
 use crate::object::ObjectRef;
 use crate::sync::lock;
 
-/// The bytes of heap whose bits are allocated together.
+/// The bytes of heap whose bits are allocated together. More wastes memory on scattered objects; less makes more
+/// allocations.
 const PIECE: usize = 256 << 10;
-/// How deep a stack may be, as a multiple of the tasks in a ring.
+/// How deep a stack may be, as a multiple of the tasks in a ring. Deeper takes more memory; shallower spills more
+/// often.
 const RINGS_OF_DEPTH: usize = 16;
 
 pub(crate) struct Spill {

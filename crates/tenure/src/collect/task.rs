@@ -18,7 +18,7 @@ use super::outside::Holder;
 use crate::address::{Address, POINTER, WORD};
 use crate::object::{Descriptor, ObjectRef, Slot, SlotKind, Values};
 
-/// The bytes of an array that one task scans.
+/// The bytes of an array that one task scans. More shares out worse and deepens the queue; less makes more tasks.
 const CHUNK: usize = 2048;
 /// The same for a `Vec`, most of whose references are expected to be old.
 const VALUES_CHUNK: usize = 8192;

@@ -13,9 +13,11 @@ use super::workers::{Recruiter, Workers};
 use crate::events::{QueueReport, WorkerReport};
 use crate::os::{self, Instant};
 
-/// The tasks between two looks at the outside world.
+/// The tasks between two looks at the outside world. More leaves idle workers and pauses waiting; fewer look more
+/// often. Whippet looks as often whether to wake its helpers.
 const SLICE: usize = 128;
-/// The slices that worker 0 does alone: about as long as a helper takes to wake.
+/// The slices that worker 0 does alone: about as long as a helper takes to wake. Fewer wake helpers for short pauses;
+/// more keep them from long ones.
 const SLICES_ALONE: usize = 64;
 
 /// One worker's side of a trace.

@@ -11,7 +11,7 @@ use crate::memory::Memory;
 use crate::object::{Entry, ObjectRef, Specials};
 use crate::small::OrderedMap;
 
-/// The entries that a worker deals with for one lock.
+/// The entries that a worker deals with for one lock. More keep the others waiting; fewer take more locks.
 const BATCH: usize = 256;
 
 #[derive(Default)]

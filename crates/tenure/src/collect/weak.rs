@@ -20,11 +20,12 @@ use crate::os;
 use crate::small::optional;
 use crate::sync::lock_unshielded;
 
-/// Fewer ephemerons than this are not worth a round.
+/// Fewer ephemerons than this are not worth a round. It trades rounds against listing each by its key.
 const MANY_EPHEMERONS: usize = 256;
-/// The rounds that may leave over three quarters of their ephemerons waiting. With the rest, the work is linear.
+/// The rounds that may leave over three quarters of their ephemerons waiting. With the rest, the work is linear. More
+/// go over a long chain again and again; fewer list by key what another round would have settled.
 const POOR_ROUNDS: usize = 2;
-/// How many weak references ahead their keys' slots are prefetched.
+/// How many weak references ahead their keys' slots are prefetched. Nearer arrives late; further is evicted before use.
 const LOOKAHEAD: usize = 16;
 
 /// Something with a key that it does not keep alive.

@@ -17,7 +17,8 @@ use crate::mutator::{CREDIT, Grant, World};
 use crate::os;
 use crate::sync::{Guard, Padded, lock};
 
-/// The size of buffers once eden is full. The pause that they ask for would waste most of a larger one.
+/// The size of buffers once eden is full. The pause that they ask for would waste most of a larger one. Smaller ones
+/// mean more refills until it comes.
 const LAST_BUFFER: usize = 32 << 10;
 
 /// The region that is being allocated in, if any. It changes under the lock.

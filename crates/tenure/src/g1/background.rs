@@ -20,7 +20,8 @@ use crate::os::{self, Instant, PerProcess};
 use crate::sync::on_demand::OnDemandThread;
 use crate::sync::{Guard, abort_on_panic, lock, try_lock};
 
-/// How long the thread and a pause wait for each other before they sleep.
+/// How long the thread and a pause wait for each other before they sleep. Longer burns a core; shorter adds a wake-up
+/// to more pauses.
 const HAND_OVER: Duration = Duration::from_micros(100);
 
 /// The cycle, and the thread that advances it. Dropping it ends the thread.

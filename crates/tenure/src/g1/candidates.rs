@@ -14,7 +14,8 @@ use crate::mutator::World;
 use crate::object::CellCard;
 use crate::small::OrderedMap;
 
-/// Candidates that free less than this share of the heap are not worth the walk for their remembered sets.
+/// Candidates that free less than this share of the heap are not worth the walk for their remembered sets. More leaves
+/// more fragmentation. HotSpot's `G1HeapWastePercent` is 5.
 const LEAST_GAIN: f64 = 0.03;
 
 pub(super) struct Candidate {

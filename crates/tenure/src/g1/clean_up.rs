@@ -14,9 +14,10 @@ use crate::memory::{HoleSet, RegionIndex, RegionKind};
 use crate::mutator::World;
 use crate::small::sort::sort_by_key;
 
-/// The regions between two looks at whether to yield.
+/// The regions between two looks at whether to yield. More keeps a pause waiting; fewer look more often.
 const STEP: usize = 32;
 /// While they pretenure, the mutators are kept in this many bytes of holes, so that they need not wait for the rest.
+/// More gives up regions that evacuation could have freed.
 const KEPT_IN_HOLES: usize = 4 << 20;
 /// For that, a region must make holes of one part in this many of its garbage. Any other is better kept for evacuation.
 const WORTH_LENDING: usize = 32;
@@ -57,7 +58,8 @@ pub(super) struct OldUsage {
 }
 
 impl EvacuationCriteria {
-    /// The bytes of regions that should be gained. It is nothing until the need is clear, as any evacuation takes a walk.
+    /// The bytes of regions that should be gained. It is nothing until the need is clear, as any evacuation takes a
+    /// walk. Acting sooner costs more mixed pauses; acting later risks a full collection.
     fn deficit(self, OldUsage { regions, live, wasted }: OldUsage) -> usize {
         let (free, room) = (self.capacity.saturating_sub(regions), self.capacity.saturating_sub(live));
         let wanted = self.reserve + (room as f64 * self.free_share) as usize;

@@ -38,13 +38,17 @@ use crate::mutator::World;
 use crate::object;
 use crate::os::{self, Instant};
 
-/// A cycle over less than this runs inside pauses: it is over sooner than a thread would start.
+/// A cycle over less than this runs inside pauses: it is over sooner than a thread would start. More lengthens those
+/// pauses.
 const SMALL_SNAPSHOT: usize = 4 << 20;
-/// With the modelled clock, a step inside a pause yields after this many slices of work.
+/// With the modelled clock, a step inside a pause yields after this many slices of work. It trades the length of steps
+/// against their number.
 const MODELLED_STEP: usize = 64;
-/// Holes that are less than one part in this many of a snapshot are left for its scrubbing to find again.
+/// Holes that are less than one part in this many of a snapshot are left for its scrubbing to find again. A larger
+/// share withholds more memory meanwhile; a smaller one has the marker share its marks more often.
 const FEW_HOLES: usize = 256;
-/// What a root costs a cycle, in bytes of snapshot.
+/// What a root costs a cycle, in bytes of snapshot. Too little lets a cycle with many roots run inside pauses; too much
+/// starts a thread for a short one.
 const ROOT_BYTES: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

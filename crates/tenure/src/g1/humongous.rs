@@ -14,7 +14,8 @@ use crate::memory::Label;
 use crate::small::{optional, sort::sort};
 use crate::sync::lock;
 
-/// The most references to one humongous object that every pause may have to visit.
+/// The most references to one humongous object that every pause may have to visit. More costs every pause; fewer leave
+/// more such objects for a cycle to free.
 const MOST_REFERENCES: usize = 64;
 
 /// `references` has a target for each reference to a counted object that the evacuation met, and `bulk` is the work

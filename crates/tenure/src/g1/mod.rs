@@ -53,7 +53,8 @@ use crate::os::{self, Instant};
 use crate::small::optional;
 use crate::sync::{lock, try_lock};
 
-/// A mutator that is done assisting sooner than this has found nothing to do.
+/// A mutator that is done assisting sooner than this has found nothing to do. Too long overlooks real work; too short
+/// counts an empty look as help.
 const SHORTEST_ASSIST: Duration = Duration::from_micros(5);
 
 pub(crate) struct G1 {

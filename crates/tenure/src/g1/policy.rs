@@ -15,24 +15,29 @@ use crate::memory::Supply;
 use crate::options::Options;
 use crate::os::Instant;
 
-/// The share of the goal that a pause is planned to take; the rest absorbs what cannot be predicted.
+/// The share of the goal that a pause is planned to take. More overshoots the goal more often; less makes more pauses.
 const AIM: f64 = 0.7;
-/// The share of a mixed pause that is planned for the young generation.
+/// The share of a mixed pause that is planned for the young generation. More leaves time for fewer old regions; less
+/// shrinks eden while there are candidates.
 const YOUNG_SHARE_OF_MIXED: f64 = 0.3;
 /// The bytes that are pretenured between two pauses, for each second of the goal, and at most. Those pauses only take
 /// in new roots, finalizers and drops, so this trades their length in the worst case against their number.
 const PRETENURED_PER_SECOND: f64 = 8e9;
 const MOST_PRETENURED: usize = 32 << 20;
-/// The mutators are paced to overdraw the heap's size by a quarter and this, during one cycle.
+/// The mutators are paced to overdraw the heap's size by a quarter and this, during one cycle. It trades peak memory
+/// against their waits.
 const OVERDRAFT: usize = 64 << 20;
-/// The seconds of work for which a probe wakes the helpers.
+/// The seconds of work for which a probe wakes the helpers. More lengthens probes; less wakes helpers in vain.
 const WORTH_WAKING: f64 = 1e-3;
-/// The seconds that a full collection is taken to need for each byte of the old generation.
+/// The seconds that a full collection is taken to need for each byte of the old generation. Too high has mutators wait
+/// for cycles needlessly; too low breaks the goal.
 const FULL_COST: f64 = 1e-9;
-/// How long the first remark of a concurrent cycle marks for. A half-filled buffer can lead to the whole heap, as when a
-/// mutator has relinked the top of a tree before the marker got there.
+/// How long the first remark of a concurrent cycle marks for. A half-filled buffer can lead to the whole heap, as when
+/// a mutator has relinked the top of a tree before the marker got there. Longer lengthens that pause; shorter takes
+/// more remarks.
 const FIRST_REMARK: Duration = Duration::from_micros(500);
-/// However short the goal, a pause must get through some marking, or a cycle would never end.
+/// However short the goal, a pause must get through some marking, or a cycle would never end. More overshoots the
+/// shortest goals.
 const LEAST_MARKING: Duration = Duration::from_micros(100);
 
 /// How long a pause that has taken `elapsed` may go on to mark for. A remark that can leave the rest to the background
@@ -116,7 +121,8 @@ impl Policy {
         self.options.pause_goal.as_secs_f64() * AIM
     }
 
-    /// The dirty cards that ask for a pause: as many as take half of one, and no more than a share of the heap's.
+    /// The dirty cards that ask for a pause: as many as take half of one, and no more than a share of the heap's. A
+    /// higher limit lengthens pauses; a lower one makes more of them.
     pub fn card_limit(&self) -> usize {
         ((self.aim() / 2.0 / self.predictor.scanning(1.0)) as usize).clamp(1024, (self.capacity() / 2048).max(1 << 16))
     }
@@ -185,7 +191,8 @@ impl Policy {
         distance
     }
 
-    /// The largest eden that leaves room for its survivors.
+    /// The largest eden that leaves room for its survivors. Wider margins make more pauses; narrower ones risk a failed
+    /// evacuation.
     fn eden_that_fits(&self, now: HeapState) -> usize {
         // The heap's size is a budget that a pause may overdraw; its limit is not.
         let budget = self.capacity().saturating_sub(now.old + now.survivors).max(eden_for_work(0, now.threads));
@@ -218,7 +225,8 @@ impl Policy {
         reserve(self.limit, self.region)
     }
 
-    /// Which regions the running cycle should leave to mixed pauses.
+    /// Which regions the running cycle should leave to mixed pauses. Asking for more costs copying; asking for less
+    /// leaves free memory in holes, which not every object fits.
     pub fn criteria(&self) -> EvacuationCriteria {
         let dearest = self.region / 100 * self.options.mixed_live_threshold_percent;
         let (cheap, capacity, free_share) = if self.is_marking_demanded {

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use crate::average::Average;
 
-/// The weight of the newest sample.
+/// The weight of the newest sample. More follows noise; less is slow to follow a change of phase.
 const WEIGHT: f64 = 0.3;
-/// Predictions are this many deviations above the mean.
+/// Predictions are this many deviations above the mean. More makes eden smaller; less overshoots the goal more often.
+/// HotSpot's G1 takes 0.5.
 const CAUTION: f64 = 1.5;
-/// Fewer bytes than this say little about the time for each.
+/// Fewer bytes than this say little about the time for each. A higher bar learns from fewer pauses.
 const SMALL_AMOUNT: usize = 256 << 10;
 /// However much of a pause is fixed, the rest may take this share as long again. Less would hardly shorten the pause,
-/// and would have the fixed part paid that much more often.
+/// and would have the fixed part paid that much more often. More overshoots the goal further.
 const LEAST_BESIDE_FIXED: f64 = 0.5;
 
 /// One evacuating pause's measurements.
@@ -52,6 +53,7 @@ pub(super) struct Predictor {
 impl Default for Predictor {
     fn default() -> Self {
         Self {
+            // Guesses, each of which lasts until its first sample.
             per_byte: [Average::new(1e-9, WEIGHT), Average::new(1.5e-9, WEIGHT)],
             per_card: Average::new(150e-9, WEIGHT),
             per_eden_byte: Average::new(0.0, WEIGHT),
@@ -113,8 +115,9 @@ impl Predictor {
         (time - self.fixed.padded(CAUTION)).max(self.fixed.mean() * LEAST_BESIDE_FIXED)
     }
 
-    /// The largest eden that a pause can evacuate in `time`, along with `survivors` bytes. It assumes that at least half
-    /// survives, so that a program's change of phase overshoots the goal by a bounded factor.
+    /// The largest eden that a pause can evacuate in `time`, along with `survivors` bytes. It assumes that at least
+    /// half survives, so that a program's change of phase overshoots the goal by a bounded factor. Assuming more would
+    /// keep eden small where little survives.
     pub fn eden_within(&self, time: f64, survivors: usize, is_mixed: bool) -> usize {
         let per_eden_byte = self.copying(self.survival().max(0.5), is_mixed)
             + self.scanning(self.cards_per_eden_byte.mean())

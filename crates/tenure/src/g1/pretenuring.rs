@@ -5,16 +5,19 @@
 //! Objects may die soon or only after a long while, so probes come in several sizes, up to the largest eden that there
 //! could be. Each size is tried after many times its bytes have been allocated, which bounds what probes cost.
 
-/// Probes differ in size by this factor.
+/// Probes differ in size by this factor. More may skip the size that would pay; less makes more probes.
 const SIZE_FACTOR: usize = 4;
 /// A probe is first due after this many times its size, and then ever more rarely, up to the second figure. They trade
 /// the copying of probes against the time until a change of phase is noticed.
 const SPACING: (usize, usize) = (16, 128);
-/// If so much of even a small eden survives, the program is building something, and a larger one would be copied too.
+/// If so much of even a small eden survives, the program is building something, and a larger one would be copied too. A
+/// higher share copies more before pretenuring; a lower one sends more garbage to the old generation.
 const BUILDING: f64 = 0.85;
 /// With fewer survivors than this, a young generation is kept whatever it costs, for the sake of its compact copies.
+/// More keeps costly pauses; less gives up locality sooner.
 const LEAST_SURVIVAL: f64 = 0.15;
-/// The seconds that it costs the program to write a byte of memory that is not in the cache, over one that is.
+/// The seconds that it costs the program to write a byte of memory that is not in the cache, over one that is. More
+/// favours an eden, and less pretenuring.
 const COLD_WRITE: f64 = 0.05e-9;
 
 /// What one evacuation has shown.

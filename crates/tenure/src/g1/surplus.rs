@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::allocate::RegionAllocator;
 use crate::mutator::World;
 
-/// The bytes that are uncommitted for one lock, and that one pause may uncommit for want of a background thread.
+/// The bytes that are uncommitted for one lock, and that one pause may uncommit for want of a background thread. More
+/// holds up allocation, or the pause; less gives memory back more slowly.
 const STEP: usize = 2 << 20;
 const MOST_IN_PAUSE: usize = 32 << 20;
 
@@ -24,7 +25,8 @@ impl Surplus {
         self.bytes == 0
     }
 
-    /// Takes it to be all that is free beyond `capacity`, if that is much.
+    /// Takes it to be all that is free beyond `capacity`, if that is much. A wider margin keeps more memory; a narrower
+    /// one gives back pages that are soon faulted in again.
     pub fn measure(&mut self, capacity: usize) {
         let (committed, region) = (self.world.memory.region_table.committed_bytes(), self.allocator.regions().size());
         let is_oversized = committed > capacity / 4 * 5 + 4 * region;

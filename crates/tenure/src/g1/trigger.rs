@@ -9,23 +9,30 @@ use crate::mutator::CREDIT;
 use crate::options::Options;
 use crate::os::Instant;
 
-/// A cycle starts early enough to take this many times as long as expected.
+/// A cycle starts early enough to take this many times as long as expected. More makes more cycles; less has the
+/// mutators wait for late ones.
 const LEEWAY: f64 = 1.25;
-/// Short delays add up to this, or to an eighth of the goal, since each assist starts with cold caches.
+/// Short delays add up to this, or to an eighth of the goal, since each assist starts with cold caches. More makes each
+/// stall longer.
 const WORTH_ASSISTING: Duration = Duration::from_millis(1);
 
 const TIERS: usize = size_of::<Supply>() / size_of::<usize>();
-/// The seconds for each byte that allocating in tiny holes takes, over allocating in longer holes.
+/// The seconds for each byte that allocating in tiny holes takes, over allocating in longer holes. Too high starts
+/// cycles sooner than need be; too low slows allocation.
 const TINY_HOLE_COST: f64 = 0.3e-9;
-/// What scrubbing a byte costs, over marking one.
+/// What scrubbing a byte costs, over marking one. Too high overrates cycles that find little alive, and too low
+/// underrates them.
 const SCRUBBING: f64 = 0.125;
-/// Beside cycles that follow one another, mutators take this many cycles' time to fill the heap once: two, since each keeps
-/// what is allocated meanwhile, and a share for the barrier and the caches.
+/// Beside cycles that follow one another, mutators take this many cycles' time to fill the heap once: two, since each
+/// keeps what is allocated meanwhile, and a share for the barrier and the caches. More runs more cycles inside pauses;
+/// less has the mutators wait beside concurrent ones.
 const WAITING: f64 = 2.5;
-/// The share of its cores' speed that a pause gets out of them.
+/// The share of its cores' speed that a pause gets out of them. A first guess, until cycles have been timed: too high
+/// breaks the goal, and too low forgoes a cycle inside a pause.
 const EFFICIENCY: f64 = 0.85;
 
-/// The free regions that only a cycle's lateness may use up. They are for credits, probes and evacuation.
+/// The free regions that only a cycle's lateness may use up. They are for credits, probes and evacuation. More makes
+/// cycles come sooner; fewer risk a full collection.
 pub(super) fn reserve(limit: usize, region: usize) -> usize {
     (limit / 32).max(2 * region)
 }
@@ -103,6 +110,7 @@ impl Trigger {
             is_adaptive: options.adaptive_marking_threshold,
             region,
             reserve: reserve(limit, region),
+            // Each guess lasts until the first sample. Cycles are few, so their samples weigh more than a pause's.
             draw: [Average::new(0.0, 0.3); _],
             speed_up: Average::new((EFFICIENCY * options.workers as f64 / markers as f64).max(1.0), 0.5),
             last_cycle: None,
@@ -193,7 +201,7 @@ impl Trigger {
             supply[0] += now.tiny_holes.saturating_sub(self.tiny_holes / 3);
         }
         let spare = self.spare(free, supply);
-        // A cycle that comes too soon after the last has little to find.
+        // A cycle that comes too soon after the last has little to find. Waiting longer risks being late.
         let least_growth = ((growth + spare) / 8).max(self.region).max(self.reserve.min(capacity / 32) / 4);
         let by_room = if !self.is_adaptive || self.cycle_cost.samples() == 0 {
             (capacity / 100 * self.threshold).saturating_sub(occupied).min(spare)

@@ -12,11 +12,11 @@ use crate::object::{self, CellCard, Descriptor, EachSlot, LockedCell, ObjectRef,
 use crate::os;
 use crate::sync::lock_unshielded;
 
-/// The bytes that are walked between two looks at whether to yield.
+/// The bytes that are walked between two looks at whether to yield. More keeps a pause waiting; less looks more often.
 const STEP: usize = 64 << 10;
-/// How many gaps ahead their first words are prefetched.
+/// How many gaps ahead their first words are prefetched. Nearer arrives late; further is evicted before use.
 const LOOKAHEAD: usize = 24;
-/// Fewer regions than this are walked before a helper could arrive.
+/// Fewer regions than this are walked before a helper could arrive. A higher bar leaves long walks to one thread.
 const MANY_STRETCHES: usize = 8;
 
 /// A region or humongous run, as far as it was used when the walk was planned, and how far the walk has got.

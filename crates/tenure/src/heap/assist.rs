@@ -9,10 +9,12 @@ use crate::faults::Rare;
 use crate::mutator::Active;
 use crate::os::{self, Instant};
 
-/// How long it works between two looks at whether it may go on.
+/// How long it works between two looks at whether it may go on. Longer keeps a pause waiting; shorter starts and stops
+/// more often.
 const ASSIST_SLICE: Duration = Duration::from_micros(250);
 /// With nothing to do, it stays awake if it has no longer to wait than the first, since a sleep would overshoot that.
-/// Otherwise it leaves its core to the collector. The others are how soon it then tries again.
+/// Otherwise it leaves its core to the collector. The others are how soon it then tries again. Longer spins burn a
+/// core, and longer naps miss work.
 const AWAKE: Duration = Duration::from_micros(250);
 const SPIN: Duration = Duration::from_micros(10);
 const NAP: Duration = Duration::from_micros(100);

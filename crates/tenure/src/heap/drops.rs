@@ -19,7 +19,8 @@ use crate::mutator::{Active, Home};
 use crate::os::{self, Instant};
 use crate::sync::lock;
 
-/// How often a thread that is short of memory looks whether others have finished their drops.
+/// How often a thread that is short of memory looks whether others have finished their drops. It trades wake-ups
+/// against waiting too long.
 const WAIT_STEP: Duration = Duration::from_micros(200);
 
 #[derive(Default)]

@@ -5,9 +5,11 @@
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-/// No room is kept for a request of more than one part in this many of the limit.
+/// No room is kept for a request of more than one part in this many of the limit. A larger share leaves more of the
+/// heap idle; a smaller one lets more large requests fail.
 const LARGEST_SHARE: usize = 16;
-/// A request is forgotten once the program has allocated the limit this many times over without another like it.
+/// A request is forgotten once the program has allocated the limit this many times over without another like it. Longer
+/// collects early for a need that has passed; shorter is caught out by rare requests.
 const MEMORY: u64 = 4;
 
 /// Races between its fields only blur a guess.

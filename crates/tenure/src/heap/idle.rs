@@ -25,19 +25,26 @@ use crate::options::Options;
 use crate::os::{self, Instant};
 use crate::sync::lock;
 
-/// Periods pass at least as fast as if allocating this many bytes took a nanosecond.
+/// Periods pass at least as fast as if allocating this many bytes took a nanosecond. More leaves a fast program's
+/// garbage for longer; fewer look at its heap more often.
 const BYTES_PER_NANOSECOND: u64 = 2;
-/// The longest that such a pause waits for the other threads, and the time between the steps of a task.
+/// The longest that such a pause waits for the other threads, and the time between the steps of a task. Longer stalls
+/// the threads that have stopped; shorter gives up, and wakes the timer, more often.
 const STEP: Duration = Duration::from_millis(20);
-/// How often a thread that has time to spare looks whether another has finished.
+/// How often a thread that has time to spare looks whether another has finished. It trades wake-ups against idle time
+/// lost.
 const NAP: Duration = Duration::from_micros(500);
-/// A survey gets at least this long, however little the pause has left.
+/// A survey gets at least this long, however little the pause has left. More overshoots a short goal; less lets fewer
+/// surveys finish.
 const LEAST_SURVEY: Duration = Duration::from_micros(200);
-/// The bytes that are given back between two looks at the clock.
+/// The bytes that are given back between two looks at the clock. More overshoots the deadline; less makes more system
+/// calls.
 const RELEASE_STEP: usize = 2 << 20;
-/// Mutators that do not poll are reminded this often at the pace of steps, and then once in a period.
+/// Mutators that do not poll are reminded this often at the pace of steps, and then once in a period. It trades the
+/// timer's wake-ups against a prompt release.
 const MOST_REMINDERS: u32 = 10;
-/// The requested collections in one period that give memory back. A program that asks for more is using it.
+/// The requested collections in one period that give memory back. A program that asks for more is using it. More costs
+/// such a program page faults; fewer keep memory that was meant to go.
 const RELEASING_REQUESTS: u32 = 4;
 
 /// One heap's part in all this.

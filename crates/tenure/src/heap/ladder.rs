@@ -35,17 +35,21 @@ use crate::mutator::{Active, CREDIT, Local, Pause};
 use crate::os::Instant;
 use crate::sync::lock;
 
-/// A full collection must leave one part in this many of the limit free.
+/// A full collection must leave one part in this many of the limit free. Asking for more fails programs that would fit;
+/// less lets them do little but collect. It is the 2% of HotSpot's overhead limit.
 const LEAST_FREE: usize = 50;
-/// And one part in this many where objects can be put, and more than a credit: the ends of G1's regions are free, but of
-/// no use.
+/// And one part in this many where objects can be put, and more than a credit: the ends of G1's regions are free, but
+/// of no use. The trade is the same.
 const LEAST_USABLE: usize = 400;
-/// A credit is scattered only over holes that are one part in this many of the limit. Any full heap has a few.
+/// A credit is scattered only over holes that are one part in this many of the limit. Any full heap has a few. Asking
+/// for more fails sooner among pins; less puts off an error that is due.
 const LEAST_SCATTERED: usize = 32;
-/// How often to wait for drops that free nothing, and for drops whose memory other threads take first.
+/// How often to wait for drops that free nothing, and for drops whose memory other threads take first. Each wait may
+/// cost a full collection, so more delay the error, and fewer risk a false one.
 const FRUITLESS_WAITS: u32 = 3;
 const LOST_RACES: u32 = 64;
-/// The cycles that are awaited before a full collection. The first may have begun before the garbage died.
+/// The cycles that are awaited before a full collection. The first may have begun before the garbage died. More would
+/// only lengthen the stall.
 const AWAITED_CYCLES: u32 = 2;
 
 /// What a mutator wants of the ladder.

@@ -42,7 +42,8 @@ use crate::parallel::Parallel;
 use crate::small::optional;
 use crate::sync::lock;
 
-/// The bytes that one worker pre-touches at a time.
+/// The bytes that one worker pre-touches at a time. It trades even shares against the number of items, and is HotSpot's
+/// figure.
 const PRE_TOUCH_STEP: usize = 4 << 20;
 
 pub(crate) struct Runtime {

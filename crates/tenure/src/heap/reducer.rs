@@ -17,20 +17,25 @@ use std::time::Duration;
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
-/// A heap that has allocated less than this since it last gave everything back is not worth watching.
+/// A heap that has allocated less than this since it last gave everything back is not worth watching. A higher bar
+/// leaves more memory unreturned; a lower one wakes the timer for tiny heaps.
 pub(super) const WORTH_MONITORING: usize = 512 * KIB;
 /// Nor is one whose objects take less than this, once it has.
 const WORTH_MONITORING_AT_REST: usize = MIB;
-/// A program that allocates less than this in a period is quiet.
+/// A program that allocates less than this in a period is quiet. A higher bar takes pages from programs that still use
+/// them; a lower one lets a trickle keep them all.
 const QUIET: u64 = MIB as u64;
-/// One that allocates more bytes than this in a second is busy.
+/// One that allocates more bytes than this in a second is busy. A higher bar interrupts more programs at work; a lower
+/// one leaves more garbage waiting.
 const BUSY: f64 = (256 * MIB) as f64;
 
-/// Surveys take one part in this many of the time.
+/// Surveys take one part in this many of the time. Longer ones cost the program more; shorter ones give up more often.
 const SURVEY_SHARE: u32 = 200;
-/// Looks that find nothing come ever less often, down to one in this many periods.
+/// Looks that find nothing come ever less often, down to one in this many periods. It trades the cost of looking
+/// against how long dead data goes unnoticed.
 const MOST_PERIODS: u32 = 8;
-/// The wait for a collection on suspicion doubles at most this often.
+/// The wait for a collection on suspicion doubles at most this often. It trades collections in vain against the same
+/// delay.
 const MOST_DOUBLINGS: u32 = 6;
 
 /// The heap at one moment. Sizes are in bytes.
@@ -58,7 +63,8 @@ enum Pace {
 }
 
 impl Pace {
-    /// How many times its cost to wait before a collection on suspicion.
+    /// How many times its cost to wait before a collection on suspicion. Here and in the gains below, higher figures
+    /// keep garbage for longer, and lower ones collect more often.
     fn patience(self) -> u32 {
         match self {
             Self::Quiet => 8,
@@ -275,7 +281,8 @@ impl Reducer {
         if self.is_concurrent && self.pace == Pace::Busy { Pace::Light } else { self.pace }
     }
 
-    /// The committed bytes that the program can be expected to go on using.
+    /// The committed bytes that the program can be expected to go on using. A wider margin keeps idle memory; a
+    /// narrower one costs page faults.
     fn working_set(&self) -> usize {
         let peak = self.peaks[0].max(self.peaks[1]);
         self.floor.max(if self.pace == Pace::Quiet { 0 } else { peak + peak / 8 + 16 * MIB })
@@ -320,7 +327,8 @@ impl Reducer {
         });
     }
 
-    /// About how long a full collection would take.
+    /// About how long a full collection would take. Too high an estimate passes up one that had time; too low breaks
+    /// the goal.
     pub fn full_collection_time(&self, live: Option<usize>) -> Duration {
         let objects = self.latest.held - self.latest.external;
         Duration::from_nanos((4 * live.unwrap_or(objects) + objects / 2) as u64)

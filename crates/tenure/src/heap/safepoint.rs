@@ -16,7 +16,8 @@ use crate::events::Cause;
 use crate::faults::Fault;
 use crate::mutator::{Active, CREDIT};
 
-/// When collecting at every safepoint, one pause in this many is a full collection.
+/// When collecting at every safepoint, one pause in this many is a full collection. More of them slow the run; fewer
+/// move old objects more rarely.
 const STRESS_PAUSES_PER_FULL: u64 = 97;
 /// How much a caller wants collected.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

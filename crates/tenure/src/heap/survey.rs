@@ -14,7 +14,8 @@ use crate::os::Instant;
 
 /// What the modelled clock charges for an object or a slot.
 const STEP: Duration = Duration::from_nanos(10);
-/// The steps between two looks at the clock, and the elements of an array that are scanned at a time.
+/// The steps between two looks at the clock, and the elements of an array that are scanned at a time. More overshoots
+/// its time; fewer read the clock more often.
 const STRIDE: usize = 1024;
 
 /// The bytes that the roots and pins lead to; `None` if counting them takes longer than `time`.

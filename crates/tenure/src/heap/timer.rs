@@ -19,7 +19,8 @@ use super::Runtime;
 use crate::os::{self, Instant, PerProcess};
 use crate::sync::lock_unshielded;
 
-/// How long an exiting process waits for a tick to end.
+/// How long an exiting process waits for a tick to end. Longer lets a stuck tick delay the exit; shorter exits under
+/// one that is at work.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
 
 static TIMER: LazyLock<PerProcess<Timer>> = LazyLock::new(PerProcess::default);

@@ -12,20 +12,25 @@ use crate::address::{ADDRESS_BITS, Address, Span};
 use crate::os::{self, CACHE_LINE};
 use crate::sync::lock;
 
-/// A shorter gap would take an eighth of its size to list, and hold an object or two.
+/// A shorter gap would take an eighth of its size to list, and hold an object or two. A higher bar leaves more memory
+/// that only evacuation gets back.
 pub(crate) const SHORTEST_BATCHED: usize = 64;
-/// Shorter holes are *tiny*, and cost more time than marking again would. They are used once all else is gone.
+/// Shorter holes are *tiny*, and cost more time than marking again would. They are used once all else is gone. A higher
+/// bar brings cycles on sooner.
 const SHORTEST_GOOD: usize = 256;
-/// From this length on, a hole goes to [`Holes`](super::Holes), which can cut it.
+/// From this length on, a hole goes to [`Holes`](super::Holes), which can cut it. A higher bar lets one thread keep
+/// more; a lower one takes a lock for more holes.
 pub(crate) const LONG_HOLE: usize = 32 << 10;
 /// One for each power of two.
 const CLASSES: usize = class_of(LONG_HOLE);
 const FIRST_GOOD_CLASS: usize = class_of(SHORTEST_GOOD);
-/// What one thread may keep from the others in a class, until the next pause.
+/// What one thread may keep from the others in a class, until the next pause. Less takes more locks.
 const BATCH_BYTES: usize = 64 << 10;
-/// The further holes of an object's own class that are tried, before a longer one is cut up for it.
+/// The further holes of an object's own class that are tried, before a longer one is cut up for it. It trades the
+/// search against long holes.
 const SEARCHED: usize = 8;
-/// How much of a hole is prefetched, and how many holes ahead.
+/// How much of a hole is prefetched, and how many holes ahead. Too little leaves misses; too much evicts what is in
+/// use.
 const PREFETCHED: usize = 512;
 const LOOKAHEAD: usize = 3;
 

@@ -7,7 +7,8 @@ use super::SideTable;
 use crate::address::{Address, Span};
 
 pub(crate) const CARD_SHIFT: u32 = 8;
-/// The bytes under one card.
+/// The bytes under one card. Larger cards have a pause scan more for each store; smaller ones take a larger table, and
+/// more logging.
 pub(crate) const CARD: usize = 1 << CARD_SHIFT;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -18,7 +18,8 @@ use crate::address::{Address, Span, WORD};
 use crate::os;
 use crate::sync::lock;
 
-/// A hole of this size makes a buffer, and is used before fresh memory. Shorter ones are a last resort.
+/// A hole of this size makes a buffer, and is used before fresh memory. Shorter ones are a last resort. A higher bar
+/// leaves more holes unused; a lower one makes more refills. It equals the default `MinTLABSize`.
 pub(crate) const BUFFER_HOLE: usize = 2 << 10;
 /// A shorter gap would take more memory to list than it gives.
 pub(crate) const SMALLEST_HOLE: usize = 2 * WORD;

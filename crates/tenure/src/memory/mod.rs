@@ -46,11 +46,12 @@ use crate::os::{self, Mapping};
 /// The bytes that a narrow reference reaches.
 const NARROW_REACH: usize = WORD.saturating_mul(1 << 31).saturating_mul(2);
 const MIB: usize = 1 << 20;
-/// The least address space that the checking collector rotates through.
+/// The least address space that the checking collector rotates through. More catches a stale reference for longer.
 const LEAST_ROTATION: usize = (if usize::BITS > 32 { 4096 } else { 128 }) * MIB;
 /// The highest limit. With 32 bits, sums of sizes must not wrap, and the host needs addresses too.
 const LARGEST_LIMIT: usize = if usize::BITS > 32 { usize::MAX / 2 } else { 2048 * MIB };
-/// The largest region of a heap that grows one at a time from nothing, in memory that is never given back.
+/// The largest region of a heap that grows one at a time from nothing, in memory that is never given back. Larger ones
+/// make a small heap take more; smaller ones make more objects humongous.
 const DISCONTIGUOUS_REGION: usize = 256 << 10;
 
 /// One heap's memory.
@@ -275,7 +276,10 @@ fn share_of_quota(left: usize, options: &Options) -> usize {
 /// A mixed pause takes at least one region, whatever it costs. So a short goal keeps G1's regions small, for as long as
 /// that makes no more than `MOST_REGIONS`.
 fn default_region_size(heap: usize, options: &Options) -> usize {
+    /// More lengthen every loop over the regions; fewer make a large heap's too large for a short goal.
     const MOST_REGIONS: usize = 1 << 15;
+    /// More risks the goal, and less makes more objects humongous. Measured in a heap of 15 GiB, one region of 8 MiB
+    /// took three times a goal of 10 ms.
     const BYTES_PER_SECOND_OF_GOAL: f64 = (160 * MIB) as f64;
     let mut preferred = (heap / 2048).next_power_of_two();
     if options.collector == Collector::G1 {

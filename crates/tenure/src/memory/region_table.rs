@@ -16,12 +16,14 @@ use crate::sync::lock;
 use crate::sync::modelled::mapped::AtomicU8;
 
 /// Left to itself, a heap asks for huge pages once it has committed this much: a smaller one would be mostly padding.
+/// Waiting longer costs page faults and TLB misses.
 const AUTOMATIC_HUGE_PAGES: usize = 16 << 20;
 /// A growing heap commits one part in this many of its size ahead of need, from and to so many bytes. That trades resident
 /// memory against how often a mutator outruns the [`PageToucher`].
 const LEAD_SHARE: usize = 16;
 const LEAD: (usize, usize) = (4 << 20, 32 << 20);
-/// From here on the cards and the bitmap, which are read at random, get huge pages too.
+/// From here on the cards and the bitmap, which are read at random, get huge pages too. It trades their padding against
+/// TLB misses.
 const HUGE_PAGES_FOR_TABLES: usize = 128 << 20;
 
 /// What a reference into a region means to the collector. The order matters: tests are comparisons.

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::SideTable;
 use crate::address::{Address, Span};
 
+/// The bytes under one entry. More lengthen the walk to an address; fewer take a larger table, with more entries empty.
 const STRETCH: usize = 16 << 10;
 
 pub(crate) struct YoungStarts {

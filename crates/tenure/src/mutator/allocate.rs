@@ -15,7 +15,8 @@ use crate::events::Cause;
 use crate::faults::Rare;
 use crate::object;
 
-/// The bytes that a thread can always allocate after a successful safepoint.
+/// The bytes that a thread can always allocate after a successful safepoint. More sets more memory aside for each
+/// thread; less has programs poll more often.
 pub(crate) const CREDIT: usize = 32 << 10;
 
 /// Memory from the shared spaces.

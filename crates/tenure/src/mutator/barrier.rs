@@ -23,7 +23,8 @@ use crate::object::{CellCard, ObjectRef};
 use crate::os::Entries;
 use crate::sync::lock;
 
-/// A mutator tells the heap about its logged cards this many at a time.
+/// A mutator tells the heap about its logged cards this many at a time. More overshoots the limit on dirty cards; fewer
+/// write a shared counter more often.
 const CARD_BATCH: usize = 256;
 
 /// The words that the barriers read. They change only while the mutator is stopped, so it keeps a plain copy.

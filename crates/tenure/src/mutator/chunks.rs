@@ -1,6 +1,6 @@
 //! A long list in short pieces: it grows without being copied, and each piece is a work item for a pause.
 
-/// The most entries in a piece.
+/// The most entries in a piece. More share out worse; fewer make more allocations and locks.
 const CHUNK: usize = 2048;
 
 pub(crate) struct Chunks<T> {

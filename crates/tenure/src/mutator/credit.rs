@@ -10,7 +10,8 @@ use crate::events::Cause;
 use crate::sync::lock;
 use crate::{object, os};
 
-/// With no more mutators than this, each keeps its credit while it is parked.
+/// With no more mutators than this, each keeps its credit while it is parked. It trades the memory that they hold
+/// against a slower park.
 const FEW_MUTATORS: usize = 32;
 
 /// What a mutator has told the heap about its large requests.

@@ -9,9 +9,11 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 use super::Local;
 use crate::events::Cause;
 
-/// A mutator reports what its objects own once that has changed by this much.
+/// A mutator reports what its objects own once that has changed by this much. More makes the total less exact; less
+/// writes a shared counter more often.
 const REPORT_STEP: usize = 16 << 10;
-/// Growth below this is never worth a pause by itself, unless the limit is near.
+/// Growth below this is never worth a pause by itself, unless the limit is near. It trades the memory that dead objects
+/// own against pauses.
 const LEAST_GROWTH: usize = 32 << 20;
 
 pub(crate) struct ExternalMemory {

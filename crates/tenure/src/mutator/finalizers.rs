@@ -10,7 +10,7 @@ use crate::object::{ObjectRef, Shape, SlotKind, Trace, Tracer};
 use crate::small::{Key, optional};
 use crate::sync::lock;
 
-/// A root holds this many waiting objects. Taking one has the next pause scan the rest.
+/// A root holds this many waiting objects. Taking one has the next pause scan the rest. Fewer take more roots.
 const OBJECTS_PER_ROOT: usize = 64;
 
 /// Names a queue. Unlike a counted reference, it is copied and dropped without a write that workers would contend for.

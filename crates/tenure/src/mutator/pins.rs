@@ -12,7 +12,7 @@ use crate::object::ObjectRef;
 use crate::small::{OrderedMap, optional, sort::merge_by_key};
 use crate::sync::{Padded, lock};
 
-/// Regions take turns at this many locks.
+/// Regions take turns at this many locks. Fewer are contended; more give a pause more to visit.
 const SHARDS: usize = 16;
 
 #[derive(Clone, Copy)]

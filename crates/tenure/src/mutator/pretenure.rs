@@ -17,9 +17,11 @@ use crate::sync::Padded;
 
 /// How far the watermark moves. It trades calls of the slow path against the first scan of a card among these objects.
 const STEP: usize = 1024;
-/// A mutator tells the heap what it has allocated after the second many bytes, or as few as the first if it is being paced.
+/// A mutator tells the heap what it has allocated after the second many bytes, or as few as the first if it is being
+/// paced. More makes pacing coarser; less takes more locks.
 const COUNTED: (usize, usize) = (4 << 10, 128 << 10);
-/// A larger object gets memory of its own.
+/// A larger object gets memory of its own. A higher bar wastes more at the ends of buffers; a lower one takes more
+/// locks.
 const LARGEST: usize = LONG_HOLE / 2;
 
 /// How much the mutators may pretenure, and how much they have.

@@ -25,7 +25,8 @@ use crate::address::{Address, POINTER, Span, WORD};
 use crate::object::{EachSlot, Outline, Slot, TraceFn, Traced, Visitor};
 use crate::sync::{Guard, contain_panic, lock};
 
-/// Nodes move between the table and a mutator this many at a time.
+/// Nodes move between the table and a mutator this many at a time. More leave more idle in each mutator; fewer take
+/// more locks.
 pub(super) const BATCH: usize = 64;
 
 /// Aligned for a packed word on every target.

@@ -38,7 +38,8 @@ use crate::sync::fatal;
 use crate::sync::modelled::atomic::{AtomicU64, AtomicUsize};
 use crate::sync::modelled::{Condvar, IS_MODEL, Mutex, lock, lock_unshielded};
 
-/// Most pauses end, and most threads stop, sooner than a sleeping thread wakes. So waits spin this long first.
+/// Most pauses end, and most threads stop, sooner than a sleeping thread wakes. So waits spin this long first. Longer
+/// burns a core that the awaited thread may need.
 const SPIN: Duration = Duration::from_micros(if IS_MODEL { 0 } else { 100 });
 
 /// A member's poll flag.

@@ -19,8 +19,10 @@ use crate::object::{EachSlot, LockedCell, ObjectRef, Slot};
 use crate::sync::modelled::{IS_MODEL, Mutex, lock};
 
 /// Marking inside pauses goes on only with them, and writes alone bring none on. So this many full buffers ask for one.
+/// It trades their memory against pauses.
 const BACKLOG: usize = 512;
 const CLEARING: u64 = u64::MAX;
+/// The entries in a buffer, as in HotSpot's G1. More leave more for the remark; fewer take more locks.
 const BUFFER: usize = if IS_MODEL { 2 } else { 1024 };
 
 #[derive(Default)]

@@ -20,12 +20,14 @@ use crate::events::{ThreadTlabReport, TlabCounts};
 use crate::object;
 use crate::os::{self, CACHE_LINE};
 
-/// How far the watermark moves at a time.
+/// How far the watermark moves at a time. Less takes the slow path more often; more lengthens the walk to a
+/// conservative root's object.
 const STRETCH: usize = 32 << 10;
 /// How much of the stretch after the watermark is prefetched. The processor follows on from there by itself,
 /// and does so better than a longer burst of prefetches.
 const PREFETCHED: usize = 256;
-/// How far beyond a new object of fixed size the buffer is prefetched. `tenure.h` has the same figure.
+/// How far beyond a new object of fixed size the buffer is prefetched. `tenure.h` has the same figure. Nearer arrives
+/// late; further is evicted before its use, or lies beyond the buffer.
 const AHEAD: usize = 2048;
 
 #[repr(C)]

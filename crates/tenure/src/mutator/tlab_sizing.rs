@@ -16,7 +16,8 @@ pub(crate) struct Interval {
     pub next_eden_capacity: usize,
 }
 
-/// The size at which `share` of `eden` takes the target number of refills.
+/// The size at which `share` of `eden` takes the target number of refills. More refills take more locks, and fewer
+/// waste more of eden. The rule and its floor of two are HotSpot's.
 fn size_for(options: &TlabOptions, share: f64, eden: usize) -> usize {
     let refills = (100 / (2 * options.waste_target_percent)).max(2);
     ((share * eden as f64) as usize / refills).max(options.min_size).next_multiple_of(WORD)
@@ -64,7 +65,7 @@ impl TlabSizer {
     }
 
     pub fn adapt(&mut self, allocated: usize, interval: Interval) {
-        // A collection that came early says little about who fills eden.
+        // A collection that came early says little about who fills eden. The half is HotSpot's.
         if allocated > 0 && interval.eden_used > interval.eden_capacity / 2 {
             self.share.sample((allocated as f64 / interval.eden_used as f64).min(1.0));
         }

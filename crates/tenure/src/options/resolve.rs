@@ -14,7 +14,9 @@ use crate::small::optional;
 const MIN_HEAP: usize = 1 << 20;
 /// With 32 bits any size is taken, and the heap is then cut to what the address space allows.
 const MAX_HEAP: usize = (1_usize << 20).saturating_mul(1 << 20);
+/// More lets a small program take more memory; less has a growing one collect more often at first.
 const DEFAULT_INITIAL_HEAP: usize = 8 << 20;
+/// HotSpot's default. More crowds out the rest of the machine; less runs out of memory sooner.
 const DEFAULT_RAM_PERCENTAGE: f64 = 25.0;
 /// HotSpot takes a machine for small if `MinRAMPercentage` of it is less than this.
 const SMALL_HEAP: usize = 125 << 20;
@@ -23,6 +25,7 @@ const MIN_REGION_SIZE: usize = 64 << 10;
 const MAX_REGION_SIZE: usize = 512 << 20;
 pub(crate) const MIN_REGIONS: usize = 8;
 const MAX_TAGGED_OFFSET: usize = 4096;
+/// Where HotSpot's Parallel collector starts. Higher copies lasting objects more often; lower promotes more garbage.
 const DEFAULT_TENURING_THRESHOLD: u8 = 7;
 pub(super) const MAX_WORKERS: usize = 256;
 /// As good as no goal, and short enough to add to any clock's time.
@@ -170,6 +173,7 @@ fn resolve_workers(options: &mut Options, chosen: &Chosen, cpus: fn() -> usize) 
         (1..=MAX_WORKERS).contains(&workers),
         "the number of workers (-XX:ParallelGCThreads={workers}) must be from 1 to {MAX_WORKERS}"
     );
+    // More markers end a cycle sooner, and take more cores from the program.
     let concurrent = chosen.concurrent_workers.unwrap_or((workers / 4).max(1));
     require!(
         chosen.workers.is_none() || concurrent <= workers,

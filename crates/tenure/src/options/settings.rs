@@ -122,8 +122,10 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    /// Longer keeps idle memory; shorter gives back pages that are soon faulted in again.
     pub const UNCOMMIT_DELAY: Duration = Duration::from_secs(1);
 
+    /// Longer makes a profile coarser; shorter slows allocation.
     const PROFILE_INTERVAL: usize = 256 << 10;
 
     /// It keeps an interval that has been given.
@@ -143,6 +145,7 @@ impl Options {
             soft_max_heap: None,
             kept_heap: 0,
             uncommit_delay: Some(Options::UNCOMMIT_DELAY),
+            // HotSpot's default for G1. A shorter goal costs throughput.
             pause_goal: Duration::from_millis(200),
             workers: 0,
             concurrent_workers: 0,
@@ -151,13 +154,17 @@ impl Options {
             huge_pages: None,
             numa: false,
             tlab: TlabOptions::default(),
+            // This and the two survivor ratios are HotSpot's defaults. Keeping objects young for longer costs copying;
+            // promoting them sooner leaves more garbage to the old generation.
             max_tenuring_threshold: 15,
             initial_tenuring_threshold: 0,
             survivor_ratio: 8,
             target_survivor_ratio: 50,
             region_size: None,
+            // HotSpot's default. Lower makes more cycles; higher risks a late one.
             marking_threshold_percent: 45,
             adaptive_marking_threshold: true,
+            // HotSpot's default. Higher copies more for less gain; lower leaves more fragmentation.
             mixed_live_threshold_percent: 85,
             overhead_limit: true,
             ignores_requests: false,
@@ -171,7 +178,9 @@ impl Options {
             checks_roots_and_barriers: false,
             conservative_roots: false,
             tagged_offset: 0,
+            // Longer hangs on a thread that never polls; shorter gives up on one that is only slow.
             safepoint_timeout: Duration::from_secs(10),
+            // Larger rings take memory for each worker; smaller ones offer less to steal.
             task_queue_size: 4096,
             deterministic: false,
             perf_data: false,
@@ -214,6 +223,8 @@ impl Default for TlabOptions {
             enabled: true,
             resize: true,
             size: None,
+            // All five are HotSpot's defaults. The first four trade unused eden against calls of the slow path, and the
+            // weight trades following a change against following noise.
             min_size: 2048,
             waste_target_percent: 1,
             refill_waste_fraction: 64,

@@ -28,11 +28,13 @@ pub use shield::Shield;
 
 use super::HAS_THREADS;
 
-/// How long a fork waits for a running thread to come to rest.
+/// How long a fork waits for a running thread to come to rest. Longer stalls the fork on a thread that never will;
+/// shorter leaves more threads running.
 const GRACE: Duration = Duration::from_millis(100);
-/// How long it waits for a pause that is inside one call to the host, which may want a lock that the forking thread has.
+/// How long it waits for a pause that is inside one call to the host, which may want a lock that the forking thread
+/// has. The trade is the same.
 const CALLOUT_GRACE: Duration = Duration::from_secs(1);
-/// How long it sleeps between two looks.
+/// How long it sleeps between two looks. It trades wake-ups against a prompt fork.
 const STEP: Duration = Duration::from_micros(50);
 
 /// Held by the forking thread from before step 1 until after the system call.

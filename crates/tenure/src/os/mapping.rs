@@ -9,7 +9,7 @@ use super::sanitizers::SearchedRange;
 use super::{page_size, system};
 
 /// Only a run of at least this share of a mapping becomes inaccessible again. Each such run is a mapping of its own to
-/// the system, which allows a process only so many.
+/// the system, which allows a process only so many. A larger share leaves more free memory accessible.
 const MOST_CLOSED_RUNS: usize = 32;
 
 /// The NUMA nodes that should back a range.

@@ -10,9 +10,11 @@ use crate::average::Average;
 use crate::memory::Memory;
 use crate::sync::lock;
 
-/// The weight of the newest sample in a node's share.
+/// The weight of the newest sample in a node's share. More moves boundaries on noise; less lags behind the threads. It
+/// is HotSpot's `NUMAChunkResizeWeight`.
 const SHARE_WEIGHT: f64 = 0.2;
-/// Shares are rounded to this many steps, because moving a boundary moves pages between nodes.
+/// Shares are rounded to this many steps, because moving a boundary moves pages between nodes. Fewer fit the nodes'
+/// needs worse.
 const SHARE_STEPS: f64 = 16.0;
 
 #[derive(Default)]

@@ -62,7 +62,8 @@ impl Parallel {
         let used = self.spaces.old_bytes() + self.spaces.survivor_bytes();
         state.sizes = state.policy.sizes(used, self.world.room_for_objects(), threads);
         self.spaces.lay_out(state.sizes, need);
-        // A card costs a pause time and memory, so only a share of the heap's may be dirty.
+        // A card costs a pause time and memory, so only a share of the heap's may be dirty. A smaller share makes more
+        // pauses.
         self.world.allow_cards(if state.sizes.next_is_full {
             usize::MAX
         } else {

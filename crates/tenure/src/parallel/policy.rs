@@ -10,10 +10,12 @@ use std::time::Duration;
 use crate::collect::{HeapSizer, eden_for_work, smallest_eden};
 use crate::options::Options;
 
-/// The work of marking and compacting a byte, against copying it.
+/// The work of marking and compacting a byte, against copying it. More favours young pauses, and less favours full
+/// collections.
 const FULL_COST: f64 = 1.3;
 /// Room is kept for between these multiples of the predicted survivors. A pause that runs out of it costs a full
-/// collection, so the multiple then rises by the first figure, and each that does not takes it this much of the way back.
+/// collection, so the multiple then rises by the first figure, and each that does not takes it this much of the way
+/// back. More room, or slower forgetting, makes eden smaller.
 const PADDING: (f64, f64) = (1.25, 2.5);
 const FORGETTING: f64 = 0.01;
 
@@ -125,7 +127,8 @@ impl Policy {
         if eden < smallest_eden(threads)
             || eden < wanted && self.prefers_full(used, room as f64, eden as f64, survivors)
         {
-            // A large eden's survivors may all be from a phase that has ended. A small one finds out cheaply.
+            // A large eden's survivors may all be from a phase that has ended. A small one finds out cheaply. A larger
+            // probe would copy more; a smaller one would give its objects less time to die.
             let probe = eden_for_work(0, threads);
             if !self.survival_is_current && self.young_size.is_none() && probe * 5 <= self.eden.min(room) {
                 return Sizes { eden: probe, survivor: 0, promotion: 2 * probe, next_is_full: false };
@@ -144,7 +147,8 @@ impl Policy {
         }
     }
 
-    /// The largest eden that leaves room for its survivors, and some for a surprise.
+    /// The largest eden that leaves room for its survivors, and some for a surprise. More for that makes more pauses;
+    /// less risks a full collection.
     fn largest_eden(&self, room: f64) -> f64 {
         let reserve = self.survivors as f64 * self.padding;
         let same_survivors = room - reserve;

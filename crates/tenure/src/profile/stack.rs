@@ -17,7 +17,7 @@ pub struct Stack {
 }
 
 impl Stack {
-    /// The most frames that count. A deeper stack ends in one called `(deeper)`.
+    /// The most frames that count. A deeper stack ends in one called `(deeper)`. More make each sample dearer.
     const DEEPEST: usize = 128;
 
     /// Adds the caller of the frames so far. One that equals the last is left out, so a recursion is one frame.

@@ -11,10 +11,12 @@ use crate::events::Cause;
 
 /// More than an array takes beside its elements.
 pub(crate) const SLACK: usize = 48;
+/// More wastes memory in tiny collections; less has them grow more often.
 const LEAST_CAPACITY: usize = 4;
 /// An array with fewer places has no spare ones.
 const SPARING_PLACES: usize = 256;
-/// The bytes of a few pieces. Allocations of no more in all are simply tried.
+/// The bytes of a few pieces. Allocations of no more in all are simply tried. More may fill the heap before failing;
+/// less checks the room more often.
 const FEW_PIECES: usize = 16 * Mutator::CREDIT;
 
 /// How many of an array's places are spare.

@@ -7,9 +7,11 @@ use super::growth::{self, SLACK, spare};
 use crate::api::{Cell, Field, Gc, Mutator, Tailed};
 use crate::error::OutOfMemory;
 
-/// The most places in one array.
+/// The most places in one array. More lengthens the copy when it grows; fewer give more vectors the indirection of
+/// chunks.
 const MOST_FLAT: usize = 1 << 16;
-/// The places in a chunk. It takes more than the credit, so that growth never uses that up.
+/// The places in a chunk. It takes more than the credit, so that growth never uses that up. Larger chunks leave more
+/// unused.
 const CHUNK: usize = 1 << 13;
 /// The spare places of a vector in chunks.
 const SPARE: usize = CHUNK / 2;

@@ -16,8 +16,10 @@ use crate::api::{Cell, Gc, Mutator};
 use crate::error::OutOfMemory;
 use crate::object::Trace;
 
+/// More waste memory in tiny tables; fewer have them grow more often.
 const LEAST_BUCKETS: usize = 4;
-/// An array that would need more buckets is divided, unless its hashes are too much alike.
+/// An array that would need more buckets is divided, unless its hashes are too much alike. More lengthen one rehash;
+/// fewer send more lookups through a directory.
 const MOST_BUCKETS: usize = 1 << 12;
 /// What `reserve` expects of each of many arrays. Chance does not give one the fifth more that would make it grow.
 const RESERVED_EACH: usize = MOST_BUCKETS / 8 * 5;

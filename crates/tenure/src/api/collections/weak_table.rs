@@ -19,11 +19,14 @@ use crate::error::OutOfMemory;
 use crate::object::{Shape, Slot, SlotKind, Trace, Tracer};
 use crate::small::optional;
 
+/// More waste memory in tiny tables; fewer have them grow more often.
 const LEAST_PLACES: usize = 4;
-/// An array that would need more places is divided, unless its hashes are too much alike.
+/// An array that would need more places is divided, unless its hashes are too much alike. More lengthen one rehash;
+/// fewer send more lookups through a directory.
 const DIVIDED_PLACES: usize = 1 << 13;
 const MOST_PLACES: usize = 1 << 31;
-/// A table with fewer places costs less to double than a pause does.
+/// A table with fewer places costs less to double than a pause does. A higher bar lets dead entries grow the table
+/// further.
 const PAUSING_PLACES: usize = 1 << 17;
 
 /// A slot that a pause clears when its object dies. Unlike a `WeakField`, it needs no object of its own.

@@ -16,7 +16,8 @@ use crate::api::Mutator;
 use crate::error::OutOfMemory;
 
 pub(super) const FEW: usize = 8;
-/// How many insertions a group takes, on average.
+/// How many insertions a group takes, on average. More lengthen probes; fewer take more memory. Seven eighths is also
+/// hashbrown's load.
 pub(super) const FILLED: usize = GROUP / 8 * 7;
 /// How many bits of a hash are kept to choose a group.
 const GROUP_BITS: u32 = 25;

@@ -27,13 +27,16 @@ use crate::api::collections::growth;
 use crate::error::OutOfMemory;
 use crate::object::Trace;
 
-/// How many insertions a group takes, on average, before its index is renewed.
+/// How many insertions a group takes, on average, before its index is renewed. More leave less time to renew it in;
+/// fewer take more memory.
 const RENEWED_AT: usize = GROUP / 4 * 3;
-/// The insertions between two steps.
+/// The insertions between two steps. More make each step longer; fewer make more of them.
 const STEP: usize = 64;
-/// The fewest positions that are swept for each insertion.
+/// The fewest positions that are swept for each insertion. More slow those insertions; fewer keep two indexes for
+/// longer.
 const LEAST_PACE: usize = 16;
-/// One position in this many must be a gap to pay for closing them all at once.
+/// One position in this many must be a gap to pay for closing them all at once. Asking for more fails sooner in a full
+/// heap; fewer move every entry for little room.
 const GAP_SHARE: usize = 8;
 
 #[derive(crate::Trace)]

@@ -14,9 +14,10 @@ use crate::api::Mutator;
 use crate::error::OutOfMemory;
 use crate::object::Trace;
 
-/// A smaller array is copied at once.
+/// A smaller array is copied at once. A higher bar lengthens that stall; a lower one has more vectors keep two arrays
+/// for a while.
 pub(super) const LEAST_BYTES: usize = 256 << 10;
-/// The fewest bytes of a step.
+/// The fewest bytes of a step. More slow one push; fewer keep both arrays for longer.
 const LEAST_STEP: usize = 1 << 10;
 
 #[derive(crate::Trace)]

@@ -16,7 +16,8 @@ use crate::api::collections::growth::{self, SLACK, places_for, spare};
 use crate::error::OutOfMemory;
 use crate::object::Trace;
 
-/// A table that would need more buckets, or more bytes of them, is a large one.
+/// A table that would need more buckets, or more bytes of them, is a large one. More lengthen one rehash; fewer give
+/// more tables a large one's slower lookups.
 const MOST_BUCKETS: usize = 1 << 16;
 pub(super) const MOST_BYTES: usize = 2 << 20;
 

@@ -14,6 +14,7 @@ use std::io;
 use crate::object::{Number, ObjectRef};
 use crate::os;
 
+/// It trades memory against the number of writes.
 const BUFFER: usize = 256 << 10;
 const ID_SIZE: usize = 8;
 /// The most bytes of elements in one entry. A record's length has 32 bits, and some readers take it as signed.

@@ -13,9 +13,10 @@ use super::process::Process;
 use crate::os::{self, Instant};
 use crate::sync::lock_unshielded;
 
-/// The bytes that may wait for one destination.
+/// The bytes that may wait for one destination. It trades memory against lines lost to a slow reader.
 pub(super) const CAPACITY: usize = 4 << 20;
-/// How long the end of a heap or of the process waits for a reader that takes nothing.
+/// How long the end of a heap or of the process waits for a reader that takes nothing. It trades a prompt end against
+/// the last lines.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Backlogs {

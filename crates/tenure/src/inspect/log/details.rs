@@ -9,6 +9,7 @@ use crate::events::{
 use crate::options::log::{Level, Topic};
 
 /// A wait for threads that is this long is logged under `gc*` too, which is what people ask for before they know of it.
+/// Shorter fills the log; longer hides slow threads.
 const LONG_WAIT: Duration = Duration::from_millis(10);
 
 pub(super) fn pause(page: &mut Page<'_>, report: &PauseReport) {

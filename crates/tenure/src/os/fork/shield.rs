@@ -14,7 +14,8 @@ use std::time::{Duration, Instant};
 
 use super::{HAS_THREADS, STEP, lock};
 
-/// The longest that the gate stays closed on threads that are still inside.
+/// The longest that the gate stays closed on threads that are still inside. Longer stalls those outside; shorter takes
+/// more tries.
 const LONGEST_TRY: Duration = Duration::from_millis(32);
 
 #[repr(align(128))]

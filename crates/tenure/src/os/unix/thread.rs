@@ -8,7 +8,8 @@ use std::io;
 use std::mem::zeroed;
 use std::ptr::null_mut;
 
-/// Scan and root callbacks, which are the host's, run on these stacks too.
+/// Scan and root callbacks, which are the host's, run on these stacks too. More takes address space. It is the default
+/// of Rust's own threads.
 const STACK_SIZE: usize = 2 << 20;
 /// What a thread's own faults raise. Blocking one would end the process without a word to the host's crash handler.
 const FAULTS: [c_int; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];

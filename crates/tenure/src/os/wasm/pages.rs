@@ -10,9 +10,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use crate::os::SHARED_RANGE;
 
 pub const PAGE: usize = 64 << 10;
-/// Memory grows by at least one part in this many, which keeps the pieces few that a heap is in.
+/// Memory grows by at least one part in this many, which keeps the pieces few that a heap is in. Larger steps take
+/// memory that is never given back.
 const GROWTH: usize = 8;
-/// Rust's allocator is left room for one part in this many of what the pool has got.
+/// Rust's allocator is left room for one part in this many of what the pool has got. More room makes the heaps smaller;
+/// less risks an abort.
 const WORKING_SHARE: usize = 16;
 
 struct Pool {

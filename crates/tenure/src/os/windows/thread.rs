@@ -19,7 +19,8 @@ use windows_sys::Win32::Foundation::{HANDLE, LocalFree, WAIT_TIMEOUT};
 use windows_sys::Win32::System::Threading::{GetCurrentThread, GetThreadId, WaitForSingleObject};
 use windows_sys::core::{HRESULT, PWSTR, w};
 
-/// Scan and root callbacks, which are the host's, run on these stacks too.
+/// Scan and root callbacks, which are the host's, run on these stacks too. More takes address space. It is the default
+/// of Rust's own threads.
 const STACK_SIZE: usize = 2 << 20;
 /// How often a join looks whether it waits only for the loader.
 const POLL_MILLISECONDS: u32 = 10;
