@@ -40,7 +40,7 @@ pub struct HeapBuilder {
 }
 
 impl HeapBuilder {
-    /// Sets the heap's hard limit, from 1 MiB to 1 TiB (`-Xmx`).
+    /// Sets the heap's hard limit (`-Xmx`), from 1 MiB to 1 TiB. With 32 bits, it is cut to 2 GiB.
     ///
     /// The default is a quarter of physical memory, or of the container's limit.
     pub fn max_heap(mut self, bytes: usize) -> Self {
@@ -56,7 +56,8 @@ impl HeapBuilder {
         self
     }
 
-    /// Sets the size that the heap starts with and never shrinks below (`-Xms`). The default is 8 MiB.
+    /// Sets the size that the heap starts with and never shrinks below (`-Xms`). By default it starts with 8 MiB, and may
+    /// give that back too.
     pub fn initial_heap(mut self, bytes: usize) -> Self {
         self.draft.chosen.initial_heap = Some(bytes);
         self
