@@ -47,6 +47,10 @@ pub(crate) enum CycleChange {
     Aborted,
 }
 
+/// What decides where objects go, and when and what to collect. `docs/contributing.md` builds the smallest one.
+///
+/// A pause calls `suspend`, `plan`, `collect` and `resume`, on one thread. Any thread may call a method that takes neither
+/// a [`Pause`] nor a [`Collection`], at any time. The defaults are those of a collector that has only full collections.
 pub(crate) trait Collector: Allocator + Send + Sync {
     /// Stops any concurrent work until `resume`.
     fn suspend(&self, _pause: &Pause<'_>) {}
@@ -54,9 +58,16 @@ pub(crate) trait Collector: Allocator + Send + Sync {
     fn resume(&self, _pause: &Pause<'_>) {}
 
     /// The pause that best answers `cause`; `None` if it needs none after all.
-    fn plan(&self, pause: &Pause<'_>, cause: Cause) -> Option<PausePlan>;
+    fn plan(&self, _pause: &Pause<'_>, _cause: Cause) -> Option<PausePlan> {
+        Some(PausePlan::FULL)
+    }
 
-    /// Runs the pause that `collection.report` names.
+    /// Runs the pause that `collection.report` names. That may be a full collection which `plan` was not asked about, and
+    /// one follows every [`Shortfall`].
+    ///
+    /// The mutators have given up their buffers and credits. [`Evacuation`](super::Evacuation) and
+    /// [`Compaction`](super::Compaction) see to roots, pins, weak references, finalizers and drops. Each returns the memory
+    /// that is still in use, which a pin can leave anywhere. That must stay among the `spaces`, and the rest is free.
     fn collect(&self, collection: &mut Collection<'_>) -> Result<(), Shortfall>;
 
     /// Whether it collects the old generation beside the program, to keep every pause within the goal.
@@ -92,22 +103,27 @@ pub(crate) trait Collector: Allocator + Send + Sync {
     }
 
     /// Uncommits free memory, eden's last, until about `keep` bytes are committed. Eden is empty.
-    fn give_back(&self, pause: &Pause<'_>, keep: usize);
+    fn give_back(&self, _pause: &Pause<'_>, _keep: usize) {}
 
     /// Commits the memory that the heap's present size stands for, and returns what is new of it, untouched.
-    fn commit_budget(&self) -> std::io::Result<Vec<Span>>;
+    fn commit_budget(&self) -> std::io::Result<Vec<Span>> {
+        Ok(Vec::new())
+    }
 
     /// For the log, if the heap is divided into regions.
     fn region_size(&self) -> Option<usize> {
         None
     }
 
+    /// Even a collector without generations reports an eden: what has been allocated since the last collection, of what
+    /// may be before the next. Allocation buffers are sized by it, and `can_allocate_freely` reads it.
     fn usage(&self) -> Usage;
 
     /// The bytes that could still be allocated before the heap's limit.
     fn available(&self) -> usize;
 
-    /// Whether there is anywhere to allocate without asking for another pause at once.
+    /// Whether there is anywhere to allocate without asking for another pause at once. If a full collection leaves
+    /// nowhere, the program is out of memory.
     fn can_allocate_freely(&self) -> bool {
         self.usage().eden.capacity > 0
     }
@@ -125,8 +141,10 @@ pub(crate) trait Collector: Allocator + Send + Sync {
         Vec::new()
     }
 
-    /// Checks the collector's own state.
-    fn verify(&self, pause: &Pause<'_>) -> Result<(), String>;
+    /// Checks the collector's own state. The verifier checks the objects, cards and holes of its `spaces`.
+    fn verify(&self, _pause: &Pause<'_>) -> Result<(), String> {
+        Ok(())
+    }
 
     /// Checks that the collector knows what it must about a reference to a live object. `from` is where it lies, unless
     /// every evacuation looks there anyway.

@@ -31,6 +31,9 @@ pub(crate) struct Grant {
 pub(crate) trait Allocator {
     /// From `least` to `desired` bytes: young if it can be, else from whatever is free. Asks for a pause when one is
     /// due, which is well before it has to refuse.
+    ///
+    /// The memory is committed, labelled and among the collector's spaces; a [`Space`](crate::memory::Space) does the
+    /// first two. It need not be zeroed. The call must not wait for a pause, since the caller holds references.
     fn allocate(&self, least: usize, desired: usize) -> Option<Grant>;
 
     /// For a collector that pretenures: a long hole or fresh old memory, which the mutator counts as it fills it.
