@@ -34,6 +34,7 @@ mod local;
 mod locks;
 #[cfg(any(unix, windows))]
 mod log_files;
+mod no_flags;
 mod objects;
 mod observing;
 mod other_crates;
