@@ -20,4 +20,4 @@ const grown = memory.buffer.byteLength;
 sumOfLongList();
 assert.ok(memory.buffer.byteLength <= grown * 1.25, "the second heap has not used the first one's memory");
 assert.ok(first <= 2 * MIB, "it starts in too much memory");
-assert.ok(added <= 306 * KIB, "it adds too much to the module");
+assert.ok(added <= 250 * KIB, "it adds too much to the module");

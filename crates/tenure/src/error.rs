@@ -4,6 +4,7 @@ use std::error::Error;
 use std::{fmt, io};
 
 use crate::options::OptionError;
+use crate::small::IS_ALONE;
 
 /// The heap is at its limit. The heap stays usable, and the error borrows nothing, so `?` takes it anywhere.
 #[derive(Debug, Clone)]
@@ -99,6 +100,7 @@ impl fmt::Display for OutOfMemory {
                 ", while another thread does not finish the drops of dead objects; hold no lock that they want, or \
                  raise -XX:SafepointTimeoutDelay"
             ),
+            Reason::Blocked { .. } if IS_ALONE => unreachable!(),
             Reason::Blocked { threads } => write!(
                 f,
                 ", which cannot be collected because these threads reach no safepoint: {}; wait inside `blocking`",

@@ -44,8 +44,9 @@
 extern crate self as tenure;
 
 // Each module uses only those before it.
-mod os;
 mod small;
+
+mod os;
 
 mod address;
 mod average;

@@ -12,8 +12,9 @@ use crate::address::{Address, Span, WORD};
 use crate::error::{OutOfMemory, Reason};
 use crate::mutator::Tlab;
 use crate::object::{
-    self, ARRAY_PAYLOAD, Confinement, Contents, Descriptor, Header, Kind, ObjectRef, Part, Trace, TypeName,
+    self, ARRAY_PAYLOAD, Confinement, Contents, Descriptor, Header, Kind, ObjectRef, Part, Placing, Trace, TypeName,
 };
+use crate::small::optional;
 
 /// Up to this length an array is filled store by store. That saves calling `memset` or `memcpy`, but is slower for
 /// many.
@@ -196,6 +197,9 @@ impl Mutator {
         unsafe {
             address.pointer::<Header>().write(Header::new(descriptor));
             let object = ObjectRef::new(address);
+            if descriptor.placing != Placing::Anywhere {
+                optional::enable_for_placing();
+            }
             if descriptor.needs_drop() {
                 self.local().register_droppable(object);
                 self.local().note_owned(object.owned_bytes(descriptor));

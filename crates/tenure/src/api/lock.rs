@@ -65,7 +65,7 @@ impl<'m, T: Trace<'m>> Lock<T> {
         let span = Span::at(Address::of(self.value.get()), size_of::<T>());
         // SAFETY: the value is a `T`, and is scanned only under the gate or in a pause.
         let contents = unsafe { Traced::new(span, trace_erased::<T>) };
-        LockedCell { gate: &self.gate, is_clean: &self.is_clean, contents }
+        LockedCell::new(&self.gate, &self.is_clean, contents)
     }
 
     /// Takes the lock.

@@ -102,6 +102,6 @@ impl Visitor for Lister<'_> {
     fn cell(&mut self, cell: LockedCell<'_>) {
         self.owner = Some(cell.card());
         let add = |slot: Slot| self.references.extend(slot.target(self.encoding).map(|it| (Address::NULL, it)));
-        cell.contents.scan(&mut EachSlot(add));
+        cell.scan(&mut EachSlot(add));
     }
 }

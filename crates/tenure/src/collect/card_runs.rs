@@ -7,6 +7,7 @@
 use super::{Destinations, Workers};
 use crate::address::{Address, Span};
 use crate::memory::{CARD, Card, Memory, Reasons};
+use crate::small::IntoVec;
 
 /// The most bytes in a run, so that the cards of one huge array are shared out. Shorter runs pay more often for finding
 /// their first object.
@@ -39,7 +40,7 @@ pub(super) fn gather<'c>(
     dirty: &'c [Card],
     remembered: impl Iterator<Item = &'c [Card]>,
 ) -> Vec<Vec<CardRun>> {
-    let mut items: Vec<&[Card]> = remembered.flat_map(|cards| cards.chunks(ITEM)).collect();
+    let mut items: Vec<&[Card]> = remembered.flat_map(|cards| cards.chunks(ITEM)).collect_vec();
     let is_long = |items: &[&[Card]]| items.iter().map(|item| item.len()).sum::<usize>() >= MANY_ITEMS * ITEM;
     let spans = |item: &'c [Card]| item.iter().map(|&card| memory.cards.span_of(card));
     if !items.is_empty() {
@@ -47,7 +48,7 @@ pub(super) fn gather<'c>(
             spans(item).for_each(|card| memory.cards.remember(card.start));
         });
     }
-    items.extend(dirty.chunks(ITEM));
+    dirty.chunks(ITEM).append_to(&mut items);
     if items.is_empty() {
         return Vec::new();
     }

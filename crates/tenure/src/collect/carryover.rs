@@ -77,7 +77,9 @@ impl Carryover {
         sweep.offer();
         world.snapshot.put(std::mem::take(&mut self.logs.overwritten));
         let registrations = &mut *lock(&self.registrations);
-        registrations.droppables.young.append(&mut self.logs.droppables);
+        if optional::DROPS.is_enabled() {
+            registrations.droppables.young.append(&mut self.logs.droppables);
+        }
         registrations.absorb_finalizers(world, &mut self.logs);
     }
 

@@ -40,6 +40,9 @@ pub(super) struct Clearing {
 impl Clearing {
     /// Takes over the weak references of a marking, none of which can bring anything to life any more.
     pub fn of(marking: &mut IncrementalMarking) -> Self {
+        if !optional::WEAK.is_enabled() {
+            return Self::default();
+        }
         Self {
             weak_objects: std::mem::take(&mut marking.findings.weak.plain).into_chunks(),
             ephemerons: std::mem::take(&mut lock_unshielded(&marking.waiting)),
@@ -122,7 +125,7 @@ impl Visitor for Clearer<'_> {
     /// Only owned memory has weak slots in a cell, and a heap that has any is scanned in pauses.
     fn cell(&mut self, cell: LockedCell<'_>) {
         if !self.is_concurrent {
-            cell.contents.scan(self);
+            cell.scan(self);
         }
     }
 

@@ -4,6 +4,7 @@ use super::outside::Holder;
 use super::tracing::{Driver, Tracing};
 use crate::mutator::Chunks;
 use crate::object::{Descriptor, Entry, ObjectRef, Slot, Visitor};
+use crate::small::optional;
 
 /// A weak slot, with its holder if it is outside the heap and an evacuation has found it.
 #[derive(Clone, Copy)]
@@ -45,6 +46,9 @@ impl Undecided {
     }
 
     pub fn append(&mut self, other: &mut Self) {
+        if !optional::WEAK.is_enabled() {
+            return;
+        }
         self.plain.append(&mut other.plain);
         self.slots.append(&mut other.slots);
         self.ephemerons.append(&mut other.ephemerons);

@@ -11,6 +11,7 @@ use crate::events::{Cause, PauseKind, PauseReport, Usage};
 use crate::mutator::{Allocator, Local, Pause, RootBlock, RootNode, World};
 use crate::object::ObjectRef;
 use crate::os::Instant;
+use crate::small::{IntoVec, optional};
 use crate::sync::lock;
 
 /// What a pause could not do, and only a full collection can.
@@ -206,7 +207,9 @@ impl Collection<'_> {
     pub fn end_phase(&mut self, phase: impl Into<&'static str>) -> Duration {
         let now = Instant::now();
         let time = now - std::mem::replace(&mut self.phase_started, now);
-        self.report.phases.push((phase.into(), time));
+        if optional::REPORTS.is_enabled() {
+            self.report.phases.push((phase.into(), time));
+        }
         time
     }
 
@@ -238,11 +241,11 @@ impl Collection<'_> {
         step: impl Fn(&mut S, RootNode) + Sync,
     ) -> Vec<S> {
         let blocks = self.root_blocks();
-        let items: Vec<&[RootBlock]> = blocks.chunks(16).collect();
+        let items: Vec<&[RootBlock]> = blocks.chunks(16).collect_vec();
         let states = self.workers.fold(&items, items.len() >= 16, |state: &mut Option<S>, blocks| {
             let state = state.get_or_insert_with(&new);
             blocks.iter().flat_map(|block| block.in_use()).for_each(|root| step(state, root));
         });
-        states.into_iter().flatten().collect()
+        states.into_iter().flatten().collect_vec()
     }
 }

@@ -25,7 +25,10 @@ use crate::memory::{Label, Memory, SMALLEST_HOLE, Sweep};
 use crate::mutator::{Chunks, RootNode, World};
 use crate::object::{self, ObjectRef};
 use crate::os;
-use crate::small::sort::{merge_by_key, sort, sort_by_key};
+use crate::small::{
+    IntoVec, optional,
+    sort::{merge_by_key, sort, sort_by_key},
+};
 use crate::sync::lock;
 
 /// Counting the marks of less heap than this is over before a helper could arrive. A higher bar leaves long counts to
@@ -96,17 +99,20 @@ impl Compaction {
         pins.append(&mut findings.immovable);
         sort(&mut pins);
         pins.dedup();
-        let mut pins: Vec<Span> = pins.iter().map(|pin| pin.span()).collect();
+        let mut pins: Vec<Span> = optional::PINS.items(&pins).iter().map(|pin| pin.span()).collect_vec();
         pins.iter().for_each(|&pin| memory.marks.clear(pin));
 
         sort(&mut findings.crossing);
-        sort(&mut findings.phased_units);
-        findings.phased_units.dedup();
+        if optional::PLACING.is_enabled() {
+            sort(&mut findings.phased_units);
+            findings.phased_units.dedup();
+        }
         let undropped = memory.undropped.extents();
         let immovable = [memory.foreign(), undropped.clone()].concat();
         let mut in_the_way = obstacles(&pins, &immovable);
         let Counted { mut units, stuck } = self.count_units(collection, &findings, &in_the_way);
         if !stuck.is_empty() {
+            optional::PLACING.assert_enabled();
             pins.extend(stuck);
             sort(&mut pins);
             in_the_way = obstacles(&pins, &immovable);
@@ -164,14 +170,15 @@ impl Compaction {
         let mut placer = Placer { heap_start, region_size, by_region, is_tight: false, pins, undropped, obstacles };
         let live = units.iter().map(|unit| unit.live).chain(pins.iter().map(|pin| pin.len())).sum::<usize>();
         let free = world.room_for_objects().saturating_sub(live).saturating_sub(collection.need);
+        let prepare = |is_trial: bool| move |target| is_trial || memory.commit(target).is_ok();
         // Respecting regions wastes no more than it places.
         if by_region && live > free / 4 {
-            placer.place(units, 0, |_| true);
+            placer.place(units, 0, prepare(true));
             let waste = footprint(memory, &placer.lay_out(units).extents).saturating_sub(live);
             placer.is_tight = waste > free / 4;
             memory.hooks.count_if(Rare::TightPacking, || placer.is_tight);
         }
-        placer.place(units, staying, |target| memory.commit(target).is_ok());
+        placer.place(units, staying, prepare(false));
         memory.hooks.count_if(Rare::UnitStays, || units[staying..].iter().any(|unit| unit.destination.is_none()));
         for unit in &*units {
             collection.forwarding.direct(memory, unit);
@@ -193,11 +200,11 @@ impl Compaction {
         let hull_of =
             |piece: Span| memory.marks.hull(Span::new(first_object_from(piece.start), first_object_from(piece.end)));
         // This may unmark an object that reaches into the next unit, so it ends before any counting begins.
-        let phased = &findings.phased_units;
+        let phased = optional::PLACING.items(&findings.phased_units);
         let stuck = collection.workers.fold(phased, phased.len() * size > WORTH_SHARING, |stuck, &piece| {
             hull_of(Span::at(piece, size)).into_iter().for_each(|source| keep_phases(memory, source, obstacles, stuck));
         });
-        let stretches: Vec<Span> = self.sources.iter().flat_map(|source| source.pieces(64 * size)).collect();
+        let stretches: Vec<Span> = self.sources.iter().flat_map(|source| source.pieces(64 * size)).collect_vec();
         let is_long = stretches.len() * 64 * size > WORTH_SHARING;
         let shares = collection.workers.fold(&stretches, is_long, |units: &mut Vec<Unit>, stretch| {
             for piece in stretch.pieces(size) {
@@ -246,6 +253,7 @@ fn keep_phases(memory: &Memory, mut rest: Span, obstacles: &[Span], stuck: &mut 
 /// How many units at the bottom of the heap to leave where they are: as many as keeps what they waste a small share
 /// both of their own size and of the memory that will be free.
 fn dense_prefix(memory: &Memory, units: &[Unit]) -> usize {
+    optional::PARALLEL.assert_enabled();
     let foreign = memory.foreign();
     let allowance = (memory.limit - units.iter().map(|unit| unit.live).sum::<usize>()) / 32;
     let (mut live, mut staying) = (0, 0);
@@ -277,7 +285,7 @@ fn footprint(memory: &Memory, extents: &[Extent]) -> usize {
 fn choose_young(world: &World, extents: &mut [Extent]) {
     let mut lack = (footprint(&world.memory, extents) + least_young_memory(world)).saturating_sub(world.max_heap());
     let mut eligible: Vec<&mut Extent> =
-        extents.iter_mut().filter(|extent| !extent.has_units && !extent.is_large).collect();
+        extents.iter_mut().filter(|extent| !extent.has_units && !extent.is_large).collect_vec();
     sort_by_key(&mut eligible, |extent| (extent.pins, extent.span.start));
     for extent in eligible {
         extent.is_young = extent.pins == 0 || lack > 0;
@@ -322,9 +330,11 @@ fn update_outside(collection: &mut Collection<'_>, mover: &Mover<'_>) {
 
     // Several frames and callbacks may name one slot, and forwarding it twice would lead to another object.
     let mut reported = Vec::new();
-    reporters.into_iter().flatten().for_each(|root| root.for_each_slot(|slot| reported.push((slot, root))));
+    for &root in reporters.iter().flat_map(|roots| optional::REPORTERS.items(roots)) {
+        root.for_each_slot(|slot| reported.push((slot, root)));
+    }
     sort_by_key(&mut reported, |(slot, _)| slot.address());
-    for same in reported.chunk_by(|a, b| a.0.address() == b.0.address()) {
+    for same in optional::REPORTERS.items(&reported).chunk_by(|a, b| a.0.address() == b.0.address()) {
         if mover.update(same[0].0) {
             same.iter().for_each(|(_, root)| root.list(logged));
         }

@@ -28,7 +28,8 @@ use crate::faults::Rare;
 use crate::memory::CARD;
 use crate::mutator::RootNode;
 use crate::object::{self, MAX_AGE, ObjectRef};
-use crate::small::IS_SMALL;
+use crate::os;
+use crate::small::{IS_SMALL, IntoVec, optional};
 use crate::sync::lock_unshielded;
 
 /// With this many runs of cards or roots to look at, finding them is worth sharing even if little is alive. Lower bars
@@ -95,7 +96,8 @@ impl Evacuation<'_> {
         let (world, memory, workers) = (&**collection.world, &collection.world.memory, collection.workers);
         memory.young_holes.clear();
         let pins = world.pins.within(collection.pause, self.sources);
-        let mut retentions = retention::hold(memory, &pins);
+        let pins = optional::PINS.items(&pins);
+        let mut retentions = retention::hold(memory, pins);
         let logs = &mut collection.carryover.logs;
         let remembered_cards = self.referrers.iter().map(|set| set.cards.as_slice());
         let runs = card_runs::gather(memory, workers, self.spaces, &logs.cards, remembered_cards);
@@ -104,18 +106,18 @@ impl Evacuation<'_> {
         self.referrers.iter().flat_map(|set| &set.roots).for_each(|root| root.list(&mut roots));
         (collection.report.visits.roots, collection.report.visits.pins) = (roots.len(), pins.len());
         let has_many_roots = roots.len() + pins.len() >= MANY_ROOTS;
-        let roots: Vec<_> = roots.into_chunks().into_iter().map(Mutex::new).collect();
+        let roots: Vec<_> = roots.into_chunks().into_iter().map(Mutex::new).collect_vec();
         let preparing = collection.end_phase(Phase::Prepare);
 
         let Self { spaces, remembered, tenuring_threshold, .. } = self;
         let clears_soft = collection.report.cause == Cause::LastResort;
         let plan = Plan { world, spaces, remembered, tenuring_threshold, workers: workers.count(), clears_soft };
         let stages = Stages { plan: &plan, workers, queues: collection.queues, outputs: Mutex::default() };
-        let run_items: Vec<&[CardRun]> = runs.iter().flat_map(|runs| runs.chunks(128)).collect();
+        let run_items: Vec<&[CardRun]> = runs.iter().flat_map(|runs| runs.chunks(128)).collect_vec();
         let sources = Sources {
             is_long: runs.iter().map(Vec::len).sum::<usize>() >= MANY_RUNS || has_many_roots,
             roots: Batches::new(&roots, 1),
-            pins: Batches::new(&pins, 256),
+            pins: Batches::new(pins, 256),
             runs: Batches::new(&run_items, 1),
             straddlers: Straddlers::new(!self.referrers.is_empty()),
         };
@@ -138,7 +140,7 @@ impl Evacuation<'_> {
         }
         memory.offer(&all.leftovers);
         collection.report.evacuation_failed = all.retentions.iter().any(|retention| retention.lacked_room);
-        retentions.extend(all.retentions.iter());
+        all.retentions.iter().append_to(&mut retentions);
         let cards: usize = collection.report.workers.iter().map(|worker| worker.cards).sum();
         let small_slots = all.slots.in_roots + all.slots.in_cells - all.slots.in_bulk;
         let bulk_slots = all.slots.in_bulk + collection.report.visits.ambiguous_words;
@@ -185,8 +187,9 @@ impl Stages<'_> {
         work: impl Fn(&mut Evacuator<'_, PROCESSING>, &mut Driver<'_, '_>) + Sync,
     ) -> (Undecided, Vec<WorkerReport>) {
         let (mut outputs, reports): (Vec<WorkerOutput>, _) = self.round(false, work).into_iter().unzip();
-        let unscanned: Vec<ObjectRef> = outputs.iter_mut().flat_map(|output| output.unscanned.drain(..)).collect();
-        if !unscanned.is_empty() {
+        // Only workers that race leave objects unscanned.
+        if os::HAS_THREADS && outputs.iter().any(|output| !output.unscanned.is_empty()) {
+            let unscanned: Vec<ObjectRef> = outputs.iter_mut().flat_map(|output| output.unscanned.drain(..)).collect();
             self.plan.world.memory.hooks.count(Rare::SecondRound);
             let unscanned = Batches::new(&unscanned, 64);
             let results = self.round::<IS_SMALL>(true, |evacuator, driver| {

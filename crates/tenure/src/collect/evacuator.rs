@@ -338,6 +338,9 @@ impl<'a, const PROCESSING: bool> Evacuator<'a, PROCESSING> {
             return object.address();
         }
         let placing = seen.descriptor().placing;
+        if placing != Placing::Anywhere {
+            optional::PLACING.assert_enabled();
+        }
         if placing == Placing::Immovable {
             return self.retain::<SHARED>(object, seen);
         }
@@ -395,6 +398,7 @@ impl<'a, const PROCESSING: bool> Evacuator<'a, PROCESSING> {
         self.memory.marks.mark::<SHARED>(address, span.len());
         self.note_alive(object);
         let retention = if is_immovable {
+            optional::PLACING.assert_enabled();
             Retention::of_pinned_or_immovable(self.memory, span, seen)
         } else {
             Retention::for_want_of_room(self.memory, span)
@@ -543,7 +547,7 @@ impl<const PROCESSING: bool> Visitor for Evacuator<'_, PROCESSING> {
 
     fn cell(&mut self, cell: LockedCell<'_>) {
         cell.card().set_clean(true);
-        Finder::run(self, Holder::Cell(cell.card()), false, |finder| cell.contents.scan(finder));
+        Finder::run(self, Holder::Cell(cell.card()), false, |finder| cell.scan(finder));
     }
 
     fn weak(&mut self, object: ObjectRef, descriptor: &Descriptor) {

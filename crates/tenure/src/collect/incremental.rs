@@ -9,7 +9,7 @@ use super::{Collection, Queues, Spill, Workers, run_together};
 use crate::events::WorkerReport;
 use crate::mutator::World;
 use crate::os;
-use crate::small::optional;
+use crate::small::{IntoVec, optional};
 use crate::sync::lock_unshielded;
 
 /// Who runs a step, and for how long.
@@ -73,8 +73,7 @@ impl IncrementalMarking {
 
     /// Turns what the trace has put aside into work for it, and says whether there was any.
     fn find_more(&mut self, turn: Turn<'_>) -> bool {
-        // Only a concurrent marker puts cells aside.
-        if !os::HAS_THREADS && !optional::WEAK.is_enabled() {
+        if !Findings::may_put_aside() {
             return false;
         }
         let mut has_more = !self.findings.weak.ephemerons.is_empty();
@@ -105,7 +104,7 @@ impl IncrementalMarking {
             (has_finished, driver.report)
         });
         self.findings.absorb(std::mem::take(&mut lock_unshielded(&findings)));
-        (results.iter().all(|result| result.0), results.into_iter().map(|result| result.1).collect())
+        (results.iter().all(|result| result.0), results.into_iter().map(|result| result.1).collect_vec())
     }
 
     /// Logs the references of the objects whose lock cells were taken. For a pause.

@@ -86,12 +86,20 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
+    /// Whether marking can leave anything for later: weak references, or cells that a concurrent marker has met.
+    #[inline(always)]
+    pub(super) fn may_put_aside() -> bool {
+        os::HAS_THREADS || optional::WEAK.is_enabled()
+    }
+
     pub fn absorb(&mut self, mut other: Self) {
-        self.weak.append(&mut other.weak);
-        self.contended.append(&mut other.contended);
-        self.long_cells.append(&mut other.long_cells);
-        self.weak_holders.append(&mut other.weak_holders);
-        self.weak_tables.append(&mut other.weak_tables);
+        if Self::may_put_aside() {
+            self.weak.append(&mut other.weak);
+            self.contended.append(&mut other.contended);
+            self.long_cells.append(&mut other.long_cells);
+            self.weak_holders.append(&mut other.weak_holders);
+            self.weak_tables.append(&mut other.weak_tables);
+        }
         self.cursors.append(&mut other.cursors);
         self.immovable.append(&mut other.immovable);
         self.phased_units.append(&mut other.phased_units);
@@ -165,6 +173,7 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
 
     /// Has it trace the ephemerons of a cycle whose keys turn out to be alive.
     pub(super) fn serve(&mut self, waiting: &'a Mutex<Waiting>) {
+        optional::WEAK.assert_enabled();
         (self.waiting, self.newly_alive) = (Some(waiting), Some(Vec::new()));
     }
 
@@ -196,6 +205,7 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
             self.mark_and_push::<{ os::HAS_THREADS }>(object);
         }
         if let Some((waiting, newly_alive)) = self.waiting.zip(self.newly_alive.as_mut()) {
+            optional::WEAK.assert_enabled();
             lock_unshielded(waiting).report(newly_alive);
         }
         self.findings
@@ -298,6 +308,7 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
 
     #[cold]
     fn note_placing(&mut self, object: ObjectRef, placing: Placing) {
+        optional::PLACING.assert_enabled();
         let unit = object.address().align_down(self.unit);
         if placing == Placing::Immovable {
             self.findings.immovable.push(object);
@@ -337,6 +348,9 @@ impl<'a, const SNAPSHOT: bool, const PROCESSING: bool> Marker<'a, SNAPSHOT, PROC
     }
 
     fn note_for_remark(&mut self, object: ObjectRef) {
+        if !Findings::may_put_aside() {
+            return;
+        }
         if std::mem::take(&mut self.found_undecided_slot) && self.findings.weak_holders.last() != Some(&object) {
             self.findings.weak_holders.push(object);
         }
@@ -459,7 +473,7 @@ impl<const SNAPSHOT: bool, const PROCESSING: bool, const SHARED: bool> Visitor
     fn cell(&mut self, cell: LockedCell<'_>) {
         self.1.give_up();
         if !(os::HAS_THREADS && self.0.marking.is_concurrent) {
-            return cell.contents.scan(self);
+            return cell.scan(self);
         }
         let Some(mut last_seen) = cell.try_lock() else { return self.0.found_contended_cell = true };
         if let Some(cycle) = self.0.marking.world.snapshot.cycle().filter(|&cycle| cycle != *last_seen) {

@@ -124,6 +124,9 @@ impl<'a> Mover<'a> {
 
     /// Updates the slots of the pinned objects, which no unit holds.
     pub fn update_pins(&self, collection: &Collection<'_>) -> Moved {
+        if !optional::PINS.is_enabled() {
+            return Moved::default();
+        }
         let (items, mut total): (Vec<&[Span]>, _) = (self.pins.chunks(1024).collect(), Moved::default());
         let results = collection.workers.fold(&items, items.len() > 4, |moved: &mut Moved, pins| {
             moved.origins.skip();
@@ -173,7 +176,7 @@ impl<'a> Mover<'a> {
     #[inline(always)]
     fn update_unit(&self, unit: &Unit, reader: &mut Reader<'a>, moved: &mut Moved) {
         let (mut next, must_update) = (unit.target().start, self.must_update(unit));
-        if must_update {
+        if must_update && os::CAN_PREFETCH {
             self.prefetch(unit);
         }
         if unit.destination.is_none() {
@@ -192,8 +195,10 @@ impl<'a> Mover<'a> {
     /// Fills the gaps of a unit that stays.
     #[inline(never)]
     fn sweep(&self, source: Span, moved: &mut Moved) {
-        let [first, end] = [source.start, source.end].map(|at| self.pins.partition_point(|pin| pin.start < at));
-        let mut pins = self.pins[first..end].iter().peekable();
+        let pins = optional::PINS.items(self.pins);
+        let position = |at| pins.partition_point(|pin| pin.start < at);
+        let (first, end) = (position(source.start), position(source.end));
+        let mut pins = pins[first..end].iter().peekable();
         let mut sweep = Sweep::new(self.memory, least_hole(first < end));
         // SAFETY: what is unmarked here is dead or pinned, and no other unit moves here.
         let mut fill = |gap| unsafe { sweep.gap(gap) };
@@ -286,7 +291,7 @@ impl Visitor for Updater<'_, '_> {
 
     fn cell(&mut self, cell: LockedCell<'_>) {
         let mut refers_to_young = false;
-        cell.contents.scan(&mut EachSlot(|slot| refers_to_young |= self.mover.update(slot)));
+        cell.scan(&mut EachSlot(|slot| refers_to_young |= self.mover.update(slot)));
         cell.card().set_clean(!refers_to_young);
         self.moved.young_referrers.extend(refers_to_young.then(|| cell.card().address() - self.distance));
     }

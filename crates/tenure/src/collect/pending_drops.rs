@@ -113,7 +113,9 @@ impl PendingDrops {
     }
 
     pub fn append(&mut self, mut other: Self) {
-        self.groups.append(&mut other.groups);
+        if optional::DROPS.is_enabled() {
+            self.groups.append(&mut other.groups);
+        }
         self.root_values.append(&mut other.root_values);
     }
 
@@ -127,7 +129,8 @@ impl PendingDrops {
             let regions: usize = world.memory.undropped.extents().iter().map(|extent| extent.len()).sum();
             regions >= world.max_heap() / SMALL_SHARE
         };
-        let mut in_place = self.groups.iter().filter(|group| matches!(group.objects, DeadObjects::InPlace { .. }));
+        let groups = optional::DROPS.items(&self.groups);
+        let mut in_place = groups.iter().filter(|group| matches!(group.objects, DeadObjects::InPlace { .. }));
         in_place.clone().any(|group| matches!(group.objects, DeadObjects::InPlace { is_overflow: true, .. }))
             || in_place.next().is_some_and(|group| is_much(&group.world))
     }

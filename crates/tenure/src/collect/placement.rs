@@ -4,7 +4,7 @@
 //! unit is never split: it skips an obstacle, or the end of a region, that it would otherwise run into.
 
 use crate::address::{Address, DOUBLE_WORD, Span, WORD};
-use crate::small::sort::merge_by_key;
+use crate::small::{IntoVec, optional, sort::merge_by_key};
 
 /// Packed tightly, a run ends where what is left of its last region is at most one part in this many of it. It trades
 /// that waste against the length of runs.
@@ -134,14 +134,15 @@ impl Placer<'_> {
     }
 
     fn ends_with_large_pin(&self, obstacle: Span) -> bool {
-        self.pins.binary_search_by_key(&obstacle.end, |pin| pin.end).is_ok_and(|index| self.is_large(self.pins[index]))
+        let pins = optional::PINS.items(self.pins);
+        pins.binary_search_by_key(&obstacle.end, |pin| pin.end).is_ok_and(|index| self.is_large(pins[index]))
     }
 
     /// Groups the units' targets and the obstacles into extents, all of them old.
     pub fn lay_out(&self, units: &[Unit]) -> Layout {
-        let mut items: Vec<(Span, Item)> = units.iter().map(|unit| (unit.target(), Item::Unit)).collect();
-        items.extend(self.pins.iter().map(|&pin| (pin, Item::Pin)));
-        items.extend(self.undropped.iter().map(|&undropped| (undropped, Item::Undropped)));
+        let mut items: Vec<(Span, Item)> = units.iter().map(|unit| (unit.target(), Item::Unit)).collect_vec();
+        self.pins.iter().map(|&pin| (pin, Item::Pin)).append_to(&mut items);
+        self.undropped.iter().map(|&undropped| (undropped, Item::Undropped)).append_to(&mut items);
         merge_by_key(&mut items, |&(span, item)| (span.start, item));
         let (mut layout, mut rest) = (Layout::default(), &items[..]);
         if !self.by_region {

@@ -8,7 +8,7 @@ use crate::address::Address;
 use crate::faults::Fault;
 use crate::memory::{CARD, Card, Memory};
 use crate::mutator::RootNode;
-use crate::small::sort::sort;
+use crate::small::{IntoVec, sort::sort};
 use crate::sync::{Padded, lock};
 
 /// The locks that the sets are spread over. Fewer are contended; more give each worker more batches to keep.
@@ -64,6 +64,13 @@ struct Shard {
     overflowed: Vec<u32>,
 }
 
+impl Shard {
+    fn set_of(&mut self, region: usize) -> &mut Option<RememberedSet> {
+        self.sets.resize_with(self.sets.len().max(region / SHARDS + 1), || None);
+        &mut self.sets[region / SHARDS]
+    }
+}
+
 pub(crate) struct RememberedSets {
     shards: Box<[Padded<Mutex<Shard>>; SHARDS]>,
     heap_start: Address,
@@ -90,9 +97,7 @@ impl RememberedSets {
 
     fn with_set<R>(&self, address: Address, work: impl FnOnce(&mut Option<RememberedSet>) -> R) -> R {
         let region = self.region_of(address);
-        let sets = &mut lock(&self.shards[region % SHARDS]).sets;
-        sets.resize_with(sets.len().max(region / SHARDS + 1), || None);
-        work(&mut sets[region / SHARDS])
+        work(lock(&self.shards[region % SHARDS]).set_of(region))
     }
 
     /// Gives the region at `address` an empty set.
@@ -122,7 +127,7 @@ impl RememberedSets {
     /// The regions that have lost their sets since the last call.
     pub fn take_overflowed(&self) -> Vec<Address> {
         let regions = self.shards.iter().flat_map(|shard| std::mem::take(&mut lock(shard).overflowed));
-        regions.map(|region| self.heap_start + ((region as usize) << self.shift)).collect()
+        regions.map(|region| self.heap_start + ((region as usize) << self.shift)).collect_vec()
     }
 
     #[inline(never)]

@@ -16,7 +16,7 @@ use crate::address::{Address, Span};
 use crate::faults::Rare;
 use crate::memory::{BUFFER_HOLE, Card, Label, Memory, SMALLEST_HOLE, Sweep};
 use crate::object::{self, Header, MAX_AGE, ObjectRef};
-use crate::small::{OrderedMap, sort::sort_by_key};
+use crate::small::{IntoVec, OrderedMap, sort::sort_by_key};
 
 /// What a pause spends on an object that stays, beside scanning it, in bytes that it could have copied instead. More
 /// makes regions old for pins that would soon have gone; less has young pauses visit lasting ones for longer.
@@ -129,7 +129,7 @@ pub(super) fn sweep_regions(
         .extents()
         .into_iter()
         .filter(|extent| memory.region_table.label_of(extent.start).is_evacuated());
-    retentions.extend(undropped.map(|regions| Retention { regions, ..Retention::default() }));
+    undropped.map(|regions| Retention { regions, ..Retention::default() }).append_to(&mut retentions);
     let earlier_rents = std::mem::take(&mut collection.carryover.rents);
     if retentions.is_empty() {
         return Vec::new();
@@ -157,7 +157,7 @@ pub(super) fn sweep_regions(
         }
         (Run { span, is_young }, least_hole(retention.has_pins))
     };
-    let runs: Vec<(Run, usize)> = retentions.iter().map(&mut decide).collect();
+    let runs: Vec<(Run, usize)> = retentions.iter().map(&mut decide).collect_vec();
 
     // Lower bars would wake helpers in vain; higher ones leave long sweeps to one thread.
     let is_long = runs.iter().filter(|(run, _)| !run.is_young).count() > 2 || runs.len() > 32;
@@ -165,9 +165,9 @@ pub(super) fn sweep_regions(
         // SAFETY: the evacuation is over, a region that held an object is committed, and runs do not overlap.
         unsafe { sweep_by_marks(memory, run, least_hole, cards) };
     });
-    collection.carryover.logs.cards.extend(cards.into_iter().flatten());
+    cards.into_iter().flatten().append_to(&mut collection.carryover.logs.cards);
     collection.end_phase(Phase::Sweep);
-    runs.into_iter().map(|(run, _)| run).collect()
+    runs.into_iter().map(|(run, _)| run).collect_vec()
 }
 
 /// The shortest gap to offer. Those beside pins outlast even a compaction, so they are all that there is to have.

@@ -10,6 +10,7 @@ use super::Turn;
 use super::slices::Slices;
 use crate::mutator::{Pause, RootBlock, RootNode, WalkNumber, World};
 use crate::object::Visitor;
+use crate::small::IntoVec;
 use crate::sync::lock_unshielded;
 
 /// The nodes in a work item, and the items that are worth calling the helpers for. More shares the work worse; fewer
@@ -40,7 +41,7 @@ impl RootWalk {
     pub fn start(world: &World, pause: &Pause<'_>) -> Self {
         let (number, nodes) = world.roots.start_walk(pause);
         let item = |start: usize| Item { nodes: start..nodes.min(start + ITEM), done: 0 };
-        Self { number, pending: (0..nodes).step_by(ITEM).map(item).collect() }
+        Self { number, pending: (0..nodes).step_by(ITEM).map(item).collect_vec() }
     }
 
     pub fn is_over(&self) -> bool {

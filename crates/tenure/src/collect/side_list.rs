@@ -80,7 +80,7 @@ impl<T: Entry> SideList<T> {
 
     /// The first old region that has entries and starts at or after `from`.
     pub fn next_old_region(&self, from: Address) -> Option<Address> {
-        self.old.range(from..).next().map(|(region, _)| region)
+        self.old.first_key_from(from)
     }
 
     pub fn put_back(&mut self, region: Address, chunks: Vec<Vec<T>>) {

@@ -25,7 +25,7 @@ impl LongCell {
     #[inline]
     pub unsafe fn begin(cell: LockedCell<'_>, reader: impl Visitor) -> Option<Self> {
         let mut done = 0;
-        let is_over = Slices::new(reader, &|| true).read(&mut done, |slices| cell.contents.scan(slices));
+        let is_over = Slices::new(reader, &|| true).read(&mut done, |slices| cell.scan(slices));
         // SAFETY: only the lifetime changes, and such an object neither moves nor dies.
         (!is_over).then(|| Self { cell: unsafe { std::mem::transmute::<LockedCell<'_>, LockedCell<'_>>(cell) }, done })
     }
@@ -41,7 +41,7 @@ impl LongCell {
         }
         world.memory.hooks.count(Rare::CellScanResumed);
         let mut slices = Slices::new(Logger::new(world), turn.should_yield);
-        let is_over = slices.read(&mut self.done, |slices| self.cell.contents.scan(slices));
+        let is_over = slices.read(&mut self.done, |slices| self.cell.scan(slices));
         if let Some((mut seen, cycle)) = last_seen.zip(world.snapshot.cycle()).filter(|_| is_over) {
             *seen = cycle;
         }

@@ -12,6 +12,7 @@ use super::task::{Queue, Queues};
 use super::workers::{Recruiter, Workers};
 use crate::events::{QueueReport, WorkerReport};
 use crate::os::{self, Instant};
+use crate::small::IS_SMALL;
 
 /// The tasks between two looks at the outside world. More leaves idle workers and pauses waiting; fewer look more
 /// often. Whippet looks as often whether to wake its helpers.
@@ -93,6 +94,10 @@ impl Driver<'_, '_> {
             }
             if tracing.replenish() {
                 continue;
+            }
+            // With one thread, there is nobody to steal from or to wait for.
+            if IS_SMALL {
+                break true;
             }
             let queue = tracing.queue();
             if let Some(task) = queue.steal() {

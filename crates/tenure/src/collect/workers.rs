@@ -13,6 +13,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use crate::faults::{Fault, Hooks};
 use crate::os::{self, PerProcess};
+use crate::small::IS_SMALL;
 use crate::sync::on_demand::IDLE_LIFE;
 use crate::sync::{Padded, abort_on_panic, lock_unshielded};
 
@@ -116,6 +117,11 @@ impl Workers {
         is_long: bool,
         step: impl Fn(&mut S, &T) + Sync,
     ) -> Vec<S> {
+        if IS_SMALL {
+            let mut state = S::default();
+            items.iter().for_each(|item| step(&mut state, item));
+            return vec![state];
+        }
         let batches = Batches::new(items, 1);
         self.run(|_, recruiter| {
             if is_long && items.len() > 1 {

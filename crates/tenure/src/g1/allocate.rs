@@ -15,6 +15,7 @@ use crate::faults::Rare;
 use crate::memory::{HeapRegions, Holes, Label, RegionIndex, RegionKind, Request, Tally};
 use crate::mutator::{CREDIT, Grant, World};
 use crate::os;
+use crate::small::IntoVec;
 use crate::sync::{Guard, Padded, lock};
 
 /// The size of buffers once eden is full. The pause that they ask for would waste most of a larger one. Smaller ones
@@ -232,7 +233,7 @@ impl RegionAllocator {
     /// Brings the sets' used bytes up to date with the regions that have been allocated in. For pauses only.
     pub fn recount(&self) {
         let mut sets = self.sets();
-        sets.uncounted.extend(self.currents().filter_map(Current::get));
+        self.currents().filter_map(Current::get).append_to(&mut sets.uncounted);
         sets.recount(&self.regions);
     }
 
@@ -283,7 +284,7 @@ impl RegionAllocator {
 
     /// The used part of every region that holds objects, in address order.
     pub fn spaces(&self) -> Vec<Span> {
-        self.regions.indices().filter_map(|index| self.space_of(index)).collect()
+        self.regions.indices().filter_map(|index| self.space_of(index)).collect_vec()
     }
 
     pub fn space_of(&self, index: RegionIndex) -> Option<Span> {

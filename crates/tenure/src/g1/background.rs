@@ -81,9 +81,7 @@ impl Background {
 
     /// Helps with the current step. The calling thread is in no pause's way.
     pub fn assist(&self, until: Instant) {
-        if os::HAS_THREADS {
-            self.0.workers.assist(until);
-        }
+        self.0.workers.assist(until);
     }
 
     pub fn suspend(&self) {

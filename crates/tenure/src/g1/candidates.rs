@@ -12,6 +12,7 @@ use crate::faults::Rare;
 use crate::memory::{Card, HoleSet, Label};
 use crate::mutator::World;
 use crate::object::CellCard;
+use crate::os;
 use crate::small::OrderedMap;
 
 /// Candidates that free less than this share of the heap are not worth the walk for their remembered sets. More leaves
@@ -89,11 +90,15 @@ impl Candidates {
     }
 
     pub fn note_taken_cells(&mut self, cells: Vec<CellCard>) {
+        assert!(os::HAS_THREADS || cells.is_empty());
         self.taken_cells.extend(cells);
     }
 
     /// Has the evacuation that is about to begin scan the cells that the walk could not.
     pub fn dirty_taken_cells(&mut self, log: &mut Vec<Card>) {
+        if !os::HAS_THREADS {
+            return;
+        }
         for cell in self.taken_cells.drain(..) {
             cell.set_clean(false);
             self.world.memory.cards.dirty(cell.address(), log);

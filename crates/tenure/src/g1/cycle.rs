@@ -37,6 +37,7 @@ use crate::memory::{Label, RegionKind};
 use crate::mutator::World;
 use crate::object;
 use crate::os::{self, Instant};
+use crate::small::IntoVec;
 
 /// A cycle over less than this runs inside pauses: it is over sooner than a thread would start. More lengthens those
 /// pauses.
@@ -236,7 +237,7 @@ impl Cycle {
         if self.phase == Phase::Scrubbing && self.pending.is_empty() {
             // Giving back a deep stack takes too long for the remark.
             self.marking.clear();
-            self.pending = self.snapshot().map(Stretch::new).collect();
+            self.pending = self.snapshot().map(Stretch::new).collect_vec();
         }
         let world = &*self.world;
         let walk = Walk { world, turn, pending: &mut self.pending };
@@ -372,7 +373,7 @@ impl Cycle {
         self.phase = if self.candidates.is_empty() { Phase::Idle } else { Phase::Rebuilding };
         if self.phase == Phase::Rebuilding {
             let referrers = self.old_spaces().filter(|&(kind, used)| kind == RegionKind::Old || has_references(used));
-            self.pending = referrers.map(|(_, used)| Stretch::new(used)).collect();
+            self.pending = referrers.map(|(_, used)| Stretch::new(used)).collect_vec();
             self.roots = RootWalk::start(&self.world, collection.pause);
             policy.note_rebuild_start(now, !self.is_inside_pauses);
         }

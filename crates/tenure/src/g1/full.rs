@@ -6,6 +6,7 @@ use super::policy::Policy;
 use super::sets::Sets;
 use crate::address::Span;
 use crate::collect::{Collection, Compaction};
+use crate::small::IntoVec;
 
 pub(super) fn collect(
     collection: &mut Collection<'_>,
@@ -17,7 +18,7 @@ pub(super) fn collect(
     cycle.abort(collection);
     let (sources, young) = (allocator.spaces(), allocator.take_young());
     let compacted = Compaction { sources, by_region: true }.run(collection);
-    let mut emptied: Vec<Span> = young.into_iter().map(|index| regions.span(index)).collect();
+    let mut emptied: Vec<Span> = young.into_iter().map(|index| regions.span(index)).collect_vec();
     Span::coalesce(&mut emptied);
     let pretenured = collection.world.pretenuring.take_count();
     collection.report.promoted = pretenured + emptied.iter().map(|&span| compacted.live_from(span)).sum::<usize>();

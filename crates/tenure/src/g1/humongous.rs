@@ -42,11 +42,12 @@ pub(super) fn reclaim(
         let registrations = &mut *lock(&collection.carryover.registrations);
         let is_held = || world.pins.any_in(run) || registrations.finalizables.has_old_in(run) || cycle.needs(run);
         let is_dead = first == end && !is_held();
-        let may_have_drops = is_dead && optional::DROPS.is_enabled();
-        for dead in may_have_drops.then(|| registrations.droppables.take_old(run)).into_iter().flatten() {
-            collection.report.visits.drops += dead.len();
-            // SAFETY: nothing refers to them.
-            unsafe { collection.pending_drops.add(world, dead) };
+        if is_dead && optional::DROPS.is_enabled() {
+            for dead in registrations.droppables.take_old(run) {
+                collection.report.visits.drops += dead.len();
+                // SAFETY: nothing refers to them.
+                unsafe { collection.pending_drops.add(world, dead) };
+            }
         }
         // A barrier may have logged it, and the marker must ignore that even while it still awaits its drop.
         if is_dead && memory.mark_limits.at(run.start).get() != Address::NULL {

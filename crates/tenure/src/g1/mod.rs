@@ -202,7 +202,9 @@ impl Collector for G1 {
             allocator.report_old();
         }
         self.starved_at.store(0, Relaxed);
-        collection.report.region_sets = allocator.sets().reports();
+        if optional::REPORTS.is_enabled() {
+            collection.report.region_sets = allocator.sets().reports();
+        }
         collection.end_phase(collect::Phase::Resize);
         outcome
     }
@@ -226,6 +228,9 @@ impl Collector for G1 {
     }
 
     fn assist(&self, until: Instant) -> bool {
+        if !os::HAS_THREADS {
+            return false;
+        }
         let start = Instant::now();
         self.background.assist(until);
         let time = Some(start.elapsed()).filter(|&time| time >= SHORTEST_ASSIST);

@@ -55,8 +55,19 @@ pub(super) enum Interval {
     Pretenured(usize),
 }
 
+/// The options that the policy goes on reading.
+struct Settings {
+    pause_goal: Duration,
+    young_size: Option<usize>,
+    eden_bounds: (usize, usize),
+    survivor_ratio: usize,
+    mixed_live_threshold_percent: usize,
+    workers: usize,
+    has_tlabs: bool,
+}
+
 pub(super) struct Policy {
-    options: Options,
+    settings: Settings,
     region: usize,
     limit: usize,
     heap: HeapSizer,
@@ -84,7 +95,15 @@ impl Policy {
     #[inline(never)]
     pub fn new(options: &Options, limit: usize, region: usize) -> Self {
         Self {
-            options: options.clone(),
+            settings: Settings {
+                pause_goal: options.pause_goal,
+                young_size: options.young_size,
+                eden_bounds: options.eden_bounds,
+                survivor_ratio: options.survivor_ratio,
+                mixed_live_threshold_percent: options.mixed_live_threshold_percent,
+                workers: options.workers,
+                has_tlabs: options.tlab.enabled,
+            },
             region,
             limit,
             heap: HeapSizer::new(options.initial_heap, limit).with_soft_limit(options.soft_max_heap),
@@ -118,7 +137,7 @@ impl Policy {
 
     /// The seconds that a pause is planned to take.
     fn aim(&self) -> f64 {
-        self.options.pause_goal.as_secs_f64() * AIM
+        self.settings.pause_goal.as_secs_f64() * AIM
     }
 
     /// The dirty cards that ask for a pause: as many as take half of one, and no more than a share of the heap's. A
@@ -134,12 +153,12 @@ impl Policy {
 
     /// Whether a full collection of so many bytes would keep the goal.
     pub fn has_time_for_full(&self, bytes: usize) -> bool {
-        bytes as f64 * FULL_COST <= self.options.pause_goal.as_secs_f64()
+        bytes as f64 * FULL_COST <= self.settings.pause_goal.as_secs_f64()
     }
 
     /// The tenuring threshold, and the bytes that the survivor regions may take.
     pub fn survivor_plan(&self, eden: usize) -> (u8, usize) {
-        (self.tenuring.threshold(), (eden.max(self.eden) / self.options.survivor_ratio).max(self.region))
+        (self.tenuring.threshold(), (eden.max(self.eden) / self.settings.survivor_ratio).max(self.region))
     }
 
     /// Plans the interval, and decides whether the pause that ends it starts marking.
@@ -148,12 +167,14 @@ impl Policy {
         if !now.is_marking {
             self.trigger.note_idle();
         }
-        let wanted = match self.options.young_size {
+        let wanted = match self.settings.young_size {
             Some(young) => young.saturating_sub(now.survivors),
-            None => eden_for_work(self.work, now.threads).clamp(self.options.eden_bounds.0, self.options.eden_bounds.1),
+            None => {
+                eden_for_work(self.work, now.threads).clamp(self.settings.eden_bounds.0, self.settings.eden_bounds.1)
+            }
         };
         let (fits, in_time) = (self.eden_that_fits(now), self.eden_in_time(now));
-        let cap = if self.options.young_size.is_some() { fits } else { fits.min(in_time) };
+        let cap = if self.settings.young_size.is_some() { fits } else { fits.min(in_time) };
         // A small heap that may grow says nothing of what a larger eden would do.
         let in_cache = eden_for_work(0, now.threads);
         self.eden_is_capped = cap < wanted && (cap >= in_cache || in_time <= fits || now.available < 4 * in_cache);
@@ -214,7 +235,7 @@ impl Policy {
     }
 
     fn pretenured_between_pauses(&self, now: HeapState) -> usize {
-        let by_goal = (self.options.pause_goal.as_secs_f64() * PRETENURED_PER_SECOND) as usize;
+        let by_goal = (self.settings.pause_goal.as_secs_f64() * PRETENURED_PER_SECOND) as usize;
         let by_bookkeeping = (self.aim() / self.predictor.bookkeeping(1.0) * 4.0) as usize;
         // A cycle that has no thread needs the pauses.
         let by_room = (now.available + now.holes()) / if self.trigger.runs_inside_pauses() { 16 } else { 2 };
@@ -228,7 +249,7 @@ impl Policy {
     /// Which regions the running cycle should leave to mixed pauses. Asking for more costs copying; asking for less
     /// leaves free memory in holes, which not every object fits.
     pub fn criteria(&self) -> EvacuationCriteria {
-        let dearest = self.region / 100 * self.options.mixed_live_threshold_percent;
+        let dearest = self.region / 100 * self.settings.mixed_live_threshold_percent;
         let (cheap, capacity, free_share) = if self.is_marking_demanded {
             (dearest, self.capacity(), 0.0)
         } else if self.pretenuring.is_on() {
@@ -242,7 +263,7 @@ impl Policy {
 
     /// Whether eden should give way to pretenuring, but for probes. Mixed pauses need cards, and so an eden.
     pub fn is_pretenuring(&self, now: HeapState) -> bool {
-        self.pretenuring.is_on() && self.options.tlab.enabled && !now.has_candidates
+        self.pretenuring.is_on() && self.settings.has_tlabs && !now.has_candidates
     }
 
     pub fn is_probing(&self) -> bool {
@@ -296,13 +317,13 @@ impl Policy {
         // Beside candidates, eden is small for their sake.
         if sample.eden >= (self.eden / 4).max(1) && !self.planned.has_candidates {
             let pause = sample.copy_time + sample.card_time + sample.bookkeeping_time;
-            let has_spare_core = self.planned.threads < self.options.workers;
+            let has_spare_core = self.planned.threads < self.settings.workers;
             let evidence = Evidence {
                 survival: if sample.failed { 1.0 } else { sample.eden_survivors as f64 / sample.eden as f64 },
                 pause_cost: pause.as_secs_f64() / sample.eden as f64,
                 marking_cost: self.trigger.marking_cost(self.capacity()) * if has_spare_core { 0.5 } else { 1.0 },
             };
-            if self.eden_is_capped || self.options.young_size.is_none() || self.pretenuring.is_on() {
+            if self.eden_is_capped || self.settings.young_size.is_none() || self.pretenuring.is_on() {
                 self.pretenuring.note_evacuation(evidence, self.eden_is_capped);
             }
         } else if self.is_probing() {
@@ -373,7 +394,7 @@ impl Policy {
             .max(free.min(self.reserve() + OVERDRAFT / 4));
         let (delay, due) = self.trigger.delay_for(growth, free, holes, Instant::now())?;
         self.waited = self.waited.saturating_add(delay);
-        Some((delay, (bytes as f64 * self.options.pause_goal.as_secs_f64() / 8.0 / due) as usize))
+        Some((delay, (bytes as f64 * self.settings.pause_goal.as_secs_f64() / 8.0 / due) as usize))
     }
 }
 

@@ -9,6 +9,7 @@ use crate::address::{Address, Span};
 use crate::events::{RegionSetReport, SpaceUsage};
 use crate::memory::{FreeList, HeapRegions, Label, Memory, RegionIndex, RegionKind, RegionList, RegionSet, SetId};
 use crate::os;
+use crate::small::IntoVec;
 
 pub(super) struct Sets {
     pub free: FreeList,
@@ -68,7 +69,7 @@ impl Sets {
     /// Takes every young region out of its set.
     pub fn take_young(&mut self, regions: &HeapRegions) -> Vec<RegionIndex> {
         self.kept_young = 0;
-        std::iter::from_fn(|| self.survivor.pop_front(regions).or_else(|| self.eden.pop_front(regions))).collect()
+        std::iter::from_fn(|| self.survivor.pop_front(regions).or_else(|| self.eden.pop_front(regions))).collect_vec()
     }
 
     /// Takes note of what eden holds at the end of a pause.
@@ -242,7 +243,7 @@ impl Sets {
     /// Uncommits up to `bytes` of free regions.
     pub fn shrink_by(&mut self, memory: &Memory, regions: &HeapRegions, bytes: usize) {
         let lowest = self.free.iter_from(regions, false).take(bytes / regions.size());
-        let mut spare: Vec<Span> = lowest.map(|index| regions.span(index)).collect();
+        let mut spare: Vec<Span> = lowest.map(|index| regions.span(index)).collect_vec();
         Span::coalesce(&mut spare);
         for span in spare {
             // SAFETY: free regions hold nothing.

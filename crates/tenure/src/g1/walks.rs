@@ -180,7 +180,7 @@ impl Visitor for Rebuilder<'_> {
     fn cell(&mut self, cell: LockedCell<'_>) {
         match (os::HAS_THREADS && self.is_concurrent).then(|| cell.try_lock()) {
             Some(None) => lock_unshielded(self.taken).push(cell.card()),
-            _held => cell.contents.scan(&mut EachSlot(|slot| self.record(slot, cell.card().address()))),
+            _held => cell.scan(&mut EachSlot(|slot| self.record(slot, cell.card().address()))),
         }
     }
 

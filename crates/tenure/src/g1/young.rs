@@ -13,6 +13,7 @@ use crate::events::{Cause, PauseKind};
 use crate::faults::Fault;
 use crate::memory::Label;
 use crate::mutator::World;
+use crate::small::IntoVec;
 
 pub(super) struct YoungPause<'a, 'c> {
     pub collection: &'a mut Collection<'c>,
@@ -66,7 +67,7 @@ impl YoungPause<'_, '_> {
     fn promote_in_place(&mut self) {
         let (memory, regions) = (&self.collection.world.memory, self.allocator.regions());
         let young: Vec<Span> =
-            self.allocator.take_young().into_iter().map(|index| regions[index].space.used()).collect();
+            self.allocator.take_young().into_iter().map(|index| regions[index].space.used()).collect_vec();
         promote_in_place(self.collection, &young);
         self.policy.note_promotion_in_place();
         let mut sets = self.allocator.sets();
@@ -78,7 +79,7 @@ impl YoungPause<'_, '_> {
     fn evacuate(&mut self, eden: usize, before: HeapState) {
         let (collection, allocator) = (&mut *self.collection, self.allocator);
         let (memory, regions, kind) = (&collection.world.memory, allocator.regions(), collection.report.kind);
-        let mut sources: Vec<Span> = allocator.take_young().into_iter().map(|index| regions.span(index)).collect();
+        let mut sources: Vec<Span> = allocator.take_young().into_iter().map(|index| regions.span(index)).collect_vec();
         let (mut referrers, mut old_live) = (Vec::new(), 0);
         if kind == PauseKind::Mixed {
             let budget = self.policy.mixed_budget(eden, collection.carryover.logs.cards.len(), before);
@@ -131,7 +132,7 @@ fn release(world: &World, allocator: &RegionAllocator, sources: &[Span], kept: &
     let (regions, mut sets) = (allocator.regions(), allocator.sets());
     kept.iter().for_each(|run| sets.enlist_used(regions, run.span, run.is_young));
     sets.note_kept_young(&world.memory);
-    let kept: Vec<Span> = kept.iter().map(|run| run.span).collect();
+    let kept: Vec<Span> = kept.iter().map(|run| run.span).collect_vec();
     sources.iter().flat_map(|source| source.without(&kept)).for_each(|free| sets.release(&world.memory, regions, free));
 }
 

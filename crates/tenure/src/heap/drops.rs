@@ -17,6 +17,7 @@ use super::timer::HeapPointer;
 use crate::collect::PendingDrops;
 use crate::mutator::{Active, Home};
 use crate::os::{self, Instant};
+use crate::small::IntoVec;
 use crate::sync::lock;
 
 /// How often a thread that is short of memory looks whether others have finished their drops. It trades wake-ups
@@ -123,7 +124,8 @@ impl Drops {
         let ticket = state.waiting.first().filter(|_| self.home.is_here())?.0;
         state.running.push((ticket, Runner::this()));
         self.has_waiting.store(false, Relaxed);
-        let pending = std::mem::take(&mut state.waiting).into_iter().map(|(_, pending_drops)| pending_drops).collect();
+        let pending =
+            std::mem::take(&mut state.waiting).into_iter().map(|(_, pending_drops)| pending_drops).collect_vec();
         Some(Batch { drops: self, ticket, pending })
     }
 
@@ -220,7 +222,7 @@ impl Runtime {
     /// Waits for other threads to finish the drops from before `ticket`, and says whether they did.
     pub(super) fn wait_for_drops(&self, active: &mut Active, ticket: Ticket) -> bool {
         self.run_due_drops(active);
-        self.wait_while_dropping(active, || self.drops.are_left_to_others(ticket))
+        self.wait_while_dropping(active, || os::HAS_THREADS && self.drops.are_left_to_others(ticket))
     }
 
     /// Waits for the drops of pauses that the library ran by itself, which the program cannot know of.

@@ -32,7 +32,7 @@ use crate::events::{Cause, Event};
 use crate::faults::{Fault, Rare};
 use crate::memory::Holes;
 use crate::mutator::{Active, CREDIT, Local, Pause};
-use crate::os::Instant;
+use crate::os::{self, Instant};
 use crate::sync::lock;
 
 /// A full collection must leave one part in this many of the limit free. Asking for more fails programs that would fit;
@@ -122,6 +122,7 @@ impl Runtime {
         while cycles() < last && !(is_modest && has_room()) {
             match collector.old_collection() {
                 OldCollection::Over => return,
+                OldCollection::Concurrent if !os::HAS_THREADS => unreachable!(),
                 OldCollection::Concurrent => {
                     self.assist_until(active, None, || collector.old_collection() != OldCollection::Concurrent);
                 }

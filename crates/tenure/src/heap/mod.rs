@@ -93,7 +93,10 @@ impl Runtime {
             _forks: os::Participation::new(&world),
             monitor: Monitor::new(&world.options, collector.is_concurrent()),
             drops: Drops::new(world.owner.home),
-            profiler: world.options.profile_interval.map(|_| Profiler::default()),
+            profiler: world.options.profile_interval.map(|_| {
+                optional::PROFILER.assert_enabled();
+                Profiler::default()
+            }),
             world,
             spare_credits: SpareCredits::default(),
             headroom: Headroom::default(),

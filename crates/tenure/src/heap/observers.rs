@@ -10,6 +10,7 @@ use crate::inspect::log::Log;
 use crate::mutator::World;
 use crate::options::Listener;
 use crate::os::{self, Instant};
+use crate::small::{IS_ALONE, optional};
 use crate::sync::{contain_panic, lock};
 
 pub(super) struct Observers {
@@ -37,6 +38,8 @@ impl Totals {
 
 impl Observers {
     pub fn open(world: &World, created: Instant, usage: Usage, region_size: Option<usize>) -> io::Result<Self> {
+        #[cfg(feature = "tracing")]
+        optional::REPORTS.enable();
         let (options, max_heap) = (&world.options, world.max_heap());
         let facts = HeapFacts { created, max_heap, region_size, usage };
         let log = Log::open(options, &facts)?;
@@ -66,7 +69,10 @@ impl Observers {
         self.counters().inspect(|counters| counters.record(event));
         #[cfg(feature = "tracing")]
         os::call_out(|| contain_panic(|| crate::inspect::trace_events::record(event)));
-        self.listeners.iter().for_each(|listener| os::call_out(|| contain_panic(|| listener(event))));
+        optional::REPORTS
+            .items(&self.listeners)
+            .iter()
+            .for_each(|listener| os::call_out(|| contain_panic(|| listener(event))));
     }
 
     /// For the thread that has stopped the world, once the others have resumed.
@@ -103,7 +109,7 @@ impl Observers {
                 totals.pauses_of(report.kind).add(report.duration);
                 report.last_to_stop.inspect(|&thread| totals.add_wait(report.time_to_safepoint, thread));
             }
-            Event::SafepointTimedOut { threads: [thread, ..], waited } => {
+            Event::SafepointTimedOut { threads: [thread, ..], waited } if !IS_ALONE => {
                 totals.add_wait(waited, ThreadName::new(thread))
             }
             Event::CycleEnded { aborted: false, .. } => totals.marking_cycles += 1,

@@ -10,7 +10,7 @@ use crate::inspect::region_map::RegionMap;
 use crate::inspect::verify::verify;
 use crate::mutator::{GlobalTlabStats, Interval, Local, Pause, Stop, World};
 use crate::os::{self, Instant};
-use crate::small::optional;
+use crate::small::{IntoVec, optional};
 use crate::sync::{abort_on_panic, fatal, lock};
 
 /// What lasts from one pause to the next.
@@ -187,7 +187,7 @@ impl Runtime {
                 Interval { eden_used: before.eden.used, eden_capacity: before.eden.capacity, next_eden_capacity };
             let threads =
                 pause.members.iter().filter_map(|(member, thread)| member.tlab.end_interval(thread, interval));
-            report.tlabs = Some(state.tlabs.gather(threads.collect()));
+            report.tlabs = Some(state.tlabs.gather(threads.collect_vec()));
             pause.dismiss_members();
             world.first_tlab_size.store(state.tlabs.first_size(next_eden_capacity), Relaxed);
         }

@@ -183,7 +183,7 @@ impl<F: FnMut(ObjectRef, Option<ObjectRef>)> Visitor for Strong<'_, F> {
     }
 
     fn cell(&mut self, cell: LockedCell<'_>) {
-        cell.contents.scan(self);
+        cell.scan(self);
     }
 
     fn values(&mut self, values: Values) {

@@ -173,6 +173,6 @@ impl Visitor for Verifier<'_> {
     }
 
     fn cell(&mut self, cell: LockedCell<'_>) {
-        cell.contents.scan(&mut EachSlot(|slot| self.check(slot, Place::Cell(cell.card()))));
+        cell.scan(&mut EachSlot(|slot| self.check(slot, Place::Cell(cell.card()))));
     }
 }

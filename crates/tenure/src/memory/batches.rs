@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::{Label, Memory};
 use crate::address::{ADDRESS_BITS, Address, Span};
 use crate::os::{self, CACHE_LINE};
+use crate::small::IntoVec;
 use crate::sync::lock;
 
 /// A shorter gap would take an eighth of its size to list, and hold an object or two. A higher bar leaves more memory
@@ -94,7 +95,8 @@ impl HoleSet {
             }
         }
         let rest = open.into_iter().enumerate().filter(|(_, (_, bytes))| *bytes > 0);
-        set.batches.extend(rest.map(|(class, (holes, bytes))| Batch { holes: holes.as_slice().into(), class, bytes }));
+        rest.map(|(class, (holes, bytes))| Batch { holes: holes.as_slice().into(), class, bytes })
+            .append_to(&mut set.batches);
         set
     }
 
@@ -247,7 +249,7 @@ impl HoleCache {
             holes,
             class,
         };
-        memory.batches.add(classes.map(batch).collect());
+        memory.batches.add(classes.map(batch).collect_vec());
     }
 }
 

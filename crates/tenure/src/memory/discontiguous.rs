@@ -11,6 +11,7 @@ use super::{CardState, Memory};
 use crate::address::{Address, Span};
 use crate::faults::Fault;
 use crate::os;
+use crate::small::IntoVec;
 
 impl Memory {
     /// Commits regions in one piece, at or above `floor`. Both sizes are whole regions.
@@ -37,6 +38,6 @@ impl Memory {
         if !os::SHARES_ADDRESS_SPACE {
             return Vec::new();
         }
-        self.span.without(&self.region_table.runs(self.region_table.reach(), true)).collect()
+        self.span.without(&self.region_table.runs(self.region_table.reach(), true)).collect_vec()
     }
 }

@@ -94,10 +94,14 @@ impl Holes {
     fn change<R>(&self, change: impl FnOnce(&mut Lists) -> R) -> R {
         let lists = &mut *lock(&self.lists);
         let result = change(lists);
+        self.publish(lists);
+        result
+    }
+
+    fn publish(&self, lists: &Lists) {
         self.longest.store(lists.classes.iter().rev().find_map(BinaryHeap::peek).map_or(0, |hole| hole.0), Relaxed);
         self.bytes.store(lists.bytes, Relaxed);
         self.cuts.store(lists.cuts.len(), Relaxed);
-        result
     }
 
     pub fn bytes(&self) -> usize {

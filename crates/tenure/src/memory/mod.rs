@@ -42,6 +42,7 @@ use crate::faults::{Hooks, Rare};
 use crate::object::{Encoding, Slot, TagScheme};
 use crate::options::{Collector, MIN_REGIONS, Options};
 use crate::os::{self, Mapping};
+use crate::small::IntoVec;
 
 /// The bytes that a narrow reference reaches.
 const NARROW_REACH: usize = WORD.saturating_mul(1 << 31).saturating_mul(2);
@@ -127,7 +128,9 @@ impl Memory {
             encoding: Encoding::new(span.start - region_size, region_table.bounds(), tags, options.tagged_offset),
             region_table,
             cards: CardTable::new(span)?,
-            decoy_cards: options.checks_roots_and_barriers.then(|| SideTable::new(span, CARD)).transpose()?,
+            decoy_cards: (!os::SHARES_ADDRESS_SPACE && options.checks_roots_and_barriers)
+                .then(|| SideTable::new(span, CARD))
+                .transpose()?,
             starts: ObjectStarts::new(span)?,
             young_starts: (os::CAN_SPILL_REGISTERS && options.conservative_roots)
                 .then(|| YoungStarts::new(span))
@@ -229,7 +232,7 @@ impl Memory {
         let mut spare: Vec<Span> = Span::new(start.min(end), end)
             .pieces(size)
             .filter(|&region| self.region_table.is_committed(region.start))
-            .collect();
+            .collect_vec();
         Span::coalesce(&mut spare);
         for run in spare {
             self.hooks.count(Rare::Uncommit);

@@ -44,7 +44,9 @@ impl PageToucher {
 
 impl Drop for PageToucher {
     fn drop(&mut self) {
-        self.0.close();
+        if os::HAS_THREADS {
+            self.0.close();
+        }
     }
 }
 

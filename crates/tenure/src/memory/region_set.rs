@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{HeapRegions, RegionIndex};
 use crate::address::WORD;
 use crate::events::RegionSetReport;
+use crate::small::ensure;
 
 /// Which set a region belongs to. Lists with the same identity can be spliced into one another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,7 +83,7 @@ impl RegionSet {
     pub fn add(&mut self, regions: &HeapRegions, index: RegionIndex) {
         let region = &regions[index];
         let holder = region.set.swap(self.id as u8, Relaxed);
-        assert!(holder == 0, "{self}: {index:?} is added, but is already in set {holder}");
+        ensure!(holder == 0, "{self}: {index:?} is added, but is already in set {holder}");
         region.counted_words.store((region.space.used().len() / WORD) as u64, Relaxed);
         self.totals += Tally::of(regions, index);
     }
@@ -96,7 +97,7 @@ impl RegionSet {
     /// Removes a member without writing to the set, so that workers can do it at once. Its figures go to `proxy`.
     pub fn remove_with_proxy(&self, regions: &HeapRegions, index: RegionIndex, proxy: &mut Tally) {
         let holder = regions[index].set.swap(0, Relaxed);
-        assert!(holder == self.id as u8, "{self}: {index:?} is removed, but is in set {holder}");
+        ensure!(holder == self.id as u8, "{self}: {index:?} is removed, but is in set {holder}");
         *proxy += Tally::of(regions, index);
     }
 
@@ -172,7 +173,7 @@ impl RegionList {
 
     /// Moves all of `other` in after a member, or with `None` to the front.
     pub fn splice_after(&mut self, regions: &HeapRegions, previous: Option<RegionIndex>, other: Self) {
-        assert!(self.set.id == other.set.id, "{}: cannot take over {}", self.set, other.set);
+        ensure!(self.set.id == other.set.id, "{}: cannot take over {}", self.set, other.set);
         if other.front.is_some() {
             let next = previous.map_or(self.front, |previous| regions[previous].next.get());
             self.link(regions, previous, other.front);

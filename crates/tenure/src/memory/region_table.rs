@@ -12,6 +12,7 @@ use crate::address::{Address, HeapBounds, Span, WORD};
 use crate::faults::Fault;
 use crate::options::Options;
 use crate::os::{self, Mapping, Placement};
+use crate::small::IntoVec;
 use crate::sync::lock;
 use crate::sync::modelled::mapped::AtomicU8;
 
@@ -120,7 +121,7 @@ impl RegionTable {
             committing: Mutex::new(false),
             huge_pages: options.huge_pages,
             huge_pages_beyond: AtomicUsize::new(AUTOMATIC_HUGE_PAGES),
-            pre_touch: options.pre_touch && !os::SHARES_ADDRESS_SPACE,
+            pre_touch: options.pre_touch,
             nodes,
         })
     }
@@ -149,7 +150,7 @@ impl RegionTable {
         Span::new(self.heap.start, end.clamp(self.heap.start, self.heap.end))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tenure_small), inline(always))]
     pub fn label_of(&self, address: Address) -> Label {
         debug_assert!(self.heap.contains(address), "{address:?} is not in the heap");
         self.labels().of(address)
@@ -174,7 +175,7 @@ impl RegionTable {
 
     /// Whether it asks for huge pages at present. Pre-touching would spoil them, since it comes with each commit.
     pub fn has_huge_pages(&self) -> bool {
-        *lock(&self.committing) && !self.pre_touch
+        !os::SHARES_ADDRESS_SPACE && *lock(&self.committing) && !self.pre_touch
     }
 
     pub fn committed_bytes(&self) -> usize {
@@ -201,14 +202,16 @@ impl RegionTable {
 
     /// For before pages are given back, `uncommitted` bytes of them with their regions.
     fn stop_touching(&self, uncommitted: usize) {
-        self.toucher.cancel();
+        if os::HAS_THREADS {
+            self.toucher.cancel();
+        }
         self.shrunk_to.store(self.committed_bytes() - uncommitted, Relaxed);
     }
 
     /// The runs of regions under `span` that are committed, or that are not.
     pub fn runs(&self, span: Span, committed: bool) -> Vec<Span> {
         let regions = span.align_outward(self.size()).pieces(self.size());
-        let mut runs = regions.filter(|region| self.is_committed(region.start) == committed).collect();
+        let mut runs = regions.filter(|region| self.is_committed(region.start) == committed).collect_vec();
         Span::coalesce(&mut runs);
         runs
     }
@@ -227,7 +230,7 @@ impl RegionTable {
 
     /// The position in `nodes` of the node that this thread runs on.
     pub fn current_node(&self) -> usize {
-        if self.nodes.len() < 2 {
+        if !os::HAS_THREADS || self.nodes.len() < 2 {
             return 0;
         }
         let current = os::current_node();
@@ -388,7 +391,7 @@ impl Memory {
 
     /// Under `AlwaysPreTouch`, faults in committed memory and the table entries that go with it.
     pub fn pre_touch(&self, span: Span) {
-        if self.region_table.pre_touch {
+        if !os::SHARES_ADDRESS_SPACE && self.region_table.pre_touch {
             self.region_table.mapping.pre_touch(span.range());
             self.cards.table.pre_touch(span);
             self.starts.0.pre_touch(span);

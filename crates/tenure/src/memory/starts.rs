@@ -90,6 +90,9 @@ impl ObjectStarts {
     /// so among large objects it would otherwise take its cache misses one at a time.
     #[inline]
     pub fn prefetch_objects(&self, span: Span) {
+        if !crate::os::CAN_PREFETCH {
+            return;
+        }
         for (card, entry) in span.align_outward(CARD).pieces(CARD).zip(self.0.over(span)) {
             if let offset @ ..BACK = entry.load(Relaxed) {
                 crate::os::prefetch_read(card.start.get() + usize::from(offset) * WORD);

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use crate::address::{Address, AtomicAddress, Span};
 use crate::os::Entries;
+use crate::small::ensure;
 
 /// A type whose all-zero value is valid, and that is changed only through atomics.
 ///
@@ -96,7 +97,7 @@ impl<T: Zeroed> SideTable<T> {
     /// For a span that lies in one stretch.
     #[inline]
     fn adjoining(&self, span: Span) -> &[T] {
-        assert!(self.heap.covers(span), "{span:?} is not inside the heap {:?}", self.heap);
+        ensure!(self.heap.covers(span), "{span:?} is not inside the heap {:?}", self.heap);
         let count = span.align_outward(1 << self.shift).len() >> self.shift;
         let first = self.entries.locate(span.start.get(), self.shift, size_of::<T>());
         // SAFETY: as in `at_shift`, for each of them.

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::address::{Address, Span};
-use crate::small::OrderedMap;
+use crate::small::{OrderedMap, optional};
 use crate::sync::lock;
 
 #[derive(Default)]
@@ -31,6 +31,7 @@ impl UndroppedRegions {
 
     /// Claims the regions of each extent, until it is released.
     pub fn claim(&self, extents: &[Span]) {
+        optional::DROPS.assert_enabled();
         self.change(extents, |count| *count += 1);
     }
 
@@ -56,7 +57,7 @@ impl UndroppedRegions {
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        !self.has_any.load(Acquire)
+        !optional::DROPS.is_enabled() || !self.has_any.load(Acquire)
     }
 
     /// Whether a region under `span` has an undropped object.

@@ -14,6 +14,7 @@ use super::{Admission, Barrier, CREDIT, Local, World};
 use crate::error::AlreadyActive;
 use crate::faults::Fault;
 use crate::object::Confinement;
+use crate::small::IS_ALONE;
 
 // These have no destructors, so other thread-locals' destructors can still read them.
 crate::os::lasting::local! {
@@ -154,26 +155,23 @@ impl Active {
     /// Must come before any use of the mutator with the heap that it was made for.
     #[inline(always)]
     pub fn assert_at_home(&self) {
-        #[cold]
-        #[inline(never)]
-        fn refuse() -> ! {
-            panic!(
-                "`blocking` or a `Drop` left another mutator active on this thread; park or drop that one before it \
-                 returns. This mutator can now only be parked or dropped"
-            );
-        }
         if !self.is_at_home() {
             refuse();
         }
     }
 
     fn come_back(&mut self) {
+        // Where the panic cannot be caught, no stand-in is needed.
+        if IS_ALONE && ACTIVE.get().is_some() {
+            refuse();
+        }
         self.local().enter_heap();
         self.local().resume_frames();
         // SAFETY: an `Active` keeps each one's heap, or was forgotten.
         let is_foreign =
             |other: &NonNull<Local>| !std::ptr::eq(unsafe { other.as_ref() }.world(), self.local().world());
         match ACTIVE.get().or(STAND_INS.get().map(|(other, _)| other).filter(is_foreign)) {
+            Some(_) if IS_ALONE => unreachable!(),
             // SAFETY: as above.
             Some(other) => self.displace(unsafe { other.as_ref() }),
             None => ACTIVE.set(Some(self.local)),
@@ -195,6 +193,15 @@ impl Active {
         self.displaced = Some(Box::new(Displaced { own, _admission: world.owner.join(), _other_heap: heap }));
         self.confinement = world.owner.confinement;
     }
+}
+
+#[cold]
+#[inline(never)]
+fn refuse() -> ! {
+    panic!(
+        "`blocking` or a `Drop` left another mutator active on this thread; park or drop that one before it returns. \
+         This mutator can now only be parked or dropped"
+    );
 }
 
 impl Drop for Active {

@@ -14,6 +14,7 @@ use crate::address::{Address, Span, WORD};
 use crate::events::Cause;
 use crate::faults::Rare;
 use crate::object;
+use crate::small::optional;
 
 /// The bytes that a thread can always allocate after a successful safepoint. More sets more memory aside for each
 /// thread; less has programs poll more often.
@@ -154,6 +155,7 @@ impl Local {
     /// Takes twice the credit, since objects may leave half of each piece unused.
     #[cold]
     fn scatter_credit(&self, allocator: &dyn Allocator) -> bool {
+        optional::PINS.assert_enabled();
         let (memory, [before, since]) = (&self.world().memory, self.largest_objects.get());
         let largest = before.max(since).max(WORD);
         let take_longest = || {

@@ -62,7 +62,9 @@ impl<T: Copy> Chunks<T> {
     }
 
     pub fn into_chunks(mut self) -> Vec<Vec<T>> {
-        self.closed.extend(Some(self.open).filter(|open| !open.is_empty()));
+        if !self.open.is_empty() {
+            self.closed.push(self.open);
+        }
         self.closed
     }
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 
 use super::Local;
 use crate::events::Cause;
+use crate::small::optional;
 
 /// A mutator reports what its objects own once that has changed by this much. More makes the total less exact; less
 /// writes a shared counter more often.
@@ -53,15 +54,19 @@ impl ExternalMemory {
 
     /// The bytes that count toward the limit.
     pub fn bytes(&self) -> usize {
+        if !optional::EXTERNAL.is_enabled() {
+            return 0;
+        }
         self.counter.load(Relaxed) + if self.limits_seen { self.seen() } else { 0 }
     }
 
     pub fn all_bytes(&self) -> usize {
-        self.counter.load(Relaxed) + self.seen()
+        if optional::EXTERNAL.is_enabled() { self.counter.load(Relaxed) + self.seen() } else { 0 }
     }
 
     pub fn change_owned(&self, change: isize) {
         if change != 0 {
+            optional::EXTERNAL.assert_enabled();
             self.seen.fetch_add(change, Relaxed);
             if self.limits_seen && change > 0 {
                 self.added.fetch_add(change.cast_unsigned(), Relaxed);
@@ -71,6 +76,7 @@ impl ExternalMemory {
 
     /// Adds `bytes`, unless the count would pass `room`.
     pub fn try_add(&self, bytes: usize, room: usize) -> bool {
+        optional::EXTERNAL.enable();
         let room = room.saturating_sub(if self.limits_seen { self.seen() } else { 0 });
         self.counter
             .fetch_update(Relaxed, Relaxed, |total| total.checked_add(bytes).filter(|&total| total <= room))
@@ -124,6 +130,7 @@ impl Local {
     /// Notes a change in the bytes that objects in the heap own.
     #[inline(always)]
     pub fn note_owned(&self, change: isize) {
+        optional::EXTERNAL.enable();
         self.unreported.set(self.unreported.get().wrapping_add(change));
         if self.unreported.get().unsigned_abs() >= REPORT_STEP {
             self.report_growth();

@@ -181,6 +181,7 @@ impl Local {
     }
 
     pub fn register_finalizable(&self, entry: Finalizable) {
+        optional::FINALIZERS.assert_enabled();
         self.world().cancellations.note_registration(entry);
         self.logs.borrow_mut().finalizables.push(entry);
     }
@@ -207,8 +208,12 @@ impl Local {
         all.old_allocations.append(&mut logs.old_allocations);
         logs.new_arrays.clear();
         all.scanned_arrays.append(&mut logs.scanned_arrays);
-        all.droppables.append(&mut logs.droppables);
-        all.finalizables.append(&mut logs.finalizables);
+        if optional::DROPS.is_enabled() {
+            all.droppables.append(&mut logs.droppables);
+        }
+        if optional::FINALIZERS.is_enabled() {
+            all.finalizables.append(&mut logs.finalizables);
+        }
         all.overwritten.append(&mut logs.overwritten);
     }
 }

@@ -99,17 +99,19 @@ impl Pins {
     }
 
     pub fn take_snapshot(&self, _pause: &Pause<'_>) {
-        for shard in self.shards.iter().filter(|shard| shard.has_pins.load(Relaxed)) {
+        for shard in self.shards.iter().filter(|shard| optional::PINS.is_enabled() && shard.has_pins.load(Relaxed)) {
             *lock(&shard.gone) = Some(OrderedMap::default());
         }
     }
 
     /// Some more of the snapshot's objects. Among them may be later ones, which may have moved or died.
     pub fn next_of_snapshot(&self) -> Option<Vec<ObjectRef>> {
+        if !optional::PINS.is_enabled() {
+            return None;
+        }
         self.shards.iter().find_map(|shard| {
             let pins = lock(&shard.pins);
             let gone = lock(&shard.gone).take()?;
-            optional::PINS.assert_enabled();
             Some(gone.iter().map(|(_, &object)| object).chain(pins.iter().map(object_of)).collect())
         })
     }

@@ -23,6 +23,7 @@ use super::latch::{Latch, WalkNumber};
 use super::{Chunks, Home, Local, Pause};
 use crate::address::{Address, POINTER, Span, WORD};
 use crate::object::{EachSlot, Outline, Slot, TraceFn, Traced, Visitor};
+use crate::small::{IntoVec, optional};
 use crate::sync::{Guard, contain_panic, lock};
 
 /// Nodes move between the table and a mutator this many at a time. More leave more idle in each mutator; fewer take
@@ -196,7 +197,7 @@ impl RootNode {
 
     /// Whether its slots are the embedder's, and not part of its value.
     pub fn is_reporter(self) -> bool {
-        self.origin() != Origin::Own
+        optional::REPORTERS.is_enabled() && self.origin() != Origin::Own
     }
 
     /// Scans its value, if it has one. For a pause, a walk, or the thread that may change it.
@@ -347,7 +348,7 @@ impl RootTable {
     }
 
     pub(super) fn take_back(&self, free: impl Iterator<Item = RootNode>) {
-        lock(&self.nodes).free.extend(free);
+        free.append_to(&mut lock(&self.nodes).free);
     }
 
     pub fn blocks(&self, _pause: &Pause<'_>) -> Vec<RootBlock> {
@@ -373,7 +374,7 @@ impl RootTable {
         blocks.retain(|&block| {
             let is_needed = block.nodes().any(|node| node.is_listed() || !node.node().is_spare.get());
             if is_needed {
-                free.extend(block.nodes().filter(|node| node.node().is_spare.take()));
+                block.nodes().filter(|node| node.node().is_spare.take()).append_to(free);
             } else {
                 // SAFETY: no root, mutator or list has one of its nodes, nor by the caller does anything else.
                 unsafe { block.free() };
@@ -393,7 +394,7 @@ impl RootTable {
             std::mem::take(&mut nodes.orphans)
         };
         orphans.iter().for_each(|&node| local.overtake_walk(node));
-        let values = orphans.iter().filter_map(|node| node.take_value()).collect();
+        let values = orphans.iter().filter_map(|node| node.take_value()).collect_vec();
         self.take_back(orphans.into_iter());
         values
     }
@@ -401,7 +402,7 @@ impl RootTable {
     /// Leaves the table to the roots that outlive the heap.
     pub fn close(self: &Arc<Self>) {
         let mut nodes = lock(&self.nodes);
-        let orphans: Vec<_> = nodes.orphans.drain(..).filter_map(RootNode::take_value).collect();
+        let orphans: Vec<_> = nodes.orphans.drain(..).filter_map(RootNode::take_value).collect_vec();
         nodes.blocks.iter().flat_map(|block| block.in_use()).for_each(|_| std::mem::forget(Arc::clone(self)));
         nodes.heap_is_gone = true;
         // Their values may own roots.

@@ -15,6 +15,7 @@ use super::{Chunks, Local};
 use crate::address::Address;
 use crate::faults::Rare;
 use crate::object::{Confinement, Outline, Trace, Tracer, drop_erased, trace_erased};
+use crate::small::optional;
 
 /// A mutator's free nodes, linked through their storage.
 pub(super) struct LocalRoots {
@@ -182,6 +183,7 @@ impl Rooted<Reporter> {
 
     /// A root that every pause scans. `local` is this thread's active mutator.
     pub fn reporting(local: &Local, reporter: Reporter) -> Self {
+        optional::REPORTERS.assert_enabled();
         Self::of_type(local, reporter, const { &Self::reporter(Origin::AlwaysListed) })
     }
 

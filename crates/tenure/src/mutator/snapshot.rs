@@ -122,7 +122,7 @@ impl Local {
             && world.memory.contains(cell.card().address())
         {
             *last_seen = cycle;
-            cell.contents.scan(&mut EachSlot(|slot| self.keep_referent(slot)));
+            cell.scan(&mut EachSlot(|slot| self.keep_referent(slot)));
         }
     }
 }

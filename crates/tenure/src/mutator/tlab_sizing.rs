@@ -7,6 +7,7 @@ use crate::address::WORD;
 use crate::average::Average;
 use crate::events::{ThreadTlabReport, TlabCounts, TlabReport};
 use crate::options::TlabOptions;
+use crate::small::optional;
 
 /// What a collection knows about the interval that it ends, and about the next.
 #[derive(Debug, Clone, Copy)]
@@ -94,6 +95,9 @@ impl GlobalTlabStats {
     pub fn gather(&mut self, threads: Vec<ThreadTlabReport>) -> TlabReport {
         if !threads.is_empty() {
             self.allocating_threads.sample(threads.len() as f64);
+        }
+        if !optional::REPORTS.is_enabled() {
+            return TlabReport::default();
         }
         let fold = |combine: fn(usize, usize) -> usize| {
             threads.iter().map(|thread| thread.counts).fold(TlabCounts::default(), |a, b| TlabCounts {

@@ -40,7 +40,7 @@ impl WeakTables {
     pub(super) fn clear_if_dead_at(&self, memory: &Memory, slot: Address) {
         let tables = lock(&self.0);
         if optional::WEAK.is_enabled()
-            && let Some((table, ())) = tables.range(..=slot).next_back()
+            && let Some(table) = tables.last_key_up_to(slot)
         {
             // SAFETY: it is marked.
             let table = unsafe { ObjectRef::new(table) };

@@ -44,7 +44,7 @@ pub(super) unsafe fn trace<'m, T: Trace<'m>>(start: Address, tracer: &mut Tracer
         let is_clean = AtomicBool::from_ptr((start + offset_of!(Fixed<T>, is_clean)).pointer());
         let contents = Traced::new(Span::at(start, size_of::<T>()), trace);
         // Nothing writes the contents, so any free gate will do.
-        tracer.cell(LockedCell { gate: &Mutex::new(0), is_clean, contents });
+        tracer.cell(LockedCell::new(&Mutex::new(0), is_clean, contents));
     }
 }
 

@@ -48,7 +48,9 @@ impl Origins {
     }
 
     pub fn append(&mut self, mut other: Self) {
-        self.pages.append(&mut other.pages);
+        if optional::HASHES.is_enabled() {
+            self.pages.append(&mut other.pages);
+        }
         self.skip();
     }
 

@@ -55,7 +55,7 @@ pub(crate) trait Visitor: AsDyn {
 
     /// A lock cell. Its slots may lie outside the heap, and move when it is locked.
     fn cell(&mut self, cell: LockedCell<'_>) {
-        cell.contents.scan(&mut Flattened(shared(self)));
+        cell.scan(&mut Flattened(shared(self)));
     }
 
     /// The elements of a `Vec`, or the like. There may be millions.
@@ -98,7 +98,7 @@ impl<F: FnMut(Slot)> Visitor for EachSlot<F> {
     }
 
     fn cell(&mut self, cell: LockedCell<'_>) {
-        cell.contents.scan(self);
+        cell.scan(self);
     }
 
     fn values(&mut self, values: Values) {
@@ -120,7 +120,7 @@ impl<V: Visitor + ?Sized> Visitor for Flattened<'_, V> {
     }
 
     fn cell(&mut self, cell: LockedCell<'_>) {
-        cell.contents.scan(self);
+        cell.scan(self);
     }
 
     fn values(&mut self, values: Values) {
@@ -174,25 +174,39 @@ impl Traced {
     }
 
     #[cfg_attr(not(tenure_small), inline(always))]
+    #[cfg_attr(tenure_small, inline(never))]
     pub fn scan(self, visitor: &mut dyn Visitor) {
         // SAFETY: by `new`.
         unsafe { (self.trace)(self.span.start, &mut Tracer::new(visitor)) }
     }
 }
 
-/// A lock cell. Outside a pause, `contents` may be scanned only while `gate` is held.
+/// A lock cell. Outside a pause, it may be scanned only while its gate is held.
 #[derive(Clone, Copy)]
 pub(crate) struct LockedCell<'a> {
     /// The lock. It guards the number of the last marking cycle that saw the contents.
-    pub gate: &'a Mutex<u64>,
+    gate: &'a Mutex<u64>,
     /// See [`CellCard`].
-    pub is_clean: &'a AtomicBool,
-    pub contents: Traced,
+    is_clean: &'a AtomicBool,
+    contents: Traced,
 }
 
-impl LockedCell<'_> {
+impl<'a> LockedCell<'a> {
+    #[inline(always)]
+    pub fn new(gate: &'a Mutex<u64>, is_clean: &'a AtomicBool, contents: Traced) -> Self {
+        optional::CELLS.enable();
+        Self { gate, is_clean, contents }
+    }
+
+    #[inline(always)]
+    pub fn scan(self, visitor: &mut dyn Visitor) {
+        optional::CELLS.assert_enabled();
+        self.contents.scan(visitor);
+    }
+
     #[inline(always)]
     pub fn card(&self) -> CellCard {
+        optional::CELLS.assert_enabled();
         CellCard(Address::of(self.is_clean))
     }
 
@@ -343,9 +357,9 @@ fn scan_compound_parts(addresses: impl Iterator<Item = Address>, part: &Part, vi
     }
     let map = part.map;
     // A table's entries mostly have slots of one kind.
-    if map.all() == map.wide {
+    if !IS_SMALL && map.all() == map.wide {
         addresses.for_each(|address| scan_mask(address, map.wide, SlotKind::Wide, visitor));
-    } else if map.all() == map.tagged {
+    } else if !IS_SMALL && map.all() == map.tagged {
         addresses.for_each(|address| scan_mask(address, map.tagged, SlotKind::Tagged, visitor));
     } else {
         addresses.for_each(|address| scan_map(address, map, visitor));

@@ -44,7 +44,7 @@ impl HeapBuilder {
     ///
     /// The default is a quarter of physical memory, or of the container's limit.
     pub fn max_heap(mut self, bytes: usize) -> Self {
-        self.draft.chosen.max_heap = Some(bytes);
+        self.draft().chosen.max_heap = Some(bytes);
         self
     }
 
@@ -52,20 +52,20 @@ impl HeapBuilder {
     ///
     /// Unlike `max_heap`, it gives way to a larger initial heap, so a user can pass `-Xms` alone.
     pub fn default_max_heap(mut self, bytes: usize) -> Self {
-        self.draft.chosen.default_max_heap = Some(bytes);
+        self.draft().chosen.default_max_heap = Some(bytes);
         self
     }
 
     /// Sets the size that the heap starts with and never shrinks below (`-Xms`). By default it starts with 8 MiB, and may
     /// give that back too.
     pub fn initial_heap(mut self, bytes: usize) -> Self {
-        self.draft.chosen.initial_heap = Some(bytes);
+        self.draft().chosen.initial_heap = Some(bytes);
         self
     }
 
     /// Fixes the size of the young generation (`-Xmn`), which otherwise adapts.
     pub fn young_size(mut self, bytes: usize) -> Self {
-        self.draft.options.young_size = Some(bytes);
+        self.draft().options.young_size = Some(bytes);
         self
     }
 
@@ -74,13 +74,14 @@ impl HeapBuilder {
         if collector == Collector::Parallel {
             optional::PARALLEL.enable();
         }
-        (self.draft.options.collector, self.draft.chosen.is_serial) = (collector, false);
+        let Draft { options, chosen } = self.draft();
+        (options.collector, chosen.is_serial) = (collector, false);
         self
     }
 
     /// Sets the length that pauses aim to stay under (`-XX:MaxGCPauseMillis`). The default is 200 ms.
     pub fn pause_goal(mut self, goal: Duration) -> Self {
-        self.draft.options.pause_goal = goal;
+        self.draft().options.pause_goal = goal;
         self
     }
 
@@ -88,55 +89,55 @@ impl HeapBuilder {
     ///
     /// The default follows the processors that the process may use.
     pub fn workers(mut self, threads: usize) -> Self {
-        self.draft.chosen.workers = Some(threads);
+        self.draft().chosen.workers = Some(threads);
         self
     }
 
     /// Touches memory as it is committed, so that the program takes no page fault later (`-XX:+AlwaysPreTouch`).
     pub fn pre_touch(mut self, enabled: bool) -> Self {
         optional::PRE_TOUCH.enable();
-        self.draft.options.pre_touch = enabled;
+        self.draft().options.pre_touch = enabled;
         self
     }
 
     /// Asks for transparent huge pages, or refuses them (`-XX:+UseTransparentHugePages`). By default the heap decides.
     pub fn huge_pages(mut self, enabled: bool) -> Self {
-        self.draft.options.huge_pages = Some(enabled);
+        self.draft().options.huge_pages = Some(enabled);
         self
     }
 
     /// Has each thread allocate in the memory of its own NUMA node (`-XX:+UseNUMA`).
     pub fn numa(mut self, enabled: bool) -> Self {
-        self.draft.options.numa = enabled;
+        self.draft().options.numa = enabled;
         self
     }
 
     /// Makes the native stacks and registers of attached threads roots (`-XX:+UseConservativeRoots`), for a runtime on
     /// the [raw API](crate::raw) that does not root its locals. What a word there points into stays alive and in place.
     pub fn conservative_roots(mut self, enabled: bool) -> Self {
-        self.draft.options.conservative_roots = enabled;
+        self.draft().options.conservative_roots = enabled;
         self
     }
 
     /// Sets how far into its object a [tagged](crate::raw::SlotKind::Tagged) reference points: a multiple of 8 that is
     /// less than the size of every object that one refers to. With 8, it points at what follows the header.
     pub fn tagged_offset(mut self, bytes: usize) -> Self {
-        self.draft.options.tagged_offset = bytes;
+        self.draft().options.tagged_offset = bytes;
         self
     }
 
     /// Ends the process with a message as soon as a user of the [raw API](crate::raw) has left out a root or a barrier
     /// (`-XX:+CheckRootsAndBarriers`). Every call that may collect then moves every object, which is very slow.
     pub fn check_roots_and_barriers(mut self, enabled: bool) -> Self {
-        self.draft.options.checks_roots_and_barriers = enabled;
+        self.draft().options.checks_roots_and_barriers = enabled;
         self
     }
 
     /// Checks the whole heap before and after each pause (`-XX:+VerifyBeforeGC`, `-XX:+VerifyAfterGC`). This is slow.
     pub fn verify(mut self, enabled: bool) -> Self {
         optional::VERIFIER.enable();
-        self.draft.options.verify_before = enabled;
-        self.draft.options.verify_after = enabled;
+        self.draft().options.verify_before = enabled;
+        self.draft().options.verify_after = enabled;
         self
     }
 
@@ -145,7 +146,8 @@ impl HeapBuilder {
     /// It runs on the collecting thread, usually while every mutator is stopped, so it should be brief and must not
     /// wait for one of them.
     pub fn listener(mut self, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
-        self.draft.options.listeners.push(Arc::new(listener));
+        optional::REPORTS.enable();
+        self.draft().options.listeners.push(Arc::new(listener));
         self
     }
 
@@ -153,15 +155,14 @@ impl HeapBuilder {
     #[doc(hidden)]
     pub fn map_regions(mut self) -> Self {
         optional::REGION_MAPS.enable();
-        self.draft.options.maps_regions = true;
+        self.draft().options.maps_regions = true;
         self
     }
 
     /// Samples allocations for a [profile](crate::profile) (`-XX:+ProfileAllocations`, `-XX:ProfileInterval`).
     pub fn profile_allocations(mut self, enabled: bool) -> Self {
-        optional::PROFILER.enable();
-        optional::WEAK.enable();
-        self.draft.options.set_profiling(enabled);
+        optional::enable_for_profiler();
+        self.draft().options.set_profiling(enabled);
         self
     }
 
@@ -171,7 +172,7 @@ impl HeapBuilder {
     /// It runs on the allocating thread, inside the allocation, where nothing moves. It must not wait for a lock that
     /// the thread may hold there. A panic in it is contained.
     pub fn stack_callback(mut self, callback: impl Fn(&mut Stack) + Send + Sync + 'static) -> Self {
-        self.draft.options.stack_callback = Some(Arc::new(callback));
+        self.draft().options.stack_callback = Some(Arc::new(callback));
         self
     }
 
@@ -179,7 +180,7 @@ impl HeapBuilder {
     #[cfg(feature = "fault-injection")]
     #[doc(hidden)]
     pub fn probe(mut self, probe: Arc<crate::faults::Probe>) -> Self {
-        self.draft.options.hooks = crate::faults::Hooks::new(probe);
+        self.draft().options.hooks = crate::faults::Hooks::new(probe);
         self
     }
 
@@ -191,7 +192,7 @@ impl HeapBuilder {
     /// If the flag is unknown, or its value is malformed or out of range.
     pub fn flag(mut self, flag: &str) -> Result<Self, OptionError> {
         optional::enable_for_flags();
-        match flags::apply(&mut self.draft, flag) {
+        match flags::apply(self.draft(), flag) {
             Ok(()) => Ok(self),
             Err(problem) => Err(OptionError::new(format!("{flag}: {problem}"))),
         }
@@ -250,6 +251,13 @@ impl HeapBuilder {
     /// ```
     pub fn is_flag(arg: &str) -> bool {
         arg.starts_with("-X") || arg == flags::VERBOSE_GC
+    }
+
+    /// For changing a setting.
+    #[inline]
+    fn draft(&mut self) -> &mut Draft {
+        optional::SETTINGS.enable();
+        &mut self.draft
     }
 
     /// Applies the remaining defaults, and checks that the settings agree.

@@ -37,6 +37,7 @@ const MOST_QUEUED_TASKS: usize = 1 << 24;
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {
         if !$condition {
+            optional::SETTINGS.assert_enabled();
             return Err(OptionError::new(format!($($message)+)));
         }
     };

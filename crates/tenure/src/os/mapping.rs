@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use super::sanitizers::SearchedRange;
 use super::{page_size, system};
+use crate::small::ensure;
 
 /// Only a run of at least this share of a mapping becomes inaccessible again. Each such run is a mapping of its own to
 /// the system, which allows a process only so many. A larger share leaves more free memory accessible.
@@ -38,7 +39,7 @@ pub struct Mapping {
 impl Mapping {
     /// Reserves inaccessible address space, rounded up to whole pages. `alignment` is a power of two.
     pub fn reserve(bytes: usize, alignment: usize) -> io::Result<Mapping> {
-        assert!(alignment.is_power_of_two(), "an alignment of {alignment} is not a power of two");
+        ensure!(alignment.is_power_of_two(), "an alignment of {alignment} is not a power of two");
         let alignment = alignment.max(page_size());
         let length = bytes.max(1).checked_next_multiple_of(page_size()).ok_or(io::ErrorKind::OutOfMemory)?;
         let padded = length.checked_add(alignment - page_size()).ok_or(io::ErrorKind::OutOfMemory)?;
@@ -156,14 +157,14 @@ impl Mapping {
     /// Checks a range of pages. An empty one is `None`, because Windows takes a length of zero to mean everything.
     fn pages(&self, range: Range<usize>) -> Option<Range<usize>> {
         self.assert_contains(&range);
-        assert!((range.start | range.end).is_multiple_of(page_size()), "{range:#x?} is not page-aligned");
+        ensure!((range.start | range.end).is_multiple_of(page_size()), "{range:#x?} is not page-aligned");
         (!range.is_empty()).then_some(range)
     }
 
     fn assert_contains(&self, range: &Range<usize>) {
         let usable = &self.usable;
         let inside = usable.start <= range.start && range.start <= range.end && range.end <= usable.end;
-        assert!(inside, "{range:#x?} is outside the mapping {usable:#x?}");
+        ensure!(inside, "{range:#x?} is outside the mapping {usable:#x?}");
     }
 }
 

@@ -56,7 +56,7 @@ pub use mapping::{Mapping, Placement};
 #[cfg(not(unix))]
 pub use no_shared_file::{SharedFile, shared_directory};
 pub use poison::set_poisoned;
-pub use prefetch::{CACHE_LINE, prefetch_read, prefetch_write};
+pub use prefetch::{CACHE_LINE, CAN_PREFETCH, prefetch_read, prefetch_write};
 pub use sanitizers::has_race_detector;
 pub use stack::{CAN_SPILL_REGISTERS, Frames, any_words, materialize, read_any_word, with_registers_spilled};
 pub use system::outlet::{ATOMIC_WRITE, at_exit, join_writers, write_at_once};

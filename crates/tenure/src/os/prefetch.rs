@@ -1,5 +1,8 @@
 //! Hints that bring a cache line closer. Any address will do: a prefetch never faults.
 
+/// Where there are no such hints, it is not worth finding addresses for them.
+pub const CAN_PREFETCH: bool = cfg!(not(target_arch = "wasm32"));
+
 /// The bytes that one prefetch brings in, at least.
 pub const CACHE_LINE: usize = 64;
 

@@ -77,7 +77,7 @@ pub(super) unsafe fn log_owned(local: &Local, object: Ref) {
 pub(super) unsafe fn trace_owned(object: Ref, offset: usize, tracer: &mut Tracer<'_>) {
     // SAFETY: by the caller.
     let (is_clean, contents) = unsafe { (&(*object.field::<Owner>(offset)).is_clean, contents(object)) };
-    tracer.cell(LockedCell { gate: &Mutex::new(0), is_clean, contents });
+    tracer.cell(LockedCell::new(&Mutex::new(0), is_clean, contents));
 }
 
 /// # Safety

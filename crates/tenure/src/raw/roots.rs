@@ -170,6 +170,7 @@ pub(super) fn register_shadow_stack(local: &Local) {
                 }
             }
         };
+        optional::REPORTERS.enable();
         Rooted::reporting(local, Box::new(report))
     });
 }
@@ -191,6 +192,7 @@ impl RootCallback {
     /// the scanner, so it drops no root either.
     pub unsafe fn new(m: &Mutator, report: impl Fn(&mut Scanner<'_>) + Send + 'static) -> Self {
         optional::WEAK.enable();
+        optional::REPORTERS.enable();
         Self { root: Rooted::reporting(m.local(), Box::new(move |tracer| report(Scanner::wrap(tracer)))) }
     }
 

@@ -120,6 +120,9 @@ impl Type {
         if layout.is_immovable {
             descriptor.placing = Placing::Immovable;
         }
+        if descriptor.placing != Placing::Anywhere {
+            optional::enable_for_placing();
+        }
         descriptor.destroy = layout.destroy.is_some().then_some(destroy);
         descriptor.needs_call = layout.destroy.is_some() || descriptor.placing != Placing::Anywhere;
         descriptor.inline_size = if descriptor.needs_call || descriptor.is_array { 0 } else { descriptor.fixed_size };

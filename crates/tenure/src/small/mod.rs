@@ -6,11 +6,30 @@
 //!
 //! The constructors of a heap's large parts are never inlined, since that would spell out each move of them field by field.
 
+mod into_vec;
 pub(crate) mod optional;
 mod ordered_map;
 pub(crate) mod sort;
 
+pub(crate) use into_vec::IntoVec;
 pub(crate) use ordered_map::{Key, OrderedMap};
 
 /// Whether this is a small build.
 pub(crate) const IS_SMALL: bool = cfg!(tenure_small);
+
+/// Whether no two mutators are ever active at once. With one thread, that would take catching the panic of one that is
+/// displaced (see `mutator::active`). Unit tests have other ways.
+pub(crate) const IS_ALONE: bool = IS_SMALL && cfg!(panic = "abort") && !cfg!(test);
+
+/// `assert!`, for the library's own invariants. Formatting their figures takes some KiB, so a small build without debug
+/// assertions gives only the place.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        if $crate::small::IS_SMALL && !cfg!(debug_assertions) {
+            assert!($condition, "an invariant is broken")
+        } else {
+            assert!($condition, $($message)+)
+        }
+    };
+}
+pub(crate) use ensure;

@@ -13,6 +13,10 @@ pub(crate) static VERIFIER: Optional = Optional::new();
 pub(crate) static PROFILER: Optional = Optional::new();
 pub(crate) static REGION_MAPS: Optional = Optional::new();
 pub(crate) static PRE_TOUCH: Optional = Optional::new();
+/// The errors of options. The defaults have none.
+pub(crate) static SETTINGS: Optional = Optional::new();
+/// The parts of a pause's report that only a listener, a log or the counters read.
+pub(crate) static REPORTS: Optional = Optional::new();
 /// What only a flag can ask for.
 pub(crate) static FLAGS: Optional = Optional::new();
 /// Weak objects, weak slots and ephemerons, and the other special slots. The profiler's samples are weak slots.
@@ -22,13 +26,34 @@ pub(crate) static FINALIZERS: Optional = Optional::new();
 pub(crate) static DROPS: Optional = Optional::new();
 /// Values that must be dropped on another thread.
 pub(crate) static MAIL: Optional = Optional::new();
+/// Pins, and what a compaction treats as pins.
 pub(crate) static PINS: Optional = Optional::new();
+/// Objects that are immovable, or aligned to 16 bytes.
+pub(crate) static PLACING: Optional = Optional::new();
+/// Lock cells.
+pub(crate) static CELLS: Optional = Optional::new();
+/// Roots whose slots are the embedder's, or the profiler's.
+pub(crate) static REPORTERS: Optional = Optional::new();
+/// Bytes that objects own outside the heap.
+pub(crate) static EXTERNAL: Optional = Optional::new();
 /// Identity hashes.
 pub(crate) static HASHES: Optional = Optional::new();
 
 /// Enables all that a flag can ask for.
 pub(crate) fn enable_for_flags() {
-    [&FLAGS, &PARALLEL, &VERIFIER, &PROFILER, &WEAK, &PRE_TOUCH].into_iter().for_each(Optional::enable);
+    [&FLAGS, &REPORTS, &PARALLEL, &VERIFIER, &PRE_TOUCH].into_iter().for_each(Optional::enable);
+    enable_for_profiler();
+}
+
+/// For a type that is immovable, or aligned to 16 bytes.
+#[inline(always)]
+pub(crate) fn enable_for_placing() {
+    PLACING.enable();
+    PINS.enable();
+}
+
+pub(crate) fn enable_for_profiler() {
+    [&PROFILER, &WEAK, &REPORTERS].into_iter().for_each(Optional::enable);
 }
 
 /// Its flag is relaxed, since a small build has one thread.
@@ -63,5 +88,14 @@ impl Optional {
         if !self.is_enabled() {
             refuse();
         }
+    }
+
+    /// Passes on a list that only the part adds to. Without the part, the compiler learns that it is empty.
+    #[inline(always)]
+    pub fn items<'a, T>(&self, items: &'a [T]) -> &'a [T] {
+        if !items.is_empty() {
+            self.assert_enabled();
+        }
+        if self.is_enabled() { items } else { &[] }
     }
 }

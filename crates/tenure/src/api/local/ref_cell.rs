@@ -313,7 +313,7 @@ unsafe impl<'m, T: Trace<'m>> Trace<'m> for RefCell<T> {
             // SAFETY: the value is a `T`.
             let contents = unsafe { Traced::new(span, trace_erased::<T>) };
             // No mutator runs beside the marker, so any free gate will do.
-            tracer.cell(LockedCell { gate: &Mutex::new(0), is_clean: &this.is_clean, contents });
+            tracer.cell(LockedCell::new(&Mutex::new(0), &this.is_clean, contents));
         } else {
             // SAFETY: by the caller.
             unsafe { tracer.visit(this.value.get()) }

@@ -289,7 +289,7 @@ impl<F: FnMut(Slot, bool)> Visitor for HeadSlots<F> {
     }
 
     fn cell(&mut self, cell: LockedCell<'_>) {
-        cell.contents.scan(self);
+        cell.scan(self);
     }
 
     fn values(&mut self, values: Values) {

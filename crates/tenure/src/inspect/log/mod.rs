@@ -44,12 +44,12 @@ impl Log {
     /// Opens the outputs and writes the opening lines. An error names the file.
     pub fn open(options: &Options, facts: &HeapFacts) -> io::Result<Log> {
         let may_warn = options.logs.iter().any(|log| log.output == Output::Stderr && log.wants_any(Level::Warning));
-        let specs = options.logs.iter().filter(|_| os::HAS_FILES);
+
         let open = |spec| Sink::open(spec, may_warn, options.logs_asynchronously);
-        let outputs = specs.map(|spec| Ok((spec.clone(), Mutex::new(open(spec)?))));
+        let outputs = options.logs.iter().map(|spec| Ok((spec.clone(), Mutex::new(open(spec)?))));
         let wants_cpu_time = os::HAS_FILES && options.logs.iter().any(|spec| spec.wants(Topic::Cpu, Level::Info));
         let log = Log {
-            outputs: outputs.collect::<io::Result<_>>()?,
+            outputs: if os::HAS_FILES { outputs.collect::<io::Result<_>>()? } else { Vec::new() },
             verbose: os::HAS_FILES && options.logs.iter().any(|spec| spec.wants_any(Level::Info)),
             created: facts.created,
             collector: options.collector,
