@@ -6,6 +6,8 @@ use std::env;
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(tenure_small)");
+    // For the tests that start the compiler.
+    println!("cargo::rustc-env=TENURE_TARGET={}", env::var("TARGET").expect("Cargo sets it"));
     let is_wasm = env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "wasm32");
     // A stable compiler does not list this feature, so the target's name and the flags must tell too.
     let mentions = |variable, word| env::var(variable).is_ok_and(|text| text.contains(word));

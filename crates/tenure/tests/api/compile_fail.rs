@@ -13,9 +13,18 @@ fn compile(library: &Path, body: &str) -> Result<(), String> {
 
 /// As [`compile`], with the crates that have been built in `directory`.
 fn compile_in(directory: &Path, library: &Path, body: &str) -> Result<(), String> {
-    let (tenure, dependencies) = (format!("tenure={}", library.display()), library.parent().unwrap().to_str().unwrap());
+    let (tenure, dependencies) = (format!("tenure={}", library.display()), library.parent().unwrap());
+    // Given a target, Cargo builds in `TARGET/PROFILE/deps`, but procedural macros still in `PROFILE/deps`.
+    let profile = dependencies.parent().unwrap().file_name().unwrap();
+    let macros = dependencies.join("../../..").join(profile).join("deps");
+    // They may say where the target's standard library is.
+    let flags = std::env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
+    let mut arguments =
+        vec!["--crate-type=lib", "--emit=llvm-bc", "--target", env!("TENURE_TARGET"), "--extern", &tenure];
+    arguments.extend(["-L", dependencies.to_str().unwrap(), "-L", macros.to_str().unwrap()]);
+    arguments.extend(flags.split_terminator('\x1f'));
     let program = format!("use tenure::*; #[inline(never)] pub fn program(m: &mut Mutator) {{ {body} }}");
-    rustc(directory, &["--crate-type=lib", "--emit=llvm-bc", "-L", dependencies, "--extern", &tenure], &program)
+    rustc(directory, &arguments, &program)
 }
 
 fn rustc(directory: &Path, arguments: &[&str], program: &str) -> Result<(), String> {

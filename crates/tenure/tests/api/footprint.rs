@@ -346,7 +346,7 @@ fn at_the_limit_on_mappings_a_heap_does_without_huge_pages() {
     alone(|collector| {
         under(collector, &format!("-Xmx1g -Xmn300m {UNVERIFIED}"), |m, _| {
             let (before, _first) = (advised(), list(m, 1000));
-            short_of_mappings(12, || (0..5000).for_each(|_| _ = m.alloc_slice(4 * KIB, |index| index)));
+            short_of_mappings(12, || (0..5000).for_each(|_| _ = m.alloc_slice(4 * KIB, |index| index as u64)));
             assert!(resident() > 128 * MIB);
             assert_eq!(advised(), before);
         });

@@ -124,7 +124,7 @@ static uintptr_t *range;
 
 /* The range starts and ends inside a word, and leaves the first and the last out. */
 static void report_range(tenure_scanner *scanner, void *data) {
-    OK(tenure_visit_ambiguous(scanner, (char *)data + 4, (instances + 1) * sizeof *range));
+    OK(tenure_visit_ambiguous(scanner, (char *)data + sizeof *range / 2, (instances + 1) * sizeof *range));
     OK(tenure_visit_ambiguous(scanner, data, 0));
 }
 

@@ -156,7 +156,8 @@ int main(int argc, const char *argv[]) {
     misuse(m);
     sizes(m);
     aborts(push_no_kind, m);
-    aborts(compress_too_far, m);
+    /* With 32 bits, a narrow slot reaches every address. */
+    if (sizeof(void *) == 8) aborts(compress_too_far, m);
     out_of_memory(m);
     return finish(m);
 }

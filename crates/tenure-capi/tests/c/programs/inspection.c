@@ -149,7 +149,7 @@ static void inspection_sees_exactly_the_live_objects(tenure_mutator *m) {
     Census census = {0};
     OK(tenure_walk(m, count_object, &census));
     CHECK(census.cells == instances && census.cell_bytes == instances * sizeof(Cell) && census.sum == instances * (instances - 1) / 2);
-    CHECK(census.tables == 1 && census.table_bytes == 16 + 20000 * 8 && census.anchors == 10);
+    CHECK(census.tables == 1 && census.table_bytes == 16 + 20000 * sizeof(void *) && census.anchors == 10);
     replace_some_globals(m);
     OK(tenure_histogram(m, count_row, &census));
     CHECK(census.rows == 3);

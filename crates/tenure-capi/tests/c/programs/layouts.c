@@ -86,7 +86,7 @@ typedef struct Value {
         uint8_t of_1;
         uint16_t of_2;
         uint32_t of_4;
-        uint64_t of_8;
+        _Alignas(8) uint64_t of_8;
     } tag;
 } Value;
 
@@ -220,9 +220,11 @@ static void put_by_copies(tenure_mutator *m, void *container, size_t i, Cell *ce
         Value value;
         Cell *wide;
         tenure_narrow narrow;
+        uint64_t tagged;
     } fresh, spare;
-    if (size == sizeof(Value)) fresh.value = value_for(cell);
-    else if (size == sizeof(Cell *)) fresh.wide = cell;
+    if (kind->layout.element_union_count) fresh.value = value_for(cell);
+    else if (kind->layout.element_slots->kind == TENURE_WIDE) fresh.wide = cell;
+    else if (kind->layout.element_slots->kind == TENURE_TAGGED) fresh.tagged = (uintptr_t)cell;
     else fresh.narrow = tenure_compress(m, cell);
     memcpy(&spare, first, size);
     copy_slots(m, first, first + size, WIDTH - 1);
@@ -236,6 +238,10 @@ static void put_by_copies(tenure_mutator *m, void *container, size_t i, Cell *ce
 
 static Cell *get_narrow(tenure_mutator *m, void *container, size_t i) {
     return tenure_load_narrow(m, (tenure_narrow *)(void *)((tenure_array *)container + 1) + i);
+}
+
+static Cell *get_word(tenure_mutator *m, void *container, size_t i) {
+    return (void)m, (Cell *)(uintptr_t)tenure_load_tagged((uint64_t *)(void *)pointers(container) + i);
 }
 
 /* ---- The shuffle ---- */
@@ -267,7 +273,7 @@ static const Kind kinds[] = {
          .layout = {.size = sizeof(OwnerOfItself), .scan_owned = scan_values, .owner_offset = offsetof(OwnerOfItself, owner)}),
     KIND("CopiedWide", put_by_copies, get_plain, .layout = {ARRAY_OF(void *, TENURE_WIDE)}),
     KIND("CopiedNarrow", put_by_copies, get_narrow, .layout = {ARRAY_OF(tenure_narrow, TENURE_NARROW)}),
-    KIND("CopiedTagged", put_by_copies, get_plain, .layout = {ARRAY_OF(uint64_t, TENURE_TAGGED)}),
+    KIND("CopiedTagged", put_by_copies, get_word, .layout = {ARRAY_OF(uint64_t, TENURE_TAGGED)}),
     KIND("CopiedElements", put_by_copies, get_union, .layout = {VALUES(1)}),
 };
 

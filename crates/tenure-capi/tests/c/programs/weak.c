@@ -14,7 +14,10 @@ typedef struct Watcher {
 
 typedef struct Entry {
     Cell *value;
-    Cell *key;
+    union {
+        Cell *key;
+        _Alignas(8) uint64_t tagged_key;
+    };
     uint64_t note;
 } Entry;
 
@@ -235,11 +238,11 @@ static void keys_outside_the_heap_keep_their_values(void) {
     uint64_t keys[] = {(uintptr_t)&nil | 1, 0x1003};
     for (size_t i = 0; i < 2; i++) {
         Cell *value = cell(m, 7 + i);
-        tenure_store_tagged(m, (void *)&entry(i)->key, keys[i]);
+        tenure_store_tagged(m, &entry(i)->tagged_key, keys[i]);
         tenure_store(m, &entry(i)->value, value);
     }
     shake(m);
-    for (size_t i = 0; i < 2; i++) CHECK(tenure_load_tagged((void *)&entry(i)->key) == keys[i] && entry(i)->value->value == 7 + i);
+    for (size_t i = 0; i < 2; i++) CHECK(tenure_load_tagged(&entry(i)->tagged_key) == keys[i] && entry(i)->value->value == 7 + i);
     close_heap(m);
 }
 
