@@ -15,7 +15,7 @@
 //!   the program still uses can point at one, so they are ignored.
 
 use super::{Collection, Collector, Phase};
-use crate::address::{Address, Span, WORD};
+use crate::address::{Address, POINTER, Span, WORD};
 use crate::faults::Rare;
 use crate::memory::{CARD, Memory};
 use crate::mutator::World;
@@ -146,7 +146,7 @@ impl Visitor for Ranges<'_> {
     fn values(&mut self, _: Values) {}
 
     fn ambiguous(&mut self, memory: Span) {
-        self.words += memory.len() / WORD;
+        self.words += memory.len() / POINTER;
         // SAFETY: the callback vouches for the memory while it reports it.
         self.addresses.extend(unsafe { os::any_words(memory.range()) }.filter_map(|word| self.encoding.guess(word)));
     }

@@ -205,7 +205,7 @@ impl Compaction {
             hull_of(Span::at(piece, size)).into_iter().for_each(|source| keep_phases(memory, source, obstacles, stuck));
         });
         let stretches: Vec<Span> = self.sources.iter().flat_map(|source| source.pieces(64 * size)).collect_vec();
-        let is_long = stretches.len() * 64 * size > WORTH_SHARING;
+        let is_long = stretches.len().saturating_mul(64 * size) > WORTH_SHARING;
         let shares = collection.workers.fold(&stretches, is_long, |units: &mut Vec<Unit>, stretch| {
             for piece in stretch.pieces(size) {
                 let Some(source) = hull_of(piece) else { continue };

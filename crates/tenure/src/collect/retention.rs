@@ -145,8 +145,10 @@ pub(super) fn sweep_regions(
     let mut spare = old_bytes.map(|old| world.max_heap().saturating_sub(old + least_young_memory(world)));
     let price_per_byte = (memory.old_holes.bytes() as f64 / HOLES_AT_FULL_PRICE as f64).max(1.0 / 16.0);
     let mut decide = |retention: &Retention| {
-        let (span, rent) =
-            (retention.regions, retention.rent + earlier_rents.get(retention.regions.start).unwrap_or(&0));
+        let (span, rent) = (
+            retention.regions,
+            retention.rent.saturating_add(*earlier_rents.get(retention.regions.start).unwrap_or(&0)),
+        );
         let has_aged = rent as f64 >= span.len() as f64 * price_per_byte && spare >= Some(span.len());
         let is_young = !(has_aged || spare.is_none() || retention.lacked_room || spaces.is_inside_old_space(span));
         memory.hooks.count_if(Rare::RetainedAged, || has_aged);

@@ -27,7 +27,7 @@ pub(crate) fn smallest_eden(threads: usize) -> usize {
 /// share of the cache would evict the program's own data; a smaller one makes more pauses.
 pub(crate) fn eden_for_work(work: usize, threads: usize) -> usize {
     let in_cache = os::last_level_cache().map_or(4 * MIB, |cache| (cache / 4).clamp(2 * MIB, 8 * MIB));
-    (in_cache * threads.max(1)).max(work.saturating_mul(EDEN_PER_WORK))
+    in_cache.saturating_mul(threads.max(1)).max(work.saturating_mul(EDEN_PER_WORK))
 }
 
 /// The memory that pinned objects may not take from the young generation by making their regions old.
@@ -102,7 +102,7 @@ mod tests {
 
     fn headroom_mib(live_mib: usize, allocation_rate: usize) -> usize {
         let mut sizer = HeapSizer::new(8 * MIB, usize::MAX);
-        sizer.note_allocation(allocation_rate * MIB, Duration::from_secs(1));
+        sizer.note_allocation(allocation_rate * (MIB / 4), Duration::from_millis(250));
         sizer.resize(live_mib * MIB, Duration::from_secs_f64(live_mib as f64 / 1024.0), 0);
         sizer.capacity() / MIB - live_mib
     }
@@ -111,6 +111,11 @@ mod tests {
     fn headroom_grows_with_the_root_of_live_size_and_of_allocation_rate() {
         assert_eq!([128, 512, 2048].map(|live| headroom_mib(live, 1024)), [256, 512, 1024]);
         assert_eq!([256, 4096].map(|rate| headroom_mib(512, rate)), [256, 1024]);
+    }
+
+    #[test]
+    fn the_eden_for_very_many_threads_does_not_wrap() {
+        assert!(eden_for_work(0, 4096) >= 2048 * MIB);
     }
 
     #[test]

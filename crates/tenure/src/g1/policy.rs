@@ -177,7 +177,7 @@ impl Policy {
         let cap = if self.settings.young_size.is_some() { fits } else { fits.min(in_time) };
         // A small heap that may grow says nothing of what a larger eden would do.
         let in_cache = eden_for_work(0, now.threads);
-        self.eden_is_capped = cap < wanted && (cap >= in_cache || in_time <= fits || now.available < 4 * in_cache);
+        self.eden_is_capped = cap < wanted && (cap >= in_cache || in_time <= fits || now.available / 4 < in_cache);
         self.eden = wanted.min(cap).max(smallest_eden(now.threads));
 
         let may_mark = !now.is_marking && !now.has_candidates;
@@ -185,8 +185,8 @@ impl Policy {
         if !self.is_pretenuring(now) {
             self.pretenuring.cancel_probe();
             let promotion = self.promotion.padded(1.0);
-            let young =
-                (wanted.min(in_time).saturating_mul(2) + capacity / 16) + (self.eden as f64 * promotion) as usize;
+            let young = wanted.min(in_time).saturating_mul(2).saturating_add(capacity / 16);
+            let young = young.saturating_add((self.eden as f64 * promotion) as usize);
             if may_mark {
                 self.plan_cycle(now, rate * promotion, young, 0);
             }

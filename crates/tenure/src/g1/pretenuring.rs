@@ -9,7 +9,7 @@
 const SIZE_FACTOR: usize = 4;
 /// A probe is first due after this many times its size, and then ever more rarely, up to the second figure. They trade
 /// the copying of probes against the time until a change of phase is noticed.
-const SPACING: (usize, usize) = (16, 128);
+const SPACING: (u64, u64) = (16, 128);
 /// If so much of even a small eden survives, the program is building something, and a larger one would be copied too. A
 /// higher share copies more before pretenuring; a lower one sends more garbage to the old generation.
 const BUILDING: f64 = 0.85;
@@ -42,8 +42,8 @@ impl Evidence {
 /// When one size of probe is next due, in bytes since the last, and by what multiple of its size.
 #[derive(Clone, Copy)]
 struct Schedule {
-    since: usize,
-    spacing: usize,
+    since: u64,
+    spacing: u64,
 }
 
 #[derive(Default)]
@@ -71,7 +71,7 @@ impl Pretenuring {
     }
 
     pub fn note_allocation(&mut self, bytes: usize) {
-        self.schedules.iter_mut().for_each(|schedule| schedule.since = schedule.since.saturating_add(bytes));
+        self.schedules.iter_mut().for_each(|schedule| schedule.since = schedule.since.saturating_add(bytes as u64));
     }
 
     pub fn probe(&self) -> Option<usize> {
@@ -86,7 +86,7 @@ impl Pretenuring {
     pub fn plan_probe(&mut self, smallest: usize, largest: usize) {
         let next = |&size: &usize| (size < largest).then(|| size.saturating_mul(SIZE_FACTOR).min(largest));
         let sizes = std::iter::successors(Some(smallest.min(largest)), next).zip(&self.schedules).enumerate();
-        let due = sizes.filter(|(_, (size, schedule))| schedule.since / schedule.spacing >= *size);
+        let due = sizes.filter(|(_, (size, schedule))| schedule.since / schedule.spacing >= *size as u64);
         self.probe = due.last().map(|(position, (size, _))| (position, size));
     }
 
@@ -123,6 +123,15 @@ mod tests {
         assert!(starts(surviving(0.9), false) && !starts(surviving(0.6), false));
         assert!(starts(surviving(0.4), true) && !starts(surviving(0.25), true));
         assert!(!starts(Evidence { marking_cost: 2e-9, ..surviving(0.6) }, true));
+    }
+
+    #[test]
+    fn a_probe_comes_due_after_more_bytes_than_32_bits_count() {
+        let mut pretenuring = Pretenuring::default();
+        pretenuring.start();
+        (0..SPACING.0).for_each(|_| pretenuring.note_allocation(1 << 30));
+        pretenuring.plan_probe(1 << 30, 1 << 30);
+        assert_eq!(pretenuring.probe(), Some(1 << 30));
     }
 
     #[test]

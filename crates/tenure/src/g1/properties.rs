@@ -11,7 +11,7 @@ use super::predictor::Sample;
 use super::sets::Sets;
 use crate::address::{Span, WORD};
 use crate::collect::smallest_eden;
-use crate::memory::{HeapRegions, Memory, RegionIndex, RegionKind};
+use crate::memory::{HeapRegions, Memory, RegionIndex, RegionKind, any_limit};
 use crate::options::Options;
 
 const REGION: usize = 64 << 10;
@@ -117,7 +117,7 @@ proptest! {
 
     #[test]
     fn whatever_is_measured_eden_fits_mixed_pauses_progress_and_delays_are_short(
-        limit in (1..16usize, 21..36u32).prop_map(|(factor, bits)| factor << bits),
+        limit in any_limit(),
         goal in prop::sample::select(&[1, 10, 200, u64::MAX][..]),
         young in prop::sample::select(&["", "-Xmn64k", "-Xmn1m"][..]),
         history in prop::collection::vec(interval(), 1..40),

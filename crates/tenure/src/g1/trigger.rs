@@ -216,7 +216,7 @@ impl Trigger {
     /// Learns from an interval in which the old generation has grown by `growth`.
     pub fn note_growth(&mut self, growth: usize, before: HeapState, after: HeapState) {
         self.tiny_holes = self.tiny_holes.max(before.tiny_holes);
-        self.running.iter_mut().for_each(|running| running.growth += growth);
+        self.running.iter_mut().for_each(|running| running.growth = running.growth.saturating_add(growth));
         if self.running.as_ref().is_some_and(|running| running.has_withdrawn) {
             return;
         }
@@ -225,7 +225,7 @@ impl Trigger {
         // A credit is taken after each pause, and comes back in the next.
         let credits = 2 * CREDIT * after.threads.max(1);
         for (tier, draw) in self.draw.iter_mut().enumerate() {
-            if drawn(0) >= 8 * credits && after.holes() - holes(after, tier) > self.reserve / 2 {
+            if drawn(0) / 8 >= credits && after.holes() - holes(after, tier) > self.reserve / 2 {
                 draw.sample((drawn(tier).saturating_sub(credits) as f64 / drawn(0) as f64).min(1.0));
             }
         }

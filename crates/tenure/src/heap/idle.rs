@@ -168,7 +168,7 @@ impl Runtime {
             && monitor.scheduled_in.load(Relaxed) != os::fork_generation() + 1
             && self.gives_back_unasked()
             && !self.world.options.deterministic
-            && monitor.unmonitored.fetch_add(bytes, Relaxed) + bytes >= WORTH_MONITORING
+            && monitor.unmonitored.fetch_add(bytes, Relaxed).saturating_add(bytes) >= WORTH_MONITORING
             && !HeapPointer::of(self).is_borrowed_here()
         {
             monitor.wants_timer.store(true, Relaxed);
@@ -238,7 +238,7 @@ impl Runtime {
             (state.has_marked, state.awaits_drops) = (false, self.drops.unfinished().is_some());
             state.reducer.note_collection(kind == PauseKind::Full);
         }
-        let needed = usage.used() + usage.eden.capacity + usage.survivor.capacity + collection.need;
+        let needed = (usage.used() + usage.eden.capacity + usage.survivor.capacity).saturating_add(collection.need);
         let before = if cause == Cause::Idle { 0 } else { collection.report.before.used() };
         state.reducer.note_pause(needed.max(before), cause == Cause::Idle);
 
@@ -416,7 +416,7 @@ impl Runtime {
         if next.is_some() {
             monitor.scheduled_in.store(os::fork_generation() + 1, Relaxed);
         } else {
-            monitor.unmonitored.fetch_add(state.reducer.touched(), Relaxed);
+            monitor.unmonitored.fetch_add(state.reducer.touched().min(WORTH_MONITORING), Relaxed);
         }
         next
     }

@@ -177,7 +177,7 @@ impl Runtime {
         self.note_request(local, bytes);
         let world = &self.world;
         let awaited = if local.intentions.gives_way.get() { world.external.awaited() } else { 0 };
-        let room = world.max_heap().saturating_sub(self.collector().usage().used() + awaited);
+        let room = world.max_heap().saturating_sub(self.collector().usage().used()).saturating_sub(awaited);
         let is_added = world.external.try_add(bytes, room);
         let has_grown = world.external.wants_young_pause() || world.memory.hooks.strikes(Fault::ExternalLimit);
         if has_grown || !is_added && bytes <= world.max_heap() {

@@ -201,7 +201,7 @@ impl Reducer {
 
     /// The bytes that have been allocated since everything was last given back.
     pub fn touched(&self) -> usize {
-        (self.latest.allocated - self.released_at) as usize
+        usize::try_from(self.latest.allocated - self.released_at).unwrap_or(usize::MAX)
     }
 
     /// Whether a quiet period would give memory back.
@@ -255,13 +255,13 @@ impl Reducer {
         } else {
             !is_in_flux
                 && (is_time || self.has_stopped_growing())
-                && (self.may_hide_garbage() || now.committed > self.working_set() / 4 * 5)
+                && (self.may_hide_garbage() || now.committed > (self.working_set() / 4).saturating_mul(5))
         };
         self.task = self.task.or(wants_look.then_some(Task::Look));
     }
 
     fn may_hide_garbage(&self) -> bool {
-        self.is_stale && self.latest.held > self.floor + self.pace.least_gain()
+        self.is_stale && self.latest.held > self.floor.saturating_add(self.pace.least_gain())
     }
 
     /// Whether the heap has waited long enough for a collection on suspicion.
@@ -285,7 +285,7 @@ impl Reducer {
     /// narrower one costs page faults.
     fn working_set(&self) -> usize {
         let peak = self.peaks[0].max(self.peaks[1]);
-        self.floor.max(if self.pace == Pace::Quiet { 0 } else { peak + peak / 8 + 16 * MIB })
+        self.floor.max(if self.pace == Pace::Quiet { 0 } else { peak.saturating_add(peak / 8 + 16 * MIB) })
     }
 
     /// Learns from a pause before which, or after which, the program needed `bytes`. The reading has been taken.
@@ -331,7 +331,7 @@ impl Reducer {
     /// the goal.
     pub fn full_collection_time(&self, live: Option<usize>) -> Duration {
         let objects = self.latest.held - self.latest.external;
-        Duration::from_nanos((4 * live.unwrap_or(objects) + objects / 2) as u64)
+        Duration::from_nanos(4 * live.unwrap_or(objects) as u64 + objects as u64 / 2)
     }
 
     /// The collector has been asked to collect the old generation concurrently.

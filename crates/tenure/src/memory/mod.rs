@@ -50,7 +50,7 @@ const MIB: usize = 1 << 20;
 /// The least address space that the checking collector rotates through. More catches a stale reference for longer.
 const LEAST_ROTATION: usize = (if usize::BITS > 32 { 4096 } else { 128 }) * MIB;
 /// The highest limit. With 32 bits, sums of sizes must not wrap, and the host needs addresses too.
-const LARGEST_LIMIT: usize = if usize::BITS > 32 { usize::MAX / 2 } else { 2048 * MIB };
+pub(crate) const LARGEST_LIMIT: usize = if usize::BITS > 32 { usize::MAX / 2 } else { 2048 * MIB };
 /// The largest region of a heap that grows one at a time from nothing, in memory that is never given back. Larger ones
 /// make a small heap take more; smaller ones make more objects humongous.
 const DISCONTIGUOUS_REGION: usize = 256 << 10;
@@ -303,18 +303,30 @@ impl Memory {
     }
 }
 
+/// Limits from 2 MiB to 480 GiB, or to the highest that there is.
+#[cfg(test)]
+pub(crate) fn any_limit() -> impl proptest::strategy::Strategy<Value = usize> {
+    use proptest::strategy::Strategy;
+    let bits = if usize::BITS > 32 { 21..36u32 } else { 21..29 };
+    (1..16usize, bits).prop_map(|(factor, bits)| (factor << bits).min(LARGEST_LIMIT))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn regions_follow_the_heap_size() {
-        let sizes =
-            [1, 16, 32, 2048, 3072, 8192, 1 << 20].map(|mib| default_region_size(mib * MIB, &Options::default()) >> 10);
-        assert_eq!(sizes, [64, 512, 1024, 1024, 2048, 4096, 32768]);
+        let largest = if os::SHARES_ADDRESS_SPACE { DISCONTIGUOUS_REGION } else { usize::MAX };
+        for (mib, kib) in [(1, 64), (16, 512), (32, 1024), (2048, 1024), (3072, 2048), (8192, 4096), (1 << 20, 32768)] {
+            let Some(heap) = MIB.checked_mul(mib) else { break };
+            assert_eq!(default_region_size(heap, &Options::default()), largest.min(kib << 10), "{mib} MiB");
+        }
     }
 
+    // With 32 bits, no heap is large enough for its regions to exceed the least.
     #[test]
+    #[cfg(target_pointer_width = "64")]
     fn a_short_goal_keeps_the_regions_of_g1_small_but_not_countless() {
         let mib = |gib: usize, flags| default_region_size(gib << 30, &Options::from_flags(flags)) / MIB;
         assert_eq!([16, 128].map(|gib| mib(gib, "-XX:MaxGCPauseMillis=10")), [1, 4]);

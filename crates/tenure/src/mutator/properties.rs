@@ -21,7 +21,8 @@ fn options() -> impl Strategy<Value = TlabOptions> {
 }
 
 fn bytes() -> impl Strategy<Value = usize> {
-    (0..=40u32).prop_flat_map(|bits| 0..1usize << bits)
+    let most: u32 = if usize::BITS > 32 { 40 } else { 31 };
+    (0..=most).prop_flat_map(|bits| 0..1usize << bits)
 }
 
 fn interval() -> impl Strategy<Value = Interval> {

@@ -99,7 +99,7 @@ impl Local {
         self.sampler.distance.take().unwrap_or_else(|| {
             let (top, watermark) = (self.tlab.top.get(), self.tlab.watermark.get());
             let is_at_point = watermark != Address::NULL && watermark == self.sampler.point.get();
-            watermark - top + if is_at_point { 0 } else { self.sampler.draw() }
+            (watermark - top).saturating_add(if is_at_point { 0 } else { self.sampler.draw() })
         })
     }
 

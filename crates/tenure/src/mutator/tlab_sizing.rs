@@ -60,7 +60,7 @@ impl TlabSizer {
     pub fn keeps(&mut self, free: usize) -> bool {
         let keeps = free > self.waste_limit;
         if keeps {
-            self.waste_limit += self.options.waste_increment * WORD;
+            self.waste_limit = self.waste_limit.saturating_add(self.options.waste_increment.saturating_mul(WORD));
         }
         keeps
     }

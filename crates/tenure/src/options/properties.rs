@@ -2,6 +2,7 @@
 //!
 //! A failure in a pause ends the process. With `--nocapture`, the last line printed has the settings that caused it.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use proptest::prelude::*;
@@ -161,6 +162,9 @@ fn exercise(m: &mut Mutator) {
 
 /// Returns the heap's totals, if the calls made one.
 fn refuses_or_works(collector: Collector, base: &str, calls: &[Call]) -> Option<Statistics> {
+    // With 32 bits, two of the largest heaps would leave no addresses for the other tests.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = (usize::BITS == 32).then(|| TURN.lock());
     println!("{collector} {base} {calls:?}");
     // From the start, G1 marks whenever it can.
     let always = ["-XX:InitiatingHeapOccupancyPercent=0", "-XX:-G1UseAdaptiveIHOP"];

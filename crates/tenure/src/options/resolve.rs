@@ -31,7 +31,7 @@ pub(super) const MAX_WORKERS: usize = 256;
 /// As good as no goal, and short enough to add to any clock's time.
 const LONGEST_PAUSE_GOAL: Duration = Duration::from_secs(1 << 20);
 /// In all the workers' rings together. They are allocated in a pause, where a refusal would abort.
-const MOST_QUEUED_TASKS: usize = 1 << 24;
+const MOST_QUEUED_TASKS: usize = if usize::BITS > 32 { 1 << 24 } else { 1 << 21 };
 
 /// Returns an error with the given message unless the condition holds.
 macro_rules! require {
@@ -191,7 +191,7 @@ fn resolve_workers(options: &mut Options, chosen: &Chosen, cpus: fn() -> usize) 
 
 /// One worker a processor up to eight, then five for every eight: memory bandwidth runs out before processors do.
 fn default_workers(cpus: usize) -> usize {
-    (cpus.min(8) + cpus.saturating_sub(8) * 5 / 8).min(MAX_WORKERS)
+    (cpus.min(8) + cpus.saturating_sub(8).saturating_mul(5) / 8).min(MAX_WORKERS)
 }
 
 fn resolve_hosting(options: &mut Options) -> Result<(), OptionError> {

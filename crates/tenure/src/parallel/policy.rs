@@ -130,7 +130,7 @@ impl Policy {
             // A large eden's survivors may all be from a phase that has ended. A small one finds out cheaply. A larger
             // probe would copy more; a smaller one would give its objects less time to die.
             let probe = eden_for_work(0, threads);
-            if !self.survival_is_current && self.young_size.is_none() && probe * 5 <= self.eden.min(room) {
+            if !self.survival_is_current && self.young_size.is_none() && probe <= self.eden.min(room) / 5 {
                 return Sizes { eden: probe, survivor: 0, promotion: 2 * probe, next_is_full: false };
             }
             return if self.young_size.is_some() {

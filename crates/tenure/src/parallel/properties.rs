@@ -11,7 +11,7 @@ use super::policy::{Policy, Sizes};
 use super::runs::Runs;
 use crate::address::{Address, Span, WORD};
 use crate::collect::{Run, smallest_eden};
-use crate::memory::{Label, Memory};
+use crate::memory::{Label, Memory, any_limit};
 use crate::object::{self, ObjectRef};
 use crate::options::Options;
 
@@ -19,6 +19,10 @@ const REGION: usize = 64 << 10;
 
 fn up_to_bits(most: u32) -> impl Strategy<Value = usize> {
     (0..=most).prop_flat_map(|bits| 0..1usize << bits)
+}
+
+fn time() -> impl Strategy<Value = Duration> {
+    (0..=33u32).prop_flat_map(|bits| 0..1u64 << bits).prop_map(Duration::from_nanos)
 }
 
 /// Sizes in whole words, from one word to several regions.
@@ -112,13 +116,13 @@ proptest! {
 
     #[test]
     fn a_young_pause_is_planned_only_with_spaces_that_fit_and_the_heap_keeps_to_its_bounds(
-        limit in (1..16usize, 21..36u32).prop_map(|(factor, bits)| factor << bits),
+        limit in any_limit(),
         young in prop::sample::select(&["", "-Xmn64k", "-Xmn1m -XX:SurvivorRatio=1"][..]),
-        history in prop::collection::vec((any::<[Index; 4]>(), up_to_bits(33), 1..64usize, any::<bool>()), 1..40),
+        history in prop::collection::vec((any::<[Index; 4]>(), time(), 1..64usize, any::<bool>()), 1..40),
     ) {
         let options = Options::from_flags(&format!("-Xmx{limit} {young}"));
         let mut policy = Policy::new(&options, limit);
-        for ([used, external, eden, survivors], nanos, threads, is_full) in history {
+        for ([used, external, eden, survivors], time, threads, is_full) in history {
             let (used, for_objects) = (used.index(policy.capacity() + 1), limit - external.index(limit / 4));
             let sizes = policy.sizes(used, for_objects, threads);
             let room = policy.capacity().min(for_objects).saturating_sub(used);
@@ -129,7 +133,7 @@ proptest! {
                 prop_assert!(sizes.eden + 2 * sizes.survivor <= room, "{sizes:?} in {room}");
             }
 
-            let (eden, time) = (eden.index(sizes.eden + 1), Duration::from_nanos(nanos as u64));
+            let eden = eden.index(sizes.eden + 1);
             let survivors = survivors.index(eden + 1);
             policy.note_allocation(eden, time);
             if is_full || sizes.next_is_full {

@@ -8,6 +8,7 @@ use super::page::{Millis, Page, log};
 use crate::events::{Cause, PauseKind, PauseReport, SpaceUsage, Usage};
 use crate::inspect::facts::HeapFacts;
 use crate::inspect::names::cause_name;
+use crate::memory::LARGEST_LIMIT;
 use crate::options::{Collector, Options};
 
 pub(super) fn opening(page: &mut Page<'_>, options: &Options, facts: &HeapFacts) {
@@ -139,15 +140,18 @@ pub(super) fn flag_warnings(page: &mut Page<'_>, warnings: &[String]) {
 }
 
 pub(super) fn cut_limit(page: &mut Page<'_>, asked: usize, granted: usize) {
-    log!(
-        page,
-        Gc,
-        Warning,
-        "The maximum heap (-Xmx) was cut from {}M to {}M, for the process may not map that much. \
-         Lower -Xmx, or raise ulimit -v, ulimit -d or the system's commit limit.",
-        asked >> 20,
-        granted >> 20
-    );
+    let explanation = if usize::BITS > 32 {
+        "the process may not map that much. Lower -Xmx, or raise ulimit -v, ulimit -d or the system's commit limit"
+    } else if granted == LARGEST_LIMIT {
+        "no heap is larger with 32 bits. Lower -Xmx, or use a 64-bit build"
+    } else {
+        "the process has no free range of addresses that long, or may not map it. Lower -Xmx, use a 64-bit build, \
+         or raise ulimit -v or ulimit -d if one is set"
+    };
+    // A size that does not fit in 32 bits was read as the largest that does.
+    let over = if asked == usize::MAX { "over " } else { "" };
+    let (asked, granted) = (asked >> 20, granted >> 20);
+    log!(page, Gc, Warning, "The maximum heap (-Xmx) was cut from {over}{asked}M to {granted}M, for {explanation}.");
 }
 
 pub(super) fn heap_dump(page: &mut Page<'_>, path: &Path, error: Option<&io::Error>) {
