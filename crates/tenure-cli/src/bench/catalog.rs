@@ -39,8 +39,13 @@ pub static ALL: [Workload; 11] = [
 impl Workload {
     /// The heap, in bytes, of a run that sets no maximum.
     pub fn roomy_heap(&self, threads: u16, scale: f64) -> usize {
+        self.roomy_heap_mib(threads, scale).saturating_mul(1 << 20)
+    }
+
+    /// The same in MiB, which 32 bits can always hold.
+    pub fn roomy_heap_mib(&self, threads: u16, scale: f64) -> usize {
         let mib_per_thread = (f64::from(self.roomy_mib) * scale).ceil() as usize;
-        (mib_per_thread.max(LEAST_HEAP_MIB) * usize::from(threads)).saturating_mul(1 << 20)
+        mib_per_thread.max(LEAST_HEAP_MIB) * usize::from(threads)
     }
 }
 

@@ -26,6 +26,15 @@ const MAX_HEAP: u64 = 32 << 30;
 
 /// Makes a heap, runs the workload in it and gathers the figures.
 pub fn measure(workload: &Workload, size: RunSize, builder: HeapBuilder) -> anyhow::Result<Figures> {
+    // With 32 bits the heap would be cut to size, and the run would fail only once it had filled that.
+    let roomy_mib = workload.roomy_heap_mib(size.threads, size.scale);
+    ensure!(
+        usize::BITS > 32 || roomy_mib as u64 <= MAX_HEAP >> 20,
+        BadUsage(format!(
+            "the run is sized for a heap of {roomy_mib} MiB, and with 32 bits a heap has at most 2 GiB; \
+             lower --scale or --threads"
+        ))
+    );
     let (sender, pauses) = mpsc::channel();
     let builder = builder.default_max_heap(
         workload.roomy_heap(size.threads, size.scale).saturating_add(Bystanders::roomy_heap(size.beside)),

@@ -149,11 +149,19 @@ fn bad_usage_exits_with_2_and_names_the_argument() {
         ("-XX:+UseParalelGC", "UseParallelGC"),
         ("churn -Xms64m -Xmx32m", "-Xms"),
         ("churn ring -Xms64m -Xmx32m", "-Xms"),
+        #[cfg(target_pointer_width = "64")]
         ("churn -Xmx33g", "-Xmx"),
         ("lru --scale 100", "--scale"),
     ] {
         assert_fails(&mut bench(arguments), 2, named);
     }
+}
+
+#[cfg(target_pointer_width = "32")]
+#[test]
+fn a_limit_beyond_32_bits_is_cut_with_a_warning_that_says_so() {
+    let warning = "cut from over 4095M to 2048M, for no heap is larger with 32 bits";
+    assert_fails(&mut bench("shapes --scale 0.001 -Xmx33g"), 0, warning);
 }
 
 #[test]
