@@ -37,7 +37,7 @@ build_standard_library() {
 }
 
 # For cargo: one build serves the tests, stress and the C programs.
-cross_build=(--quiet "${quick_build[@]}" --config profile.dev.package.tenure-scheme.opt-level=1
+cross_build=(--quiet "${quick_build[@]}" --config=profile.dev.package.tenure-{cli,scheme}.opt-level=1
   --features tenure-cli/fault-injection --package=tenure{,-{cli,report,scheme,stress,taskqueue}})
 
 # Usage: stress_briefly TRIPLE. A round over each API under each collector, with no more built than that needs.

@@ -73,7 +73,6 @@ fn eden_comes_back_once_objects_die_young() {
 }
 
 #[test]
-#[cfg_attr(target_arch = "wasm32", ignore = "the policy takes another course there")]
 fn what_is_born_old_during_a_cycle_is_kept_with_its_weak_references_and_dropped_when_it_dies() {
     for marker in MARKERS {
         let flags =
@@ -133,7 +132,6 @@ fn a_request_that_only_a_cycle_can_meet_waits_for_one_unless_a_full_collection_k
 }
 
 #[test]
-#[cfg_attr(target_arch = "wasm32", ignore = "the policy takes another course there")]
 fn survivors_are_promoted_into_short_holes() {
     under(
         Collector::G1,
