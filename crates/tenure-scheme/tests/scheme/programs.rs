@@ -115,7 +115,8 @@ fn files_are_written_read_and_deleted() {
     let program = format!(
         "(define path {:?})
          (with-output-to-file path (lambda () (write '(a \"λ\"))))
-         (write (list (call-with-input-file path read) (read-u8 (open-binary-input-file path)) (file-exists? path)))
+         (define byte (call-with-port (open-binary-input-file path) read-u8))
+         (write (list (call-with-input-file path read) byte (file-exists? path)))
          (delete-file path)
          (write (list (file-exists? path) (guard (e (#t (file-error? e))) (delete-file path))))",
         folder.path().join("data")

@@ -290,6 +290,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg_attr(target_arch = "wasm32", ignore = "it needs threads")]
     fn recruited_helpers_get_distinct_indices_job_after_job() {
         let workers = Workers::new(4, c"test", Hooks::default());
         for _ in 0..20 {

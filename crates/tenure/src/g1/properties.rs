@@ -75,6 +75,7 @@ prop_compose! {
 
 proptest! {
     #[test]
+    #[cfg_attr(target_arch = "wasm32", ignore = "it needs a reserved range")]
     fn each_region_has_one_owner_and_a_request_fails_only_without_room(steps in prop::collection::vec(step(), 0..100)) {
         let memory = Memory::for_test(32 * REGION);
         let regions = HeapRegions::new(&memory).unwrap();

@@ -376,6 +376,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg_attr(target_arch = "wasm32", ignore = "it needs threads")]
     fn a_cycle_runs_inside_a_pause_only_within_the_goal_and_if_the_mutators_would_lose_more_beside_it() {
         let prefers_pause = |goal: u64, threads, rate| {
             let flags = format!("-XX:MaxGCPauseMillis={goal} -XX:ParallelGCThreads=4 -XX:ConcGCThreads=1");
@@ -391,6 +392,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg_attr(target_arch = "wasm32", ignore = "it needs threads")]
     fn a_cycle_that_was_put_off_for_a_pause_gets_one_and_the_next_is_judged_anew_by_what_both_kinds_cost() {
         let flags = "-XX:MaxGCPauseMillis=200 -XX:ParallelGCThreads=4 -XX:ConcGCThreads=1";
         let mut trigger = Trigger::new(&Options::from_flags(flags), HEAP, MIB);

@@ -10,7 +10,7 @@ mod observers;
 mod pause;
 mod reducer;
 mod safepoint;
-#[cfg(all(test, not(loom)))]
+#[cfg(all(test, not(loom), not(target_arch = "wasm32")))]
 mod scaling;
 mod survey;
 mod timer;

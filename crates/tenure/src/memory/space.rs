@@ -133,6 +133,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg_attr(target_arch = "wasm32", ignore = "it needs a reserved range")]
     fn a_space_commits_and_labels_as_it_grows_and_stops_at_its_limit() {
         let memory = Memory::for_test(2 << 20);
         let space = space_of(&memory);

@@ -72,6 +72,7 @@ mod tests {
     use super::*;
 
     #[test]
+    #[cfg_attr(target_arch = "wasm32", ignore = "it needs threads")]
     fn a_thread_knows_its_own_stack_from_the_heap_and_from_another_threads() {
         let (local, boxed) = (0u8, Box::new(0u8));
         let [local, boxed] = [&local, &*boxed].map(|byte| std::ptr::from_ref(byte).addr());

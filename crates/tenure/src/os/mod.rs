@@ -166,6 +166,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg_attr(target_arch = "wasm32", ignore = "there is no clock of CPU time")]
     fn cpu_time_advances_with_work() {
         let total = || {
             let (user, system) = process_cpu_time();

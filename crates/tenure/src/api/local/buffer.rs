@@ -210,6 +210,7 @@ mod tests {
     use super::*;
 
     #[test]
+    #[cfg_attr(target_arch = "wasm32", ignore = "it needs unwinding")]
     fn more_values_than_places_are_refused_before_anything_is_allocated() {
         let m = &crate::Heap::builder().build_local().unwrap().attach().unwrap();
         let next = || std::ptr::from_ref(Gc::as_ref(m.alloc(0u64))).addr();

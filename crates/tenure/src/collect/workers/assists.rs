@@ -103,6 +103,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg_attr(target_arch = "wasm32", ignore = "it needs threads")]
     fn a_job_is_not_worth_sharing_until_a_mutator_has_offered_to_assist() {
         let workers = Workers::new(1, c"test", Hooks::default()).with_capacity(2);
         let can_recruit = || workers.run(|_, recruiter| recruiter.can_recruit())[0];
