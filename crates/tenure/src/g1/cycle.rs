@@ -45,6 +45,8 @@ const SMALL_SNAPSHOT: usize = 4 << 20;
 /// With the modelled clock, a step inside a pause yields after this many slices of work. It trades the length of steps
 /// against their number.
 const MODELLED_STEP: usize = 64;
+/// So many doublings make a step outlast any cycle.
+const MOST_DOUBLINGS: u32 = 20;
 /// Holes that are less than one part in this many of a snapshot are left for its scrubbing to find again. A larger
 /// share withholds more memory meanwhile; a smaller one has the marker share its marks more often.
 const FEW_HOLES: usize = 256;
@@ -86,6 +88,9 @@ pub(super) struct Cycle {
     /// The cycles so far, and this one's remarks.
     number: u64,
     remarks: u32,
+    /// The bytes of the free regions at the last step inside a pause, and how often such a step's time has been doubled.
+    free_at_last_step: usize,
+    doublings: u32,
 }
 
 impl Cycle {
@@ -105,6 +110,8 @@ impl Cycle {
             reference_processor: None,
             number: 0,
             remarks: 0,
+            free_at_last_step: 0,
+            doublings: 0,
             world,
         }
     }
@@ -220,7 +227,7 @@ impl Cycle {
         self.roots = outside::take_snapshot(collection);
         // Reference processing looks only at the old side lists, and some objects may just have stayed in place.
         collection.reinsert_young_registrations();
-        (self.number, self.remarks) = (self.number + 1, 0);
+        (self.number, self.remarks, self.free_at_last_step, self.doublings) = (self.number + 1, 0, 0, 0);
         world.snapshot.set_cycle(Some(self.number));
 
         self.is_inside_pauses = snapshot + self.roots.len() * ROOT_BYTES <= SMALL_SNAPSHOT
@@ -300,17 +307,24 @@ impl Cycle {
     /// A test for the end of the time that a pause may spend on the cycle; see [`marking_time`].
     fn pause_deadline(&self, collection: &Collection<'_>, remarks: Option<u32>) -> impl Fn() -> bool + Sync + use<> {
         let options = &self.world.options;
-        let deadline = Instant::now() + marking_time(options.pause_goal, collection.started.elapsed(), remarks);
+        let time = marking_time(options.pause_goal, collection.started.elapsed(), remarks);
+        let (deadline, most_slices) = (Instant::now() + time * (1 << self.doublings), MODELLED_STEP << self.doublings);
         let (is_modelled, slices) = (options.deterministic, AtomicUsize::new(0));
         move || {
             let slices = slices.fetch_add(1, Relaxed) + 1;
-            if is_modelled { slices > MODELLED_STEP } else { Instant::now() > deadline }
+            if is_modelled { slices > most_slices } else { Instant::now() > deadline }
         }
     }
 
-    /// For the end of every pause.
-    pub fn advance_inside_pause(&mut self, collection: &mut Collection<'_>) {
+    /// For the end of every pause. No thread can make the mutators wait for such a cycle. So once they have drawn the free
+    /// regions down to `low_water`, each step takes twice as long as the last, and leaves the rest for evacuation.
+    pub fn advance_inside_pause(&mut self, collection: &mut Collection<'_>, low_water: usize) {
         if self.is_inside_pauses && self.has_concurrent_work() {
+            let free = self.allocator.unowed();
+            let has_drawn = std::mem::replace(&mut self.free_at_last_step, free) > free;
+            if self.doublings > 0 || has_drawn && free <= low_water {
+                self.doublings = (self.doublings + 1).min(MOST_DOUBLINGS);
+            }
             let should_yield = &self.pause_deadline(collection, None);
             let turn = Turn { workers: collection.workers, is_concurrent: false, should_yield };
             self.advance(turn, &mut collection.report.visits);

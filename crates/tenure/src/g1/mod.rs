@@ -110,13 +110,18 @@ impl G1 {
         next.unwrap_or(usize::MAX)
     }
 
+    /// The part of the reserve that the mutators should leave for evacuation.
+    fn low_water(&self) -> usize {
+        self.reserve / 4 * 3
+    }
+
     /// For when a mutator has taken fresh memory. If that was from the reserve, all wait until the cycle has freed more.
     fn guard_reserve(&self, is_old: bool) {
         // Eden's regions come back at the next pause, whose survivors go to holes first.
         let (free, for_survivors) =
             (self.allocator.unowed() + self.allocator.allocated().eden, 2 * self.allocator.regions().size());
         let (holes, least) = if is_old { (0, 0) } else { (self.world.memory.supply()[0], for_survivors + CREDIT) };
-        if free <= least || free + holes <= self.reserve / 4 * 3 {
+        if free <= least || free + holes <= self.low_water() {
             self.starved_at.store(self.allocator.available() + 1, Relaxed);
             self.world.slow_down(Duration::ZERO);
         }
@@ -195,7 +200,7 @@ impl Collector for G1 {
         if cycle.phase() == Phase::Scrubbing {
             policy.note_withdrawal();
         }
-        cycle.advance_inside_pause(collection);
+        cycle.advance_inside_pause(collection, self.low_water());
         allocator.set_old_walked(cycle.phase() == Phase::Rebuilding);
         if collection.report.kind != PauseKind::Remark {
             self.plan_interval(cycle, policy, collection.pause.running);

@@ -179,6 +179,7 @@ fn compaction_finds_the_neighbours_of_pins_that_straddle_its_boundaries() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "wasm32", ignore = "it needs a reserved range")]
 fn a_large_object_fits_on_whichever_side_of_a_pin_has_room() {
     for before_pin in [0, 5, 10, 20] {
         under_both("-Xms100m -Xmx100m -Xmn32m", |m, _| {

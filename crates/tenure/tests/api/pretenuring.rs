@@ -17,7 +17,11 @@ fn table(m: &mut Mutator, length: usize) -> Table {
 
 /// Puts blocks of 40 to `words` words in random places, so that all regions decay alike and none empties.
 fn replace_at_random(m: &mut Mutator, table: &Table, words: usize, bytes: usize) {
-    let (mut random, mut allocated) = (0x2545_f491_4f6c_dd1d_u64, 0);
+    replace_by_seed(m, table, words, bytes, 0);
+}
+
+fn replace_by_seed(m: &mut Mutator, table: &Table, words: usize, bytes: usize, seed: u64) {
+    let (mut random, mut allocated) = (0x2545_f491_4f6c_dd1d ^ seed, 0);
     while allocated < bytes {
         random = random.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
         let (slot, length) =
@@ -79,8 +83,8 @@ fn what_is_born_old_during_a_cycle_is_kept_with_its_weak_references_and_dropped_
             format!("-Xms16m -Xmx16m -XX:G1HeapRegionSize=128k -XX:MaxGCPauseMillis=1 -XX:-VerifyBeforeGC {marker}");
         under(Collector::G1, &flags, |m, pauses| {
             let (table, drops, mut kept) = (table(m, 10_000), Drops::default(), Vec::new());
-            for _ in 0..600 {
-                replace_at_random(m, &table, 100, 100 * KIB);
+            for seed in 0..600 {
+                replace_by_seed(m, &table, 100, 100 * KIB, seed);
                 let object = m.alloc(drops.token());
                 kept.push(m.root((object, Weak::new(m, object))));
             }
@@ -135,7 +139,8 @@ fn a_request_that_only_a_cycle_can_meet_waits_for_one_unless_a_full_collection_k
 fn survivors_are_promoted_into_short_holes() {
     under(
         Collector::G1,
-        &format!("{EAGER_TO_MARK} -XX:G1MixedGCLiveThresholdPercent=1 -XX:+UseModelledClock"),
+        // Eden would otherwise follow the machine's cache, and a small one that the list fills would start pretenuring.
+        &format!("{EAGER_TO_MARK} -Xmn8m -XX:G1MixedGCLiveThresholdPercent=1 -XX:+UseModelledClock"),
         |m, pauses| {
             let carpet: Vec<_> = (0..8000).map(|index| rooted_block(m, 512, index)).collect();
             settle(m, pauses);

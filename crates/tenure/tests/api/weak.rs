@@ -27,6 +27,7 @@ fn a_weak_reference_follows_a_live_object_and_is_cleared_with_a_dead_one() {
 #[test]
 fn a_soft_reference_is_cleared_only_before_memory_runs_out() {
     under_both("", |m, pauses| {
+        m.reserve(8 * MIB + KIB).unwrap();
         let mut strong = m.alloc(1);
         let mut soft = (Soft::new(m, block(m, 8 * MIB, 5).unwrap()), Soft::new(m, strong));
         keep!(m, soft, strong => shake(m));
