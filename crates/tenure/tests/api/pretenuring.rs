@@ -203,21 +203,36 @@ fn a_cycle_inside_pauses_frees_the_regions_of_objects_that_are_dropped_where_the
     });
 }
 
+/// Keeps `count` small objects. Between them lies garbage that lives long enough to be born old.
+fn interleave_with_garbage(m: &mut Mutator, count: usize) {
+    let [kept, brief] = [count, count / 8].map(|length| table(m, length));
+    for slot in 0..count {
+        kept.get(m)[slot].set(m, m.alloc_slice(2, |_| slot as u64));
+        brief.get(m)[slot % (count / 8)].set(m, m.alloc_slice(3, |_| 0));
+        m.safepoint().unwrap();
+    }
+    check(m, &kept);
+}
+
 #[test]
 fn garbage_in_gaps_too_short_to_reuse_is_won_back_by_mixed_pauses() {
-    const KEPT: usize = 1 << 20;
     for marker in MARKERS {
         let flags = format!("-Xms64m -Xmx64m -XX:G1HeapRegionSize=256k -XX:MaxGCPauseMillis=2 {UNVERIFIED} {marker}");
         under(Collector::G1, &flags, |m, pauses| {
-            // Of the 80 MiB, 40 stay alive. The garbage lives long enough to be born old, and lies between the rest.
-            let [kept, brief] = [KEPT, KEPT / 8].map(|length| table(m, length));
-            for slot in 0..KEPT {
-                kept.get(m)[slot].set(m, m.alloc_slice(2, |_| slot as u64));
-                brief.get(m)[slot % (KEPT / 8)].set(m, m.alloc_slice(3, |_| 0));
-                m.safepoint().unwrap();
-            }
-            check(m, &kept);
+            // Of the 80 MiB, 40 stay alive.
+            interleave_with_garbage(m, 1 << 20);
             assert!(pauses.count(Full) == 0 && pauses.count(Mixed) > 0);
         });
     }
+}
+
+#[test]
+fn a_slow_cycle_inside_pauses_leaves_its_mixed_pauses_somewhere_to_copy_to() {
+    let flags = "-Xms52m -Xmx52m -XX:G1HeapRegionSize=128k -XX:MaxGCPauseMillis=2 -XX:+UseModelledClock";
+    under(Collector::G1, &format!("{flags} {UNVERIFIED}"), |m, pauses| {
+        // Marking this takes more steps than the rest of the heap has room for intervals.
+        let _ballast = list(m, 1_500_000);
+        interleave_with_garbage(m, 1 << 18);
+        assert!(pauses.count(Full) == 0 && pauses.count(Mixed) > 0);
+    });
 }
