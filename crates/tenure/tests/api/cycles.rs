@@ -20,7 +20,9 @@ fn in_steps(test: impl FnOnce(&mut Mutator, &Pauses)) {
 
 fn in_steps_and_concurrently(test: impl Fn(&mut Mutator, &Pauses)) {
     in_steps(&test);
-    under(Collector::G1, &format!("{EAGER_TO_MARK} {UNVERIFIED} -XX:ConcGCThreads=2"), &test);
+    if !cfg!(target_arch = "wasm32") {
+        under(Collector::G1, &format!("{EAGER_TO_MARK} {UNVERIFIED} -XX:ConcGCThreads=2"), &test);
+    }
 }
 
 fn take_a_step(m: &mut Mutator) {
