@@ -107,12 +107,14 @@ pub fn guard<T>(body: impl FnOnce() -> Result<T>) -> std::result::Result<T, Stat
 
 /// [`guard`] for a function that may sleep or write a file, where `pthread_cancel` would strike half way.
 pub fn waiting_guard<T>(body: impl FnOnce() -> Result<T>) -> std::result::Result<T, Status> {
+    #[cfg(target_env = "musl")]
+    crate::exit::note_cancel_state();
     without_cancellation(|| guard(body))
 }
 
 /// [`waiting_guard`] for a function that returns a status.
 pub fn waiting_status(body: impl FnOnce() -> Result<()>) -> Status {
-    without_cancellation(|| status(body))
+    waiting_guard(body).err().unwrap_or(Status::Ok)
 }
 
 /// [`guard`] for a function that returns a status.

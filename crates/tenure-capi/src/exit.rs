@@ -12,6 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tenure::__private::{is_on_own_stack, thread_key};
 
+#[cfg(target_env = "musl")]
+pub use self::system::note_cancel_state;
 pub use self::system::watch;
 use crate::binding::{self, Binding};
 use crate::error::{self, waiting_status};
@@ -89,6 +91,23 @@ mod system {
         static IS_WATCHED: Cell<bool> = const { Cell::new(false) };
         static CALLS: Cell<usize> = const { Cell::new(0) };
         static WITNESS: Witness = const { Witness };
+        static MAY_HAVE_COME_LATE: Cell<bool> = const { Cell::new(false) };
+    }
+
+    /// Under musl the witness is a key too, and proves nothing. But a thread that is exiting has cancellation disabled
+    /// there. This comes before the library disables it.
+    #[cfg(target_env = "musl")]
+    pub fn note_cancel_state() {
+        unsafe extern "C" {
+            safe fn pthread_setcancelstate(state: i32, previous: &mut i32) -> i32;
+        }
+        const DISABLE: i32 = 1;
+        if !IS_WATCHED.get() {
+            let mut previous = DISABLE;
+            pthread_setcancelstate(DISABLE, &mut previous);
+            pthread_setcancelstate(previous, &mut 0);
+            MAY_HAVE_COME_LATE.set(previous == DISABLE);
+        }
     }
 
     /// Has this thread cleared up after when it exits.
@@ -146,7 +165,8 @@ mod system {
         if calls == 1 {
             super::first_part();
         }
-        let rounds = if WITNESS.try_with(|_| ()).is_err() { ROUNDS } else { ROUNDS - 1 };
+        let has_come_early = WITNESS.try_with(|_| ()).is_err() && !MAY_HAVE_COME_LATE.get();
+        let rounds = if has_come_early { ROUNDS } else { ROUNDS - 1 };
         // ThreadSanitizer drops the thread's state early in the last round, and crashes in any call after that.
         let rounds = rounds - usize::from(tenure::__private::has_race_detector());
         let comes_again =
