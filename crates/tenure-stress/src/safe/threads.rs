@@ -74,7 +74,8 @@ fn play(program: &Program<'_>, issuer: &TokenIssuer, heap: Heap, mut random: Rng
     m.collect();
     issuer.assert_all_dropped();
     let usage = heap.statistics().usage;
-    assert!(usage.used() <= Mutator::CREDIT && usage.external == 0, "nothing is reachable, and yet: {usage:?}");
+    // This thread has a credit, and so has the timer if it ran a pause while this one waited for its drops.
+    assert!(usage.used() <= 2 * Mutator::CREDIT && usage.external == 0, "nothing is reachable, and yet: {usage:?}");
 }
 
 impl Table<'_> {

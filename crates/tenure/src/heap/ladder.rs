@@ -289,7 +289,8 @@ impl Runtime {
             return Some(Cause::ExternalMemory);
         }
         let is_for_room = !is_voluntary(cause) && cause != Cause::Marking;
-        let free = self.for_large_requests(stop.available);
+        // The first small object takes a region for eden, and must not bring on the next pause by that alone.
+        let free = self.for_large_requests(stop.available).saturating_sub(self.collector().region_size().unwrap_or(0));
         (is_for_room && self.headroom.wants_full_collection(free, was_full)).then_some(Cause::LargeAllocation)
     }
 
