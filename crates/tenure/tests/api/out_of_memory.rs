@@ -186,3 +186,20 @@ fn small_objects_that_own_much_outside_the_heap_drive_collection() {
         });
     }
 }
+
+#[test]
+fn a_heap_that_fills_among_large_requests_does_not_pause_for_each_buffer() {
+    under_both(&format!("-XX:+UseModelledClock -XX:ParallelGCThreads=1 {UNVERIFIED}"), |m, pauses| {
+        let (mut kept, mut count) = (list(m, 1), 0);
+        while m.safepoint().is_ok() {
+            if count % 50_000 == 0 {
+                let _ = block(m, 100 * KIB, 0);
+            }
+            count += 1;
+            m.alloc([0u64; 3]);
+            kept.set(m, node(m, count, Some(kept.get(m))));
+        }
+        let pauses = pauses.take().len();
+        assert!(count > 500_000 && pauses < 300, "{count} nodes, {pauses} pauses");
+    });
+}
