@@ -166,12 +166,6 @@ impl Collector for Checking {
         Ok(())
     }
 
-    fn give_back(&self, _pause: &Pause<'_>, _keep: usize) {}
-
-    fn commit_budget(&self) -> io::Result<Vec<Span>> {
-        Ok(Vec::new())
-    }
-
     fn usage(&self) -> Usage {
         let (state, limit) = (lock(&self.memory), self.world.max_heap());
         let room = state.eden().min(limit.saturating_sub(state.live)).max(state.allocated);
