@@ -174,6 +174,27 @@ impl<T: ?Sized + Pointee + PartialEq> PartialEq for Gc<'_, T> {
     }
 }
 
+// Without these, `gc.eq("text")` would stop at the impl above, and not reach the value's own comparisons.
+#[doc(hidden)]
+impl<T: ?Sized + Pointee + PartialEq> Gc<'_, T> {
+    #[inline]
+    #[allow(clippy::should_implement_trait, reason = "it does, for two references")]
+    pub fn eq<U: ?Sized>(&self, other: &U) -> bool
+    where
+        T: PartialEq<U>,
+    {
+        T::eq(self, other)
+    }
+
+    #[inline]
+    pub fn ne<U: ?Sized>(&self, other: &U) -> bool
+    where
+        T: PartialEq<U>,
+    {
+        T::ne(self, other)
+    }
+}
+
 impl<T: ?Sized + Pointee + Eq> Eq for Gc<'_, T> {}
 
 impl<T: ?Sized + Pointee + Hash> Hash for Gc<'_, T> {

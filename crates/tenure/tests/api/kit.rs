@@ -42,6 +42,25 @@ fn references_compare_and_hash_by_value_and_identity_hashes_need_no_mutator() {
 }
 
 #[test]
+fn eq_and_ne_called_on_a_reference_are_those_of_its_value() {
+    #[derive(tenure::Trace, PartialEq)]
+    struct Derived(u8);
+    #[derive(tenure::Trace)]
+    struct Inherent(u8);
+    impl Inherent {
+        fn eq(&self, low: u8, high: u8) -> bool {
+            (low..high).contains(&self.0)
+        }
+    }
+    under_both("", |m, _| {
+        let (text, slice) = (m.alloc_str("a"), m.alloc_slice(2, |index| index));
+        assert!(text.eq("a") && text.ne("b") && text.eq(&String::from("a")) && slice.eq(&[0, 1]));
+        let [one, two] = [1, 2].map(|number| m.alloc(Derived(number)));
+        assert!(one.eq(&Derived(1)) && one.eq(&one) && one.ne(&two) && m.alloc(Inherent(1)).eq(0, 2));
+    });
+}
+
+#[test]
 fn strings_are_built_in_place_with_or_without_a_head() {
     under_both("", |m, _| {
         let joined = m.alloc_concat(&["gr", "", "üß", "e"]);
