@@ -12,7 +12,10 @@ export CARGO_INCREMENTAL=${CARGO_INCREMENTAL:-0} CARGO_PROFILE_DEV_DEBUG=${CARGO
 
 section() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
 
-apt_as_root() { if ((EUID)); then sudo apt-get -qq "$@"; else apt-get -qq "$@"; fi; }
+# Usage: in_turn COMMAND... Scripts that run side by side install one at a time.
+in_turn() { (flock 9 && "$@" 9>&-) 9>"$tools/install.lock"; }
+
+apt_as_root() { if ((EUID)); then in_turn sudo apt-get -qq "$@"; else in_turn apt-get -qq "$@"; fi; }
 
 # Usage: need_debian_packages PACKAGE...
 need_debian_packages() {
@@ -22,7 +25,8 @@ need_debian_packages() {
 }
 
 # Usage: from_conda_forge DIRECTORY PACKAGE...
-from_conda_forge() {
+from_conda_forge() { in_turn create_unless_there "$@"; }
+create_unless_there() {
   [[ -d $1/conda-meta ]] || micromamba create --quiet --yes --prefix "$1" --channel conda-forge --no-deps "${@:2}"
 }
 
