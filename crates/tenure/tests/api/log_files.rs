@@ -76,8 +76,7 @@ fn unread_fifo(directory: &Path) -> (PathBuf, File) {
 
 /// Starts the current test again, where it calls [`as_child`].
 fn child(flag: &str, pauses: usize) -> Command {
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--exact", "--nocapture", thread::current().name().unwrap()]);
+    let mut command = this_test_again();
     command.env("TENURE_TEST_LOG", flag).env("TENURE_TEST_PAUSES", pauses.to_string());
     command.stdin(Stdio::null()).stdout(Stdio::null());
     command

@@ -197,6 +197,18 @@ impl Drop for Token {
     }
 }
 
+/// The command that starts the current test again, through the emulator that `TENURE_TEST_RUNNER` names, if any.
+pub fn this_test_again() -> Command {
+    let program = std::env::current_exe().unwrap();
+    let runner = std::env::var_os("TENURE_TEST_RUNNER");
+    let mut command = Command::new(runner.as_deref().unwrap_or(program.as_os_str()));
+    if runner.is_some() {
+        command.arg(program);
+    }
+    command.args(["--exact", "--nocapture", std::thread::current().name().unwrap()]);
+    command
+}
+
 /// Runs `test` for each collector in a process of its own, by starting the current test again, and judges each outcome.
 pub fn in_child_processes(test: impl FnOnce(Collector), judge: impl Fn(Output)) {
     const VARIABLE: &str = "TENURE_TEST_CHILD";
@@ -207,9 +219,7 @@ pub fn in_child_processes(test: impl FnOnce(Collector), judge: impl Fn(Output)) 
         return test(if name == "G1" { Collector::G1 } else { Collector::Parallel });
     }
     for collector in collectors() {
-        let mut child = Command::new(std::env::current_exe().unwrap());
-        child.args(["--exact", "--nocapture", std::thread::current().name().unwrap()]);
-        judge(child.env(VARIABLE, format!("{collector:?}")).output().unwrap());
+        judge(this_test_again().env(VARIABLE, format!("{collector:?}")).output().unwrap());
     }
 }
 
