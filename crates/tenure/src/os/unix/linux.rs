@@ -139,12 +139,17 @@ pub fn thread_id() -> u64 {
 /// Keeps this thread, and those that it starts, from taking the processor of whoever wakes them. Their share of the
 /// processors stays the same.
 pub fn work_in_background() {
-    // SAFETY: The calls concern only this thread, and read only the parameters, for which zeros are valid.
-    unsafe {
-        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
-            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
-        }
+    if scheduling_policy() == libc::SCHED_OTHER {
+        let priority: libc::c_int = 0;
+        // SAFETY: The call concerns only this thread, and reads only the priority, which is all of its parameters.
+        unsafe { libc::syscall(libc::SYS_sched_setscheduler, 0, libc::SCHED_BATCH, &raw const priority) };
     }
+}
+
+/// musl's wrappers of this call and of the one above always fail.
+fn scheduling_policy() -> libc::c_int {
+    // SAFETY: A query without side effects.
+    unsafe { libc::syscall(libc::SYS_sched_getscheduler, 0) as libc::c_int }
 }
 
 pub(super) fn name_this_thread(name: &CStr) {
@@ -194,4 +199,21 @@ fn with_room_to_grow(stack: Range<usize>) -> Range<usize> {
     // The limit also counts the arguments and the environment, and the kernel maps nothing near what it allows.
     let limit = usize::try_from(limit).ok().filter(|_| limit != libc::RLIM_INFINITY).unwrap_or(MOST);
     stack.start.min(stack.end.saturating_sub(limit))..stack.end
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_that_works_in_the_background_leaves_only_the_default_policy() {
+        let usual = scheduling_policy();
+        let background = std::thread::spawn(|| {
+            work_in_background();
+            scheduling_policy()
+        });
+        let expected = if usual == libc::SCHED_OTHER { libc::SCHED_BATCH } else { usual };
+        assert!(usual >= 0);
+        assert_eq!((background.join().unwrap(), scheduling_policy()), (expected, usual));
+    }
 }
