@@ -11,7 +11,7 @@ const RATES: [(Fault, &[u64]); 15] = [
     (Fault::Destination, &[0, 0, 0, 0, 0, 0, 20, 1000]),
     (Fault::CopyForDrop, &[0, 0, 2, 20]),
     (Fault::WorkerStart, &[0, 0, 0, 0, 0, 1, 2]),
-    (Fault::MarkerStart, &[0, 0, 0, 0, 1, 2]),
+    (Fault::MarkerStart, &[0, 0, 0, 2, 1, 2]),
     (Fault::CardLimit, &[0, 0, 0, 2000]),
     (Fault::ExternalLimit, &[0, 0, 0, 500]),
     (Fault::ProcessingReferences, &[0, 2, 2]),
@@ -24,11 +24,12 @@ const RATES: [(Fault, &[u64]); 15] = [
     (Fault::RememberedLimit, &[0, 0, 0, 1]),
 ];
 
-/// A round's probe, and whether it refuses commits.
-pub fn draw(random: &mut Rng) -> (Arc<Probe>, bool) {
+/// A round's probe, and whether it refuses commits. Pretenuring would keep a round from the mixed pauses that it aims at.
+pub fn draw(random: &mut Rng, aims_at_mixed: bool) -> (Arc<Probe>, bool) {
     let refuses_commits = random.u8(..5) == 0;
     let probe = Probe::new(random.u64(..)).with(Fault::Commit, if refuses_commits { random.u64(4..40) } else { 0 });
     let with_rate =
         |probe: Probe, (fault, rates): (Fault, &[u64])| probe.with(fault, rates[random.usize(..rates.len())]);
-    (RATES.into_iter().fold(probe, with_rate).into(), refuses_commits)
+    let probe = RATES.into_iter().fold(probe, with_rate);
+    (if aims_at_mixed { probe.with(Fault::Pretenuring, 0) } else { probe }.into(), refuses_commits)
 }

@@ -67,7 +67,7 @@ const KINDS: [Kind; 5] = [
         new: |m| Ok(Collection::WeakMap(m.root(m.try_alloc(Keyed { keys: GcVec::new(), map: WeakMap::new() })?))),
         is_local: false,
         length: 10_000,
-        mebibytes: 12,
+        mebibytes: 8,
         grown: Happening::LargeWeakMap,
     },
     Kind {

@@ -30,6 +30,8 @@ pub struct Program<'r> {
     pub is_conservative: bool,
     /// Whether it runs under `-XX:+CheckRootsAndBarriers`.
     pub is_checked: bool,
+    /// Whether it should leave most regions without a pin, so that mixed pauses can take them.
+    pub aims_at_mixed: bool,
     pub deadline: Option<Instant>,
 }
 

@@ -29,6 +29,15 @@ const BUFFERS: &[&str] = &["TLAB"];
 const CONSERVATIVE: &str = "UseConservativeRoots";
 const CHECKED: &str = "CheckRootsAndBarriers";
 
+/// What a round that aims at mixed pauses puts after its drawn flags. An ambiguous word keeps its region from being
+/// evacuated, so the regions are many. A small, fixed eden rules out pretenuring, which leaves next to no candidates. The
+/// goal spreads rebuilding and evacuation over several pauses.
+const FOR_MIXED: [(&[&str], &str); 3] = [
+    (SIZES, "-XX:G1HeapRegionSize=64k -Xmn512k"),
+    (TENURING, "-XX:MaxTenuringThreshold=0"),
+    (&[], "-XX:MaxGCPauseMillis=1 -XX:InitiatingHeapOccupancyPercent=10 -XX:-G1UseAdaptiveIHOP"),
+];
+
 /// What a program is written against.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -58,6 +67,7 @@ pub struct Round {
     is_repeatable: bool,
     is_conservative: bool,
     is_checked: bool,
+    aims_at_mixed: bool,
 }
 
 /// What a round that found no fault came to.
@@ -74,7 +84,8 @@ impl Round {
     /// The round of this seed: G1 for an even one, Parallel for an odd one. The seed chooses every setting that `threads`
     /// and `user_flags` leave open. Of each eight seeds, two are for the raw API and two for the C API; two of each sixteen
     /// are for a local heap, unless more than one thread is asked for. One round in seven runs in the debugging mode.
-    /// Conservative roots are on in two of five over the raw and the C API, and in one of fifteen of the others.
+    /// Conservative roots are on in two of five over the raw and the C API, and in one of fifteen of the others. Under
+    /// G1, another of those five has them too, with several threads and settings that lead to mixed pauses.
     pub fn new(seed: u64, threads: Option<usize>, user_flags: &[String]) -> Self {
         let is_local = seed / 2 % 8 == 6 && threads.is_none_or(|threads| threads == 1);
         let api = if is_local { Api::Local } else { [Api::Safe, Api::Raw, Api::Safe, Api::C][(seed / 2 % 4) as usize] };
@@ -85,20 +96,26 @@ impl Round {
     /// the raw API stands in for C's.
     pub fn over(api: Api, seed: u64, threads: Option<usize>, user_flags: &[String]) -> Self {
         let (random, api) = (&mut Rng::with_seed(seed), if IS_WASM && api == Api::C { Api::Raw } else { api });
+        let (is_raw, pair) = (matches!(api, Api::Raw | Api::C), seed / 2);
+        let aims_at_mixed = !IS_WASM && is_raw && seed.is_multiple_of(2) && pair % 5 == 1;
         let drawn_threads = if random.u8(..3) == 0 { 1 } else { random.usize(1..=MOST_THREADS) };
+        let drawn_threads = if aims_at_mixed { drawn_threads.clamp(3, 4) } else { drawn_threads };
         let threads = if api == Api::Local || IS_WASM { 1 } else { threads.unwrap_or(drawn_threads) };
         let is_named = |names: &[&str]| user_flags.iter().any(|flag| names.iter().any(|name| flag.contains(name)));
         let switch = |name| user_flags.iter().rev().find(|flag| flag.ends_with(name)).map(|flag| flag.contains('+'));
-        let (is_raw, pair) = (matches!(api, Api::Raw | Api::C), seed / 2);
         let is_conservative = switch(CONSERVATIVE)
-            .unwrap_or(!IS_WASM && if is_raw { [0, 3].contains(&(pair % 5)) } else { pair % 15 == 8 });
+            .unwrap_or(aims_at_mixed || !IS_WASM && if is_raw { [0, 3].contains(&(pair % 5)) } else { pair % 15 == 8 });
         let is_checked = switch(CHECKED).unwrap_or(!IS_WASM && pair % 7 == 2);
         let mebibytes: &[usize] = match is_raw && !is_named(SIZES) && random.u8(..5) == 0 {
             _ if is_checked => &[2, 3, 4, 6, 8],
+            _ if aims_at_mixed => &[16, 24, 32],
             true => &[200, 300, 400, 600],
             false => &[2, 3, 4, 6, 8, 12, 16, 24, 24, 32, 48],
         };
         let mut groups = draw_flags(random, seed, threads, mebibytes);
+        if aims_at_mixed && !is_checked {
+            groups.extend(FOR_MIXED.map(|(names, flags)| (names, flags.split(' ').map(str::to_owned).collect())));
+        }
         groups.extend(is_conservative.then(|| (&[CONSERVATIVE][..], vec![format!("-XX:+{CONSERVATIVE}")])));
         if is_checked {
             groups.push((&[CHECKED], vec![format!("-XX:+{CHECKED}")]));
@@ -120,6 +137,7 @@ impl Round {
             is_repeatable: is_repeatable && !is_conservative,
             is_conservative,
             is_checked,
+            aims_at_mixed,
         }
     }
 
@@ -148,7 +166,8 @@ impl Round {
         let listener = Arc::clone(&tally);
         let builder = Heap::builder().flags(&self.flags)?.listener(move |event| listener.record(event));
         #[cfg(feature = "fault-injection")]
-        let (probe, may_refuse_memory) = crate::faults::draw(&mut Rng::with_seed(self.seed.rotate_left(32)));
+        let (probe, may_refuse_memory) =
+            crate::faults::draw(&mut Rng::with_seed(self.seed.rotate_left(32)), self.aims_at_mixed);
         #[cfg(feature = "fault-injection")]
         let builder = builder.probe(Arc::clone(&probe));
         #[cfg(not(feature = "fault-injection"))]
@@ -170,6 +189,7 @@ impl Round {
             is_repeatable: self.is_repeatable,
             is_conservative: self.is_conservative,
             is_checked: self.is_checked,
+            aims_at_mixed: self.aims_at_mixed,
             deadline,
         };
         let run = || match self.api {

@@ -46,6 +46,7 @@ fn run_with<B: Binding>(
     let (observed, heap) = (heap.clone(), B::adopt(heap));
     let graphs = program.threads + usize::from(program.threads > 1);
     let (percent, most_pins) = (random.usize(15..60), [0, 16, 500, 50_000][random.usize(..4)]);
+    let most_pins = if program.aims_at_mixed { most_pins.min(16) } else { most_pins };
     let has_pins_or_immovables = most_pins > 0 || program.is_conservative || forms.iter().any(|form| form.is_immovable);
     let stage = Stage::<B> {
         tally: program.tally,
@@ -148,6 +149,11 @@ fn take_turn<B: Binding>(graph: &mut Graph<'_, B>, parked: B::Parked, schedule: 
         70..73 if graph.stage.may_fork => return fork(graph, m, schedule),
         73 => graph.drain_and_audit(&mut m),
         74 => graph.walk_and_audit(&mut m),
+        // Few forks would fall into a marking by chance.
+        #[cfg(unix)]
+        75..150 if graph.stage.may_fork && is_marking(&m) && graph.stage.tally.get(Happening::ForkInMarking) == 0 => {
+            return fork(graph, m, schedule);
+        }
         _ => {}
     }
     m.park()
@@ -178,14 +184,19 @@ fn visit<B: Binding>(graph: &mut Graph<'_, B>, schedule: &Schedule<'_>) {
     m.abandon();
 }
 
+#[cfg(unix)]
+fn is_marking(m: &impl Binding) -> bool {
+    // SAFETY: the mutator is active.
+    unsafe { (*m.context().as_ptr()).is_marking != 0 }
+}
+
 /// Forks with the mutator active or parked. The child plays on, collects and audits, while the parent's other threads do
 /// the same to their own heap.
 #[cfg(unix)]
 fn fork<B: Binding>(graph: &mut Graph<'_, B>, m: B, schedule: &Schedule<'_>) -> B::Parked {
     use super::fork::{Side, finish, fork};
 
-    // SAFETY: the mutator is active.
-    let is_marking = unsafe { (*m.context().as_ptr()).is_marking } != 0;
+    let is_marking = is_marking(&m);
     let active_or_parked = if graph.random.bool() { Ok(m) } else { Err(m.park()) };
     // SAFETY: the child uses only the graph that this thread has locked, and atomics.
     match unsafe { fork() } {

@@ -13,7 +13,7 @@ use crate::program::{Program, Schedule, elsewhere};
 use crate::symbols::Symbols;
 use crate::tally::{Happening, Tally};
 
-/// The changes to a large collection between two turns.
+/// The changes to a large collection between two turns, for each of the threads that share the round's turns.
 const MOST_LARGE_STEPS: usize = 128;
 /// A phase of hoarding allocates about this share of the heap.
 const PORTIONS_PER_HEAP: usize = 10_000;
@@ -88,7 +88,7 @@ impl Table<'_> {
             // A graph meets the same shortage in the next turn, and recovers from it.
             _ = (0..random.usize(..MOST_SYMBOLS))
                 .try_for_each(|_| m.safepoint().and_then(|()| symbols.step(&m, program)));
-            _ = (0..random.usize(..MOST_LARGE_STEPS))
+            _ = (0..random.usize(..MOST_LARGE_STEPS * program.threads))
                 .try_for_each(|_| m.safepoint().and_then(|()| large.step(&m, program)));
             m = self.step_outside(m, random);
         }
