@@ -52,8 +52,10 @@ impl Handle {
     }
 
     pub fn join(self) {
-        // SAFETY: the thread is joinable. Joining oneself fails.
-        if unsafe { libc::pthread_join(self.0, null_mut()) } != 0 {
+        // SAFETY: the handle is valid until it is joined or detached.
+        let is_this_thread = unsafe { libc::pthread_equal(self.0, libc::pthread_self()) } != 0;
+        // SAFETY: the thread is joinable, and not this one, for which musl would wait for ever.
+        if is_this_thread || unsafe { libc::pthread_join(self.0, null_mut()) } != 0 {
             self.detach();
         }
     }
