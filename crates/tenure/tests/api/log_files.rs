@@ -4,9 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::thread;
 #[cfg(unix)]
-use std::{io::Read, path::PathBuf, sync::Mutex};
+use std::{io::Read, path::PathBuf, sync::Mutex, thread};
 
 use tenure::{Collector, Heap};
 
