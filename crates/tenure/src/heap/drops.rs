@@ -179,9 +179,17 @@ impl Runtime {
     /// Runs the drops that wait, those of roots that went while inactive, and this thread's mail, unless they are held.
     pub(super) fn run_due_drops(&self, active: &mut Active) {
         self.admit_orphans(active);
+        self.run_waiting_batch(active);
+        self.run_mail(active);
+    }
+
+    fn run_waiting_batch(&self, active: &mut Active) {
         if self.drops.are_due() {
             self.run_batch(active, self.drops.take_waiting());
         }
+    }
+
+    fn run_mail(&self, active: &mut Active) {
         if self.drops.may_run()
             && let Some(mail) = self.world.mailbox.take()
         {
@@ -225,11 +233,17 @@ impl Runtime {
         self.wait_while_dropping(active, || os::HAS_THREADS && self.drops.are_left_to_others(ticket))
     }
 
-    /// Waits for the drops of pauses that the library ran by itself, which the program cannot know of.
-    pub(super) fn wait_for_own_drops(&self, active: &mut Active) {
-        if self.was_ever_scheduled() && !HeapPointer::of(self).is_borrowed_here() {
-            self.wait_while_dropping(active, || self.is_dropper_at_work());
+    /// Finishes the drops of pauses that the library ran by itself, which the program cannot know of. Returns false
+    /// if it gave up waiting.
+    pub(super) fn finish_own_drops(&self, active: &mut Active) -> bool {
+        if !self.was_ever_scheduled() || HeapPointer::of(self).is_borrowed_here() {
+            return true;
         }
+        // In this order, since the dropper takes what waits, and posts the mail.
+        self.run_waiting_batch(active);
+        let has_finished = self.wait_while_dropping(active, || self.is_dropper_at_work());
+        self.run_mail(active);
+        has_finished
     }
 
     /// A drop may want a lock that this thread holds, so it gives up when no memory has come back for the safepoint

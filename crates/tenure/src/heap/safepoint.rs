@@ -52,15 +52,17 @@ impl Runtime {
         cause: Cause,
         need: Need,
     ) -> Result<(), OutOfMemory> {
-        if cause == Cause::Requested {
-            self.wait_for_own_drops(active);
-        }
+        let awaits_own_drops = cause == Cause::Requested && self.finish_own_drops(active);
         self.run_due_drops(active);
         let cause = if effort == Effort::LastResort { Cause::LastResort } else { cause };
         let result = self.credit_for(need.heap).and_then(|credit| {
             let order = Order { is_full: effort != Effort::Young, cause, need: credit };
             active.stoppable(|active| {
                 self.climb(active, Demand { order, external: need.external, insists: true, avoids_drops: false })?;
+                // The timer may have put a pause of its own before this one, and found some of the dead.
+                if awaits_own_drops {
+                    self.finish_own_drops(active);
+                }
                 self.renew_credit(active, Demand::of_credit(credit))
             })
         });

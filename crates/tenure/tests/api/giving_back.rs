@@ -320,6 +320,29 @@ fn a_drop_on_the_librarys_thread_may_let_go_of_the_last_handle() {
 }
 
 #[test]
+fn a_requested_collection_runs_the_drops_of_a_pause_that_the_timer_has_put_before_it() {
+    for (collector, is_local) in collectors().flat_map(|it| [(it, true), (it, false)]) {
+        let (home, (ended, has_ended), drops) = (std::thread::current().id(), channel(), Drops::default());
+        let builder = builder(collector, TIMED).listener(move |event: Event<'_>| {
+            if matches!(event, Event::PauseEnded(_)) && std::thread::current().id() != home {
+                _ = ended.send(());
+            }
+        });
+        let heap = if is_local { builder.build_local() } else { builder.build() }.unwrap();
+        let (held, m, has_ended) = (heap.hold_drops(), &mut heap.attach().unwrap(), Mutex::new(has_ended));
+        // The collection begins with this drop, and the timer stands in for a thread that is running drops.
+        let await_timer = move || has_ended.lock().unwrap().recv_timeout(100 * SECOND).unwrap();
+        m.alloc(Untraced(OnDrop(Some(Box::new(await_timer)))));
+        m.collect_young();
+        block(m, MIB, 0).unwrap();
+        m.alloc(drops.token());
+        drop(held);
+        m.collect();
+        assert_eq!(drops.count(), 1);
+    }
+}
+
+#[test]
 fn held_drops_stay_held_while_the_heap_shrinks() {
     for collector in collectors() {
         let (heap, drops) = (builder(collector, TIMED).build().unwrap(), Drops::default());
