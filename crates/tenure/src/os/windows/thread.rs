@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use windows_sys::Win32::Foundation::{HANDLE, LocalFree, WAIT_TIMEOUT};
 use windows_sys::Win32::System::Threading::{GetCurrentThread, GetThreadId, WaitForSingleObject};
-use windows_sys::core::{HRESULT, PWSTR, w};
+use windows_sys::core::{HRESULT, PWSTR};
 
 /// Scan and root callbacks, which are the host's, run on these stacks too. More takes address space. It is the default
 /// of Rust's own threads.
@@ -85,9 +85,8 @@ pub fn without_cancellation<R>(work: impl FnOnce() -> R) -> R {
 /// What `SetThreadDescription` has called this thread. It may be empty.
 pub fn thread_name() -> String {
     type Describe = unsafe extern "system" fn(thread: HANDLE, description: *mut PWSTR) -> HRESULT;
-    // Windows Server 2016 has it in this library only.
     // SAFETY: that is the function's type.
-    let describe = unsafe { super::loader::function::<Describe>(w!("kernelbase.dll"), c"GetThreadDescription") };
+    let describe = unsafe { super::loader::GET_THREAD_DESCRIPTION.get::<Describe>() };
     let mut text = null_mut();
     // SAFETY: on success the call leaves a string that ends in a NUL, for its caller to free.
     unsafe {
@@ -108,10 +107,29 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_thread_knows_its_name() {
-        let (sender, receiver) = channel();
-        crate::os::spawn(c"tenure-test", move || sender.send(thread_name()).unwrap()).unwrap();
-        assert_eq!(receiver.recv().unwrap(), "tenure-test");
+    fn a_thread_knows_its_name_while_another_holds_the_loaders_lock() {
+        struct OnExit(Box<dyn Fn()>);
+        impl Drop for OnExit {
+            fn drop(&mut self) {
+                self.0();
+            }
+        }
+        thread_local!(static ON_EXIT: std::cell::Cell<Option<OnExit>> = const { std::cell::Cell::new(None) });
+        crate::os::stay_loaded();
+        let ((ask, asked), (answer, answers), (report, reports)) = (channel(), channel(), channel());
+        let serve = move || asked.iter().for_each(|()| _ = answer.send(thread_name()));
+        crate::os::spawn(c"tenure-test", serve).unwrap();
+        let exits = move || {
+            let get_name = move || {
+                ask.send(()).unwrap();
+                report.send(answers.recv_timeout(Duration::from_secs(60))).unwrap();
+            };
+            // The first answer shows that the other thread has started.
+            get_name();
+            ON_EXIT.set(Some(OnExit(Box::new(get_name))));
+        };
+        thread::spawn(exits).join().unwrap();
+        assert_eq!(Vec::from_iter(reports.try_iter().flatten()), ["tenure-test"; 2]);
     }
 
     #[test]
