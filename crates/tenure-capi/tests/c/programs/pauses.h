@@ -96,11 +96,25 @@ static inline void shake(tenure_mutator *m) {
 
 typedef void (*Step)(tenure_mutator *m);
 
+enum { BALLAST_BLOCKS = 1024, KEPT_PER_ROUND = 64, ONE_IN = 8 };
+
+/* Gives G1 a reason for mixed pauses, however its cycles are timed. A few rounds fill the table, and the last of them thins
+ * it out, which leaves sparse regions for the next cycle to find. Most blocks die at once: if they did not, G1 would
+ * pretenure, and refill those regions for ever rather than evacuate them. */
+static inline void churn_ballast(tenure_mutator *m, Table *const *ballast, size_t round) {
+    size_t first = round * KEPT_PER_ROUND % BALLAST_BLOCKS, end = first + KEPT_PER_ROUND;
+    for (size_t i = first * ONE_IN; i < end * ONE_IN; i++) set(m, ballast, i / ONE_IN, array(m, block_type, 2000));
+    if (end < BALLAST_BLOCKS) return;
+    for (size_t i = 0; i < BALLAST_BLOCKS; i++) {
+        if (i % ONE_IN != 0) set(m, ballast, i, NULL);
+    }
+}
+
 /* Calls `step` between young pauses. Under G1 it goes on until two whole marking cycles have ended, with steps inside
- * them, and mixed pauses have run. It leaves old garbage for those to find. It needs the flags that start marking early. */
+ * them, and mixed pauses have run. It needs the flags that start marking early. */
 static inline void through_partial_pauses(tenure_mutator *m, Step step) {
-    enum { BLOCKS = 1024, MOST_ROUNDS = 5000 };
-    Table *ballast = array(m, table_type, BLOCKS);
+    enum { MOST_ROUNDS = 5000 };
+    Table *ballast = array(m, table_type, BALLAST_BLOCKS);
     tenure_frame frame;
     tenure_push(m, &frame, &ballast, TENURE_WIDE, 1);
     tenure_statistics start = statistics(), now = start;
@@ -110,8 +124,7 @@ static inline void through_partial_pauses(tenure_mutator *m, Step step) {
         CHECK(round < MOST_ROUNDS);
         while_marking += m->is_marking != 0;
         step(m);
-        /* Lifetimes vary, so that old regions are left part full. */
-        for (int i = 0; i < BLOCKS / 4 && !is_checking; i++) set(m, &ballast, below(1 + below(BLOCKS)), array(m, block_type, 2000));
+        if (!is_checking) churn_ballast(m, &ballast, round);
         OK(tenure_collect_young(m));
         now = statistics();
     }
