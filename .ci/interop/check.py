@@ -3,12 +3,10 @@
 Usage: check.py BUILD_DIRECTORY HEAP_LIBRARY_JAR. The `run` script beside it installs the tools and calls it.
 """
 
-import fcntl
 import json
 import os
 import pwd
 import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -35,6 +33,10 @@ def output_of(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=300).stdout
 
 
+def flags(collector: str, log: Path) -> list[str]:
+    return [*HEAP, f"-XX:+Use{collector}GC", "-XX:+UsePerfData", f"-Xlog:gc*:file={log}"]
+
+
 def jstat(view: str, target: str) -> dict[str, str]:
     headings, values = output_of("jstat", "-J-Duser.language=en", view, target).splitlines()
     return dict(zip(headings.split(), values.split(), strict=False))
@@ -44,11 +46,10 @@ def pause_count(columns: dict[str, str]) -> int:
     return sum(int(columns[name]) for name in ("YGC", "FGC", "CGC"))
 
 
-def check_live_process(pid: int, log: Path) -> None:
-    """The process has been suspended in the middle of its run."""
+def check_waiting_process(pid: int, log: Path) -> None:
     logged = len(PAUSE_LINE.findall(log.read_text()))
-    # A pause is logged just before it is counted.
-    expect("jstat counts the pauses so far", pause_count(jstat("-gc", str(pid))), logged - 0.5, tolerance=0.5)
+    expect("it has had several pauses", logged > 1, True)
+    expect("jstat counts the pauses so far", pause_count(jstat("-gc", str(pid))), logged)
     for view in JSTAT_VIEWS:
         blank = [name for name, value in jstat(view, str(pid)).items() if value == "-"]
         # A survivor space of no capacity has no percentage.
@@ -59,28 +60,27 @@ def check_live_process(pid: int, log: Path) -> None:
     expect("jps lists it", f"{pid} tenure" in output_of("jps").splitlines(), True)
 
 
-def run_watched(tenure: Path, collector: str, log: Path, counters_copy: Path) -> dict[str, Any]:
-    """Runs the workload, checks it on the way, and keeps its last counters. Returns what its listener measured."""
-    flags = [*HEAP, collector, "-XX:+UsePerfData", f"-Xlog:gc*:file={log}", "-Xlog:gc*=debug:stderr"]
-    # Nobody empties this pipe for a while, so the process cannot end before it has been looked at.
-    reader, writer = os.pipe()
-    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
-    with subprocess.Popen([tenure, "bench", *WORKLOAD, *flags], stdout=subprocess.PIPE, stderr=writer) as process:
-        os.close(writer)
-        try:
-            with open(reader, "rb", buffering=0) as lines:
-                next(line for line in lines if b"[gc] GC(3) Pause" in line)
-                process.send_signal(signal.SIGSTOP)
-                os.waitpid(process.pid, os.WUNTRACED)
-                counters = Path(f"/tmp/hsperfdata_{pwd.getpwuid(os.geteuid()).pw_name}/{process.pid}")
-                with counters.open("rb") as still_open:
-                    check_live_process(process.pid, log)
-                    process.send_signal(signal.SIGCONT)
-                    lines.read()
-                    figures = process.communicate()[0]
-                    counters_copy.write_bytes(still_open.read())
-        finally:
-            process.kill()
+def check_live_process(tenure: Path, collector: str, directory: Path) -> None:
+    """A pause is counted before it is logged, so the two are compared while the program waits between pauses."""
+    log, program = directory / "live.log", Path(__file__).with_name("waits.scm")
+    # With a delay, the heap would collect by itself once the program is idle.
+    command = [str(tenure), "run", str(program), *flags(collector, log), "-XX:UncommitDelay=0"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        expect("the program says", process.stdout and process.stdout.readline().strip(), "waiting")
+        check_waiting_process(process.pid, log)
+    expect("exit status", process.returncode, 0)
+
+
+def run_workload(tenure: Path, collector: str, log: Path, counters_copy: Path) -> dict[str, Any]:
+    """Keeps the workload's last counters, and returns what its listener measured."""
+    # The process removes its file as it ends. So it starts only once we have the file open, which it then takes over.
+    command = ["sh", "-c", 'read -r _ && exec "$@"', "sh", str(tenure), "bench", *WORKLOAD, *flags(collector, log)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        counters = Path(f"/tmp/hsperfdata_{pwd.getpwuid(os.geteuid()).pw_name}/{process.pid}")
+        counters.parent.mkdir(mode=0o755, exist_ok=True)
+        with counters.open("w+b") as still_open:
+            figures = process.communicate(b"\n")[0]
+            counters_copy.write_bytes(still_open.read())
     expect("exit status", process.returncode, 0)
     expect("the counters file is left behind", counters.exists(), False)
     return json.loads(figures)
@@ -88,7 +88,7 @@ def run_watched(tenure: Path, collector: str, log: Path, counters_copy: Path) ->
 
 def check_counters_and_log(tenure: Path, collector: str, directory: Path) -> None:
     log, counters = directory / "gc.log", directory / "counters"
-    api = run_watched(tenure, f"-XX:+Use{collector}GC", log, counters)
+    api = run_workload(tenure, collector, log, counters)
     columns, parsed = jstat("-gc", counters.as_uri()), parse_gc_log(log.read_text())
     # `tenure bench` leaves out of its figures the full collection with which it starts.
     first, *pauses = [event.duration_ms for event in parsed["events"] if not event.is_concurrent]
@@ -134,6 +134,7 @@ def main() -> None:
     for collector in ("Parallel", "G1"):
         print(f"-- {collector}")
         with tempfile.TemporaryDirectory() as directory:
+            check_live_process(build / "tenure", collector, Path(directory))
             check_counters_and_log(build / "tenure", collector, Path(directory))
             check_dump(build / "examples/heap_dump", heap_library, collector, Path(directory))
 
