@@ -368,9 +368,10 @@ impl Runtime {
         }
         drop(state);
 
-        let mut step = Step::Taken;
+        let (mut step, mut has_used_some) = (Step::Taken, false);
         while step != Step::None && Instant::now() < end {
             step = self.take_step(active, true);
+            has_used_some |= step != Step::None;
             if step != Step::None && self.collector().old_collection() != OldCollection::Over {
                 active.blocking(|| os::sleep(NAP.min(end.saturating_duration_since(Instant::now()))));
             }
@@ -380,8 +381,13 @@ impl Runtime {
         }
         let state = &mut *lock(&self.monitor.state);
         state.offer = None;
-        let is_settling = state.reducer.task().is_none() && state.reducer.is_unsettled();
-        !time.is_zero() && (step != Step::None || is_settling && state.now >= state.blocked_until)
+        let would_use_next = match state.reducer.task() {
+            None => state.reducer.is_unsettled(),
+            // The earlier steps have left it too little of this time.
+            Some(Task::Collect { live }) => has_used_some && state.reducer.full_collection_time(live) <= time,
+            Some(_) => false,
+        };
+        !time.is_zero() && (step != Step::None || would_use_next && state.now >= state.blocked_until)
     }
 
     /// Whether a young pause is near, and would be over by `end`.

@@ -116,6 +116,23 @@ fn idle_time_in_one_piece_or_in_slices_brings_a_heap_down_to_its_live_data() {
 }
 
 #[test]
+fn a_collection_that_would_fit_a_whole_slice_of_idle_time_asks_for_another() {
+    let slice_start = Arc::new(Mutex::new(None::<Instant>));
+    let to_use_up = Arc::clone(&slice_start);
+    let builder = builder(Collector::Parallel, &format!("-Xmx1g {UNVERIFIED}")).listener(move |event| {
+        if let Some(start) = to_use_up.lock().unwrap().take_if(|_| matches!(event, Event::PauseEnded(_))) {
+            // What is left is less than the estimate for collecting the hoard.
+            std::thread::sleep((SECOND - SECOND / 40).saturating_sub(start.elapsed()));
+        }
+    });
+    let m = &mut builder.build().unwrap().attach().unwrap();
+    drop(hoard(m, 100 * MIB));
+    *slice_start.lock().unwrap() = Some(Instant::now());
+    while m.collect_idle(SECOND) {}
+    assert!(slice_start.lock().unwrap().is_none() && m.heap().statistics().usage.used() < MIB);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_large_heap_that_has_given_memory_back_faults_none_in_ahead() {
     alone(|collector| {
@@ -214,8 +231,8 @@ fn parked_heaps_share_one_thread_which_leaves_when_they_have_shrunk() {
 #[test]
 fn a_heap_shrinks_when_a_root_goes_long_after_all_its_threads_have() {
     alone(|collector| {
-        // The short goal leaves G1 to marking, whose pauses no mutator is there to run.
-        let heap = builder(collector, &format!("{TIMED} -XX:MaxGCPauseMillis=10")).build().unwrap();
+        // Even what stays alive is too much for this goal. That leaves G1 to marking, whose pauses no mutator runs.
+        let heap = builder(collector, &format!("{TIMED} -XX:MaxGCPauseMillis=5")).build().unwrap();
         let m = &mut heap.attach().unwrap();
         let (before, kept, phase) = (resident(), hoard(m, 2 * MIB), hoard(m, 80 * MIB));
         churn(m, 30 * MIB);
