@@ -57,7 +57,7 @@ impl Feature {
             Self::Finalizers | Self::Ephemerons | Self::Hashes => 16,
             Self::Roots => 56 + size_of::<GcRoot<Payload>>(),
             Self::Locks => 0,
-            Self::Pins => 66 + size_of::<Pinned<Payload>>(),
+            Self::Pins => 106 + size_of::<Pinned<Payload>>(),
             Self::ParkedMutators => 1700,
         }
     }

@@ -4,7 +4,7 @@
 //! unit is never split: it skips an obstacle, or the end of a region, that it would otherwise run into.
 
 use crate::address::{Address, DOUBLE_WORD, Span, WORD};
-use crate::small::{IntoVec, optional, sort::merge_by_key};
+use crate::small::optional;
 
 /// Packed tightly, a run ends where what is left of its last region is at most one part in this many of it. It trades
 /// that waste against the length of runs.
@@ -62,6 +62,35 @@ enum Item {
     Undropped,
     Unit,
     Pin,
+}
+
+/// Three lists in address order, read as one. A merged copy would take memory for every pin.
+struct Items<'a> {
+    undropped: &'a [Span],
+    units: &'a [Unit],
+    pins: &'a [Span],
+}
+
+impl Items<'_> {
+    fn first(&self) -> Option<(Span, Item)> {
+        let firsts = [
+            self.undropped.first().map(|&undropped| (undropped, Item::Undropped)),
+            self.units.first().map(|unit| (unit.target(), Item::Unit)),
+            self.pins.first().map(|&pin| (pin, Item::Pin)),
+        ];
+        firsts.into_iter().flatten().min_by_key(|&(span, item)| (span.start, item))
+    }
+
+    /// Takes the first, if it starts before `end`.
+    fn take_before(&mut self, end: Address) -> Option<(Span, Item)> {
+        let (span, item) = self.first().filter(|(span, _)| span.start < end)?;
+        match item {
+            Item::Undropped => self.undropped = &self.undropped[1..],
+            Item::Unit => self.units = &self.units[1..],
+            Item::Pin => self.pins = &self.pins[1..],
+        }
+        Some((span, item))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -140,40 +169,24 @@ impl Placer<'_> {
 
     /// Groups the units' targets and the obstacles into extents, all of them old.
     pub fn lay_out(&self, units: &[Unit]) -> Layout {
-        let mut items: Vec<(Span, Item)> = units.iter().map(|unit| (unit.target(), Item::Unit)).collect_vec();
-        self.pins.iter().map(|&pin| (pin, Item::Pin)).append_to(&mut items);
-        self.undropped.iter().map(|&undropped| (undropped, Item::Undropped)).append_to(&mut items);
-        merge_by_key(&mut items, |&(span, item)| (span.start, item));
-        let (mut layout, mut rest) = (Layout::default(), &items[..]);
+        debug_assert!(units.is_sorted_by_key(|unit| unit.target().start));
+        debug_assert!(self.pins.is_sorted() && self.undropped.is_sorted());
+        let (mut layout, mut items) = (Layout::default(), Items { undropped: self.undropped, units, pins: self.pins });
         if !self.by_region {
             let top = units.last().map_or(self.heap_start, |unit| unit.target().end);
-            rest = self.add_extent(&mut layout, Span::new(self.heap_start, top), rest, true);
+            self.add_extent(&mut layout, Span::new(self.heap_start, top), &mut items, true);
         }
-        while let Some((first, _)) = rest.first() {
-            rest = self.add_extent(
-                &mut layout,
-                Span::new(first.start.align_down(self.region_size), first.end),
-                rest,
-                false,
-            );
+        while let Some((first, _)) = items.first() {
+            let least = Span::new(first.start.align_down(self.region_size), first.end);
+            self.add_extent(&mut layout, least, &mut items, false);
         }
         layout
     }
 
-    /// Adds the extent that covers `least`, and every item that shares a region with it. Returns the other items.
-    fn add_extent<'i>(
-        &self,
-        layout: &mut Layout,
-        least: Span,
-        items: &'i [(Span, Item)],
-        grows: bool,
-    ) -> &'i [(Span, Item)] {
-        let mut extent = Extent { span: least, has_units: grows, ..Extent::default() };
-        let (mut live_end, mut count) = (least.start, 0);
-        while let Some(&(span, item)) =
-            items.get(count).filter(|(span, _)| span.start < extent.span.end.align_up(self.region_size))
-        {
-            count += 1;
+    /// Adds the extent that covers `least`, and takes every item that shares a region with it.
+    fn add_extent(&self, layout: &mut Layout, least: Span, items: &mut Items<'_>, grows: bool) {
+        let (mut extent, mut live_end) = (Extent { span: least, has_units: grows, ..Extent::default() }, least.start);
+        while let Some((span, item)) = items.take_before(extent.span.end.align_up(self.region_size)) {
             extent.span.end = extent.span.end.max(span.end);
             extent.has_units |= item == Item::Unit;
             extent.pins += usize::from(item == Item::Pin);
@@ -194,7 +207,6 @@ impl Placer<'_> {
             layout.gaps.push(Span::new(live_end, extent.span.end));
         }
         layout.extents.push(extent);
-        &items[count..]
     }
 }
 
