@@ -72,6 +72,11 @@ impl<'r> Schedule<'r> {
         &self.phases[self.progress().min(PHASES - 1) as usize]
     }
 
+    #[cfg(unix)]
+    pub fn is_half_over(&self) -> bool {
+        self.progress() >= PHASES / 2
+    }
+
     pub fn is_over(&self) -> bool {
         self.progress() >= PHASES
             || self.program.deadline.is_some_and(|deadline| Instant::now() >= deadline)

@@ -23,7 +23,7 @@ fn rounds_alternate_the_collectors_and_find_no_fault() {
 #[test]
 fn programs_over_the_raw_and_the_c_api_fork_exit_attached_and_find_no_fault() {
     for (api, name) in [("raw", "round over the raw API"), ("c", "round over the C API")] {
-        let arguments = ["stress", "--seed=12", "--rounds=2", "--threads=2", "--api", api, "-Xmx8m"];
+        let arguments = ["stress", "--seed=14", "--rounds=2", "--threads=2", "--api", api, "-Xmx8m"];
         let output = tenure(&arguments).output().unwrap();
         let [summary, progress] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
         assert!(output.status.success() && count_of(&summary, name) == 2, "{progress}");

@@ -125,6 +125,11 @@ fn take_turn<B: Binding>(graph: &mut Graph<'_, B>, parked: B::Parked, schedule: 
     let mut m = B::unpark(parked);
     play(graph, &mut m, schedule);
     match graph.random.u32(..300) {
+        // A whole round could go by without a fork by chance.
+        #[cfg(unix)]
+        _ if graph.stage.may_fork && schedule.is_half_over() && graph.stage.tally.get(Happening::Fork) == 0 => {
+            return fork(graph, m, schedule);
+        }
         0 => graph.collect_and_audit(&mut m),
         1..10 => m.collect_young(),
         10..20 => graph.audit(&m),
