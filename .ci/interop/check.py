@@ -17,7 +17,7 @@ from gc_analyzer import parse_gc_log  # type: ignore[import-not-found]
 
 # With these both collectors run every kind of pause that they have, and the same ones each time.
 WORKLOAD = ["lru", "--scale=0.02", "--warmup=0", "--json"]
-HEAP = ["-XX:+UseModelledClock", "-Xmx20m", "-Xmn1m", "-XX:G1HeapRegionSize=128k"]
+HEAP = ["-XX:+UseModelledClock", "-XX:ParallelGCThreads=1", "-Xmx20m", "-Xmn1m", "-XX:G1HeapRegionSize=128k"]
 PAUSE_LINE = re.compile(r"\[gc\] GC\(\d+\) Pause ")
 JSTAT_VIEWS = ["-gcutil", "-gccause", "-gccapacity", "-gcnew", "-gcold"]
 METASPACE_COLUMN = re.compile(r"M$|MC|MU|CCS")

@@ -3,7 +3,7 @@
 use tenure::events::{PauseKind, Visits};
 use tenure::{Collector, Ephemeron, Field, FinalizationQueue, Gc, Lock, Mutator, Trace, Weak};
 
-use crate::g1::{EAGER_TO_MARK, finish_marking, settle, start_marking};
+use crate::g1::{EAGER_TO_MARK, finish_marking, reach_mixed_pause, settle, start_marking};
 use crate::support::*;
 
 const MANY: usize = 10_000;
@@ -58,10 +58,7 @@ fn mixed_pauses_visit_only_what_lies_in_their_regions_or_refers_into_them() {
             start_marking(m, pauses);
             finish_marking(m, pauses);
             pauses.take();
-            while pauses.count(PauseKind::Mixed) == 0 {
-                m.collect_young();
-                assert!(pauses.count(PauseKind::Young) < 2000, "no mixed pause");
-            }
+            reach_mixed_pause(m, pauses);
             let visits = pauses.take().into_iter().map(|pause| pause.visits);
             let [roots, drops_seen, others] = visits.fold([0; 3], |[roots, drops, others], visits| {
                 let rest = visits.cell_slots + visits.pins + visits.weak_references + visits.finalizers;

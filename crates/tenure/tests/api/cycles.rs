@@ -4,11 +4,11 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tenure::events::PauseKind::{Cleanup, ConcurrentStart, Mixed, Remark};
+use tenure::events::PauseKind::{Cleanup, ConcurrentStart, Remark};
 use tenure::raw::{self, Layout, Ref, SlotKind, SlotLayout};
 use tenure::{Collector, Ephemeron, Field, FinalizationQueue, Gc, GcRoot, Mutator, Weak};
 
-use crate::g1::{EAGER_TO_MARK, finish_marking, settle, start_marking};
+use crate::g1::{EAGER_TO_MARK, finish_marking, reach_mixed_pause, settle, start_marking};
 use crate::support::*;
 
 /// More than the steps of one pause get through.
@@ -100,9 +100,7 @@ fn mixed_pauses_update_the_roots_that_were_remembered_concurrently() {
         let all = m.root(roots.iter().map(|root| root.get(m)).collect::<Vec<_>>());
         start_marking(m, pauses);
         finish_marking(m, pauses);
-        while pauses.count(Mixed) == 0 {
-            m.collect_young();
-        }
+        reach_mixed_pause(m, pauses);
         churn(m, 16 * MIB);
         assert!(roots.iter().map(|root| root.get(m)[7]).eq((0..MANY).step_by(100)));
         assert!(roots.iter().zip(all.borrow(m)).all(|(root, &object)| Gc::ptr_eq(root.get(m), object)));

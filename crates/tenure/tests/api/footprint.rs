@@ -22,9 +22,14 @@ pub fn thread_count() -> usize {
     status("Threads")
 }
 
+/// One that is exiting does not count: it is still listed for a moment after it has been joined.
 pub fn has_thread(name: &str) -> bool {
-    let names = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path().join("comm"));
-    names.filter_map(|name| std::fs::read_to_string(name).ok()).any(|found| found.trim_end() == name)
+    const PF_EXITING: u32 = 4;
+    let paths = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path().join("stat"));
+    paths.filter_map(|path| std::fs::read_to_string(path).ok()).any(|line| {
+        let flags = line.split_once(&format!("({name}) ")).map(|(_, fields)| fields.split(' ').nth(6).unwrap());
+        flags.is_some_and(|flags| flags.parse::<u32>().unwrap() & PF_EXITING == 0)
+    })
 }
 
 /// Runs `work` while this process may map only `more` bytes beyond the status line `used`.

@@ -1,5 +1,7 @@
 //! G1's hard paths. Each test forces one, and shows from the events that it ran.
 
+use std::time::Duration;
+
 use tenure::events::PauseKind::{Cleanup, ConcurrentStart, Full, Mixed, Remark, Young};
 use tenure::raw::{self, Handle, Layout, Ref, SlotKind, SlotLayout};
 use tenure::{Collector, Ephemeron, Field, FinalizationQueue, Gc, Lock, Mutator, Weak};
@@ -59,6 +61,16 @@ pub fn finish_marking(m: &mut Mutator, pauses: &Pauses) {
     assert!(pauses.count(Remark) > 0 && pauses.count(Full) == 0);
 }
 
+/// Runs young pauses until one is mixed. The background thread works only between them, so the gaps grow.
+pub fn reach_mixed_pause(m: &mut Mutator, pauses: &Pauses) {
+    while pauses.count(Mixed) == 0 {
+        let young_pauses = pauses.count(Young);
+        assert!(young_pauses < 2000, "no mixed pause");
+        std::thread::sleep(Duration::from_micros(50 * young_pauses as u64));
+        m.collect_young();
+    }
+}
+
 #[test]
 fn mixed_pauses_evacuate_sparse_regions_round_pins_and_update_every_kind_of_referrer() {
     with_both_markers(|m, pauses| {
@@ -74,10 +86,7 @@ fn mixed_pauses_evacuate_sparse_regions_round_pins_and_update_every_kind_of_refe
 
         start_marking(m, pauses);
         finish_marking(m, pauses);
-        while pauses.count(Mixed) == 0 {
-            m.collect_young();
-            assert!(pauses.count(Young) < 2000, "no mixed pause");
-        }
+        reach_mixed_pause(m, pauses);
         let mixed = pauses.last();
         assert!(mixed.after.old.used < mixed.before.old.used && pauses.count(Full) == 0);
         let blocks: Vec<Gc<[u64]>> = slots.get(m).iter().map(|slot| slot.get(m).unwrap()).collect();
@@ -294,7 +303,9 @@ fn a_full_collection_moves_humongous_objects() {
 #[test]
 fn a_cycle_frees_dead_regions_and_shrinks_the_heap_without_a_full_collection() {
     for marker in ["-XX:+UseModelledClock", "-XX:ConcGCThreads=1"] {
-        let flags = format!("-Xmx256m -XX:InitiatingHeapOccupancyPercent=1 -XX:-G1UseAdaptiveIHOP {marker}");
+        // Above the soft limit, the heap's size follows its live data alone, and no measured speed.
+        let sizes = "-Xmx256m -XX:SoftMaxHeapSize=16m";
+        let flags = format!("{sizes} -XX:InitiatingHeapOccupancyPercent=1 -XX:-G1UseAdaptiveIHOP {marker}");
         under(Collector::G1, &flags, |m, pauses| {
             let kept: Vec<_> = (0..2000).map(|_| m.root(m.alloc([0u64; 4095]))).collect();
             settle(m, pauses);

@@ -89,6 +89,10 @@ fn as_child() {
     }
     let Ok(flag) = std::env::var("TENURE_TEST_LOG") else { return };
     let heap = logging(Collector::G1, &flag);
+    if std::env::var_os("TENURE_TEST_WAITS").is_some() {
+        eprintln!();
+        io::stdin().read_line(&mut String::new()).unwrap();
+    }
     pause(&heap, std::env::var("TENURE_TEST_PAUSES").unwrap().parse().unwrap());
     #[cfg(unix)]
     let input = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned();
@@ -98,6 +102,13 @@ fn as_child() {
     // Rust's own `exit` would first wait to flush standard output.
     // SAFETY: no other thread is exiting.
     unsafe { exit(0) }
+}
+
+/// Starts a [`child`], and waits until its log is open. It goes on once it has read a line.
+fn before_its_pauses(mut command: Command) -> Child {
+    let mut child = command.env("TENURE_TEST_WAITS", "1").stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    assert_eq!(BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap(), 1);
+    child
 }
 
 /// Starts a [`child`], and waits until its pauses are over.
@@ -145,11 +156,14 @@ fn heaps_with_one_path_keep_each_others_lines_and_overwrite_an_earlier_runs() {
 #[test]
 fn processes_with_one_path_lose_no_line_as_it_rotates() {
     as_child();
-    for options in ["", "filecount=1000,filesize=2k"] {
+    let rotating = "filecount=1000,filesize=2k";
+    for (options, start_together) in [("", false), (rotating, false), (rotating, true)] {
         let directory = tempfile::tempdir().unwrap();
         let flag = to_file("gc", &directory.path().join("gc.log"), &format!("pid:{options}"));
         let heap = logging(Collector::Parallel, &flag);
-        let children = [(); 3].map(|()| child(&flag, 500).spawn().unwrap());
+        let start = if start_together { before_its_pauses } else { |mut command: Command| command.spawn().unwrap() };
+        let children = [(); 3].map(|()| start(child(&flag, 500)));
+        children.iter().filter_map(|child| child.stdin.as_ref()).for_each(|mut input| writeln!(input).unwrap());
         pause(&heap, 500);
         let ids = children.map(|mut child| child.wait().map(|_| child.id()).unwrap());
         let log = all_files_in(directory.path());
@@ -161,7 +175,9 @@ fn processes_with_one_path_lose_no_line_as_it_rotates() {
         }
         let sizes = directory.path().read_dir().unwrap().map(|file| file.unwrap().metadata().unwrap().len());
         let unfilled = sizes.filter(|&size| size < 2048).count();
-        assert!(unfilled <= 1 && options.is_empty() == (directory.path().read_dir().unwrap().count() == 1));
+        // A process that starts while no other has the newest file open archives it, as an earlier run's.
+        assert!(unfilled <= if start_together { 1 } else { 1 + ids.len() }, "{unfilled}");
+        assert_eq!(options.is_empty(), directory.path().read_dir().unwrap().count() == 1);
     }
 }
 
