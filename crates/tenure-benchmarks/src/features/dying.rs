@@ -4,6 +4,7 @@
 
 use std::io::{self, Write};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
@@ -54,7 +55,10 @@ impl Run {
         let live = self.count * self.feature.bytes_each() + 4 * MIB;
         let builder = Heap::builder().collector(*COLLECTORS.get(self.collector).context("no such collector")?);
         let (builder, limit, collect): (_, _, fn(&mut Mutator)) = match self.age {
-            Age::Young => (builder.young_size(2 * live), 4 * live, Mutator::collect_young),
+            // For a shorter goal, G1 would pause and promote while a large population is being made.
+            Age::Young => {
+                (builder.young_size(2 * live).pause_goal(Duration::from_secs(60)), 4 * live, Mutator::collect_young)
+            }
             Age::Old => (builder, live / 3 * 4, Mutator::collect),
         };
         // With the whole heap resident from the start, no page fault is timed, and the peak is the worst there can be.
