@@ -294,7 +294,8 @@ fn choose_young(world: &World, extents: &mut [Extent]) {
     }
 }
 
-/// Fills and offers the gaps between units. Walks skip any memory in them that the system refuses to commit.
+/// Fills and offers the gaps between units. Walks skip any memory in them that the system refuses to commit, so whoever
+/// commits that later must fill it.
 fn sweep_gaps(memory: &Memory, gaps: &[Span]) {
     let mut sweep = Sweep::new(memory, SMALLEST_HOLE);
     for &gap in gaps {

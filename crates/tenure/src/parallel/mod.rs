@@ -153,8 +153,11 @@ impl Collector for Parallel {
 
     fn commit_budget(&self) -> io::Result<Vec<Span>> {
         let budget = self.spaces.budget(lock(&self.state).policy.capacity());
-        let committed: io::Result<Vec<_>> =
-            budget.into_iter().map(|span| self.world.memory.commit_untouched(span)).collect();
+        // The old space may have gaps that a compaction could not commit. Walks skip those, and would take zeroes for
+        // objects.
+        let old = self.spaces.old();
+        let wanted = budget.into_iter().flat_map(|span| span.without(&old));
+        let committed: io::Result<Vec<_>> = wanted.map(|span| self.world.memory.commit_untouched(span)).collect();
         Ok(committed?.concat())
     }
 
@@ -194,5 +197,30 @@ impl Collector for Parallel {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::collect::Extent;
+    use crate::memory::Memory;
+    use crate::options::Options;
+
+    #[test]
+    #[cfg_attr(target_arch = "wasm32", ignore = "it needs a reserved range")]
+    fn the_budget_leaves_alone_a_gap_that_a_compaction_could_not_commit() {
+        let options = Options::from_flags("-XX:+UseParallelGC -Xms8m -Xmx8m");
+        let parallel = Parallel::new(Arc::new(World::new(options, Memory::for_test(8 << 20))));
+        let (memory, mut old) = (&parallel.world.memory, Extent::default());
+        let refused = Span::at(memory.span.start, 3 * memory.region_size());
+        let stayed = Span::at(refused.end, memory.region_size());
+        memory.commit(stayed).unwrap();
+        old.span = Span::new(refused.start, stayed.end);
+        parallel.spaces.after_compaction(&[old]);
+        parallel.plan_interval(&mut lock(&parallel.state), 1, 0);
+
+        parallel.commit_budget().unwrap();
+        assert_eq!(memory.region_table.runs(memory.span, false), [refused]);
     }
 }
