@@ -188,6 +188,21 @@ fn refuses_or_works(collector: Collector, base: &str, calls: &[Call]) -> Option<
     }
 }
 
+/// A heap may be told to pre-touch all of the machine's memory, and the system then kills the process.
+fn pre_touches_much(calls: &[Call]) -> bool {
+    let builder = HeapBuilder::default().default_max_heap(4 * MIB);
+    let options = calls.iter().try_fold(builder, |builder, call| call.apply(builder)).and_then(HeapBuilder::resolve);
+    options.is_ok_and(|options| options.pre_touch && options.initial_heap > 64 * MIB)
+}
+
+#[test]
+fn only_large_pre_touched_heaps_are_left_untried() {
+    let calls = ["-XX:MaxRAMFraction=1", "-XX:InitialRAMPercentage=100", "-XX:+AlwaysPreTouch"];
+    let calls = calls.map(|flag| Call::Flag(flag.into()));
+    assert!(pre_touches_much(&calls));
+    assert!(!pre_touches_much(&calls[..2]) && !pre_touches_much(&calls[1..]));
+}
+
 #[test]
 fn the_exercise_reaches_marking() {
     let totals = refuses_or_works(Collector::G1, "-XX:ConcGCThreads=0", &[]).unwrap();
@@ -219,6 +234,7 @@ fn extreme_values_together_are_refused_or_work() {
     extremes.iter_mut().for_each(|calls| calls.retain(is_accepted));
     extremes.retain(|calls| !calls.is_empty());
     let calls = proptest::collection::vec(select(extremes).prop_flat_map(select), 2..12);
+    let calls = calls.prop_filter("it would pre-touch much of the machine", |calls| !pre_touches_much(calls));
     proptest!(|(collector in select(&[Collector::G1, Collector::Parallel][..]), calls in calls)| {
         refuses_or_works(collector, "", &calls);
     });
