@@ -10,14 +10,14 @@ use tenure::{BuildError, Heap};
 use crate::program::{IS_WASM, Program};
 use crate::raw::{self, RustMutator, Tagging};
 use crate::tally::{Happening, Tally};
-use crate::watchdog::watch;
+use crate::watchdog::{Progress, watch};
 use crate::{local, safe};
 
 const MOST_THREADS: usize = 8;
 /// A program is sized for its heap, up to these. The safe one's model takes more memory and time.
 const LARGEST_SAFE_HEAP: usize = 64 << 20;
 const LARGEST_RAW_HEAP: usize = 1 << 30;
-/// A program that takes no step for this long has hung.
+/// A program with no step and no pause for this long has hung.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Settings that could contradict each other. A flag of the user's that names one stops the round choosing any.
@@ -204,7 +204,7 @@ impl Round {
         if IS_WASM {
             run()
         } else {
-            watch(PATIENCE, || tally.get(Happening::Step), run)
+            watch(PATIENCE, || Progress { steps: tally.get(Happening::Step), pauses: tally.get(Happening::Pause) }, run)
         }
         tally.add(
             [Happening::SafeRound, Happening::RawRound, Happening::CRound, Happening::LocalRound][self.api as usize],
