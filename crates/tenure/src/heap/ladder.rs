@@ -4,7 +4,8 @@
 //!
 //! 1. **What is free**, with no pause.
 //! 2. **The pause that the collector plans.** Another thread's will do. If a full collection would break the pause goal,
-//!    the mutator waits for the running cycle and tries this rung again, and then does so for one more cycle.
+//!    the mutator waits for the running cycle until there is room. Failing that it tries this rung again, and then does
+//!    so for one more cycle.
 //! 3. **A full collection.** It is repeated once if it has left much memory to objects that were dropped in place. From
 //!    here on, and after waiting for a cycle, it also takes 2% of the limit to be free, and somewhere to allocate, or the
 //!    program would do nothing but collect. That is `-XX:+UseGCOverheadLimit`, which a requested collection is spared.
@@ -109,19 +110,23 @@ impl Runtime {
         Ok(())
     }
 
-    /// Sees the collection of the old generation through, or another that follows it. A mutator that lacks only its
-    /// ordinary credit goes on as soon as there is room.
-    fn await_old_collection(&self, active: &mut Active, demand: Demand, cause: Cause) {
-        let is_modest = cause == Cause::Allocation && demand.order.need == CREDIT && demand.external == 0;
-        let has_room =
-            || self.for_large_requests(self.collector().available()) > self.world.max_heap() / (LEAST_FREE / 2);
+    /// Sees the collection of the old generation through, or another that follows it, but only until there is room: the
+    /// remaining mixed pauses can run between the mutator's steps. Returns whether it has secured the credit.
+    fn await_old_collection(&self, active: &mut Active, demand: Demand, cause: Cause) -> bool {
         let (collector, cycles) = (self.collector(), || self.statistics().marking_cycles);
         let (last, timeout) = (cycles() + 2, self.world.options.safepoint_timeout);
         self.world.memory.hooks.count(Rare::CycleAwaited);
         collector.schedule_old_collection();
-        while cycles() < last && !(is_modest && has_room()) {
+        while cycles() < last {
+            if self.has_ample_room(demand, cause) {
+                // Free regions need not be adjacent, so only trying tells whether a large request fits.
+                let has_credit = active.local().secure_credit(self, demand.order.need);
+                if has_credit || demand.order.need == CREDIT {
+                    return has_credit;
+                }
+            }
             match collector.old_collection() {
-                OldCollection::Over => return,
+                OldCollection::Over => break,
                 OldCollection::Concurrent if !os::HAS_THREADS => unreachable!(),
                 OldCollection::Concurrent => {
                     self.assist_until(active, None, || collector.old_collection() != OldCollection::Concurrent);
@@ -129,11 +134,40 @@ impl Runtime {
                 OldCollection::AwaitingPause => {
                     let cause = self.world.requested_pause().unwrap_or(Cause::Allocation);
                     if !self.pause_if_easy(active, false, cause, timeout, !demand.avoids_drops) {
-                        return;
+                        break;
                     }
                 }
             }
         }
+        false
+    }
+
+    /// Whether there is room for the demand and a margin, and the `cause` of waiting for more has passed.
+    fn has_ample_room(&self, demand: Demand, cause: Cause) -> bool {
+        let (limit, mut available) = (self.world.max_heap(), self.collector().available());
+        // External bytes are admitted by what is in use, which counts freed regions until the clean-up pause.
+        if demand.external > 0 || self.world.external.bytes() > 0 {
+            available = available.min(limit.saturating_sub(self.usage().used()));
+        }
+        let available =
+            available.saturating_sub(demand.order.need.saturating_sub(CREDIT).saturating_add(demand.external));
+        self.for_large_requests(available) > limit / (LEAST_FREE / 2)
+            && match cause {
+                Cause::ExternalMemory => !self.is_crowded_by_external(self.usage().used()),
+                Cause::LargeAllocation => !self.headroom.wants_full_collection(self.beside_eden(available), false),
+                _ => true,
+            }
+    }
+
+    /// Whether external bytes take most of what the `used` ones leave of the limit.
+    fn is_crowded_by_external(&self, used: usize) -> bool {
+        self.world.external.bytes() > self.world.max_heap().saturating_sub(used) / 2
+    }
+
+    /// What large requests can count on, of the bytes that are `available`. The first small object takes a region for
+    /// eden, and must not bring on the next pause by that alone.
+    fn beside_eden(&self, available: usize) -> usize {
+        self.for_large_requests(available).saturating_sub(self.collector().region_size().unwrap_or(0))
     }
 
     /// Climbs from rung 2. It also returns when another thread's pause has come first, and running drops may have cost
@@ -201,7 +235,9 @@ impl Runtime {
             let awaits_cycle = !was_full && cycles_awaited < AWAITED_CYCLES && !self.collector().has_time_for_full();
             if awaits_cycle {
                 cycles_awaited += 1;
-                self.await_old_collection(active, demand, next_cause);
+                if self.await_old_collection(active, demand, next_cause) {
+                    return Ok(());
+                }
             }
             (demand.order, demand.insists) = (Order { is_full: !awaits_cycle, cause: next_cause, need }, true);
         }
@@ -282,15 +318,15 @@ impl Runtime {
     /// Once a pause's drops have run, the cause of a full collection that will soon be needed, demand or no demand.
     fn plan_ahead(&self, stop: &StopOutcome, cause: Cause) -> Option<Cause> {
         let (world, was_full) = (&self.world, stop.was_full);
-        let (external, room) = (world.external.bytes(), world.max_heap().saturating_sub(stop.used));
         let wants_old_collection = !was_full && world.external.wants_old_collection();
         self.rearm_external(stop);
-        if wants_old_collection && (external > room / 2 || !self.collector().schedule_old_collection()) {
+        if wants_old_collection
+            && (self.is_crowded_by_external(stop.used) || !self.collector().schedule_old_collection())
+        {
             return Some(Cause::ExternalMemory);
         }
         let is_for_room = !is_voluntary(cause) && cause != Cause::Marking;
-        // The first small object takes a region for eden, and must not bring on the next pause by that alone.
-        let free = self.for_large_requests(stop.available).saturating_sub(self.collector().region_size().unwrap_or(0));
+        let free = self.beside_eden(stop.available);
         (is_for_room && self.headroom.wants_full_collection(free, was_full)).then_some(Cause::LargeAllocation)
     }
 

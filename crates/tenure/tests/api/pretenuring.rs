@@ -2,7 +2,7 @@
 
 use tenure::events::PauseKind::{Cleanup, Full, Mixed};
 use tenure::events::PauseReport;
-use tenure::{Collector, Field, Gc, GcRoot, Lock, Mutator, Weak};
+use tenure::{Collector, External, Field, Gc, GcRoot, Lock, Mutator, OutOfMemory, Weak};
 
 use crate::g1::{EAGER_TO_MARK, finish_marking, settle, start_marking};
 use crate::support::*;
@@ -122,16 +122,37 @@ fn objects_that_fit_no_hole_get_whole_regions_from_mixed_pauses() {
 
 #[test]
 fn a_request_that_only_a_cycle_can_meet_waits_for_one_unless_a_full_collection_keeps_the_goal() {
+    let requests: [fn(&Mutator) -> Result<(), OutOfMemory>; 2] =
+        [|m| block(m, 20 * MIB, 1).map(drop), |m| External::new(m, 20 * MIB).map(drop)];
     for (goal, full_collections) in [(1, 0), (200, 1)] {
-        for marker in MARKERS {
+        for (marker, request) in MARKERS.into_iter().flat_map(|marker| requests.map(|request| (marker, request))) {
             under(Collector::G1, &format!("-Xms32m -Xmx32m -XX:MaxGCPauseMillis={goal} {marker}"), |m, pauses| {
                 let dead = list(m, 750_000);
                 settle(m, pauses);
                 drop(dead);
-                m.retry(|m| block(m, 20 * MIB, 1).map(drop)).unwrap();
+                m.retry(request).unwrap();
                 assert_eq!(pauses.count(Full), full_collections);
             });
         }
+    }
+}
+
+#[test]
+fn a_request_that_waits_for_a_cycle_goes_on_once_it_fits_and_leaves_the_other_mixed_pauses_for_later() {
+    let requests: [fn(&mut Mutator); 2] =
+        [|m| m.reserve(2 * MIB).unwrap(), |m| drop(m.retry(|m| External::new(m, 2 * MIB)).unwrap())];
+    let flags = format!("-Xms32m -Xmx32m -XX:G1HeapRegionSize=128k -XX:MaxGCPauseMillis=1 {UNVERIFIED}");
+    for request in requests {
+        under(Collector::G1, &format!("{flags} -XX:+UseModelledClock"), |m, pauses| {
+            let carpet: Vec<_> = (0..61_500).map(|index| rooted_block(m, 512, index)).collect();
+            settle(m, pauses);
+            let kept: Vec<_> = carpet.into_iter().step_by(2).collect();
+            request(m);
+            let awaited = pauses.count(Mixed);
+            m.collect_young();
+            assert_eq!((pauses.count(Mixed), pauses.count(Cleanup), pauses.count(Full)), (awaited + 1, 1, 0));
+            assert!(kept.iter().map(|block| block.get(m)[0]).eq((0..61_500).step_by(2)));
+        });
     }
 }
 
