@@ -134,6 +134,7 @@ impl Cycle {
             survivors: sets.survivor.set().totals().used,
             available,
             threads,
+            has_timed_steps: self.lacks_background() && !world.options.deterministic,
             is_marking: self.phase != Phase::Idle,
             has_candidates,
             is_all_old: !has_young && sets.counted.is_empty() && !has_candidates && self.phase != Phase::Rebuilding,

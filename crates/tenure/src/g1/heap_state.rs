@@ -15,6 +15,8 @@ pub(super) struct HeapState {
     /// The bytes of the regions that could be taken before the limit.
     pub available: usize,
     pub threads: usize,
+    /// Whether cycles have no thread, and advance in pauses for as long as the goal allows.
+    pub has_timed_steps: bool,
     pub is_marking: bool,
     pub has_candidates: bool,
     /// Whether nothing is young, counted or remembered.

@@ -181,20 +181,21 @@ impl Policy {
         self.eden = wanted.min(cap).max(smallest_eden(now.threads));
 
         let may_mark = !now.is_marking && !now.has_candidates;
-        let (capacity, rate) = (self.capacity(), self.heap.allocation_rate());
         if !self.is_pretenuring(now) {
             self.pretenuring.cancel_probe();
             let promotion = self.promotion.padded(1.0);
-            let young = wanted.min(in_time).saturating_mul(2).saturating_add(capacity / 16);
+            let young = wanted.min(in_time).saturating_mul(2).saturating_add(self.capacity() / 16);
             let young = young.saturating_add((self.eden as f64 * promotion) as usize);
             if may_mark {
-                self.plan_cycle(now, rate * promotion, young, 0);
+                self.plan_cycle(now, self.rate_during_cycle(now, self.eden) * promotion, young, 0);
             }
             return Interval::Eden(self.eden);
         }
         let mut bytes = self.pretenured_between_pauses(now);
         if may_mark {
-            bytes = bytes.min(self.plan_cycle(now, rate, 0, bytes)).max(smallest_eden(now.threads));
+            // A probe that was planned during the last cycle ends the interval early.
+            let (rate, growth) = (self.rate_during_cycle(now, bytes), self.pretenuring.probe().unwrap_or(bytes));
+            bytes = bytes.min(self.plan_cycle(now, rate, 0, growth)).max(smallest_eden(now.threads));
         }
         if now.is_all_old && !self.wants_marking && fits >= self.region / 4 {
             // A probe's pause comes with no recent one to predict from.
@@ -203,6 +204,14 @@ impl Policy {
         }
         self.eden = self.pretenuring.probe().unwrap_or(self.eden);
         if now.is_all_old && !self.is_probing() { Interval::Pretenured(bytes) } else { Interval::Eden(self.eden) }
+    }
+
+    /// The bytes that are allocated for each second of a cycle, with an `interval` of so many between pauses. A cycle that
+    /// has no thread stops the mutators for each of its steps. If they are too short, they double.
+    fn rate_during_cycle(&self, now: HeapState, interval: usize) -> f64 {
+        let step = marking_time(self.settings.pause_goal, Duration::ZERO, None).as_secs_f64();
+        let rate = self.heap.allocation_rate();
+        if now.has_timed_steps { rate.min(interval as f64 / step) } else { rate }
     }
 
     /// Wants a cycle if the old generation may grow by no more than `growth` before one, and returns by how much it may.
@@ -465,6 +474,45 @@ mod tests {
             policy.delay_for(8 * MIB, true, (8 << 30) - old, Supply::default()).unwrap().1
         };
         assert!(bytes_between_waits(100 * MIB) > 8 * bytes_between_waits(400 * MIB));
+    }
+
+    /// One that pretenures, and whose first cycle is finding all of `live` alive.
+    fn building(live: usize) -> Policy {
+        let mut policy = Policy::new(&Options::from_flags("-Xms8m -Xmx1g"), HEAP, MIB);
+        policy.start_pretenuring();
+        policy.note_interval(live, live, Duration::from_nanos(live as u64), with_old(live));
+        policy.note_cycle_start(with_old(live), false);
+        policy
+    }
+
+    /// Ends that cycle, which has taken 2 ns a byte, and returns what is allocated before the next.
+    fn until_next_cycle(mut policy: Policy, now: HeapState) -> usize {
+        policy.note_cycle_end(now.old, now.old, Some(Duration::from_nanos(2 * now.old as u64)));
+        let mut grown = 0;
+        while !policy.wants_marking() {
+            let now = HeapState { has_timed_steps: now.has_timed_steps, ..with_old(now.old + grown) };
+            let (Interval::Eden(bytes) | Interval::Pretenured(bytes)) = policy.plan_interval(now);
+            policy.pretenuring.cancel_probe();
+            grown += bytes;
+        }
+        grown
+    }
+
+    #[test]
+    fn a_probe_that_is_pending_when_a_cycle_ends_does_not_start_the_next() {
+        let mut policy = building(64 * MIB);
+        policy.plan_interval(HeapState { is_marking: true, ..with_old(64 * MIB) });
+        assert!(policy.is_probing());
+        let grown = until_next_cycle(policy, with_old(64 * MIB));
+        assert!(grown > 16 * MIB, "{grown}");
+    }
+
+    #[test]
+    fn a_cycle_without_a_thread_starts_later_since_its_steps_stop_the_mutators() {
+        let [with, without] = [false, true].map(|has_timed_steps| {
+            until_next_cycle(building(64 * MIB), HeapState { has_timed_steps, ..with_old(64 * MIB) })
+        });
+        assert!(without > 2 * with, "{with} and {without}");
     }
 
     #[test]
