@@ -160,18 +160,21 @@ fn exercise(m: &mut Mutator) {
     assert!(table.get(m).iter().map(|slot| slot.get(m).unwrap().1.get(m).unwrap().0).eq(0..SLOTS));
 }
 
+fn builder(collector: Collector, base: &str, calls: &[Call]) -> Result<HeapBuilder, OptionError> {
+    // From the start, G1 marks whenever it can.
+    let always = ["-XX:InitiatingHeapOccupancyPercent=0", "-XX:-G1UseAdaptiveIHOP"];
+    let builder = Heap::builder().collector(collector).default_max_heap(4 * MIB).flags(always).unwrap();
+    let builder = builder.flags(base.split_whitespace()).unwrap();
+    calls.iter().try_fold(builder, |builder, call| call.apply(builder))
+}
+
 /// Returns the heap's totals, if the calls made one.
 fn refuses_or_works(collector: Collector, base: &str, calls: &[Call]) -> Option<Statistics> {
     // With 32 bits, two of the largest heaps would leave no addresses for the other tests.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = (usize::BITS == 32).then(|| TURN.lock());
     println!("{collector} {base} {calls:?}");
-    // From the start, G1 marks whenever it can.
-    let always = ["-XX:InitiatingHeapOccupancyPercent=0", "-XX:-G1UseAdaptiveIHOP"];
-    let builder = Heap::builder().collector(collector).default_max_heap(4 * MIB).flags(always).unwrap();
-    let builder = builder.flags(base.split_whitespace()).unwrap();
-    let builder = calls.iter().try_fold(builder, |builder, call| call.apply(builder));
-    match builder.map_err(BuildError::from).and_then(HeapBuilder::build) {
+    match builder(collector, base, calls).map_err(BuildError::from).and_then(HeapBuilder::build) {
         Ok(heap) => {
             exercise(&mut heap.attach().unwrap());
             Some(heap.statistics())
@@ -190,8 +193,7 @@ fn refuses_or_works(collector: Collector, base: &str, calls: &[Call]) -> Option<
 
 /// A heap may be told to pre-touch all of the machine's memory, and the system then kills the process.
 fn pre_touches_much(calls: &[Call]) -> bool {
-    let builder = HeapBuilder::default().default_max_heap(4 * MIB);
-    let options = calls.iter().try_fold(builder, |builder, call| call.apply(builder)).and_then(HeapBuilder::resolve);
+    let options = builder(Collector::G1, "", calls).and_then(HeapBuilder::resolve);
     options.is_ok_and(|options| options.pre_touch && options.initial_heap > 64 * MIB)
 }
 
