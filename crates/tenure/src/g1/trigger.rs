@@ -176,13 +176,14 @@ impl Trigger {
     }
 
     /// Whether the next cycle had better run inside one pause. That keeps the goal, takes all the cores, and reclaims what
-    /// would be allocated beside a concurrent one. So it wins if the mutators would lose a core, or wait for long.
+    /// would be allocated beside a concurrent one. So it wins if the mutators would lose a core, or wait for long, or
+    /// if there is no thread to run it on.
     fn prefers_pause(&self, now: HeapState, capacity: usize, rate: f64) -> bool {
         let beside = self.cycle_time(capacity);
         let (inside, filling) = (beside / self.speed_up.mean(), self.room(capacity) / rate);
         let is_in_time = self.is_adaptive && self.cycle_cost.samples() > 0 && inside < self.goal.as_secs_f64() / 2.0;
         let would_wait = self.lasting.samples() > 1 && filling + inside < WAITING * beside;
-        is_in_time && (self.is_put_off || now.threads >= self.cores || would_wait)
+        is_in_time && (self.is_put_off || now.has_timed_steps || now.threads >= self.cores || would_wait)
     }
 
     /// Decides how the next cycle should run, if the old generation grows at `rate` bytes a second, and the young one
@@ -196,7 +197,8 @@ impl Trigger {
         let free = (capacity + self.reserve).saturating_sub(now.old).min(now.available) + now.unfilled;
         let (mut supply, prefers_pause) = (now.supply, self.prefers_pause(now, capacity, rate));
         self.is_put_off = prefers_pause;
-        if prefers_pause && self.cycle_time(capacity) > TINY_HOLE_COST * (growth + self.spare(free, supply)) as f64 {
+        let stops_mutators = prefers_pause || now.has_timed_steps;
+        if stops_mutators && self.cycle_time(capacity) > TINY_HOLE_COST * (growth + self.spare(free, supply)) as f64 {
             // The last of them fit few objects, and the others would eat into the reserve.
             supply[0] += now.tiny_holes.saturating_sub(self.tiny_holes / 3);
         }
@@ -411,6 +413,20 @@ mod tests {
         trigger.last_cycle = Some(Measured::Concurrent(6.0));
         trigger.compare(Measured::InPause(1.0));
         assert_eq!(trigger.speed_up.mean(), 6.0);
+    }
+
+    #[test]
+    fn a_cycle_without_a_thread_is_put_off_for_one_pause_if_it_fits_and_for_the_tiny_holes_in_any_case() {
+        let plan = |cycle_millis, tiny_holes| {
+            let mut trigger = trigger(Some(cycle_millis));
+            (trigger.goal, trigger.cores) = (Duration::from_millis(2000), 2);
+            let now = HeapState { old: HEAP - 40 * MIB, available: 40 * MIB, tiny_holes, ..beside(0) };
+            (trigger.plan(HeapState { has_timed_steps: true, ..now }, HEAP, 1e3, 0) / MIB, trigger.is_put_off())
+        };
+        for (cycle_millis, fits) in [(80, true), (400, false)] {
+            let [(without, _), (with, is_put_off)] = [0, 200 * MIB].map(|tiny_holes| plan(cycle_millis, tiny_holes));
+            assert!(with > without + 150 && is_put_off == fits, "{cycle_millis}: {without}, {with}, {is_put_off}");
+        }
     }
 
     #[test]
