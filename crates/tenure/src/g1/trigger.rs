@@ -419,7 +419,7 @@ mod tests {
     fn a_cycle_without_a_thread_is_put_off_for_one_pause_if_it_fits_and_for_the_tiny_holes_in_any_case() {
         let plan = |cycle_millis, tiny_holes| {
             let mut trigger = trigger(Some(cycle_millis));
-            (trigger.goal, trigger.cores) = (Duration::from_millis(2000), 2);
+            (trigger.goal, trigger.cores, trigger.speed_up) = (Duration::from_millis(2000), 2, Average::new(1.0, 0.5));
             let now = HeapState { old: HEAP - 40 * MIB, available: 40 * MIB, tiny_holes, ..beside(0) };
             (trigger.plan(HeapState { has_timed_steps: true, ..now }, HEAP, 1e3, 0) / MIB, trigger.is_put_off())
         };

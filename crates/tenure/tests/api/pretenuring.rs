@@ -122,8 +122,8 @@ fn objects_that_fit_no_hole_get_whole_regions_from_mixed_pauses() {
 
 #[test]
 fn a_request_that_only_a_cycle_can_meet_waits_for_one_unless_a_full_collection_keeps_the_goal() {
-    let requests: [fn(&Mutator) -> Result<(), OutOfMemory>; 2] =
-        [|m| block(m, 20 * MIB, 1).map(drop), |m| External::new(m, 20 * MIB).map(drop)];
+    type Request = fn(&Mutator) -> Result<(), OutOfMemory>;
+    let requests: [Request; 2] = [|m| block(m, 20 * MIB, 1).map(drop), |m| External::new(m, 20 * MIB).map(drop)];
     for (goal, full_collections) in [(1, 0), (200, 1)] {
         for (marker, request) in MARKERS.into_iter().flat_map(|marker| requests.map(|request| (marker, request))) {
             under(Collector::G1, &format!("-Xms32m -Xmx32m -XX:MaxGCPauseMillis={goal} {marker}"), |m, pauses| {
