@@ -36,6 +36,8 @@ use crate::sync::lock_unshielded;
 /// wake helpers in vain; higher ones leave long searches to one thread.
 const MANY_RUNS: usize = 2048;
 const MANY_ROOTS: usize = 16 << 10;
+/// How far down their list roots are prefetched. Nearer arrives late; further leaves more of each piece without.
+const ROOTS_AHEAD: usize = 32;
 /// What a card and a slot outside the heap cost, in bytes that could be copied instead. More grows eden for their sake;
 /// less pays for them in more pauses.
 const CARD_WORK: usize = CARD / 2;
@@ -270,7 +272,8 @@ impl Sources<'_> {
             |buffer| {
                 while let Some([roots]) = self.roots.claim() {
                     let mut roots = std::mem::take(&mut *lock_unshielded(roots));
-                    for &root in &roots {
+                    for (index, &root) in roots.iter().enumerate() {
+                        roots.get(index + ROOTS_AHEAD).inspect(|root| root.prefetch());
                         root.unlist();
                         Finder::run(buffer, Holder::Root(root), false, |finder| root.scan(finder));
                     }

@@ -10,6 +10,8 @@
 //! - **Outliving the heap.** A root counts no reference to the table. When the heap goes, it adds one for each node
 //!   still in use. The table's address is thus never reused while a root can compare with it.
 
+mod blocks;
+
 use std::cell::{Cell, UnsafeCell};
 use std::collections::HashMap;
 use std::mem::MaybeUninit;
@@ -19,16 +21,19 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, compiler_fence};
 use std::sync::{Arc, Mutex};
 
+use self::blocks::Blocks;
+pub(crate) use self::blocks::RootBlock;
 use super::latch::{Latch, WalkNumber};
 use super::{Chunks, Home, Local, Pause};
 use crate::address::{Address, POINTER, Span, WORD};
 use crate::object::{EachSlot, Outline, Slot, TraceFn, Traced, Visitor};
+use crate::os;
 use crate::small::{IntoVec, optional};
 use crate::sync::{Guard, contain_panic, lock};
 
 /// Nodes move between the table and a mutator this many at a time. More leave more idle in each mutator; fewer take
-/// more locks.
-pub(super) const BATCH: usize = 64;
+/// more locks. It is also the nodes in a block, which with its mask then fits an allocator's size class of 3 KiB.
+pub(super) const BATCH: usize = 63;
 
 /// Aligned for a packed word on every target.
 #[derive(Clone, Copy)]
@@ -73,8 +78,15 @@ struct Node {
     /// Atomic for a walk, which may read it at any time. Relaxed: a mutator sets it only once it has overtaken that.
     listed: AtomicBool,
     latch: Latch,
-    /// Set only inside `Nodes::trim`.
-    is_spare: Cell<bool>,
+    /// Its place in its block.
+    index: u8,
+}
+
+impl Node {
+    fn new(table: *const RootTable, index: u8, walk: WalkNumber) -> Self {
+        let (storage, latch) = (UnsafeCell::new(Storage([MaybeUninit::uninit(); _])), Latch::visited_by(walk));
+        Self { storage, root_type: Cell::new(None), table, listed: AtomicBool::new(false), latch, index }
+    }
 }
 
 /// A node, for its root, the mutator whose free list holds it, or a pause.
@@ -109,6 +121,13 @@ impl RootNode {
         compiler_fence(Release);
         self.node().root_type.set(root_type);
         compiler_fence(Release);
+    }
+
+    /// For a pause that is about to look at it.
+    #[inline(always)]
+    pub fn prefetch(self) {
+        os::prefetch_write(self.0.addr().get());
+        os::prefetch_write(self.0.addr().get() + size_of::<Node>() - 1);
     }
 
     #[inline(always)]
@@ -242,60 +261,11 @@ impl Drop for RootValue {
     }
 }
 
-/// [`BATCH`] nodes that were allocated together.
-#[derive(Clone, Copy)]
-pub(crate) struct RootBlock(RootNode);
-
-impl RootBlock {
-    pub const NODES: usize = BATCH;
-
-    /// The pointer is from the table's `Arc`.
-    fn new(table: *const RootTable, walk: WalkNumber) -> Self {
-        let nodes = Box::new([(); BATCH].map(|()| Node {
-            storage: UnsafeCell::new(Storage([MaybeUninit::uninit(); _])),
-            root_type: Cell::new(None),
-            table,
-            listed: AtomicBool::new(false),
-            latch: Latch::visited_by(walk),
-            is_spare: Cell::new(false),
-        }));
-        Self(RootNode(NonNull::from(Box::leak(nodes)).cast()))
-    }
-
-    pub(super) fn nodes(self) -> impl Iterator<Item = RootNode> {
-        // SAFETY: within the block.
-        (0..BATCH).map(move |index| RootNode(unsafe { self.0.0.add(index) }))
-    }
-
-    /// Its nodes that hold a value. For pauses only.
-    pub fn in_use(self) -> impl Iterator<Item = RootNode> {
-        self.nodes().filter(|node| node.node().root_type.get().is_some())
-    }
-
-    /// # Safety
-    /// None of its nodes is used again.
-    unsafe fn free(self) {
-        // SAFETY: `new` leaked this box.
-        drop(unsafe { Box::from_raw(self.0.0.cast::<[Node; BATCH]>().as_ptr()) });
-    }
-}
-
 #[derive(Default)]
 struct Nodes {
-    blocks: Vec<RootBlock>,
-    free: Vec<RootNode>,
+    blocks: Blocks,
     orphans: Vec<RootNode>,
     heap_is_gone: bool,
-}
-
-impl Nodes {
-    fn ensure_free(&mut self, table: *const RootTable, walk: WalkNumber) {
-        if self.free.is_empty() {
-            let block = RootBlock::new(table, walk);
-            self.blocks.push(block);
-            self.free.extend(block.nodes());
-        }
-    }
 }
 
 pub(crate) struct RootTable {
@@ -324,12 +294,12 @@ impl RootTable {
     /// Returns the walk's number, and how many nodes it has to visit.
     pub fn start_walk(&self, _pause: &Pause<'_>) -> (WalkNumber, usize) {
         self.latest_walk.store(self.latest_walk().next().0, Relaxed);
-        (self.latest_walk(), lock(&self.nodes).blocks.len() * BATCH)
+        (self.latest_walk(), lock(&self.nodes).blocks.all().len() * BATCH)
     }
 
     /// Nodes by their places, which they keep until the table is trimmed.
     pub fn nodes_at(&self, places: Range<usize>) -> impl Iterator<Item = RootNode> + use<> {
-        let blocks = lock(&self.nodes).blocks[places.start / BATCH..places.end.div_ceil(BATCH)].to_vec();
+        let blocks = lock(&self.nodes).blocks.all()[places.start / BATCH..places.end.div_ceil(BATCH)].to_vec();
         blocks.into_iter().flat_map(RootBlock::nodes).skip(places.start % BATCH).take(places.len())
     }
 
@@ -341,18 +311,18 @@ impl RootTable {
     /// Hands a batch of free nodes to `take`. Says whether the table had to grow while many orphans held their nodes.
     pub(super) fn lend(self: &Arc<Self>, take: impl FnMut(RootNode)) -> bool {
         let nodes = &mut *lock(&self.nodes);
-        let must_grow = nodes.free.is_empty();
-        nodes.ensure_free(Arc::as_ptr(self), self.latest_walk());
-        nodes.free.drain(nodes.free.len().saturating_sub(BATCH)..).for_each(take);
-        must_grow && nodes.orphans.len() >= 16 * BATCH
+        let has_grown = nodes.blocks.ensure_spare(Arc::as_ptr(self), self.latest_walk());
+        nodes.blocks.lend(BATCH, take);
+        has_grown && nodes.orphans.len() >= 16 * BATCH
     }
 
     pub(super) fn take_back(&self, free: impl Iterator<Item = RootNode>) {
-        free.append_to(&mut lock(&self.nodes).free);
+        let blocks = &mut lock(&self.nodes).blocks;
+        free.for_each(|node| blocks.take_back(node));
     }
 
     pub fn blocks(&self, _pause: &Pause<'_>) -> Vec<RootBlock> {
-        lock(&self.nodes).blocks.clone()
+        lock(&self.nodes).blocks.all().to_vec()
     }
 
     /// Every node that holds a value.
@@ -366,21 +336,8 @@ impl RootTable {
     /// # Safety
     /// No remembered set names a node, and no walk is in use.
     pub unsafe fn trim(&self, _pause: &Pause<'_>) {
-        let Nodes { blocks, free, .. } = &mut *lock(&self.nodes);
-        if free.len() < (blocks.len() * BATCH / 4).max(16 * BATCH) {
-            return;
-        }
-        std::mem::take(free).into_iter().for_each(|node| node.node().is_spare.set(true));
-        blocks.retain(|&block| {
-            let is_needed = block.nodes().any(|node| node.is_listed() || !node.node().is_spare.get());
-            if is_needed {
-                block.nodes().filter(|node| node.node().is_spare.take()).append_to(free);
-            } else {
-                // SAFETY: no root, mutator or list has one of its nodes, nor by the caller does anything else.
-                unsafe { block.free() };
-            }
-            is_needed
-        });
+        // SAFETY: by the caller, and a mutator keeps the nodes that it has been lent.
+        unsafe { lock(&self.nodes).blocks.trim() };
     }
 
     /// Frees the orphans' nodes, and returns their values. `local` is active, or runs the pause.
@@ -395,7 +352,8 @@ impl RootTable {
         };
         orphans.iter().for_each(|&node| local.overtake_walk(node));
         let values = orphans.iter().filter_map(|node| node.take_value()).collect_vec();
-        self.take_back(orphans.into_iter());
+        // Other threads get the lock in between.
+        orphans.chunks(BATCH).for_each(|batch| self.take_back(batch.iter().copied()));
         values
     }
 
@@ -403,18 +361,11 @@ impl RootTable {
     pub fn close(self: &Arc<Self>) {
         let mut nodes = lock(&self.nodes);
         let orphans: Vec<_> = nodes.orphans.drain(..).filter_map(RootNode::take_value).collect_vec();
-        nodes.blocks.iter().flat_map(|block| block.in_use()).for_each(|_| std::mem::forget(Arc::clone(self)));
+        nodes.blocks.all().iter().flat_map(|block| block.in_use()).for_each(|_| std::mem::forget(Arc::clone(self)));
         nodes.heap_is_gone = true;
         // Their values may own roots.
         drop(nodes);
         drop(orphans);
-    }
-}
-
-impl Drop for RootTable {
-    fn drop(&mut self) {
-        // SAFETY: no root is left.
-        lock(&self.nodes).blocks.drain(..).for_each(|block| unsafe { block.free() });
     }
 }
 
@@ -448,8 +399,10 @@ pub(super) fn copy_while_inactive(original: RootNode, fill: impl FnOnce(RootNode
     // SAFETY: the table outlives the original.
     let table = unsafe { &*pointer };
     let (mut copies, mut nodes) = (lock(&table.copies), lock(&table.nodes));
-    nodes.ensure_free(pointer, table.latest_walk());
-    let node = nodes.free.pop().expect("the list was just filled");
+    let mut lent = None;
+    nodes.blocks.ensure_spare(pointer, table.latest_walk());
+    nodes.blocks.lend(1, |node| lent = Some(node));
+    let node = lent.expect("there was a spare node");
     node.overtake_walk();
     fill(node);
     if nodes.heap_is_gone {
