@@ -17,7 +17,7 @@ use crate::address::{Address, Span};
 use crate::memory::{Label, Memory, Sweep};
 use crate::mutator::World;
 use crate::object::{EachSlot, HashState, Header, LockedCell, ObjectRef, Origins, Reader, Slot, Visitor};
-use crate::os::{self, CACHE_LINE};
+use crate::os;
 use crate::small::optional;
 
 /// The units that are updated and moved together. More share out worse; fewer take more coordination.
@@ -168,8 +168,7 @@ impl<'a> Mover<'a> {
         if !unit.moves() {
             return self.memory.starts.prefetch_objects(span);
         }
-        let lines = span.range().step_by(CACHE_LINE);
-        lines.filter(|&line| self.memory.marks.is_marked(Address::new(line))).for_each(os::prefetch_read);
+        self.memory.marks.marked_lines(span).for_each(|line| os::prefetch_read(line.get()));
     }
 
     /// Updates the slots of a unit's objects where they lie, and records where the objects will start.

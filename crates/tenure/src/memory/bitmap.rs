@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::SideTable;
 use crate::address::{Address, Span, WORD};
+use crate::os::CACHE_LINE;
 use crate::sync::modelled::mapped::AtomicU64;
 
 const BLOCK_SHIFT: u32 = 9;
@@ -168,6 +169,13 @@ impl Bitmap {
         })
     }
 
+    /// The cache lines that overlap `span` and have a marked word.
+    #[inline(always)]
+    pub fn marked_lines(&self, span: Span) -> impl Iterator<Item = Address> {
+        let lines = span.align_outward(CACHE_LINE).range().step_by(CACHE_LINE).map(Address::new);
+        lines.filter(|&line| self.block(line) >> bit(line) & ((1 << (CACHE_LINE / WORD)) - 1) != 0)
+    }
+
     /// Calls `edge` with each address in `span` at which the marks change, taking the word before it to be marked. Where
     /// gaps are many and short, this is several times as fast as searching for each.
     #[inline(always)]
@@ -225,6 +233,8 @@ mod tests {
             assert!(!marks.mark::<true>(object.start, object.len()));
             assert_eq!(marks.runs(all).collect::<Vec<_>>(), [object]);
             assert_eq!(marks.gaps(all).map(Span::len).sum::<usize>(), all.len() - object.len());
+            let lines = || object.align_outward(CACHE_LINE).pieces(CACHE_LINE).map(|line| line.start);
+            assert!(marks.marked_lines(all).eq(lines()) && marks.marked_lines(object).eq(lines()));
             let mut edges = Vec::new();
             marks.for_each_edge(Span::new(all.start + WORD, all.end - WORD), |edge| edges.push(edge));
             let expected = [all.start + WORD, object.start, object.end];
