@@ -81,7 +81,8 @@ impl<'a, Apply: FnMut(&mut Evacuator<'a>, &[Option<(Slot, ())>])> Visitor for Ca
             // What a card refers to is remembered already, unless it has been written since.
             let least = if self.reasons.is_dirty { Label::Remembered } else { Label::Counted };
             if evacuator.labels.of(target.address()) >= least {
-                os::prefetch_write(target.address().get());
+                // Not for writing, or workers would take a popular target's line from each other.
+                os::prefetch_read(target.address().get());
                 self.buffer.record(slot, ());
             }
         }

@@ -92,7 +92,8 @@ impl<'a, S: Sink<'a, PROCESSING>, const PROCESSING: bool> Visitor for Finder<'_,
         if let Some(target) = slot.load(&evacuator.encoding)
             && evacuator.labels.of(target.address()) != Label::Old
         {
-            os::prefetch_write(target.address().get());
+            // Not for writing, or workers would take a popular target's line from each other.
+            os::prefetch_read(target.address().get());
             self.sink.put(slot, self.holder);
         }
     }
