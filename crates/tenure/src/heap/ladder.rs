@@ -144,16 +144,16 @@ impl Runtime {
 
     /// Whether there is room for the demand and a margin, and the `cause` of waiting for more has passed.
     fn has_ample_room(&self, demand: Demand, cause: Cause) -> bool {
-        let (limit, mut available) = (self.world.max_heap(), self.collector().available());
+        let (limit, used, mut available) = (self.world.max_heap(), self.usage().used(), self.collector().available());
         // External bytes are admitted by what is in use, which counts freed regions until the clean-up pause.
         if demand.external > 0 || self.world.external.bytes() > 0 {
-            available = available.min(limit.saturating_sub(self.usage().used()));
+            available = available.min(limit.saturating_sub(used));
         }
         let available =
             available.saturating_sub(demand.order.need.saturating_sub(CREDIT).saturating_add(demand.external));
         self.for_large_requests(available) > limit / (LEAST_FREE / 2)
             && match cause {
-                Cause::ExternalMemory => !self.is_crowded_by_external(self.usage().used()),
+                Cause::ExternalMemory => !self.is_crowded_by_external(used),
                 Cause::LargeAllocation => !self.headroom.wants_full_collection(self.beside_eden(available), false),
                 _ => true,
             }
