@@ -1,5 +1,6 @@
 //! A second worker should shorten a pause whose work is not tracing, too.
 
+use std::sync::Barrier;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
@@ -30,9 +31,11 @@ const FEW: usize = 1000;
 /// The slots under one card.
 const CARD: usize = 32;
 
+type Array = GcRoot<[Field<'static, usize>]>;
+
 struct Contestant {
     parked: Parked,
-    array: GcRoot<[Field<'static, usize>]>,
+    array: Array,
     pauses: Receiver<(PauseKind, Duration)>,
 }
 
@@ -51,12 +54,12 @@ impl Contestant {
         Ok(Self { parked: m.park(), array, pauses })
     }
 
-    /// The seconds of one pause.
-    fn pause(&mut self, work: Work, count: usize) -> anyhow::Result<f64> {
+    /// The seconds of one pause, which begins when `start` lets it.
+    fn pause(&mut self, work: Work, count: usize, start: &Barrier) -> anyhow::Result<f64> {
         self.parked.enter(|m| {
             m.collect();
             self.pauses.try_iter().for_each(drop);
-            make_and_collect(m, work, count, &self.array);
+            make_and_collect(m, work, count, &self.array, start);
         })?;
         match self.pauses.try_iter().collect::<Vec<_>>()[..] {
             [(PauseKind::Young | PauseKind::ConcurrentStart, duration)] => Ok(duration.as_secs_f64()),
@@ -65,33 +68,47 @@ impl Contestant {
     }
 }
 
-fn make_and_collect(m: &mut Mutator, work: Work, count: usize, array: &GcRoot<[Field<'static, usize>]>) {
+fn make_and_collect(m: &mut Mutator, work: Work, count: usize, array: &Array, start: &Barrier) {
+    let collect = |m: &mut Mutator| {
+        start.wait();
+        m.collect_young();
+    };
     let few: Vec<Gc<usize>> = (0..FEW).map(|index| m.alloc(index)).collect();
     let targets = few.into_iter().cycle().take(count);
     match work {
         Work::WeakReferences => {
             let batch = |_| m.alloc_slice(FEW, |index| Weak::new(m, m.alloc(index)));
             let mut batches = m.alloc_slice(count.div_ceil(FEW), batch);
-            keep!(m, batches => m.collect_young());
+            keep!(m, batches => collect(m));
             assert!(batches[0][0].get(m).is_none());
         }
         Work::Drops => {
             (0..count).for_each(|_| _ = m.alloc(Droppable(Default::default())));
-            m.collect_young();
+            collect(m);
         }
         Work::Roots => {
             let _roots: Vec<_> = targets.map(|target| m.root(target)).collect();
-            m.collect_young();
+            collect(m);
         }
         Work::LargeRoot => {
             let _root = m.root(targets.collect::<Vec<_>>());
-            m.collect_young();
+            collect(m);
         }
         Work::Cards => {
             array.get(m).iter().step_by(CARD).zip(targets).for_each(|(slot, target)| slot.set(m, target));
-            m.collect_young();
+            collect(m);
         }
     }
+}
+
+/// What two workers would take if sharing cost nothing, from the pauses of two heaps that share nothing but the machine.
+fn side_by_side(own: &mut Contestant, other: &mut Contestant, work: Work, count: usize) -> anyhow::Result<f64> {
+    let start = Barrier::new(2);
+    let (own, other) = std::thread::scope(|scope| {
+        let other = scope.spawn(|| other.pause(work, count, &start));
+        (own.pause(work, count, &start), other.join().expect("a collection does not panic"))
+    });
+    Ok(1.0 / (1.0 / own? + 1.0 / other?))
 }
 
 pub fn run(plan: Plan, only: Option<Work>) -> anyhow::Result<()> {
@@ -99,17 +116,21 @@ pub fn run(plan: Plan, only: Option<Work>) -> anyhow::Result<()> {
         let mut rows = Vec::new();
         for &work in Work::value_variants().iter().filter(|&&work| only.is_none_or(|only| only == work)) {
             let count = plan.scaled(if work == Work::Cards { 200_000 } else { 1_000_000 });
-            let mut sides = [Contestant::new(collector, 1, work, count)?, Contestant::new(collector, 2, work, count)?];
+            let contestant = |workers| Contestant::new(collector, workers, work, count);
+            let (mut one, mut two, mut twin) = (contestant(1)?, contestant(2)?, contestant(1)?);
+            let alone = |side: &mut Contestant| side.pause(work, count, &Barrier::new(1));
             // The heaps take turns, so that a busy moment slows both. The first round starts the helper's thread.
-            let mut round = || anyhow::Ok([sides[0].pause(work, count)?, sides[1].pause(work, count)?]);
+            let mut round =
+                || anyhow::Ok([alone(&mut one)?, alone(&mut two)?, side_by_side(&mut one, &mut twin, work, count)?]);
             round()?;
             let rounds = (0..3 * plan.repeats()).map(|_| round()).collect::<anyhow::Result<Vec<_>>>()?;
-            let [one, two] = [0, 1].map(|side| median(rounds.iter().map(|round| round[side])));
+            let [one, two, limit] = [0, 1, 2].map(|side| median(rounds.iter().map(|round| round[side])));
             let name = format!("{count} {}", work.to_possible_value().expect("none is skipped").get_name());
-            rows.push(vec![name, format_time(one), format_time(two), format!("{:.2}x", one / two)]);
+            let [speed_up, limit] = [two, limit].map(|time| format!("{:.2}x", one / time));
+            rows.push(vec![name, format_time(one), format_time(two), speed_up, limit]);
         }
         let title = format!("{collector}: a young pause that is mostly these");
-        print_grid(&title, &["one worker", "two workers", "speed-up"], &rows)?;
+        print_grid(&title, &["one worker", "two workers", "speed-up", "the limit of two cores"], &rows)?;
     }
     Ok(())
 }

@@ -2,16 +2,23 @@
 //!
 //! The peak of resident memory belongs to a process, so each run has one of its own.
 
+use std::hint::black_box;
 use std::io::{self, Write};
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
-use tenure::{Heap, Mutator};
+use tenure::events::Event;
+use tenure::{Collector, Heap, Mutator};
 
 use super::{Feature, Population, Side};
 use crate::measure::{COLLECTORS, MIB, Plan, format_time, median, print_grid};
+
+const MARKS_ONLY_ON_REQUEST: [&str; 3] =
+    ["-XX:+ExplicitGCInvokesConcurrent", "-XX:InitiatingHeapOccupancyPercent=100", "-XX:-G1UseAdaptiveIHOP"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Age {
@@ -19,6 +26,19 @@ pub enum Age {
     Young,
     /// They die in a full collection, in a heap that they fill to three quarters.
     Old,
+    /// They die old, in a marking cycle and the mixed pauses that follow it.
+    Marked,
+}
+
+impl Age {
+    fn all(collector: Collector) -> &'static [(Self, &'static str)] {
+        const ALL: [(Age, &str); 3] = [
+            (Age::Young, "a young pause"),
+            (Age::Old, "a full collection"),
+            (Age::Marked, "a cycle and its mixed pauses"),
+        ];
+        &ALL[..if collector == Collector::G1 { 3 } else { 2 }]
+    }
 }
 
 /// The arguments of one run.
@@ -29,6 +49,9 @@ pub struct Run {
     feature: Feature,
     age: Age,
     count: usize,
+    /// Empties the processor's caches first, which may hold all of a small population.
+    #[arg(long)]
+    cold: bool,
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -46,38 +69,71 @@ fn peak_resident() -> Option<usize> {
 }
 
 /// The bound on resident memory: 1.08 times the limit, 8 MiB, and the side tables, of which 2.7% follow the heap.
-fn allowance(limit: usize, feature: Feature, count: usize) -> f64 {
-    limit as f64 * (1.08 + 0.027) + (8 * MIB + count * feature.outside_bytes_each()) as f64
+fn allowance(limit: usize, feature: Feature, age: Age, count: usize) -> f64 {
+    let waiting_for_key = if (feature, age) == (Feature::Ephemerons, Age::Marked) { 45 } else { 0 };
+    limit as f64 * (1.08 + 0.027) + (8 * MIB + count * feature.outside_bytes_each().max(waiting_for_key)) as f64
+}
+
+/// Writes to more memory than a cache holds. It is returned, since freeing it would take a while too.
+fn evict_caches() -> Vec<u8> {
+    black_box(vec![1; 512 * MIB])
+}
+
+/// Runs a marking cycle, and then pauses until one is not mixed. No other cycle is running, or starts.
+fn mark_and_evacuate(m: &mut Mutator, is_marking: &AtomicBool) {
+    assert!(!is_marking.load(Relaxed), "a cycle has started by itself");
+    m.collect();
+    while is_marking.load(Relaxed) {
+        m.safepoint().expect("nothing is allocated");
+        std::thread::yield_now();
+    }
+    let mut mixed = None;
+    while mixed.replace(m.heap().statistics().mixed.count) != mixed {
+        m.collect_young();
+    }
 }
 
 impl Run {
     pub fn here(&self) -> anyhow::Result<()> {
         let live = self.count * self.feature.bytes_each() + 4 * MIB;
         let builder = Heap::builder().collector(*COLLECTORS.get(self.collector).context("no such collector")?);
-        let (builder, limit, collect): (_, _, fn(&mut Mutator)) = match self.age {
+        let is_marking = Arc::new(AtomicBool::new(false));
+        let (builder, limit) = match self.age {
             // For a shorter goal, G1 would pause and promote while a large population is being made.
-            Age::Young => {
-                (builder.young_size(2 * live).pause_goal(Duration::from_secs(60)), 4 * live, Mutator::collect_young)
+            Age::Young => (builder.young_size(2 * live).pause_goal(Duration::from_secs(60)), 4 * live),
+            Age::Old => (builder, live / 3 * 4),
+            Age::Marked => {
+                let is_marking = Arc::clone(&is_marking);
+                let builder = builder.flags(MARKS_ONLY_ON_REQUEST)?.listener(move |event| match event {
+                    Event::CycleStarted { .. } => is_marking.store(true, Relaxed),
+                    Event::CycleEnded { .. } => is_marking.store(false, Relaxed),
+                    _ => {}
+                });
+                (builder.flag("-XX:MaxTenuringThreshold=0")?, 4 * live)
             }
-            Age::Old => (builder, live / 3 * 4, Mutator::collect),
         };
+        let collect_old =
+            |m: &mut Mutator| if self.age == Age::Marked { mark_and_evacuate(m, &is_marking) } else { m.collect() };
+        let collect = |m: &mut Mutator| if self.age == Age::Young { m.collect_young() } else { collect_old(m) };
         // With the whole heap resident from the start, no page fault is timed, and the peak is the worst there can be.
         let heap = builder.initial_heap(limit).max_heap(limit).pre_touch(true).build()?;
         let m = &mut heap.attach()?;
         let population = Population::new(m, self.feature, Side::With, self.count)?;
-        if self.age == Age::Old {
-            m.collect();
+        if self.age != Age::Young {
+            collect(m);
         }
         let peak_alive = peak_resident();
-        let seconds = population.reclaim(m, collect)?;
+        let mut _evictor = None;
+        let seconds = population.reclaim(m, [&collect, &collect_old], || _evictor = self.cold.then(evict_caches))?;
         let outcome = Outcome { seconds, limit: heap.statistics().max_heap, peaks: [peak_alive, peak_resident()] };
         Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&outcome)?)?)
     }
 
     fn apart(&self) -> anyhow::Result<Outcome> {
-        let age = if self.age == Age::Young { "young" } else { "old" };
-        let arguments = [&self.collector.to_string(), &self.feature.name(), age, &self.count.to_string()];
-        let output = Command::new(std::env::current_exe()?).arg("dying-run").args(arguments).output()?;
+        let age = self.age.to_possible_value().expect("none is skipped");
+        let arguments = [&self.collector.to_string(), &self.feature.name(), age.get_name(), &self.count.to_string()];
+        let mut command = Command::new(std::env::current_exe()?);
+        let output = command.arg("dying-run").args(arguments).args(self.cold.then_some("--cold")).output()?;
         ensure!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
         Ok(serde_json::from_slice(&output.stdout)?)
     }
@@ -85,28 +141,31 @@ impl Run {
 
 pub fn run(plan: Plan, only: Option<Feature>) -> anyhow::Result<()> {
     for (index, collector) in COLLECTORS.into_iter().enumerate() {
-        for (age, pause) in [(Age::Young, "a young pause"), (Age::Old, "a full collection")] {
+        for &(age, pause) in Age::all(collector) {
             let mut rows = Vec::new();
             for feature in Feature::chosen(only) {
                 let tenth = feature.count(plan).div_ceil(10);
-                let run = |count| Run { collector: index, feature, age, count }.apart();
-                let pairs = (0..plan.repeats()).map(|_| Ok([run(tenth)?, run(10 * tenth)?]));
-                let pairs = pairs.collect::<anyhow::Result<Vec<_>>>()?;
-                let [few, many] = [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side].seconds)));
-                let limit = pairs[0][1].limit;
-                let [alive, peak] = [0, 1].map(|when| pairs.iter().filter_map(|pair| pair[1].peaks[when]).max());
+                let run = |count, cold| Run { collector: index, feature, age, count, cold }.apart();
+                let round =
+                    |_| Ok([run(tenth, false)?, run(10 * tenth, false)?, run(tenth, true)?, run(10 * tenth, true)?]);
+                let rounds = (0..plan.repeats()).map(round).collect::<anyhow::Result<Vec<_>>>()?;
+                let [few, many, few_cold, many_cold] =
+                    [0, 1, 2, 3].map(|side| median(rounds.iter().map(|round| round[side].seconds)));
+                let limit = rounds[0][1].limit;
+                let [alive, peak] = [0, 1].map(|when| rounds.iter().filter_map(|round| round[1].peaks[when]).max());
                 let mebibytes = |bytes: f64| format!("{:.0} MiB", bytes / MIB as f64);
                 rows.push(vec![
                     format!("{} {}", 10 * tenth, feature.name()),
                     format_time(many),
                     format!("{:.1}x", many / few),
+                    format!("{:.1}x", many_cold / few_cold),
                     mebibytes(limit as f64),
                     alive.map_or("-".into(), |alive| mebibytes(alive as f64)),
                     peak.map_or("-".into(), |peak| mebibytes(peak as f64)),
-                    mebibytes(allowance(limit, feature, 10 * tenth)),
+                    mebibytes(allowance(limit, feature, age, 10 * tenth)),
                 ]);
             }
-            let columns = ["time", "over a tenth", "limit", "peak while alive", "peak", "allowed"];
+            let columns = ["time", "over a tenth", "with cold caches", "limit", "peak while alive", "peak", "allowed"];
             print_grid(&format!("{collector}: these all die in {pause}"), &columns, &rows)?;
         }
     }

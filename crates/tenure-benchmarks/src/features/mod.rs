@@ -137,7 +137,13 @@ impl Population {
     }
 
     /// Lets every target die, and returns the seconds that it takes until they have gone. Weak holders stay, to be cleared.
-    pub fn reclaim(self, m: &mut Mutator, collect: fn(&mut Mutator)) -> anyhow::Result<f64> {
+    /// The clock starts after `prepare`. What is revived for its finalizer dies in `collect_old`.
+    pub fn reclaim(
+        self,
+        m: &mut Mutator,
+        [collect, collect_old]: [&dyn Fn(&mut Mutator); 2],
+        prepare: impl FnOnce(),
+    ) -> anyhow::Result<f64> {
         let Self { feature, targets, holders, handles, queue } = self;
         let count = targets.get(m).len();
         // A table that is too large to be young would keep its young objects alive, even when it is dead.
@@ -147,12 +153,13 @@ impl Population {
             clear(&holders);
         }
         let mut finalized = 0;
+        prepare();
         let seconds = time(|| {
             drop(handles);
             collect(m);
             if feature == Feature::Finalizers {
                 finalized = std::iter::from_fn(|| queue.pop(m)).count();
-                m.collect();
+                collect_old(m);
             }
         });
         anyhow::ensure!(feature != Feature::Finalizers || finalized == count, "{finalized} of {count} were finalized");
