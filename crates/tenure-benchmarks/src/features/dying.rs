@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::io::{self, Write};
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -19,6 +19,8 @@ use crate::measure::{COLLECTORS, MIB, Plan, format_time, median, print_grid};
 
 const MARKS_ONLY_ON_REQUEST: [&str; 3] =
     ["-XX:+ExplicitGCInvokesConcurrent", "-XX:InitiatingHeapOccupancyPercent=100", "-XX:-G1UseAdaptiveIHOP"];
+const WAIT: Duration = Duration::from_micros(100);
+const MOST_WAITS: usize = 100_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Age {
@@ -79,48 +81,62 @@ fn evict_caches() -> Vec<u8> {
     black_box(vec![1; 512 * MIB])
 }
 
-/// Runs a marking cycle, and then pauses until one is not mixed. No other cycle is running, or starts.
-fn mark_and_evacuate(m: &mut Mutator, is_marking: &AtomicBool) {
-    assert!(!is_marking.load(Relaxed), "a cycle has started by itself");
-    m.collect();
-    while is_marking.load(Relaxed) {
-        m.safepoint().expect("nothing is allocated");
-        std::thread::yield_now();
+/// Runs a marking cycle, and its mixed pauses, until less than `most_used` bytes are in use. `cycle_events` counts the
+/// starts and ends of cycles.
+fn mark_and_evacuate(m: &mut Mutator, cycle_events: &AtomicUsize, most_used: usize) {
+    let before = cycle_events.load(Relaxed).next_multiple_of(2);
+    for _ in 0..MOST_WAITS {
+        m.collect();
+        while cycle_events.load(Relaxed) % 2 == 1 {
+            m.safepoint().expect("nothing is allocated");
+            std::thread::yield_now();
+        }
+        let mut mixed = None;
+        while mixed.replace(m.heap().statistics().mixed.count) != mixed {
+            m.collect_young();
+        }
+        if cycle_events.load(Relaxed) >= before + 2 && m.heap().statistics().usage.used() < most_used {
+            return;
+        }
+        // Mixed pauses, and the next cycle, wait for a concurrent walk whose end has no event.
+        std::thread::sleep(WAIT);
     }
-    let mut mixed = None;
-    while mixed.replace(m.heap().statistics().mixed.count) != mixed {
-        m.collect_young();
-    }
+    panic!("the memory does not come free: {:?}", m.heap().statistics());
 }
 
 impl Run {
     pub fn here(&self) -> anyhow::Result<()> {
         let live = self.count * self.feature.bytes_each() + 4 * MIB;
         let builder = Heap::builder().collector(*COLLECTORS.get(self.collector).context("no such collector")?);
-        let is_marking = Arc::new(AtomicBool::new(false));
+        let cycle_events = Arc::new(AtomicUsize::new(0));
         let (builder, limit) = match self.age {
             // For a shorter goal, G1 would pause and promote while a large population is being made.
             Age::Young => (builder.young_size(2 * live).pause_goal(Duration::from_secs(60)), 4 * live),
             Age::Old => (builder, live / 3 * 4),
             Age::Marked => {
-                let is_marking = Arc::clone(&is_marking);
-                let builder = builder.flags(MARKS_ONLY_ON_REQUEST)?.listener(move |event| match event {
-                    Event::CycleStarted { .. } => is_marking.store(true, Relaxed),
-                    Event::CycleEnded { .. } => is_marking.store(false, Relaxed),
-                    _ => {}
+                let cycle_events = Arc::clone(&cycle_events);
+                let builder = builder.flags(MARKS_ONLY_ON_REQUEST)?.listener(move |event| {
+                    if matches!(event, Event::CycleStarted { .. } | Event::CycleEnded { .. }) {
+                        cycle_events.fetch_add(1, Relaxed);
+                    }
                 });
                 (builder.flag("-XX:MaxTenuringThreshold=0")?, 4 * live)
             }
         };
-        let collect_old =
-            |m: &mut Mutator| if self.age == Age::Marked { mark_and_evacuate(m, &is_marking) } else { m.collect() };
-        let collect = |m: &mut Mutator| if self.age == Age::Young { m.collect_young() } else { collect_old(m) };
+        let collect_old = |m: &mut Mutator, most_used| match self.age {
+            Age::Marked => mark_and_evacuate(m, &cycle_events, most_used),
+            _ => m.collect(),
+        };
+        let collect = |m: &mut Mutator, most_used| match self.age {
+            Age::Young => m.collect_young(),
+            _ => collect_old(m, most_used),
+        };
         // With the whole heap resident from the start, no page fault is timed, and the peak is the worst there can be.
         let heap = builder.initial_heap(limit).max_heap(limit).pre_touch(true).build()?;
         let m = &mut heap.attach()?;
         let population = Population::new(m, self.feature, Side::With, self.count)?;
         if self.age != Age::Young {
-            collect(m);
+            collect(m, usize::MAX);
         }
         let peak_alive = peak_resident();
         let mut _evictor = None;

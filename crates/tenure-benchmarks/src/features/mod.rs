@@ -66,6 +66,8 @@ impl Feature {
 type Payload = [u64; 7];
 type Cell<'m> = Lock<Gc<'m, Payload>>;
 type Table = GcRoot<[Field<'static, Opaque>]>;
+/// A way to collect. One that takes several pauses goes on until fewer bytes than this are in use.
+type Collect<'a> = &'a dyn Fn(&mut Mutator, usize);
 
 /// A payload with a `Drop` that does next to nothing, so that what is timed is the collector's.
 #[derive(Trace)]
@@ -141,7 +143,7 @@ impl Population {
     pub fn reclaim(
         self,
         m: &mut Mutator,
-        [collect, collect_old]: [&dyn Fn(&mut Mutator); 2],
+        [collect, collect_old]: [Collect<'_>; 2],
         prepare: impl FnOnce(),
     ) -> anyhow::Result<f64> {
         let Self { feature, targets, holders, handles, queue } = self;
@@ -152,24 +154,23 @@ impl Population {
         if !matches!(feature, Feature::WeakReferences | Feature::Ephemerons) {
             clear(&holders);
         }
-        let mut finalized = 0;
+        let (mut finalized, most_used) = (0, count * (feature.bytes_each() - size_of::<Payload>()) + MIB);
         prepare();
         let seconds = time(|| {
             drop(handles);
-            collect(m);
             if feature == Feature::Finalizers {
+                collect(m, usize::MAX);
                 finalized = std::iter::from_fn(|| queue.pop(m)).count();
-                collect_old(m);
+                collect_old(m, most_used);
+            } else {
+                collect(m, most_used);
             }
         });
         anyhow::ensure!(feature != Feature::Finalizers || finalized == count, "{finalized} of {count} were finalized");
         // What was dropped where it lay counts as used until the next pause.
-        collect(m);
+        collect(m, most_used);
         let used = m.heap().statistics().usage.used();
-        anyhow::ensure!(
-            used < count * (feature.bytes_each() - size_of::<Payload>()) + MIB,
-            "{used} bytes are still in use"
-        );
+        anyhow::ensure!(used < most_used, "{used} bytes are still in use");
         Ok(seconds)
     }
 }
