@@ -223,12 +223,45 @@ impl Form {
     }
 
     /// The offsets of the plain bytes that are worth checking: all of the fields', and a sample of a long array's.
+    /// Each comes once, since a byte is tested for zero as it is written.
     pub fn plain_bytes(&self, length: usize) -> impl Iterator<Item = usize> {
         let sample = (0..length).rev().step_by(1 + length / 32).map(|index| self.element_offset(index));
         let in_element = move |start: usize| {
             let last = self.element.slots.is_empty().then(|| start + self.element.size - 1);
-            self.element.plain.iter().map(move |range| start + range.start).chain(last)
+            let firsts = self.element.plain.iter().map(move |range| start + range.start);
+            firsts.filter(move |&first| Some(first) != last).chain(last)
         };
         self.fields.plain.iter().cloned().flatten().chain(sample.flat_map(in_element))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::LazyLock;
+
+    use super::*;
+
+    #[test]
+    fn no_byte_that_is_checked_has_another_use() {
+        static REGISTER: LazyLock<Register> = LazyLock::new(Register::new);
+        for form in (0..20_000).flat_map(|seed| Form::draw_all(&mut Rng::with_seed(seed), &REGISTER)) {
+            let length = if form.shape.is_array() { 3 } else { 0 };
+            let mut is_used = vec![false; form.size(length)];
+            let mut claim = |offset: usize, size: usize| {
+                assert!(!is_used[offset..offset + size].contains(&true), "byte {offset} is used twice: {form:?}");
+                is_used[offset..offset + size].fill(true);
+            };
+            claim(0, form.shape.stamp_offset() + 8);
+            for index in 0..form.slot_count(length) {
+                let (slot, Some(start)) = form.slot(index) else { continue };
+                claim(start + slot.offset, slot.kind.size());
+                slot.tag.iter().for_each(|tag| claim(start + tag.offset, tag.size));
+            }
+            form.resources.iter().for_each(|resources| claim(resources.ticket_offset, 8));
+            for offset in form.owned().iter().flat_map(|owned| [owned.owner_offset, owned.pointer_offset]) {
+                claim(offset, 8);
+            }
+            form.plain_bytes(length).for_each(|offset| claim(offset, 1));
+        }
     }
 }
